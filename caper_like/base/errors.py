@@ -1,0 +1,94 @@
+"""Errors that say what is wrong, where, and what to do next."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+
+class Place(Struct, frozen=True, omit_defaults=True):
+    """A file and line, a flag, or an environment variable."""
+
+    source: str
+    line: int | None = None
+    column: int | None = None
+
+    def __str__(self) -> str:
+        return ":".join(str(part) for part in (self.source, self.line, self.column) if part is not None)
+
+
+class Problem(Struct, frozen=True, omit_defaults=True):
+    message: str
+    advice: str = ""
+    place: Place | None = None
+    excerpt: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}" if self.place else self.message
+
+
+class LauncherError(Exception):
+    """One or more problems that end a command. The subclass decides the exit code."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, advice: str = "", place: Place | None = None, excerpt: str = "") -> None:
+        super().__init__(message)
+        self.problems = [Problem(message, advice, place, excerpt)]
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+    @classmethod
+    def raise_any(cls, problems: Iterable[Problem]) -> None:
+        if found := list(problems):
+            error = cls(found[0].message)
+            error.problems = found
+            raise error
+
+
+class Refused(LauncherError):
+    """The request itself is wrong: usage, settings, WDL or inputs."""
+
+    exit_code = 2
+
+
+class Unavailable(LauncherError):
+    """The request is fine, but an engine, scheduler, disk or store is not there for it."""
+
+    exit_code = 3
+
+
+def from_os_error(error: OSError) -> LauncherError:
+    """Name what the operating system refused, in a user's terms."""
+    import errno
+
+    where = f" {error.filename}" if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        full = "The disk is full" if error.errno == errno.ENOSPC else "Your disk quota is used up"
+        return Unavailable(
+            f"{full}: could not write{where or ' a file'}.",
+            "Free some space, or point local-out-dir and local-loc-dir at a larger disk, then run the command again.",
+        )
+    return Unavailable(
+        f"Could not use{where or ' a file'}: {error.strerror or error}.", "Check the path and its rights."
+    )
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that `word` is most likely a misspelling of."""
+    import difflib
+
+    by_folded = {candidate.lower(): candidate for candidate in known}
+    matches = difflib.get_close_matches(word.lower(), by_folded, n=1)
+    return by_folded[matches[0]] if matches else None
+
+
+def excerpt_of(text: str, line: int, column: int | None = None) -> str:
+    """One numbered source line, with a caret under the column."""
+    lines = text.split("\n", line)
+    if not 0 < line <= len(lines):
+        return ""
+    start = max(0, (column or 0) - 80)  # a minified file is one enormous line
+    gutter = f"{line} | "
+    shown = gutter + lines[line - 1][start : start + 160].replace("\t", " ")
+    return f"{shown}\n{' ' * (len(gutter) + column - start - 1)}^" if column else shown

@@ -1,0 +1,41 @@
+"""Telling whether the process that owns something still lives."""
+
+import os
+
+from msgspec import Struct
+
+
+class Process(Struct, frozen=True):
+    host: str
+    pid: int
+    born: float
+    """Seconds from boot to the process's start, which tells it from a later one with the same pid."""
+
+    @classmethod
+    def of(cls, pid: int) -> "Process":
+        return cls(this_host(), pid, _birth(pid) or 0.0)
+
+    @classmethod
+    def current(cls) -> "Process":
+        return cls.of(os.getpid())
+
+    def is_alive(self) -> bool | None:
+        """None for a process on another host, which cannot be seen from here."""
+        if self.host != this_host():
+            return None
+        born = _birth(self.pid)
+        return born is not None and abs(born - self.born) < 2
+
+
+def this_host() -> str:
+    return os.uname().nodename
+
+
+def _birth(pid: int) -> float | None:
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time() - psutil.boot_time()
+    except psutil.Error:
+        return None

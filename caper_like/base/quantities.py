@@ -1,0 +1,61 @@
+"""Sizes, durations and times, as people type and read them."""
+
+import math
+import re
+from datetime import UTC, datetime
+
+_CLOCK = re.compile(r"(?:(\d+)-)?(\d+):(\d\d)(?::(\d\d))?")
+_SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]*)\s*")
+
+
+def parse_duration(text: str, bare_unit: str = "s") -> float:
+    """Seconds in `90m`, `1h30m`, `2 days` or `[D-]HH:MM[:SS]`. A bare number is in `bare_unit`."""
+    import humanfriendly
+
+    text = text.strip().lower()
+    if clock := _CLOCK.fullmatch(text):
+        days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
+        return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    spans = _SPAN.findall(text)
+    try:
+        if spans and not _SPAN.sub("", text) and (len(spans) == 1 or all(unit for _, unit in spans)):
+            return sum(
+                humanfriendly.parse_timespan(number + re.sub("^hrs?$", "h", unit or bare_unit))
+                for number, unit in spans
+            )
+    except humanfriendly.InvalidTimespan:
+        pass
+    raise ValueError("a duration such as 30s, 90m, 12h or 48:00:00")
+
+
+def parse_megabytes(text: str) -> int:
+    """MiB in `4G` or `512 MB`, rounded up. Every unit is a power of 1024, as in Cromwell and the schedulers."""
+    import humanfriendly
+
+    if not re.fullmatch(r"\d+(\.\d+)?\s*[kmgt](i?b|i)?", text.strip(), re.IGNORECASE):
+        raise ValueError("a size with its unit, such as 512M or 4G")
+    return math.ceil(humanfriendly.parse_size(text, binary=True) / 2**20)
+
+
+def format_duration(seconds: float) -> str:
+    minutes, secs = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours}h{minutes:02}m" if minutes else f"{hours}h"
+    if minutes:
+        return f"{minutes}m{secs:02}s" if secs else f"{minutes}m"
+    return f"{secs}s"
+
+
+def format_megabytes(megabytes: float) -> str:
+    return f"{megabytes:.0f} MB" if megabytes < 1024 else f"{round(megabytes / 1024, 1):g} GB"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def timestamp(seconds: float | None = None) -> str:
+    """A time (by default, now) as Cromwell writes it."""
+    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,43 @@
+"""How the lower layers tell the user things without printing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from caper_like.base.errors import Problem
+
+NOT_YET_RUNNING = ("waiting", "pulling", "queued")
+STATES = (*NOT_YET_RUNNING, "running", "done", "reused", "failed")
+
+
+class Row(Struct):
+    """All the shards of one call."""
+
+    name: str
+    counts: dict[str, int]
+    reason: str = ""
+    """Why the shard that has waited longest is not running."""
+    since: float | None = None
+
+    @property
+    def is_active(self) -> bool:
+        return any(self.counts[state] for state in (*NOT_YET_RUNNING, "running"))
+
+
+class Reporter:
+    """Says nothing. The command line subclasses it. Methods may be called from any thread."""
+
+    def note(self, message: str) -> None:
+        """Something happened that the user would want to know."""
+
+    def warn(self, problem: Problem) -> None:
+        """Something is wrong, but the work goes on."""
+
+    @contextmanager
+    def transfer(self, label: str, size: int | None) -> Iterator[Callable[[int], None]]:
+        """Show a transfer while the block runs. Call the result with the bytes done so far."""
+        yield lambda done: None
+
+    def progress(self, rows: list[Row]) -> None:
+        """Called several times a second while a workflow runs."""

@@ -1,0 +1,36 @@
+"""Recognising remote files, and keeping their credentials out of sight."""
+
+import re
+from typing import Any
+
+import msgspec
+
+_REMOTE = re.compile(r"(?:https?|s3|gs)://", re.IGNORECASE)
+_URL_IN_TEXT = re.compile(r"\b[a-z][a-z0-9]{1,15}://[^\s\"'<>\\]+", re.IGNORECASE)
+_LOGIN = re.compile(r"(?<=://)[^/?#]*@")
+_SIGNING_PARAMETER = re.compile(
+    r"x-amz-.*|x-goog-.*|.*(token|signature|secret|password|credential|api_?key|accesskeyid|accessid).*"
+    r"|auth|cred|expires|key-pair-id|policy|sig|s[eiprstv]|spr|sk[a-z]{1,3}",
+    re.IGNORECASE,
+)
+
+
+def is_remote(location: str) -> bool:
+    return _REMOTE.match(location) is not None
+
+
+def without_credentials(url: str) -> str:
+    """The URL less its login and signature: what names the file, and is safe to show and store."""
+    address, _, query = _LOGIN.sub("", url, count=1).partition("?")
+    kept = [pair for pair in query.split("&") if pair and not _SIGNING_PARAMETER.fullmatch(pair.partition("=")[0])]
+    return f"{address}?{'&'.join(kept)}" if kept else address
+
+
+def redact(text: str) -> str:
+    """`text` with the credentials taken out of every URL in it."""
+    return _URL_IN_TEXT.sub(lambda url: without_credentials(url[0]) if is_remote(url[0]) else url[0], text)
+
+
+def redacted(value: object) -> Any:
+    """JSON values, redacted. Going by way of their text is far quicker than walking 100,000 of them."""
+    return msgspec.json.decode(redact(msgspec.json.encode(value).decode()))

@@ -1,0 +1,222 @@
+"""Every setting. A key is its attribute's name with hyphens; the flag and the variable follow from it."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from caper_like.base.quantities import parse_megabytes
+from caper_like.settings.declaration import (
+    Choice,
+    Setting,
+    Values,
+    arguments,
+    boolean,
+    comma_list,
+    minutes,
+    multiplier,
+    optional,
+    path,
+    path_or_url,
+    program,
+    seconds,
+    switch,
+    whole_number,
+)
+
+CLUSTERS = ("slurm", "sge", "pbs", "lsf")
+BACKENDS = ("local", *CLUSTERS)
+HIDDEN_FOLDER = ".launcher"
+
+# Groups, in the order of the reference page. A command takes the flags of the groups that it uses.
+FOLDERS = "Folders"
+INPUTS = "Inputs"
+RUNNING = "Running"
+ENVIRONMENTS = "Containers and environments"
+CLUSTER = "Any cluster"
+SCHEDULERS = "Slurm, SGE, PBS and LSF"
+ENGINE = "Engine"
+DATABASE = "Call cache and database"
+GROUPS = (FOLDERS, INPUTS, RUNNING, ENVIRONMENTS, CLUSTER, SCHEDULERS, ENGINE, DATABASE)
+
+
+def home() -> Path:
+    return Path(os.path.abspath(os.path.expanduser(os.environ.get("LAUNCHER_HOME") or "~/.launcher")))
+
+
+def _backend(text: str) -> str:
+    """Any other name may be a provider of the user's backend file, so it is judged at launch."""
+    return text.lower() if text.lower() in BACKENDS else text
+
+
+def _extra(command: str, backend: str) -> Setting[list[str]]:
+    return Setting(arguments, "", f"More arguments for every {command}.", group=SCHEDULERS, init=(backend,))
+
+
+def _resources(command: str) -> Setting[str | None]:
+    text = f"Replaces the resource arguments of {command}. May hold WDL placeholders such as ${{cpu}}."
+    return optional(str, text, group=SCHEDULERS)
+
+
+def _image(help: str) -> Setting[str | None]:
+    return optional(str, help, group=ENVIRONMENTS, bare="true")
+
+
+class Settings(Values):
+    local_out_dir = Setting(path, ".", "Where outputs go.", group=FOLDERS, old_names=("out-dir",), init=BACKENDS)
+    local_loc_dir = optional(
+        path,
+        "Where downloaded inputs are kept. Default: .launcher/cache in the output folder.",
+        group=FOLDERS,
+        old_names=("tmp-dir",),
+        init=BACKENDS,
+    )
+    image_dir = optional(path, "Where Apptainer images are kept. Default: images in local-loc-dir.", group=FOLDERS)
+
+    ignore_womtool = switch("Skip validation of the WDL and its inputs.", group=INPUTS)
+    strict = switch("Always ask Womtool too, which takes a JVM and a few seconds.", group=INPUTS)
+    no_deepcopy = switch("Download nothing: pass URLs to the workflow as they are.", group=INPUTS)
+    localize_strings = switch("Also download URLs that are given for String inputs.", group=INPUTS)
+    offline = switch("Use only what is already downloaded, and list what is not.", group=INPUTS)
+    max_concurrent_downloads = Setting(whole_number(1), "6", "Downloads at a time.", group=INPUTS)
+    download_timeout = Setting(seconds, "30s", "Silence after which a download is tried again.", group=INPUTS)
+
+    backend = Setting(
+        _backend, "local", f"Where tasks run: {', '.join(BACKENDS)}.", group=RUNNING, short="-b", init=BACKENDS
+    )
+    backend_file = optional(path, "A Cromwell configuration file, included after ours.", group=RUNNING)
+    max_concurrent_tasks = Setting(whole_number(1), "1000", "Tasks queued or running at a time.", group=RUNNING)
+    max_retries = Setting(whole_number(0), "1", "Retries of a failed task that sets no maxRetries.", group=RUNNING)
+    max_cpu = optional(whole_number(1), "Lower any task's cpu request to this.", group=RUNNING)
+    max_memory = optional(parse_megabytes, "Lower any task's memory request to this, such as 64G.", group=RUNNING)
+    max_time = optional(minutes, "Lower any task's time request to this, such as 48h.", group=RUNNING)
+    memory_retry_multiplier = Setting(
+        multiplier, "1.5", "A retry after a memory kill asks this much more.", group=RUNNING
+    )
+    memory_retry_error_keys = Setting(
+        comma_list,
+        "OutOfMemory,Killed,MemoryError,bad_alloc,Cannot allocate memory",
+        "Words in a failed task's stderr that also earn more memory.",
+        group=RUNNING,
+    )
+    time_retry_multiplier = Setting(multiplier, "2", "A retry after a time limit asks this much more.", group=RUNNING)
+    max_reruns = Setting(
+        whole_number(0), "3", "Reruns after preemption or node failure. They do not count as retries.", group=RUNNING
+    )
+    job_setup = optional(
+        str, "A shell line that runs before every task, such as: module load apptainer", group=RUNNING, init=CLUSTERS
+    )
+    soft_glob_output = switch("Collect glob outputs by symbolic link. Automatic where hard links fail.", group=RUNNING)
+
+    environment = Setting(
+        Choice("auto", "docker", "podman", "singularity", "conda", "host", apptainer="singularity"),
+        "auto",
+        "What tasks run in. auto picks what this machine has for what each task names; host uses no container.",
+        group=ENVIRONMENTS,
+        init=BACKENDS,
+    )
+    docker = _image("Run tasks in Docker. A value is the default image; without one, the WDL's is used.")
+    singularity = _image("Run tasks in Apptainer or Singularity. A value is the default image.")
+    conda = _image("Run tasks in a Conda environment. A value is the default environment's name or folder.")
+
+    memory_per_cpu = optional(
+        boolean,
+        "Ask for memory per core instead of per job. Default: true on SGE, false elsewhere.",
+        group=CLUSTER,
+    )
+    memory_unit = optional(
+        Choice("kb", "mb", "gb"),
+        "Ask for memory as a bare number in this unit, for sites that refuse a suffix.",
+        group=CLUSTER,
+    )
+    memory_resource = optional(
+        comma_list,
+        "The site's names for memory. Default: h_vmem on SGE, mem on PBS and LSF. none asks for no memory.",
+        group=CLUSTER,
+    )
+    time_resource = optional(str, "The site's name for time. Default: h_rt on SGE, walltime on PBS.", group=CLUSTER)
+    gpu_resource = optional(
+        str, "The site's name for GPUs. Default: gpu on Slurm and SGE, gpus on Torque, ngpus on PBS Pro.", group=CLUSTER
+    )
+    scheduler_poll_interval = Setting(seconds, "15s", "Time between status queries.", group=CLUSTER)
+    scheduler_timeout = Setting(seconds, "60s", "How long a scheduler's command may take.", group=CLUSTER)
+    shared_fs_wait = Setting(seconds, "1s", "Wait after a job ends, for its files to reach this host.", group=CLUSTER)
+
+    slurm_partition = optional(str, "Slurm partition. List them with: sinfo -s", group=SCHEDULERS, init=("slurm",))
+    slurm_account = optional(str, "Slurm account, if your site asks for one.", group=SCHEDULERS, init=("slurm",))
+    slurm_qos = optional(str, "Slurm quality of service.", group=SCHEDULERS, init=("slurm",))
+    slurm_extra_param = _extra("sbatch", "slurm")
+    slurm_resource_param = _resources("sbatch")
+    sge_pe = optional(
+        str,
+        "Parallel environment for tasks with several cores. List them with: qconf -spl",
+        group=SCHEDULERS,
+        init=("sge",),
+    )
+    sge_queue = optional(str, "SGE queue. List them with: qconf -sql", group=SCHEDULERS, init=("sge",))
+    sge_extra_param = _extra("qsub on SGE", "sge")
+    sge_resource_param = _resources("qsub on SGE")
+    pbs_queue = optional(str, "PBS queue. List them with: qstat -Q", group=SCHEDULERS, init=("pbs",))
+    pbs_dialect = Setting(
+        Choice("auto", "torque", "pro", openpbs="pro"),
+        "auto",
+        "torque asks with nodes=1:ppn=, pro (also OpenPBS) with select=.",
+        group=SCHEDULERS,
+        init=("pbs",),
+    )
+    pbs_extra_param = _extra("qsub on PBS", "pbs")
+    pbs_resource_param = _resources("qsub on PBS")
+    lsf_queue = optional(str, "LSF queue. List them with: bqueues", group=SCHEDULERS, init=("lsf",))
+    lsf_extra_param = _extra("bsub", "lsf")
+    lsf_resource_param = _resources("bsub")
+
+    engine_dir = optional(
+        path, "Where Cromwell and Java (1 GB) are installed. Default: engine in the home.", group=ENGINE
+    )
+    cromwell_version = Setting(whole_number(79), "89", "The release of Cromwell to install.", group=ENGINE)
+    conda_channel = Setting(str, "conda-forge", "The channel, or mirror URL, that the engine comes from.", group=ENGINE)
+    cromwell = optional(path_or_url, "A Cromwell jar of your own (path or URL), release 79 or later.", group=ENGINE)
+    womtool = optional(path_or_url, "A Womtool jar of your own (path or URL), release 79 or later.", group=ENGINE)
+    java = optional(program, "A java program of your own.", group=ENGINE)
+    java_heap_run = Setting(parse_megabytes, "4G", "Cromwell's largest heap.", group=ENGINE)
+    java_heap_womtool = Setting(parse_megabytes, "1G", "Womtool's largest heap.", group=ENGINE)
+    cromwell_stdout = optional(path, "Write Cromwell's log here instead of in the run's folder.", group=ENGINE)
+
+    disable_call_caching = switch("Neither reuse finished tasks nor offer this run's for reuse.", group=DATABASE)
+    local_hash_strat = Setting(
+        Choice("file", "path", "path+modtime", "xxh64", "fingerprint", md5="file"),
+        "path+modtime",
+        "How a changed input file is recognised. file (MD5) and xxh64 read all of it.",
+        group=DATABASE,
+    )
+    db = Setting(
+        Choice("file", "in-memory", "postgresql", "mysql", mariadb="mysql", postgres="postgresql"),
+        "file",
+        "Where finished tasks are remembered. in-memory forgets them when the run ends.",
+        group=DATABASE,
+    )
+    file_db = optional(
+        path, "Remember finished tasks in PATH.calls instead of under the output folder.", group=DATABASE, short="-d"
+    )
+    db_timeout = Setting(whole_number(250), "30000", "Milliseconds to wait for the database.", group=DATABASE)
+    mysql_db_ip = Setting(str, "localhost", "MySQL or MariaDB host.", group=DATABASE)
+    mysql_db_port = Setting(whole_number(1), "3306", "MySQL port.", group=DATABASE)
+    mysql_db_user = Setting(str, "cromwell", "MySQL user.", group=DATABASE)
+    mysql_db_password = Setting(str, "cromwell", "MySQL password.", group=DATABASE, secret=True)
+    mysql_db_name = Setting(str, "cromwell", "MySQL database.", group=DATABASE)
+    postgresql_db_ip = Setting(str, "localhost", "PostgreSQL host.", group=DATABASE)
+    postgresql_db_port = Setting(whole_number(1), "5432", "PostgreSQL port.", group=DATABASE)
+    postgresql_db_user = Setting(str, "cromwell", "PostgreSQL user.", group=DATABASE)
+    postgresql_db_password = Setting(str, "cromwell", "PostgreSQL password.", group=DATABASE, secret=True)
+    postgresql_db_name = Setting(str, "cromwell", "PostgreSQL database.", group=DATABASE)
+
+    @property
+    def own_dir(self) -> Path:
+        """The one hidden folder that holds our files, beside the outputs."""
+        return self.local_out_dir / HIDDEN_FOLDER
+
+    @property
+    def download_dir(self) -> Path:
+        return self.local_loc_dir or self.own_dir / "cache"
+
+
+SETTINGS: dict[str, Setting[Any]] = {s.key: s for s in vars(Settings).values() if isinstance(s, Setting)}

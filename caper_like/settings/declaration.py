@@ -1,0 +1,151 @@
+"""What a setting is: a name, a way to read its text, a default and its help."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast, overload
+
+from caper_like.base.errors import Place
+from caper_like.base.quantities import parse_duration
+from caper_like.base.urls import is_remote
+
+T = TypeVar("T")
+
+
+class Given(NamedTuple):
+    """A value that the user set."""
+
+    value: Any
+    text: str
+    place: Place
+
+
+class Values:
+    """The values that were set. Subclasses declare a `Setting` for each."""
+
+    def __init__(self, given: Mapping[str, Given] | None = None) -> None:
+        self.given = dict(given or {})
+
+    def place_of(self, key: str) -> Place | None:
+        return self.given[key].place if key in self.given else None
+
+
+class Setting(Generic[T]):
+    """One declaration gives the flag, the INI key, the variable, the help and the reference page."""
+
+    def __init__(
+        self,
+        parse: Callable[[str], T],
+        default: str | None,
+        help: str,
+        *,
+        group: str,
+        short: str = "",
+        old_names: tuple[str, ...] = (),
+        secret: bool = False,
+        bare: str | None = None,
+        init: tuple[str, ...] = (),
+    ) -> None:
+        """`bare` is what the flag means with no value; `init` names the backends whose starter file shows it."""
+        self.parse, self.default, self.help, self.group = parse, default, help, group
+        self.short, self.old_names, self.secret, self.bare, self.init = short, old_names, secret, bare, init
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.key = name.replace("_", "-")
+        self.variable = f"LAUNCHER_{name.upper()}"
+
+    @overload
+    def __get__(self, values: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, values: Values, owner: type) -> T: ...
+    def __get__(self, values: Values | None, owner: type) -> Self | T:
+        if values is None:
+            return self
+        if self.key in values.given:
+            return cast(T, values.given[self.key].value)
+        return cast(T, None if self.default is None else self.parse(self.default))
+
+
+def optional(parse: Callable[[str], T], help: str, **options: Any) -> Setting[T | None]:
+    return Setting(parse, None, help, **options)
+
+
+def switch(help: str, **options: Any) -> Setting[bool]:
+    return Setting(boolean, "false", help, **options)
+
+
+# Each parser raises ValueError with a phrase that completes "expected ...".
+
+
+def boolean(text: str) -> bool:
+    if text.lower() in ("true", "yes", "on", "1"):
+        return True
+    if text.lower() in ("false", "no", "off", "0"):
+        return False
+    raise ValueError("true or false")
+
+
+class Choice:
+    def __init__(self, *choices: str, **synonyms: str) -> None:
+        self.choices = choices
+        self._meanings = {choice: choice for choice in choices} | synonyms
+
+    def __call__(self, text: str) -> str:
+        if text.lower() not in self._meanings:
+            raise ValueError(f"one of {', '.join(self.choices)}")
+        return self._meanings[text.lower()]
+
+
+def whole_number(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) < least:
+            raise ValueError(f"a whole number, {least} or more")
+        return int(text)
+
+    return parse
+
+
+def multiplier(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,2}(\.[0-9]+)?", text) or float(text) < 1:
+        raise ValueError("a number from 1 to 99, such as 1.5")
+    return float(text)
+
+
+def seconds(text: str) -> float:
+    return parse_duration(text)
+
+
+def minutes(text: str) -> int:
+    """A bare number is hours, like the `time` of a task."""
+    return max(1, round(parse_duration(text, bare_unit="h") / 60))
+
+
+def path(text: str) -> Path:
+    if "://" in text:
+        raise ValueError("a path on this machine, not a URL")
+    if not os.path.exists(text):  # else a $ is part of its name
+        if unset := [name for name in re.findall(r"\$\{?([A-Z_][A-Z0-9_]*)", text) if name not in os.environ]:
+            raise ValueError(f"a path, but the variable ${unset[0]} in it is not set")
+        text = os.path.expandvars(text)
+    return Path(os.path.abspath(os.path.expanduser(text)))
+
+
+def path_or_url(text: str) -> str:
+    return text if is_remote(text) else str(path(text))
+
+
+def program(text: str) -> str:
+    return str(path(text)) if "/" in text else text
+
+
+def arguments(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError:
+        raise ValueError("command-line arguments whose quotes are all closed") from None
+
+
+def comma_list(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]

@@ -1,0 +1,54 @@
+"""Caper's INI, as people keep it. configparser would lose the line numbers and insist on a section."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from caper_like.base.errors import Place, Problem
+
+_ASSIGNMENT = re.compile(r"(?:--)?([A-Za-z][\w.-]*)\s*[=:](.*)")
+_SECTION = re.compile(r"\[[^\]]*\]\s*([#;].*)?")
+_QUOTED = re.compile(r"""(?:"([^"]*)"|'([^']*)')\s*(?:[#;].*)?""")
+_UP_TO_COMMENT = re.compile(r"""(?:"[^"]*"|'[^']*'|(?<=\S)#|[^#])*""")
+
+
+class Entry(NamedTuple):
+    key: str
+    text: str
+    place: Place
+
+
+def parse(text: str, name: str) -> Iterator[Entry | Problem]:
+    """Keys come out in lower case with hyphens. Section headers carry no meaning."""
+    for number, line in _logical_lines(text):
+        place = Place(name, number)
+        if assignment := _ASSIGNMENT.fullmatch(line):
+            yield Entry(assignment[1].lower().replace("_", "-"), _value(assignment[2]), place)
+        elif not _SECTION.fullmatch(line):
+            # The line is not shown: it could be a password.
+            yield Problem("This line is not a setting.", "Write it as key=value, or start it with #.", place)
+
+
+def _logical_lines(text: str) -> list[tuple[int, str]]:
+    lines: list[tuple[int, str]] = []
+    for number, raw in enumerate(text.split("\n"), start=1):
+        line = raw.strip()
+        if not line or line[0] in "#;":
+            continue
+        continues = raw[0].isspace() and (line[0] == "-" or not _ASSIGNMENT.match(line))
+        if continues and lines and _ASSIGNMENT.match(lines[-1][1]):
+            lines[-1] = (lines[-1][0], f"{_uncommented(lines[-1][1])} {line}")
+        else:
+            lines.append((number, line))
+    return lines
+
+
+def _value(text: str) -> str:
+    if quoted := _QUOTED.fullmatch(text.strip()):
+        return quoted[1] or quoted[2] or ""
+    return _uncommented(f"={text}")[1:].strip()  # a # straight after the = is part of the value
+
+
+def _uncommented(text: str) -> str:
+    match = _UP_TO_COMMENT.match(text)
+    return match[0].rstrip() if match else text

@@ -1,0 +1,1 @@
+"""Loading WDL, bundling its imports and checking inputs against it."""

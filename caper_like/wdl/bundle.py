@@ -1,0 +1,180 @@
+"""A workflow and all that it imports, gathered into one flat set of files.
+
+Import strings are rewritten to the flat names and every line keeps its number, so the same bundle serves any
+engine mode and positions in it are positions in the user's files.
+"""
+
+import io
+import os
+import posixpath
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from urllib.parse import urlsplit, urlunsplit
+
+from msgspec import Struct
+
+from caper_like.base.errors import Place, Problem, Refused, excerpt_of
+from caper_like.base.files import decode_text, digest, write_text
+from caper_like.base.urls import is_remote, redact, without_credentials
+from caper_like.wdl import scan
+
+Read = Callable[[str], bytes]
+"""Returns the bytes at a path or URL, or raises a LauncherError."""
+
+MOST_DOCUMENTS = 1000
+DEEPEST_IMPORT = 64
+LARGEST_DOCUMENT = 16 * 2**20
+_IN_ZIP = "!/"
+_WEB_PAGE = re.compile(r"\s*<(!doctype|html|\?xml|head|body)", re.IGNORECASE)
+
+
+class Document(Struct):
+    origin: str
+    """Where the user has it, fit to print."""
+    text: str
+    version: str
+
+
+class Bundle(Struct):
+    main: str
+    documents: dict[str, Document]
+    """By flat name, each after those that it imports."""
+
+    @property
+    def version(self) -> str:
+        return self.documents[self.main].version
+
+    @property
+    def workflow_name(self) -> str:
+        """Known without parsing. A document with no workflow goes by its file's name."""
+        return scan.outline(self.documents[self.main].text).workflow or self.main.partition(".")[0]
+
+    @property
+    def digest(self) -> str:
+        return digest(*(part for name, doc in self.documents.items() for part in (name, doc.text)), length=32)
+
+    def place(self, name: str, line: int | None = None, column: int | None = None) -> Place:
+        return Place(self.documents[name].origin, line, column)
+
+    def write(self, folder: Path, adapt: Callable[[str], str] = str) -> Path:
+        """Write every document, and return the main one's path."""
+        for name, document in self.documents.items():
+            write_text(folder / name, adapt(document.text))
+        return folder / self.main
+
+
+def gather(main: str, imports_zip: str | None, read: Read) -> Bundle:
+    return _Gatherer(main if is_remote(main) else os.path.abspath(main), imports_zip, read).bundle()
+
+
+class _Gatherer:
+    def __init__(self, main: str, imports_zip: str | None, read: Read) -> None:
+        self._main, self._read = main, read
+        self._zip_prefix = f"{without_credentials(imports_zip or '')}{_IN_ZIP}"
+        self._zip = _open_zip(imports_zip, read) if imports_zip else None
+        self._members = set(self._zip.namelist()) if self._zip else set()
+        self._names: dict[str, str] = {}
+        self._documents: dict[str, Document] = {}
+        self._problems: list[Problem] = []
+
+    def bundle(self) -> Bundle:
+        main = self._add(self._main, importers=())
+        Refused.raise_any(self._problems)
+        return Bundle(main, self._documents)
+
+    def _add(self, location: str, importers: tuple[str, ...]) -> str:
+        if location in self._names:
+            return self._names[location]
+        if len(self._names) >= MOST_DOCUMENTS or len(importers) >= DEEPEST_IMPORT:
+            raise Refused(
+                f"A workflow may import {MOST_DOCUMENTS} files, {DEEPEST_IMPORT} deep.", "Merge some of them."
+            )
+        origin = redact(location)
+        text = self._text_at(location, origin)
+        outline = scan.outline(text)
+        # Cromwell takes any decoration of the version line for draft-2.
+        edits = [(outline.version_line, f"version {outline.version}")] if outline.version_line else []
+        for imported in outline.imports:
+            place = Place(origin, text.count("\n", 0, imported.literal.start) + 1)
+            try:
+                name = self._add(self._resolve(imported.target, location, importers), (*importers, location))
+            except Refused as error:
+                self._problems += [_at(place, text, problem) for problem in error.problems]
+                continue
+            alias = "" if imported.has_alias else f" as {_stem(imported.target)}"
+            edits.append((imported.literal, f'"{name}"{alias}'))
+        text = scan.rewrite(text, edits)
+        # The digest keeps a file in the working folder from shadowing ours.
+        name = self._names[location] = f"{_stem(location)}.{digest(text, length=8)}.wdl"
+        self._documents.setdefault(name, Document(origin, text, outline.version))
+        return name
+
+    def _text_at(self, location: str, origin: str) -> str:
+        if self._zip and location.startswith(self._zip_prefix):
+            try:
+                with self._zip.open(location.removeprefix(self._zip_prefix)) as member:
+                    data = member.read(LARGEST_DOCUMENT + 1)
+            except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+                raise Refused(f"Cannot unpack this file: {error}.", "Make the zip again.", Place(origin)) from None
+        else:
+            data = self._read(location)
+        if len(data) > LARGEST_DOCUMENT:
+            raise Refused("A WDL file may hold 16 MiB at most.", "Check the path.", Place(origin))
+        text = decode_text(data, origin)
+        if _WEB_PAGE.match(text):
+            advice = "Download the file itself: on GitHub, the Raw button leads to it."
+            raise Refused("This is a web page, not a WDL file.", advice, Place(origin, 1))
+        return text
+
+    def _resolve(self, target: str, importer: str, importers: tuple[str, ...]) -> str:
+        tried = list(dict.fromkeys(self._candidates(target.removeprefix("file://"), importer)))
+        for location in tried:
+            in_zip = location.startswith(self._zip_prefix) and location.removeprefix(self._zip_prefix) in self._members
+            if in_zip or is_remote(location) or os.path.isfile(location):
+                if location in (*importers, importer):
+                    raise Refused(f"{redact(target)} imports itself, directly or not.", "Remove one of the imports.")
+                return location
+        advice = f"Looked for {', '.join(tried)}. Correct the path, or give a zip of the imports with -p."
+        raise Refused(f"The import {target} was not found.", advice)
+
+    def _candidates(self, target: str, importer: str) -> Iterator[str]:
+        if is_remote(target) or (os.path.isabs(target) and not is_remote(importer)):
+            yield target
+            return
+        if self._zip:
+            member = importer.removeprefix(self._zip_prefix) if importer.startswith(self._zip_prefix) else ""
+            yield self._zip_prefix + _beside(member, target)
+            yield self._zip_prefix + posixpath.normpath(target)
+        if not importer.startswith(self._zip_prefix):
+            yield _beside(importer, target)
+        yield _beside(self._main, target)  # draft-2 resolves every import from the main file
+        yield os.path.abspath(target)
+
+
+def _beside(location: str, target: str) -> str:
+    if not is_remote(location):
+        return posixpath.normpath(posixpath.join(posixpath.dirname(location), target))
+    url = urlsplit(location)
+    return urlunsplit(url._replace(path=_beside(url.path, target), query=""))
+
+
+def _stem(location: str) -> str:
+    path = location.partition("?")[0] if is_remote(location) else location
+    return re.sub(r"\W", "_", posixpath.basename(path).removesuffix(".wdl"), flags=re.ASCII)[:80]
+
+
+def _at(place: Place, text: str, problem: Problem) -> Problem:
+    """Pin a problem to the import that led to it, unless it has a line of its own."""
+    if problem.place and problem.place.line:
+        return problem
+    return Problem(str(problem), problem.advice, place, redact(excerpt_of(text, place.line or 1)))
+
+
+def _open_zip(location: str, read: Read) -> zipfile.ZipFile:
+    try:
+        return zipfile.ZipFile(io.BytesIO(read(location)))
+    except zipfile.BadZipFile:
+        raise Refused("This is not a zip file.", "-p takes a zip of WDL files.", Place(redact(location))) from None

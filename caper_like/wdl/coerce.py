@@ -1,0 +1,137 @@
+"""Checking one value against its WDL type, by Cromwell's rules, and putting it in the form that Cromwell takes."""
+
+import json
+import math
+import re
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from caper_like.base.errors import nearest
+from caper_like.base.urls import redact
+from caper_like.wdl.documents import KeyPath, Untyped, settle
+from caper_like.wdl.types import Type
+
+_NUMBER = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
+_INT_RANGE = range(-(2**31), 2**31)
+
+
+class Inspector(Protocol):
+    def mistake(self, path: KeyPath, message: str, advice: str) -> None: ...
+
+    def file(self, path: KeyPath, text: str, wdl_type: Type) -> str:
+        """Check a File or Directory, and return the location to use."""
+
+
+def coerce(value: Any, wdl_type: Type, path: KeyPath, inspector: Inspector) -> Any:
+    kind = wdl_type.kind
+    if value is None and wdl_type.optional:
+        return None
+    if kind in ("File", "Directory") and isinstance(value, str):
+        return inspector.file(path, str(value), wdl_type)
+    if kind == "Array" and isinstance(value, list):
+        if wdl_type.nonempty and not value:
+            inspector.mistake(path, f"is empty, but {wdl_type} needs at least one item", "Add one.")
+        return [coerce(item, wdl_type.parameters[0], (*path, index), inspector) for index, item in enumerate(value)]
+    if kind == "Map" and isinstance(value, dict):
+        key_type, value_type = wdl_type.parameters
+        return {
+            _as_key(coerce(key, key_type, (*path, key), inspector)): coerce(item, value_type, (*path, key), inspector)
+            for key, item in value.items()
+        }
+    if kind == "Pair" and isinstance(value, dict):
+        return _members({key.lower(): item for key, item in value.items()}, wdl_type, path, inspector)
+    if kind == "Struct" and isinstance(value, dict):
+        return _members(value, wdl_type, path, inspector)
+    if kind not in (*_PRIMITIVES, "File", "Directory", "Array", "Map", "Pair", "Struct"):
+        return settle(value)
+    if kind in _PRIMITIVES and (primitive := _PRIMITIVES[kind](value)) is not None:
+        return primitive
+    inspector.mistake(path, f"should be {wdl_type}, but is {_shown(value)}", _advice(value, wdl_type))
+    return value
+
+
+def members_of(wdl_type: Type) -> dict[str, Type]:
+    return (
+        dict(zip(("left", "right"), wdl_type.parameters, strict=True)) if wdl_type.kind == "Pair" else wdl_type.members
+    )
+
+
+def map_text(value: Any, wdl_type: Type, kinds: tuple[str, ...], change: Callable[[str], str]) -> Any:
+    """A checked value with `change` applied to each part whose type is one of `kinds`."""
+    if isinstance(value, str):
+        return change(value) if wdl_type.kind in kinds or (wdl_type.kind == "Object" and "String" in kinds) else value
+    inner = wdl_type.parameters[-1] if wdl_type.parameters else wdl_type
+    if isinstance(value, list):
+        return [map_text(item, inner, kinds, change) for item in value]
+    if isinstance(value, dict):
+        key_type, members = wdl_type.parameters[0] if wdl_type.kind == "Map" else Type("Int"), members_of(wdl_type)
+        return {
+            map_text(key, key_type, kinds, change): map_text(item, members.get(key, inner), kinds, change)
+            for key, item in value.items()
+        }
+    return value
+
+
+def _members(value: dict[str, Any], wdl_type: Type, path: KeyPath, inspector: Inspector) -> dict[str, Any]:
+    members = members_of(wdl_type)
+    absent = [name for name in members if name not in value]
+    for name in value:
+        if name not in members and not name.startswith("#"):
+            meant = nearest(name, absent)
+            absent = [other for other in absent if other != meant]
+            advice = f"Did you mean {meant}?" if meant else f"Its members are {', '.join(members)}."
+            inspector.mistake((*path, name), f"is no member of {wdl_type}", advice)
+    for name in absent:
+        if not members[name].optional:
+            inspector.mistake(path, f"lacks its member {name} ({members[name]})", "Add it.")
+    return {
+        name: coerce(value[name], member, (*path, name), inspector) for name, member in members.items() if name in value
+    }
+
+
+def _float(value: Any) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float | str) or not _NUMBER.fullmatch(str(value)):
+        return None
+    return number if math.isfinite(number := float(str(value))) else None
+
+
+def _int(value: Any) -> int | None:
+    number = _float(value)
+    return int(number) if number is not None and number.is_integer() and int(number) in _INT_RANGE else None
+
+
+def _boolean(value: Any) -> bool | None:
+    words = {"true": True, "false": False} | ({"yes": True, "no": False} if isinstance(value, Untyped) else {})
+    return words.get(str(value).strip().lower()) if isinstance(value, bool | str) else None
+
+
+def _string(value: Any) -> str | None:
+    return str(value) if isinstance(value, str) else None
+
+
+_PRIMITIVES: dict[str, Callable[[Any], Any]] = {"Int": _int, "Float": _float, "Boolean": _boolean, "String": _string}
+
+
+def _as_key(key: Any) -> str:
+    return key if isinstance(key, str) else json.dumps(key)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "an object"
+    text = redact(json.dumps(value, ensure_ascii=False))
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def _advice(value: Any, wdl_type: Type) -> str:
+    if wdl_type.optional and (value is False or value == ""):
+        return "To give no value, leave the key out or write null."
+    if wdl_type.kind == "Array" and value is not None and not isinstance(value, list):
+        return "Put it in square brackets: [...]"
+    if wdl_type.kind == "String" and isinstance(value, int | float):
+        return "Put it in quotes."
+    if wdl_type.kind == "Int" and (number := _float(value)) is not None and number.is_integer():
+        return "Cromwell's Int ends at 2,147,483,647."
+    if members := members_of(wdl_type):
+        return f"Write an object with the members {', '.join(members)}."
+    return "Write true or false." if wdl_type.kind == "Boolean" else f"Give a value of type {wdl_type}."

@@ -1,0 +1,169 @@
+"""Checking a workflow's inputs in one pass."""
+
+import os
+import re
+import stat
+from collections.abc import Sequence
+from typing import Any
+
+from caper_like.base.errors import Place, Problem, Refused, nearest
+from caper_like.base.urls import is_remote, redact
+from caper_like.wdl.coerce import coerce
+from caper_like.wdl.documents import Document, KeyPath, Untyped, parse_json, settle
+from caper_like.wdl.interface import Interface
+from caper_like.wdl.types import Type
+
+_MOST_SUGGESTIONS = 100  # each costs a comparison with every input
+_PLACEHOLDER = re.compile(r"<(File|Directory|String|Int|Float|Boolean)>")
+_SCHEME = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
+
+
+class Inputs:
+    """Clean values under full keys, and every mistake found on the way."""
+
+    def __init__(self, interface: Interface) -> None:
+        self.values: dict[str, Any] = {}
+        self.unknown: dict[str, Any] = {}
+        self.problems: list[Problem] = []
+        self.urls: dict[str, Place] = {}
+        """Remote files, each with the place that names it."""
+        self._interface = interface
+        self._already_reported: set[str] = set()
+
+    def add(self, document: Document, folder: str | None) -> None:
+        """Take a document's values over any earlier ones. `folder` is the second place for relative paths."""
+        self.problems += document.problems
+        written_as: dict[str, str] = {}
+        for written, value in document.values.items():
+            place = document.place((written,))
+            if not (key := self._key(written, place)):
+                self.unknown[written] = settle(value)
+                continue
+            if key in written_as:
+                message = f"{key} is given twice, as {written_as[key]} and as {written}."
+                self.problems.append(Problem(message, "Keep one of the two.", place))
+            written_as[key] = written
+            declared = self._interface.inputs[key]
+            if value is None and not declared.type.optional:
+                self.values.pop(key, None)  # null asks for the default
+            elif isinstance(value, str) and _PLACEHOLDER.fullmatch(value):
+                self._already_reported.add(key)
+                self.problems.append(Problem(f"{written} is still the template's {value}.", "Fill it in.", place))
+            else:
+                self.values[key] = coerce(value, declared.type, (written,), _Inspector(self, document, folder))
+
+    def finish(self, source: Place | None) -> None:
+        """Look for what was not given at all."""
+        for key, declared in self._interface.inputs.items():
+            if key in self.values:
+                continue
+            default = declared.default.value if declared.default and declared.default.step == "constant" else None
+            if declared.type.kind == "File" and isinstance(default, str) and is_remote(default):
+                self.values[key] = default  # so that it is downloaded like any other
+                self.urls.setdefault(default, Place(f"the default of {key}"))
+            elif declared.required and key not in self._already_reported:
+                advice = f"Add it to the inputs file, or give {key}=VALUE."
+                self.problems.append(Problem(f"The required input {key} ({declared.type}) is missing.", advice, source))
+
+    def _key(self, written: str, place: Place) -> str | None:
+        name, known = self._interface.name, self._interface.inputs
+        if key := full_key(written, self._interface):
+            return key
+        if not self._interface.complete and "." in written.removeprefix(f"{name}."):
+            return None
+        meant = None
+        if len(self.problems) < _MOST_SUGGESTIONS:
+            bare = written.removeprefix(f"{name}.")
+            meant = full_key(written.partition(".")[2], self._interface)  # another workflow's prefix
+            meant = meant or full_key(
+                nearest(bare, (key.removeprefix(f"{name}.") for key in known)) or "", self._interface
+            )
+        self._already_reported.add(meant or "")
+        advice = f"Did you mean {meant}?" if meant else "Remove it. List the inputs with: launcher inputs WDL"
+        self.problems.append(Problem(f"{written} is not an input of {name}.", advice, place))
+        return None
+
+
+def full_key(written: str, interface: Interface) -> str | None:
+    return next((key for key in (written, f"{interface.name}.{written}") if key in interface.inputs), None)
+
+
+def from_arguments(assignments: Sequence[str], interface: Interface | None) -> Document:
+    """`key=value` arguments. Repeating a key builds an array."""
+    document = Document("the command line", {}, {}, [])
+    for assignment in assignments:
+        written, equals, text = assignment.partition("=")
+        if not equals or not written:
+            advice = "Write inputs as key=value, or name an inputs file with -i."
+            raise Refused(f"Unexpected argument {redact(assignment)!r}.", advice)
+        key = full_key(written, interface) if interface else None
+        wdl_type = interface.inputs[key].type if interface and key else Type("Object")
+        value: Any = Untyped(text)
+        if text[:1] in ("[", "{") and wdl_type.kind not in ("String", "File"):
+            value = parse_json(text, Document(f"{written}=", {}, {}, document.problems))
+        elif text == "null" and wdl_type.optional:
+            value = None
+        elif wdl_type.kind == "Array":
+            value = [*document.values.pop(written, []), value]
+        if written in document.values:
+            document.problems.append(Problem(f"{written} is given twice.", "Keep one of the two.", document.place()))
+        document.values[written] = value
+    return document
+
+
+class _Inspector:
+    def __init__(self, inputs: Inputs, document: Document, folder: str | None) -> None:
+        self._inputs, self._document = inputs, document
+        self._folders = list(dict.fromkeys([os.getcwd(), folder or os.getcwd()]))
+
+    def mistake(self, path: KeyPath, message: str, advice: str) -> None:
+        inside = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path[1:])
+        self._inputs.problems.append(
+            Problem(redact(f"{path[0]}{inside} {message}."), advice, self._document.place(path))
+        )
+
+    def file(self, path: KeyPath, text: str, wdl_type: Type) -> str:
+        text = text.strip().removeprefix("file://")
+        if not text:
+            self.mistake(
+                path, "is empty", "Give a path, or leave the key out." if wdl_type.optional else "Give a path."
+            )
+        elif re.search(r"[\n\0]", text):
+            self.mistake(path, "has a line break or control character in it", "Put the path on one line.")
+        elif is_remote(text):
+            self._inputs.urls.setdefault(text, self._document.place(path))
+        elif is_remote(text.lstrip("/")):
+            self.mistake(path, "has a slash before its URL", "Remove the slash.")
+        elif not _SCHEME.match(text):  # other schemes, such as drs://, are Cromwell's business
+            return self._local(path, os.path.expanduser(text), wants_folder=wdl_type.kind == "Directory")
+        return text
+
+    def _local(self, path: KeyPath, text: str, wants_folder: bool) -> str:
+        for folder in self._folders:
+            location = os.path.join(folder, text)
+            try:
+                is_folder = stat.S_ISDIR(os.stat(location).st_mode)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError as error:
+                self.mistake(path, f"cannot be reached: {location} ({error.strerror})", "Check the folders' rights.")
+                return location
+            if is_folder != wants_folder:
+                found, wanted = ("a folder", "a file") if is_folder else ("a file", "a folder")
+                self.mistake(path, f"is {found}: {location}", f"Name {wanted}.")
+            elif not os.access(location, os.R_OK):
+                self.mistake(path, f"cannot be read: {location}", "Ask its owner for read permission.")
+            # After a symbolic link, .. does not lead where the text suggests.
+            parent, name = os.path.split(location)
+            return (
+                os.path.join(os.path.realpath(parent), name) if ".." in text.split("/") else os.path.normpath(location)
+            )
+        self.mistake(path, f"names a file that does not exist: {text}", self._advice_for_missing(text))
+        return text
+
+    def _advice_for_missing(self, text: str) -> str:
+        if os.path.islink(text):
+            return f"It is a link to {os.readlink(text)}, which is gone."
+        if "$" in text or "*" in text:
+            return "Variables and wildcards are not expanded here: write each path out."
+        return "Check the path." if os.path.isabs(text) else f"Looked in {' and in '.join(self._folders)}."

@@ -1,0 +1,89 @@
+"""What the rest of the program needs to know about a workflow. It is plain data, so it can be kept with a run."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from caper_like.wdl.types import Type
+
+
+class Formula(Struct, frozen=True, omit_defaults=True):
+    """How a value follows from the workflow's inputs, as far as can be told before it runs."""
+
+    step: Literal["constant", "input", "join", "first", "member", "object", "unknown"]
+    value: Any = None
+    """The constant, the input's key, the member's name, or the object's keys."""
+    parts: tuple["Formula", ...] = ()
+    """The operands. An input has its default here, and an unknown the inputs that feed it."""
+
+    def evaluate(self, inputs: Mapping[str, Any]) -> Any:
+        """The value, or UNKNOWN if it depends on what tasks produce or on functions that we do not follow."""
+        if self.step == "constant":
+            return self.value
+        if self.step == "input" and self.value in inputs:
+            return inputs[self.value]
+        if self.step == "unknown":
+            return UNKNOWN
+        values = [part.evaluate(inputs) for part in self.parts]
+        match self.step:
+            case "input" | "first":
+                return next((value for value in values if value is not None), None)
+            case "object":
+                return dict(zip(self.value, values, strict=True))
+            case "member":
+                return values[0].get(self.value) if isinstance(values[0], dict) else UNKNOWN
+            case "join":
+                return (
+                    UNKNOWN if UNKNOWN in values else "".join("" if value is None else str(value) for value in values)
+                )
+
+    def inputs(self) -> Iterator["Formula"]:
+        """The workflow inputs that feed this value."""
+        if self.step == "input":
+            yield self
+        for part in self.parts:
+            yield from part.inputs()
+
+
+UNKNOWN: Any = object()
+
+
+class Input(Struct, omit_defaults=True):
+    type: Type
+    required: bool
+    default: Formula | None = None
+    default_text: str = ""
+    help: str = ""
+    of_call: bool = False
+    """It sets an input of a call that the workflow leaves open."""
+
+
+class Line(Struct, frozen=True, array_like=True):
+    document: str
+    number: int
+
+
+class Call(Struct, omit_defaults=True):
+    name: str
+    """As Cromwell names it: the workflow that holds the call, a dot, and the call's own name."""
+    at: Line
+    task_at: Line
+    runtime: dict[str, Formula] = {}
+    runtime_at: dict[str, Line] = {}
+    is_workflow: bool = False
+    conditional: bool = False
+    needs: list[str] = []
+    """The calls of the same workflow whose outputs it waits for."""
+
+
+class Interface(Struct, omit_defaults=True):
+    name: str
+    inputs: dict[str, Input]
+    calls: list[Call] = []
+    meta: dict[str, str] = {}
+    complete: bool = True
+    """False when the WDL has errors, so that the inputs of its calls are unknown."""
+
+    def call(self, name: str) -> Call | None:
+        return next((call for call in self.calls if call.name == name), None)

@@ -1,0 +1,49 @@
+"""An inputs file to start from."""
+
+import json
+import textwrap
+from typing import Any
+
+from caper_like.wdl.coerce import members_of
+from caper_like.wdl.interface import Input, Interface
+from caper_like.wdl.types import Type
+
+
+def template(interface: Interface, with_calls: bool) -> str:
+    """Required inputs stand as placeholders; the others are commented out, with their defaults."""
+    blocks = []
+    for key, declared in listed_inputs(interface, with_calls).items():
+        state = "required" if declared.required else "optional"
+        if declared.default_text and not _has_constant_default(declared):
+            state = f"default {declared.default_text}"
+        comment = f"{declared.type}, {state}. {declared.help}"
+        value = (
+            declared.default.value
+            if declared.default and _has_constant_default(declared)
+            else _placeholder(declared.type)
+        )
+        lines = [f"  // {line}" for line in textwrap.wrap(comment, 110)]
+        lines.append(
+            f"  {'' if declared.required else '// '}{json.dumps(key)}: {json.dumps(value, ensure_ascii=False)},"
+        )
+        blocks.append("\n".join(lines))
+    return "{\n" + "\n\n".join(blocks) + "\n}"
+
+
+def listed_inputs(interface: Interface, with_calls: bool) -> dict[str, Input]:
+    wanted = [(key, i) for key, i in interface.inputs.items() if with_calls or i.required or not i.of_call]
+    return dict(sorted(wanted, key=lambda pair: not pair[1].required))
+
+
+def _has_constant_default(declared: Input) -> bool:
+    return declared.default is not None and declared.default.step == "constant"
+
+
+def _placeholder(wdl_type: Type) -> Any:
+    if members := members_of(wdl_type):
+        return {name: _placeholder(member) for name, member in members.items()}
+    if wdl_type.kind == "Array":
+        return [_placeholder(wdl_type.parameters[0])]
+    if wdl_type.kind == "Map":
+        return {_placeholder(wdl_type.parameters[0]): _placeholder(wdl_type.parameters[1])}
+    return f"<{wdl_type.kind}>"

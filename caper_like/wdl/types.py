@@ -1,0 +1,47 @@
+"""WDL's types, in a form that needs no parser to be loaded."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+_WORD = re.compile(r"\w+|[\[\]{}?+]")
+
+
+class Type(Struct, frozen=True, omit_defaults=True):
+    kind: str
+    """Int, Float, Boolean, String, File, Directory, Array, Map, Pair, Struct, or Object for anything at all."""
+    parameters: tuple["Type", ...] = ()
+    members: dict[str, "Type"] = {}
+    optional: bool = False
+    nonempty: bool = False
+    struct_name: str = ""
+
+    def __str__(self) -> str:
+        parameters = f"[{', '.join(map(str, self.parameters))}]" if self.parameters else ""
+        return f"{self.struct_name or self.kind}{parameters}{'+' * self.nonempty}{'?' * self.optional}"
+
+
+def parse_womtool_type(described: object) -> Type:
+    """A type as `womtool inputs` prints it: text, or an object for a struct."""
+    if isinstance(described, dict):
+        return Type("Struct", members={name: parse_womtool_type(member) for name, member in described.items()})
+    words = _WORD.findall(str(described).partition(" (optional")[0])
+    return _parse(words[::-1])
+
+
+def _parse(words: list[str]) -> Type:
+    """`words` is reversed, so that the next one pops off its end."""
+
+    def take(word: str) -> bool:
+        return words[-1:] == [word] and bool(words.pop())
+
+    def until(closing: str) -> Iterator[None]:
+        while words and not take(closing):
+            yield
+
+    kind = words.pop() if words else "Object"
+    parameters = tuple(_parse(words) for _ in until("]")) if take("[") else ()
+    members = {words.pop(): _parse(words) for _ in until("}")} if take("{") else {}
+    nonempty = take("+")
+    return Type("Struct" if members else kind, parameters, members, take("?"), nonempty)

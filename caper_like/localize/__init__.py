@@ -1,0 +1,1 @@
+"""Bringing remote inputs to this machine: transfers, the cache and sample sheets."""

@@ -1,0 +1,195 @@
+"""The folder of downloads: where a URL's file goes, and whether it must be fetched."""
+
+import posixpath
+import re
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import unquote
+
+from msgspec import Struct
+
+from caper_like.base.errors import LauncherError, Place, Problem, Refused, Unavailable
+from caper_like.base.files import FORMAT, digest, read_json, write_json
+from caper_like.base.lease import lease
+from caper_like.base.reporter import Reporter
+from caper_like.base.urls import without_credentials
+from caper_like.localize.store import StoreError, Version
+from caper_like.localize.stores import store_for
+from caper_like.localize.transfer import Transfer
+from caper_like.settings.catalogue import Settings
+
+T = TypeVar("T")
+
+RETRY_PAUSES = (0.2, 1.0, 3.0, 8.0)
+"""Seconds before each new attempt. An attempt that gets further than the last starts the list again."""
+_PROBE_TIMEOUT = 10.0
+_PROBES_AT_A_TIME = 16
+
+
+class Receipt(Struct):
+    url: str
+    version: Version
+    size: int
+    format: int = FORMAT
+
+
+class Stopped(Exception):
+    """The command is ending, so this transfer does too."""
+
+
+class Cache:
+    def __init__(self, settings: Settings, reporter: Reporter, folder: Path | None = None) -> None:
+        self.folder = folder or settings.download_dir
+        self.stop = threading.Event()
+        self._settings, self._reporter = settings, reporter
+        self._probed: dict[str, Version] = {}
+        self._unreachable: dict[str, StoreError] = {}
+
+    def path_of(self, url: str) -> Path:
+        """Files of one remote folder share a local one, so an index stays beside its data."""
+        address, query = without_credentials(url), ""
+        if is_web := address.lower().startswith("http"):
+            address, _, query = address.partition("#")[0].partition("?")
+        host, _, path = address.partition("://")[2].partition("/")
+        parent, name = posixpath.split(path)
+        safe_name = _safe_name(unquote(name) if is_web else name)
+        # A name that had to change could now equal a neighbour's, so it gets a folder to itself.
+        apart = "" if safe_name in (name, unquote(name)) else name
+        folder = digest(address.partition(":")[0].lower(), host, parent, query, apart)
+        return self.folder / re.sub(r"^\.|[^\w.-]", "_", host or "_")[:100] / folder / safe_name
+
+    def has(self, url: str) -> bool:
+        return self._receipt(self.path_of(url)) is not None
+
+    def check(self, urls: Mapping[str, Place | None]) -> list[Problem]:
+        """Ask after every URL at once, and download nothing."""
+        return self._for_each(urls, self._probe, _PROBES_AT_A_TIME)[1]
+
+    def fetch_all(self, urls: Mapping[str, Place | None]) -> dict[str, Path]:
+        paths, problems, worst = self._for_each(urls, self.fetch, self._settings.max_concurrent_downloads)
+        worst.raise_any(problems)
+        return paths
+
+    def fetch(self, url: str, largest: int | None = None) -> Path:
+        """The up-to-date local copy of a URL. One of more than `largest` bytes is refused."""
+        target = self.path_of(url)
+        if self._settings.offline:
+            self._probe(url)
+            return target
+        scratch = _scratch(target)
+        try:
+            version = self._probed.pop(url, None) or self._retrying(lambda: self._version(url))
+            if not self._holds(target, version):
+                with lease(scratch / "lease", lambda holder: self._waiting(target, holder)):
+                    if not self._holds(target, version):
+                        self._download(url, target, version, largest)
+        except StoreError as error:
+            raise failure("download", url, error) from None
+        except OSError as error:
+            error.filename = str(target)
+            raise
+        return target
+
+    def _waiting(self, target: Path, holder: str) -> None:
+        self._reporter.note(f"Waiting for {holder}, which is downloading {target.name}.")
+
+    def _download(self, url: str, target: Path, version: Version, largest: int | None) -> None:
+        with self._reporter.transfer(target.name, version.size) as show:
+
+            def on_progress(done: int) -> None:
+                if self.stop.is_set():
+                    raise Stopped
+                if largest is not None and max(done, version.size or 0) > largest:
+                    raise StoreError(f"it is larger than {largest // 2**20} MiB", "Check the address.")
+                show(done)
+
+            store = store_for(url, self._settings.download_timeout)
+            transfer = Transfer(store, url, target, _scratch(target), on_progress)
+            known = [version]  # good for the first attempt; a later one must ask again
+            fetched = self._retrying(lambda: transfer.attempt(known.pop() if known else self._version(url)), transfer)
+        write_json(_scratch(target) / "receipt.json", Receipt(without_credentials(url), fetched, target.stat().st_size))
+
+    def _retrying(self, action: Callable[[], T], transfer: Transfer | None = None) -> T:
+        failures = 0
+        while True:
+            try:
+                return action()
+            except StoreError as error:
+                if transfer and transfer.advanced:
+                    failures, transfer.advanced = 0, False
+                if not error.transient or failures == len(RETRY_PAUSES):
+                    raise
+                if self.stop.wait(RETRY_PAUSES[failures]):
+                    raise Stopped from None
+                failures += 1
+
+    def _version(self, url: str) -> Version:
+        return store_for(url, self._settings.download_timeout).version(url)
+
+    def _probe(self, url: str) -> None:
+        if self._settings.offline:
+            if not self.has(url):
+                advice = (
+                    f"Run `launcher fetch` with the same inputs where there is network. The cache is {self.folder}."
+                )
+                raise Refused(f"{without_credentials(url)} is not downloaded, and offline is set.", advice)
+            return
+        host = url.split("/")[2]
+        for last_try in (False, True):
+            try:
+                if host in self._unreachable:  # or a thousand URLs on a dead host would each wait for it
+                    raise self._unreachable[host]
+                timeout = min(self._settings.download_timeout, _PROBE_TIMEOUT)
+                self._probed[url] = store_for(url, timeout).version(url)
+                return
+            except StoreError as error:
+                if last_try or not error.transient:
+                    if error.transient and error.status is None:
+                        self._unreachable[host] = error
+                    raise failure("read", url, error) from None
+                self.stop.wait(RETRY_PAUSES[0])
+
+    def _holds(self, target: Path, version: Version) -> bool:
+        receipt = self._receipt(target)
+        return receipt is not None and receipt.version.matches(version)
+
+    def _receipt(self, target: Path) -> Receipt | None:
+        receipt = read_json(_scratch(target) / "receipt.json", Receipt)
+        return receipt if receipt and target.exists() and target.stat().st_size == receipt.size else None
+
+    def _for_each(
+        self, urls: Mapping[str, Place | None], action: Callable[[str], T], workers: int
+    ) -> tuple[dict[str, T], list[Problem], type[LauncherError]]:
+        results: dict[str, T] = {}
+        problems: list[Problem] = []
+        worst: type[LauncherError] = Unavailable
+        with ThreadPoolExecutor(workers) as pool:
+            try:
+                for url, future in [(url, pool.submit(action, url)) for url in urls]:
+                    try:
+                        results[url] = future.result()
+                    except LauncherError as error:
+                        problems += [Problem(each.message, each.advice, urls[url]) for each in error.problems]
+                        worst = Refused if isinstance(error, Refused) else worst
+            except BaseException:
+                self.stop.set()
+                pool.shutdown(cancel_futures=True)
+                raise
+        return results, problems, worst
+
+
+def _scratch(target: Path) -> Path:
+    return target.parent / ".transfers" / digest(target.name)
+
+
+def _safe_name(name: str) -> str:
+    name = re.sub(r"[/\x00-\x1f\x7f]", "_", name).encode(errors="replace")[-200:].decode(errors="ignore")
+    return f"_{name}" if name in ("", ".", "..", ".transfers") else name
+
+
+def failure(verb: str, url: str, error: StoreError) -> LauncherError:
+    kind = Unavailable if error.transient else Refused
+    return kind(f"Cannot {verb} {without_credentials(url)}: {error}.", error.advice)

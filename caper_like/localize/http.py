@@ -1,0 +1,89 @@
+"""Files on web servers. requests supplies proxies, redirects and ~/.netrc."""
+
+import base64
+import binascii
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+import requests
+import urllib3
+
+from caper_like.localize.store import CHUNK, Body, Store, StoreError, Version, error_for_status
+
+_SIGN_IN = "Put a login for this host in ~/.netrc. If the link is signed, it may have expired."
+_ALGORITHMS = {"md5": "md5", "sha-256": "sha256", "sha-512": "sha512"}
+
+
+class HttpStore(Store):
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._per_thread = threading.local()
+
+    def version(self, url: str) -> Version:
+        # Signed URLs and some servers refuse HEAD. A GET closed after its headers works everywhere.
+        with self._get(url, {}) as response:
+            return _version_of(response)
+
+    @contextmanager
+    def open(self, url: str, offset: int, version: Version) -> Iterator[Body]:
+        resume = {"Range": f"bytes={offset}-", "If-Range": version.tag} if offset else {}
+        with self._get(url, resume) as response:
+            chunks = iter(lambda: response.raw.read1(CHUNK, decode_content=False), b"")
+            if response.status_code != 206:
+                yield Body(_version_of(response), 0, chunks)
+                return
+            sent = re.match(r"bytes (\d+)-", response.headers.get("Content-Range", ""))
+            if not sent or int(sent[1]) > offset or _tag(response.headers) not in ("", version.tag):
+                raise StoreError("the server sent another part than the one asked for", transient=True)
+            yield Body(version, int(sent[1]), chunks)
+
+    @contextmanager
+    def _get(self, url: str, headers: dict[str, str]) -> Iterator[requests.Response]:
+        if not hasattr(self._per_thread, "session"):
+            self._per_thread.session = requests.Session()
+        headers = {"Accept-Encoding": "identity", **headers}
+        # The libraries' own messages quote the URL with its signature, so none of them is passed on.
+        try:
+            with self._per_thread.session.get(url, headers=headers, stream=True, timeout=self._timeout) as response:
+                if response.status_code not in (200, 206):
+                    raise error_for_status(response.status_code, _SIGN_IN)
+                yield response
+        except requests.exceptions.SSLError:
+            advice = "If your site has its own certificates, name their file in REQUESTS_CA_BUNDLE."
+            raise StoreError("the server's certificate is not trusted", advice) from None
+        except requests.exceptions.ProxyError:
+            raise StoreError("the proxy does not let it through", "Check HTTPS_PROXY.") from None
+        except (requests.Timeout, urllib3.exceptions.TimeoutError):
+            raise StoreError(f"the server was silent for {self._timeout:g} s", transient=True) from None
+        except requests.ConnectionError:
+            advice = "Check the address. On a node without network, run `launcher fetch` first and add --offline."
+            raise StoreError("the server cannot be reached", advice, transient=True) from None
+        except requests.TooManyRedirects:
+            raise StoreError("the server redirects it in circles", _SIGN_IN) from None
+        except (requests.RequestException, urllib3.exceptions.LocationValueError):
+            raise StoreError("it is not a valid URL", "Check the address.") from None
+        except urllib3.exceptions.HTTPError:
+            raise StoreError("the connection broke", transient=True) from None
+
+
+def _version_of(response: requests.Response) -> Version:
+    length = response.headers.get("Content-Length", "")
+    return Version(int(length) if length.isdecimal() else None, _tag(response.headers), _checksums(response.headers))
+
+
+def _tag(headers: Mapping[str, str]) -> str:
+    return headers.get("ETag") or headers.get("Last-Modified", "")
+
+
+def _checksums(headers: Mapping[str, str]) -> dict[str, str]:
+    offered = f"md5={headers.get('Content-MD5', '')},{headers.get('Digest', '')},{headers.get('Repr-Digest', '')}"
+    if headers.get("x-goog-stored-content-encoding", "identity") == headers.get("Content-Encoding", "identity"):
+        offered += f",{headers.get('x-goog-hash', '')}"  # else it is the digest of what Google unpacks for us
+    checksums = {}
+    for name, encoded in re.findall(r"([\w-]+)=:?([\w+/=]+)", offered):
+        with suppress(KeyError, binascii.Error):
+            is_hex = re.fullmatch(r"([0-9a-fA-F]{32})+", encoded)  # against the standard, but common
+            checksums[_ALGORITHMS[name.lower()]] = encoded.lower() if is_hex else base64.b64decode(encoded).hex()
+    return checksums

@@ -1,0 +1,169 @@
+"""Localizing a workflow's inputs: its files, and the files that its sheets name."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from caper_like.base.errors import Place, Problem, Refused
+from caper_like.base.files import digest, read_json, replacing, stamp, write_json
+from caper_like.base.reporter import Reporter
+from caper_like.base.urls import is_remote, without_credentials
+from caper_like.localize import sheets
+from caper_like.localize.cache import Cache
+from caper_like.settings.catalogue import Settings
+from caper_like.wdl.coerce import map_text
+from caper_like.wdl.interface import Interface
+from caper_like.wdl.types import Type
+
+DEEPEST_SHEET = 10
+MOST_LOCATIONS = 100_000
+_WORTH_REMEMBERING = 16 * 2**20
+_TURN_OFF = "Use --no-deepcopy to leave URLs as they are."
+
+
+class Localized(NamedTuple):
+    values: dict[str, Any]
+    downloads: dict[str, Path]
+    """By URL, without credentials."""
+    mentioned: list[str]
+    """Local paths in sheets and strings. Cromwell does not know of them, but a container must see them."""
+
+
+class _Scan(Struct):
+    stamp: str
+    locations: list[str]
+
+
+class Localizer:
+    def __init__(self, cache: Cache, settings: Settings, reporter: Reporter) -> None:
+        self._cache, self._settings, self._reporter = cache, settings, reporter
+        self._local: dict[str, str] = {}  # by URL
+        self._contents: dict[str, list[str]] = {}  # the locations in each sheet
+        self._rewritten: dict[str, str] = {}
+
+    def urls_in_local_sheets(self, values: Mapping[str, Any], interface: Interface | None) -> dict[str, Place | None]:
+        """What can be checked before anything is downloaded."""
+        return self._follow(dict.fromkeys(self._texts(values, interface, self._kinds)), download=False)
+
+    def localize(self, values: Mapping[str, Any], interface: Interface | None) -> Localized:
+        self._follow(
+            dict.fromkeys(self._texts(values, interface, self._kinds)), download=not self._settings.no_deepcopy
+        )
+        localized = {
+            key: map_text(value, _type_of(key, interface), self._kinds, self._resolve) for key, value in values.items()
+        }
+        listed = [location for locations in self._contents.values() for location in locations]
+        mentioned = [*listed, *self._texts(localized, interface, ("String",)), *self._rewritten.values()]
+        mentioned = [self._local.get(text, text) for text in mentioned]
+        downloads = {without_credentials(url): Path(path) for url, path in self._local.items()}
+        return Localized(localized, downloads, [text for text in dict.fromkeys(mentioned) if text.startswith("/")])
+
+    @property
+    def _kinds(self) -> tuple[str, ...]:
+        return ("File", "String") if self._settings.localize_strings else ("File",)
+
+    def _texts(self, values: Mapping[str, Any], interface: Interface | None, kinds: tuple[str, ...]) -> list[str]:
+        found: list[str] = []
+
+        def collect(text: str) -> str:
+            found.append(text)
+            return text
+
+        for key, value in values.items():
+            map_text(value, _type_of(key, interface), kinds, collect)
+        return found
+
+    def _follow(self, level: dict[str, Place | None], download: bool) -> dict[str, Place | None]:
+        """Go down through the sheets a level at a time, so that each level downloads in parallel."""
+        seen = dict(level)
+        for _ in range(DEEPEST_SHEET + 1):
+            if download:
+                urls = {location: place for location, place in level.items() if is_remote(location)}
+                self._local |= {url: str(path) for url, path in self._cache.fetch_all(urls).items()}
+            below: dict[str, Place | None] = {}
+            for location in level:
+                path = self._local.get(location, location)
+                if sheets.is_sheet(path) and os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.R_OK):
+                    place = Place(without_credentials(location) if is_remote(location) else location)
+                    below |= {inner: place for inner in self._locations_in(path) if inner not in seen}
+            if not below:
+                return {location: place for location, place in seen.items() if place and is_remote(location)}
+            seen |= below
+            level = below
+        raise Refused(
+            f"Sheets name other sheets more than {DEEPEST_SHEET} deep.", _TURN_OFF, next(iter(level.values()))
+        )
+
+    def _locations_in(self, path: str) -> list[str]:
+        if path not in self._contents:
+            sheet, memory = Path(path), self._cache.folder / "sheets" / f"{digest(path)}.json"
+            scan = read_json(memory, _Scan)
+            if not scan or scan.stamp != stamp(sheet):
+                scan = _Scan(stamp(sheet), self._scan(sheet))
+                # Only for a table that is slow to read, and never one whose URLs could hold credentials.
+                if sheet.stat().st_size > _WORTH_REMEMBERING and not any(map(is_remote, scan.locations)):
+                    write_json(memory, scan)
+            self._contents[path] = scan.locations
+        return self._contents[path]
+
+    def _scan(self, sheet: Path) -> list[str]:
+        urls: dict[str, None] = {}
+        paths: dict[str, None] = {}
+        try:
+            for location in sheets.locations(sheet):
+                if is_remote(location):
+                    urls[location] = None
+                elif len(paths) < MOST_LOCATIONS:
+                    paths[location] = None
+                if len(urls) > MOST_LOCATIONS:
+                    if self._settings.no_deepcopy:
+                        break
+                    raise Refused(f"This sheet names more than {MOST_LOCATIONS:,} URLs.", _TURN_OFF, Place(str(sheet)))
+        except sheets.LineTooLong:
+            message = "This file has a line of over 64 MiB, so URLs in it are left as they are."
+            self._reporter.warn(Problem(message, place=Place(str(sheet))))
+            return []
+        return [*urls, *paths]
+
+    def _resolve(self, location: str) -> str:
+        """The local path for a location: for a sheet with URLs somewhere beneath it, that of a rewritten copy."""
+        path = self._local.get(location, location)
+        if not self._downloads_beneath(path):
+            return path
+        if path not in self._rewritten:
+            # The copy's path depends on the sheet's alone, so sheets that name each other can both be written.
+            self._rewritten[path] = str(self._cache.folder / "sheets" / digest(path) / os.path.basename(path))
+            self._write_copy(path)
+        return self._rewritten[path]
+
+    def _downloads_beneath(self, sheet: str) -> list[str]:
+        pending, seen, downloads = [sheet], {sheet}, []
+        while pending:
+            for location in self._contents.get(pending.pop(), ()):
+                if location in self._local:
+                    downloads.append(self._local[location])
+                if (path := self._local.get(location, location)) not in seen:
+                    seen.add(path)
+                    pending.append(path)
+        return downloads
+
+    def _write_copy(self, sheet: str) -> None:
+        copy = Path(self._rewritten[sheet])
+        replacements = {old: new for old in self._contents[sheet] if (new := self._resolve(old)) != old}
+        # The copy keeps its time, and so its cached calls, until the sheet or a download beneath it changes.
+        made_from = digest(
+            *(stamp(Path(path)) for path in (sheet, *self._downloads_beneath(sheet))), *replacements.values()
+        )
+        note = copy.parent / ".made-from"
+        if not copy.exists() or read_json(note, str) != made_from:
+            with replacing(copy) as output:
+                sheets.rewrite(Path(sheet), replacements, output)
+            write_json(note, made_from)
+
+
+def _type_of(key: str, interface: Interface | None) -> Type:
+    """Without an interface every text could be a file, and Caper's blind way is the best that is left."""
+    return interface.inputs[key].type if interface and key in interface.inputs else Type("File")

@@ -1,0 +1,64 @@
+"""What a remote store must offer for its files to be downloaded."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+
+from msgspec import Struct
+
+CHUNK = 2**20
+
+
+class Version(Struct, frozen=True, omit_defaults=True):
+    """What a store says about a file without sending it."""
+
+    size: int | None = None
+    tag: str = ""
+    """Changes whenever the content does. Empty if the store offers nothing of the kind."""
+    checksums: dict[str, str] = {}
+    """Hexadecimal digests by algorithm."""
+
+    def matches(self, other: "Version") -> bool:
+        return bool(self.tag) and (self.tag, self.size) == (other.tag, other.size)
+
+
+class Body(Struct):
+    version: Version
+    offset: int
+    """Where `chunks` starts: a store may ignore a request to resume."""
+    chunks: Iterator[bytes]
+
+
+class StoreError(Exception):
+    def __init__(self, reason: str, advice: str = "", *, transient: bool = False, status: int | None = None) -> None:
+        super().__init__(reason)
+        self.advice = advice or "Check the address and this machine's network, then run the command again."
+        self.transient, self.status = transient, status
+
+
+def error_for_status(status: int, sign_in: str) -> StoreError:
+    """All three kinds of store answer with HTTP's codes. `sign_in` says how to give this kind credentials."""
+    if status in (404, 410):
+        return StoreError(f"it does not exist ({status})", "Check the address.")
+    if status in (401, 403):
+        return StoreError(f"access is denied ({status})", sign_in)
+    transient = status >= 500 or status in (408, 412, 416, 429)
+    return StoreError(f"the server answered {status}", transient=transient, status=status)
+
+
+class Store(ABC):
+    """Every failure is a StoreError whose text holds no credentials."""
+
+    @abstractmethod
+    def version(self, url: str) -> Version: ...
+
+    @abstractmethod
+    def open(self, url: str, offset: int, version: Version) -> AbstractContextManager[Body]:
+        """The content from `offset`, if the file is still `version`; else all of it, or a transient error."""
+
+
+def bucket_and_key(url: str) -> tuple[str, str]:
+    bucket, _, key = url.partition("://")[2].partition("/")
+    if not bucket or not key:
+        raise StoreError("it names no file in a bucket", "Write it as SCHEME://BUCKET/PATH.")
+    return bucket, key

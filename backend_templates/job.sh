@@ -1,0 +1,14 @@
+#!/bin/bash
+# The job that runs {{ name }}. The runner records its start, its end and what it used.
+cd {{ work_dir | shell }} || exit
+{% if setup %}
+
+{ {{ setup }}
+} || { status=$?; echo "launcher: job-setup failed with exit code $status." >&2; exit $status; }
+
+{% endif %}
+{% for line in preamble %}
+{{ line }}
+{% endfor %}
+exec {{ python | shell }} -I -S {{ runner | shell }} {{ prefix | shell }} "{{ job_id }}" {{ stop | shell }} \
+  {{ command | map("shell") | join(" ") }}

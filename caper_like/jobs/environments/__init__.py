@@ -1,0 +1,1 @@
+"""What a task runs in: a container, a Conda environment, or the host itself."""

@@ -1,0 +1,93 @@
+"""Apptainer, and Singularity as it was called."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from caper_like.base.errors import Refused, Unavailable
+from caper_like.base.files import digest, stamp
+from caper_like.base.lease import lease
+from caper_like.base.urls import is_remote
+from caper_like.jobs.environments.base import PULL_SECONDS, Bind, Launch, Runtime, csv_fields, last_words
+from caper_like.jobs.record import Job
+
+_PERMANENT = re.compile(r"manifest unknown|not found|denied|unauthorized|invalid|403|404", re.IGNORECASE)
+_PULL_PAUSES = (2, 10)
+# The clean environment would hide which GPUs the scheduler granted.
+_PASS_GPUS = '[ -z "$CUDA_VISIBLE_DEVICES" ] || export {prefix}ENV_CUDA_VISIBLE_DEVICES="$CUDA_VISIBLE_DEVICES"'
+
+
+class Apptainer(Runtime):
+    kind = "singularity"
+    programs = ("apptainer", "singularity")
+    takes = ("singularity", "docker")
+
+    def image_for(self, attribute: str, image: str) -> str:
+        if "://" in image:
+            return image
+        path = os.path.expanduser(image)
+        is_file = os.path.isabs(path) or image.endswith((".sif", ".simg", ".img"))
+        return (
+            os.path.abspath(path)
+            if is_file or (attribute == "singularity" and os.path.exists(path))
+            else f"docker://{image}"
+        )
+
+    def stamp(self, image: str) -> str | None:
+        file = self._file(image)
+        if not file.exists() and "://" not in image:
+            raise Refused(f"The image {image} does not exist.", "Check the path, or name one as docker://NAME:TAG.")
+        return stamp(file) if file.exists() and (not is_remote(image) or self.cache.has(image)) else None
+
+    def pull(self, image: str) -> None:
+        if is_remote(image):
+            self.cache.fetch(image)
+            return
+        file = self._file(image)
+        with lease(
+            file.with_suffix(".lease"), lambda holder: self.reporter.note(f"Waiting for {holder} to pull {image}.")
+        ):
+            for leftover in file.parent.glob(f"{file.stem}.*.part"):
+                leftover.unlink(missing_ok=True)
+            if not file.exists():
+                self._pull_to(file, image)
+
+    def _pull_to(self, file: Path, image: str) -> None:
+        partial = file.with_suffix(f".{os.urandom(4).hex()}.part")
+        try:
+            for pause in (*_PULL_PAUSES, None):
+                if (reply := self.ask("--silent", "pull", "--force", str(partial), image, timeout=PULL_SECONDS)).ok:
+                    partial.replace(file)
+                    return
+                if pause is None or _PERMANENT.search(last_words(reply)) or self.cache.stop.wait(pause):
+                    break
+        finally:
+            partial.unlink(missing_ok=True)
+        advice = "Check the name and tag. On a node without network, run `launcher fetch` on the login node first."
+        raise Unavailable(f"{self.program} could not pull {image}: {last_words(reply)}", advice)
+
+    def launch(self, job: Job, binds: Sequence[Bind], interactive: bool) -> Launch:
+        command = [
+            # A home of its own keeps the user's Python and R packages out of the container.
+            *(self.program, "--quiet", "exec", "--cleanenv", "--home", job.task.folder, "--pwd", job.task.work_dir),
+            *(["--nv"] if job.request.gpus else []),
+            *(argument for bind in binds for argument in _bind_arguments(bind)),
+            *(str(self._file(job.environment.image)), "/bin/bash", str(job.task.script)),
+        ]
+        return Launch(command, preamble=[_PASS_GPUS.format(prefix=self.program.upper())] if job.request.gpus else [])
+
+    def _file(self, image: str) -> Path:
+        if is_remote(image):
+            return self.cache.path_of(image)
+        if "://" not in image:
+            return Path(image)
+        name = re.sub(r"[^\w-]+", "_", image.rpartition("/")[2])[:60]
+        return (self.settings.image_dir or self.settings.download_dir / "images") / f"{name}-{digest(image)}.sif"
+
+
+def _bind_arguments(bind: Bind) -> list[str]:
+    """--bind cannot spell a colon or comma, and releases before 3.9 have no --mount."""
+    if set(bind.source + bind.target) & set(':,"\\\n'):
+        return ["--mount", csv_fields("type=bind", f"src={bind.source}", f"dst={bind.target}")]
+    return ["--bind", f"{bind.source}:{bind.target}"]

@@ -1,0 +1,78 @@
+"""What every kind of environment offers."""
+
+import functools
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from caper_like.base.commands import Reply, call
+from caper_like.base.reporter import Reporter
+from caper_like.jobs.record import Job
+from caper_like.jobs.site import tool_environment
+from caper_like.localize.cache import Cache
+from caper_like.settings.catalogue import Settings
+
+PULL_SECONDS = 6 * 3600
+
+
+class Bind(NamedTuple):
+    source: str
+    target: str
+
+
+class Launch(NamedTuple):
+    command: Sequence[str]
+    stop: Sequence[str] = ()
+    """Ends a task that signals do not reach, because a daemon runs it."""
+    preamble: Sequence[str] = ()
+    """Shell lines for the job script."""
+
+
+class Runtime(ABC):
+    kind: ClassVar[str]
+    programs: ClassVar[tuple[str, ...]]
+    takes: ClassVar[tuple[str, ...]]
+    """The runtime attributes whose images it can run, the preferred one first."""
+
+    def __init__(self, settings: Settings, cache: Cache, reporter: Reporter) -> None:
+        self.settings, self.cache, self.reporter = settings, cache, reporter
+
+    @functools.cached_property
+    def program(self) -> str:
+        """Empty if none is installed. It stays a bare name, because nodes may have it somewhere else."""
+        path = tool_environment(self.settings).get("PATH")
+        return next((name for name in self.programs if shutil.which(name, path=path)), "")
+
+    @functools.cached_property
+    def obstacle(self) -> str | None:
+        """Why it cannot be used on this machine."""
+        return None if self.program else f"{' or '.join(self.programs)} is not on PATH"
+
+    def image_for(self, attribute: str, image: str) -> str:
+        """An image as this runtime spells it."""
+        return image
+
+    @abstractmethod
+    def stamp(self, image: str) -> str | None:
+        """A value that changes when the image does, or None if it is not on this machine."""
+
+    @abstractmethod
+    def pull(self, image: str) -> None:
+        """Bring an image here, or raise a LauncherError."""
+
+    @abstractmethod
+    def launch(self, job: Job, binds: Sequence[Bind], interactive: bool) -> Launch: ...
+
+    def ask(self, *arguments: str, timeout: float = 60) -> Reply:
+        environment = tool_environment(self.settings)
+        return call([self.program, *arguments], timeout=timeout, env=environment, stop=self.cache.stop)
+
+
+def last_words(reply: Reply) -> str:
+    return " ".join(reply.words.splitlines()[-2:])[-600:]
+
+
+def csv_fields(*fields: str) -> str:
+    """The value of --mount, which every runtime reads as one line of CSV."""
+    return ",".join('"' + field.replace('"', '""') + '"' if set(field) & set(',"\n') else field for field in fields)

@@ -1,0 +1,151 @@
+"""Which environment each task gets, and having its image ready."""
+
+import threading
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
+
+from caper_like.base.errors import LauncherError, Refused
+from caper_like.base.reporter import Reporter
+from caper_like.base.urls import redact
+from caper_like.jobs.environments.apptainer import Apptainer
+from caper_like.jobs.environments.base import Launch, Runtime
+from caper_like.jobs.environments.binds import binds_for, folders_of
+from caper_like.jobs.environments.conda import Conda
+from caper_like.jobs.environments.docker import Docker, Podman
+from caper_like.jobs.record import Environment, Job
+from caper_like.localize.cache import Cache
+from caper_like.settings.catalogue import CLUSTERS, Settings
+
+IMAGE_ATTRIBUTES = ("docker", "singularity", "conda")
+_ON_A_MACHINE = (Docker, Podman, Apptainer, Conda)
+_ON_A_CLUSTER = (Apptainer, Podman, Conda, Docker)  # Docker's containers escape the job's limits
+_META_KEYS = ("default_{}", "default_{}_env", "caper_{}", "caper_{}_env")
+_PULLS_AT_A_TIME = 2
+
+
+class Environments:
+    def __init__(self, settings: Settings, meta: Mapping[str, str], reporter: Reporter) -> None:
+        self._settings, self._reporter = settings, reporter
+        self._cache = Cache(settings, reporter, settings.image_dir)
+        order = _ON_A_CLUSTER if settings.backend in CLUSTERS else _ON_A_MACHINE
+        self.runtimes = {kind.kind: kind(settings, self._cache, reporter) for kind in order}
+        self.mode, self._given = _read_flags(settings)
+        self._of_workflow = {
+            name: image
+            for name in IMAGE_ATTRIBUTES
+            for key in reversed(_META_KEYS)
+            if (image := meta.get(key.format(name)))
+        }
+        self._mentioned: set[str] = set()
+        self._prepared: dict[Environment, Future[str]] = {}
+        self._pulling = threading.Semaphore(_PULLS_AT_A_TIME)
+
+    def cache_key(self, names_images: bool) -> str:
+        """What the call cache must know beyond each task's own attributes. Container runtimes count as one."""
+        defaults = {**self._of_workflow, **self._given}
+        if not names_images and not defaults:
+            return ""
+        kind = self.mode if self.mode in ("host", "conda") else ""
+        return " ".join([kind, *(redact(image) for image in defaults.values() if kind != "host")]).strip()
+
+    def mention(self, paths: Iterable[str]) -> None:
+        self._mentioned |= folders_of(paths)
+
+    def choose(self, attributes: Mapping[str, str]) -> Environment:
+        """Raises Refused if the task names images and nothing here runs any of them."""
+        mode = self.mode if self.mode == "host" else attributes.get("environment") or self.mode
+        named = self._named(attributes)
+        if mode == "host" or not named:
+            return Environment()
+        if mode != "auto" and mode not in self.runtimes:
+            raise Refused(
+                f"A task's environment cannot be {mode!r}.", f"Use one of {', '.join(self.runtimes)} or host."
+            )
+        obstacles = []
+        for runtime in self.runtimes.values() if mode == "auto" else [self.runtimes[mode]]:
+            images = (
+                runtime.image_for(name, source[name]) for source in named for name in runtime.takes if name in source
+            )
+            if not (image := next(filter(None, images), None)):
+                continue
+            if not runtime.obstacle:
+                return Environment(runtime.kind, image)
+            obstacles.append(runtime.obstacle)
+        listed = ", ".join(f"{name} {redact(image)}" for name, image in named[0].items())
+        raise Refused(
+            f"The workflow names {listed}, but {'; '.join(obstacles) or f'{mode} cannot run that'}.",
+            "Install or load one of docker, podman, singularity (Apptainer) and conda, if need be with job-setup, and "
+            "choose it with --environment. If the tools are on this machine, use --environment host.",
+            self._settings.place_of("environment") or self._settings.place_of(mode),
+        )
+
+    def _named(self, attributes: Mapping[str, str]) -> list[dict[str, str]]:
+        """Sets of images, the strongest first."""
+        own = {name: attributes[name] for name in IMAGE_ATTRIBUTES if attributes.get(name)}
+        # ENCODE's tasks all repeat the workflow's default, and a flag must be able to replace that too.
+        special = {name: image for name, image in own.items() if image != self._of_workflow.get(name)}
+        first = {name: special.get(name, image) for name, image in self._given.items()}
+        return [images for images in (first, own, self._of_workflow) if images]
+
+    def stamp(self, environment: Environment) -> str | None:
+        """The image's present stamp; None where that cannot be told without pulling."""
+        runtime = self.runtimes.get(environment.kind)
+        try:
+            return runtime.stamp(environment.image) if runtime and not runtime.obstacle else None
+        except LauncherError:
+            return None
+
+    def prepare(self, environment: Environment) -> Future[str]:
+        """Start making an image ready, once. The result is its stamp."""
+        if environment not in self._prepared:
+            future = self._prepared[environment] = Future()
+            if environment.kind == "host":
+                future.set_result("")
+            else:
+                threading.Thread(target=self._prepare, args=(environment, future), daemon=True).start()
+        return self._prepared[environment]
+
+    def _prepare(self, environment: Environment, future: Future[str]) -> None:
+        try:
+            runtime = self.runtimes[environment.kind]
+            future.set_result(self.present(environment) or self._pull(runtime, environment.image))
+        except Exception as error:
+            future.set_exception(error)
+
+    def present(self, environment: Environment) -> str | None:
+        """The stamp of an image that needs no pull. Raises Refused if no pull could help."""
+        stamp = self.runtimes[environment.kind].stamp(environment.image)
+        if not stamp and self._settings.offline:
+            advice = "Run `launcher fetch` with the same inputs where there is network."
+            raise Refused(f"The image {redact(environment.image)} is not pulled, and offline is set.", advice)
+        return stamp
+
+    def _pull(self, runtime: Runtime, image: str) -> str:
+        with self._pulling:
+            self._reporter.note(f"Pulling {redact(image)} with {runtime.program}.")
+            runtime.pull(image)
+        return runtime.stamp(image) or ""
+
+    def launch(self, job: Job, interactive: bool = False) -> Launch:
+        if runtime := self.runtimes.get(job.environment.kind):
+            return runtime.launch(job, binds_for(job.task, self._mentioned), interactive)
+        return Launch(["/bin/bash", str(job.task.script)])
+
+    def stop(self) -> None:
+        """End any pull that is under way."""
+        self._cache.stop.set()
+
+
+def _read_flags(settings: Settings) -> tuple[str, dict[str, str]]:
+    """The environment that was asked for, and the default image that came with Caper's flag for it."""
+    flags = {
+        name: value for name in IMAGE_ATTRIBUTES if (value := getattr(settings, name)) and value.lower() != "false"
+    }
+    mode = settings.environment
+    if len(flags) > 1:
+        raise Refused(f"{' and '.join(flags)} are both set.", "Choose one.", settings.place_of(list(flags)[-1]))
+    for name in flags:
+        if mode not in ("auto", name) and (name != "docker" or mode not in ("podman", "singularity")):
+            raise Refused(f"{name} is set, but environment is {mode}.", "Choose one.", settings.place_of(name))
+        mode = name if mode == "auto" else mode
+    return mode, {name: value for name, value in flags.items() if value.lower() != "true"}

@@ -1,0 +1,144 @@
+"""The record that every job leaves beside its call."""
+
+from enum import StrEnum
+from pathlib import Path
+
+from msgspec import Struct
+
+from caper_like.base.errors import Problem
+from caper_like.base.files import FORMAT, read_json, write_json
+from caper_like.jobs.resources import Resources
+from caper_like.settings.catalogue import HIDDEN_FOLDER
+
+
+class Phase(StrEnum):
+    WAITING = "waiting"
+    """With us: for room on this machine, a job limit, or a scheduler that does not answer."""
+    PULLING = "pulling"
+    QUEUED = "queued"
+    RUNNING = "running"
+    ENDED = "ended"
+
+
+class Verdict(StrEnum):
+    EXITED = "exited"
+    """The task's command ran to its end. Its exit code tells the rest."""
+    OUT_OF_MEMORY = "out-of-memory"
+    TIMEOUT = "timeout"
+    CANCELLED = "cancelled"
+    PREEMPTED = "preempted"
+    NODE_FAILURE = "node-failure"
+    KILLED = "killed"
+    """By a signal, or gone without a trace, and nobody says why."""
+    NOT_STARTED = "not-started"
+    """The job began but the task did not: its set-up line or container failed."""
+    REFUSED = "refused"
+    NO_ENVIRONMENT = "no-environment"
+    ABORTED = "aborted"
+    """Stopped by us, because its run was."""
+
+
+class Environment(Struct, frozen=True, omit_defaults=True):
+    kind: str = "host"
+    image: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.image}".strip()
+
+
+class Task(Struct, omit_defaults=True):
+    """What an engine hands over to be run."""
+
+    folder: str
+    name: str
+    work_dir: str
+    exit_file: str
+    """The script writes the command's exit code here."""
+    attributes: dict[str, str]
+    root: str
+    """The output folder, as the script's paths spell it."""
+    retry_of: str | None = None
+    """The folder of the attempt that this one repeats."""
+
+    @property
+    def own_dir(self) -> Path:
+        return Path(self.folder, HIDDEN_FOLDER)
+
+    @property
+    def script(self) -> Path:
+        return self.own_dir / "task.sh"
+
+
+class Try(Struct, omit_defaults=True):
+    """One submission. Preemption or a node failure leads to another within the same attempt."""
+
+    name: str
+    """Unique, so that the job can be found when a submission's answer is lost."""
+    command: list[str] = []
+    job_id: str | None = None
+    submitted: float | None = None
+    host: str | None = None
+    started: float | None = None
+    ended: float | None = None
+    exit_code: int | None = None
+    signal: int | None = None
+    peak_memory_mb: float | None = None
+    cpu_seconds: float | None = None
+    verdict: Verdict | None = None
+    detail: str = ""
+    """The scheduler's own words."""
+    memory_limit_mb: int | None = None
+    """What the scheduler granted, where it says so."""
+
+
+class Job(Struct):
+    task: Task
+    scheduler: str
+    request: Resources
+    phase: Phase
+    since: float
+    reason: str = ""
+    """What it is waiting for."""
+    environment: Environment = Environment()
+    image_stamp: str = ""
+    """Changes when the image behind the same name does."""
+    tries: list[Try] = []
+    verdict: Verdict | None = None
+    problem: Problem | None = None
+    """Why it was refused, or has no environment."""
+    engine_files: list[str] = []
+    """What the work folder held before the first try."""
+    format: int = FORMAT
+
+    @property
+    def last(self) -> Try:
+        return self.tries[-1] if self.tries else Try("")
+
+    def file(self, suffix: str) -> Path:
+        """One of the last try's files: sh, log, started or ended."""
+        return self.task.own_dir / f"try-{len(self.tries)}.{suffix}"
+
+    def save(self) -> None:
+        write_json(self.task.own_dir / "job.json", self)
+
+
+class Started(Struct):
+    """Written by the runner, on the node."""
+
+    host: str
+    time: float
+    job_id: str | None = None
+
+
+class Ended(Struct):
+    """Written by the runner, on the node."""
+
+    time: float
+    exit_code: int
+    signal: int | None
+    peak_memory_mb: float | None
+    cpu_seconds: float | None
+
+
+def read_job(call_folder: str | Path) -> Job | None:
+    return read_json(Path(call_folder, HIDDEN_FOLDER, "job.json"), Job)

@@ -1,0 +1,50 @@
+"""What a failed job earns: a rerun as it was, a retry with more, or nothing."""
+
+import math
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from caper_like.base.files import tail
+from caper_like.jobs.record import Job, Verdict
+from caper_like.jobs.resources import Resources
+from caper_like.settings.catalogue import Settings
+
+NOT_THE_TASKS_FAULT = (Verdict.PREEMPTED, Verdict.NODE_FAILURE)
+_HOPELESS = (Verdict.REFUSED, Verdict.NO_ENVIRONMENT, Verdict.CANCELLED, Verdict.ABORTED, *NOT_THE_TASKS_FAULT)
+
+
+def next_request(failed: Job, settings: Settings) -> Resources:
+    """What the retry of a job asks for."""
+    request, last = failed.request, failed.last
+    if failed.verdict is Verdict.TIMEOUT:
+        used = ((last.ended or 0) - (last.started or last.ended or 0)) / 60
+        request = replace(
+            request, minutes=math.ceil((request.minutes or max(used, 1)) * settings.time_retry_multiplier)
+        )
+    elif failed.verdict is Verdict.OUT_OF_MEMORY or _complains_of_memory(failed, settings):
+        killed_at = last.peak_memory_mb if failed.verdict is Verdict.OUT_OF_MEMORY else None
+        had = request.memory_mb or last.memory_limit_mb or killed_at
+        request = replace(request, memory_mb=math.ceil(had * settings.memory_retry_multiplier) if had else None)
+    return request.capped(settings)
+
+
+def deserves_retry(failed: Job, settings: Settings) -> bool:
+    """Whether an attempt that maxRetries still allows could end differently."""
+    if failed.verdict in (Verdict.OUT_OF_MEMORY, Verdict.TIMEOUT):
+        return next_request(failed, settings) != failed.request
+    return failed.verdict not in _HOPELESS
+
+
+def set_aside_leftovers(job: Job) -> None:
+    """Give a rerun a clean work folder, and keep what the last try wrote."""
+    aside = job.file("files")
+    aside.mkdir(exist_ok=True)
+    for path in Path(job.task.work_dir).iterdir():
+        if path.name not in job.engine_files:
+            path.rename(aside / path.name)
+
+
+def _complains_of_memory(job: Job, settings: Settings) -> bool:
+    stderr = tail(Path(job.task.work_dir, "stderr"), 8 * 1024)
+    return any(key in stderr for key in settings.memory_retry_error_keys)

@@ -1,0 +1,152 @@
+"""Runs one task on its node, and records how it went.
+
+    python -I -S runner.py RECORD_PREFIX JOB_ID STOP_COMMAND COMMAND...
+
+It starts for every job, so it imports only a few built-in modules, and nothing of this package.
+"""
+
+import os
+import select
+import signal
+import sys
+import time
+
+DUPLICATE = 75
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
+_GRACE_SECONDS = 2.0
+_SAMPLE_SECONDS = 2.0
+_KEPT_OUTPUT = 32 * 1024
+
+
+class Runner:
+    def __init__(self, stop_command: str) -> None:
+        self.stop_command = stop_command
+        self.received: int | None = None
+        self.child = 0
+        self.output = b""
+        self.peak_bytes = 0
+
+    def run(self, command: list[str]) -> dict[str, float | None]:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, self.on_signal)
+        pipe, writing_end = os.pipe()
+        wake, waker = os.pipe()
+        os.set_blocking(waker, False)
+        signal.set_wakeup_fd(waker)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        # The script copies the task's streams to its own. Only stderr is of use: container errors go there.
+        streams = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0), (os.POSIX_SPAWN_DUP2, writing_end, 2)]
+        # Python ignores these two, which would change how every pipeline in the task behaves.
+        defaults = (signal.SIGPIPE, signal.SIGXFSZ)
+        self.child = os.posix_spawnp(command[0], command, os.environ, file_actions=streams, setsigdef=defaults)
+        os.close(writing_end)
+
+        sources, next_sample, kill_at = [pipe, wake], time.monotonic() + 0.2, None
+        while not (finished := os.wait4(self.child, os.WNOHANG))[0]:
+            now = time.monotonic()
+            if self.received and kill_at is None:
+                kill_at = now + _GRACE_SECONDS
+                self.terminate()
+            elif kill_at and now > kill_at:
+                os.kill(self.child, signal.SIGKILL)
+            if now > next_sample:
+                next_sample = now + _SAMPLE_SECONDS
+                self.peak_bytes = max(self.peak_bytes, resident_bytes(self.child))
+            self.read(sources, pipe, 0.25)
+        # The pipe closes once the script's `tee`s have written all; a daemon that the task left would hold it for ever.
+        give_up = time.monotonic() + _GRACE_SECONDS
+        while pipe in sources and time.monotonic() < give_up:
+            self.read(sources, pipe, 0.1)
+        signal_group(signal.SIGTERM)
+
+        _, status, usage = finished
+        code = os.waitstatus_to_exitcode(status)
+        largest_process = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        measured = not self.stop_command  # a container daemon's processes are not our children
+        return {
+            "exit_code": code if code >= 0 else 128 - code,
+            "signal": self.received or (-code if code < 0 else None),
+            "peak_memory_mb": round(max(self.peak_bytes, largest_process) / 2**20, 1) if measured else None,
+            "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 2) if measured else None,
+        }
+
+    def read(self, sources: list[int], pipe: int, timeout: float) -> None:
+        for source in select.select(sources, [], [], timeout)[0]:
+            data = os.read(source, 2**16)
+            if not data:
+                sources.remove(source)
+            elif source == pipe:
+                self.output = (self.output + data)[-_KEPT_OUTPUT:]
+
+    def on_signal(self, number: int, frame: object) -> None:
+        self.received = self.received or number
+
+    def terminate(self) -> None:
+        signal_group(signal.SIGTERM)
+        os.kill(self.child, signal.SIGTERM)
+        if self.stop_command:
+            os.system(f"{self.stop_command} >/dev/null 2>&1")
+
+
+def signal_group(number: int) -> None:
+    """Signal the rest of our process group, unless it belongs to a scheduler's wrapper.
+
+    The task stays in this group because Grid Engine kills nothing outside it.
+    """
+    if os.getpgrp() == os.getpid():
+        signal.signal(number, signal.SIG_IGN)
+        os.killpg(0, number)
+
+
+def resident_bytes(pid: int) -> int:
+    """The memory of a process and its descendants. Zero where there is no /proc."""
+    total, pending = 0, [str(pid)]
+    while pending:
+        process = f"/proc/{pending.pop()}"
+        try:
+            with open(f"{process}/statm") as statm:
+                total += int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+            for thread in os.listdir(f"{process}/task"):
+                with open(f"{process}/task/{thread}/children") as children:
+                    pending += children.read().split()
+        except OSError:
+            continue
+    return total
+
+
+def as_json(values: dict[str, str | float | None]) -> str:
+    """Importing json would double the start-up time. The only text here is a host name and a job id."""
+
+    def literal(value: str | float | None) -> str:
+        if isinstance(value, str):
+            return '"' + "".join(c for c in value if c.isprintable() and c not in '"\\') + '"'
+        return "null" if value is None else str(value)
+
+    return "{" + ", ".join(f'"{key}": {literal(value)}' for key, value in values.items()) + "}\n"
+
+
+def main(prefix: str, job_id: str, stop_command: str, *command: str) -> int:
+    try:
+        # Whoever creates this file runs the task, so a job that was queued twice still runs once.
+        with open(f"{prefix}.started", "x") as started:
+            started.write(as_json({"host": os.uname().nodename, "time": time.time(), "job_id": job_id or None}))
+    except FileExistsError:
+        print("launcher: another job has run this task, or it was withdrawn.", file=sys.stderr)
+        return DUPLICATE
+    runner = Runner(stop_command)
+    try:
+        result = runner.run(list(command))
+    except OSError as error:
+        runner.output += f"{command[0]}: {error.strerror}\n".encode()
+        result = {"exit_code": 127, "signal": None, "peak_memory_mb": None, "cpu_seconds": None}
+    if result["exit_code"]:
+        with open(f"{prefix}.stderr", "wb") as output:
+            output.write(runner.output)
+    with open(f"{prefix}.ending", "w") as ended:
+        ended.write(as_json({"time": time.time(), **result}))
+    os.replace(f"{prefix}.ending", f"{prefix}.ended")
+    return int(result["exit_code"] or 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

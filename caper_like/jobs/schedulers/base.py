@@ -1,0 +1,116 @@
+"""What every scheduler offers, to tasks and leaders alike."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar, Literal, NamedTuple
+
+from caper_like.base.errors import Problem
+from caper_like.jobs.record import Verdict
+from caper_like.jobs.resources import Resources
+from caper_like.settings.catalogue import Settings
+
+
+class Submission(NamedTuple):
+    name: str
+    script: Path
+    log: Path
+    resources: Resources
+
+
+class Ticket(NamedTuple):
+    """A job that was submitted."""
+
+    job_id: str
+    submission: Submission
+
+
+class State(NamedTuple):
+    stage: Literal["queued", "running", "stuck", "ended"]
+    """A stuck job is queued but can never start."""
+    reason: str = ""
+
+
+class Ending(NamedTuple):
+    verdict: Verdict
+    detail: str
+    host: str | None = None
+    peak_memory_mb: float | None = None
+    memory_limit_mb: int | None = None
+
+
+class SchedulerError(Exception):
+    """Carries the scheduler's own words."""
+
+
+class Rejected(SchedulerError):
+    """Asking again would not help."""
+
+
+class Full(SchedulerError):
+    """A limit on the number of jobs is reached. The job was not queued."""
+
+
+class NoAnswer(SchedulerError):
+    """The scheduler is busy or down. A job that was being submitted may or may not be queued."""
+
+
+class Scheduler(ABC):
+    name: ClassVar[str]
+    title: ClassVar[str]
+    job_id_variable: ClassVar[str]
+    is_cluster: ClassVar[bool] = True
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.stop = threading.Event()
+        """While it is set, commands return at once."""
+
+    @abstractmethod
+    def command(self, submission: Submission) -> list[str]:
+        """What `submit` would run."""
+
+    @abstractmethod
+    def submit(self, submission: Submission) -> str:
+        """Queue a job and return its id."""
+
+    @abstractmethod
+    def rehearse(self, submission: Submission) -> None:
+        """Raise what `submit` would, and run nothing."""
+
+    @abstractmethod
+    def find(self, name: str) -> str | None:
+        """The id of the user's job with this name."""
+
+    @abstractmethod
+    def states(self, tickets: Sequence[Ticket]) -> dict[str, State]:
+        """By job id, in one query. A job that the scheduler has forgotten is left out."""
+
+    @abstractmethod
+    def endings(self, tickets: Sequence[Ticket]) -> dict[str, Ending]:
+        """Why jobs ended. One that accounting does not know yet is left out."""
+
+    @abstractmethod
+    def cancel(self, tickets: Sequence[Ticket]) -> None: ...
+
+    @abstractmethod
+    def hold(self, tickets: Sequence[Ticket]) -> None: ...
+
+    @abstractmethod
+    def release(self, tickets: Sequence[Ticket]) -> None: ...
+
+    def job_name(self, task: str, unique: str) -> str:
+        return f"{task[:60]}_{unique}"
+
+    def obstacle(self, resources: Resources) -> str | None:
+        """Why a job cannot be submitted just now."""
+        return None
+
+    def warning(self, resources: Resources) -> str | None:
+        """What a user should know about a request that is accepted all the same."""
+        return None
+
+    def explain(self, words: str, resources: Resources) -> Problem:
+        """A rejection, with the setting to blame and its valid values, or else the limits."""
+        return Problem(words)

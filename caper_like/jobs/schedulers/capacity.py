@@ -1,0 +1,54 @@
+"""The cores and memory that this process was really given."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+_CPU_VARIABLES = ("SLURM_CPUS_ON_NODE", "NSLOTS", "NCPUS", "PBS_NUM_PPN", "LSB_DJOB_NUMPROC")
+
+
+class Capacity(NamedTuple):
+    cpu: int
+    memory_mb: int
+
+
+def measure(environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> Capacity:
+    """The least of the hardware, the affinity mask, the cgroups and a scheduler's allocation."""
+    granted = {name: int(value) for name, value in environ.items() if value.isdecimal() and int(value[:18])}
+    cpus = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    cpus += [granted[name] for name in _CPU_VARIABLES if name in granted]
+    memories = [psutil.virtual_memory().total // 2**20]
+    if "SLURM_MEM_PER_NODE" in granted:
+        memories.append(granted["SLURM_MEM_PER_NODE"])
+    elif "SLURM_MEM_PER_CPU" in granted:
+        memories.append(granted["SLURM_MEM_PER_CPU"] * granted.get("SLURM_CPUS_ON_NODE", 1))
+    for group in _cgroups(root):
+        quota = _numbers(group / "cpu.max") or _numbers(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
+        if len(quota) == 2 and quota[0] > 0:
+            cpus.append(math.ceil(quota[0] / quota[1]))
+        memories += [
+            limit // 2**20 for name in ("memory.max", "memory.limit_in_bytes") for limit in _numbers(group / name)
+        ]
+    return Capacity(min(cpus), min(memories))
+
+
+def _cgroups(root: Path) -> Iterator[Path]:
+    """Our cgroups and all above them, since a limit at any level binds."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            group = Path(path.lstrip("/"))
+            yield from (root / "sys/fs/cgroup" / controllers / level for level in (group, *group.parents))
+
+
+def _numbers(*files: Path) -> list[int]:
+    """Empty where a file is absent or says `max`."""
+    try:
+        return [int(word) for file in files for word in file.read_text().split()]
+    except (OSError, ValueError):
+        return []

@@ -1,0 +1,230 @@
+"""What the schedulers that are driven by commands have in common."""
+
+import functools
+import getpass
+import math
+import re
+import shlex
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from caper_like.base.commands import NOT_FOUND, TIMED_OUT, Reply, call
+from caper_like.base.errors import Problem, Unavailable
+from caper_like.base.files import tail
+from caper_like.jobs.record import Verdict
+from caper_like.jobs.resources import Resources
+from caper_like.jobs.schedulers.base import Ending, Full, NoAnswer, Rejected, Scheduler, Submission, Ticket
+from caper_like.jobs.site import submit_environment
+from caper_like.settings.catalogue import Settings
+
+Signs = Sequence[tuple[str, Verdict]]
+
+_IDS_PER_COMMAND = 2000
+_SUBSTITUTION = re.compile(r"\$\(\([^()]*\)\)|\$\([^()]*\)")
+_PLACEHOLDER_TYPES = {
+    "cpu": "Int",
+    "memory_mb": "Int?",
+    "memory_gb": "Int?",
+    "time": "Int?",
+    "time_minutes": "Int?",
+    "gpu": "String?",
+    "sge_pe": "String?",
+}
+
+
+class Cluster(Scheduler):
+    silence: ClassVar[str]
+    """A pattern for what the commands say when the scheduler is busy or down."""
+    job_limit: ClassVar[str]
+    job_id_pattern: ClassVar[str]
+    """Sought in the lines of the submit command's output, the last line first, because sites add banners."""
+    cancel_command: ClassVar[Sequence[str]]
+    hold_command: ClassVar[Sequence[str]]
+    release_command: ClassVar[Sequence[str]]
+    log_signs: ClassVar[Signs] = ()
+    """What the scheduler writes into a job's log when it kills it, the most telling first."""
+    memory_per_cpu: ClassVar[bool] = False
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.user = getpass.getuser()
+        self._environment = submit_environment()
+        self._custom_arguments = functools.cache(self._fill_in)
+
+    @abstractmethod
+    def fixed_arguments(self, submission: Submission) -> list[str]:
+        """The submit command up to its resources."""
+
+    @abstractmethod
+    def resource_arguments(self, resources: Resources) -> list[str]: ...
+
+    @abstractmethod
+    def choices(self, words: str) -> tuple[str, list[str]] | None:
+        """The setting that a rejection is about, and its valid values."""
+
+    def limits(self, resources: Resources) -> str:
+        """The limits of the queue that a request goes to."""
+        return ""
+
+    def script_arguments(self, script: Path) -> list[str]:
+        return [str(script)]
+
+    def command(self, submission: Submission) -> list[str]:
+        custom = getattr(self.settings, f"{self.name}_resource_param")
+        resources = submission.resources
+        return [
+            *self.fixed_arguments(submission),
+            *(self._custom_arguments(custom, resources) if custom else self.resource_arguments(resources)),
+            *getattr(self.settings, f"{self.name}_extra_param"),
+            *self.script_arguments(submission.script),
+        ]
+
+    def submit(self, submission: Submission) -> str:
+        return self._job_id(self.run_submit(self.command(submission), submission))
+
+    def run_submit(self, command: list[str], submission: Submission) -> Reply:
+        reply = self.ask(*command, cwd=submission.script.parent)
+        if reply.code == NOT_FOUND:
+            advice = f"Run this on a host that can submit to {self.title}, load its module, or use -b local."
+            raise Unavailable(f"{reply.words}.", advice, self.settings.place_of("backend"))
+        if not reply.ok:
+            raise (Full if re.search(self.job_limit, reply.words) else Rejected)(one_line(reply.words))
+        return reply
+
+    def rehearse_by_holding(self, submission: Submission, hold_flag: str) -> None:
+        """For schedulers without a dry run."""
+        program, *arguments = self.command(submission)
+        job_id = self._job_id(self.run_submit([program, hold_flag, *arguments], submission))
+        self.cancel([Ticket(job_id, submission)])
+
+    def _job_id(self, reply: Reply) -> str:
+        for line in reversed(reply.out.splitlines()):
+            if found := re.fullmatch(self.job_id_pattern, line.strip()):
+                return found[1]
+        raise NoAnswer(f"no job id in its answer: {one_line(reply.words)}")
+
+    def cancel(self, tickets: Sequence[Ticket]) -> None:
+        self.for_jobs(self.cancel_command, tickets)
+
+    def hold(self, tickets: Sequence[Ticket]) -> None:
+        self.for_jobs(self.hold_command, tickets)
+
+    def release(self, tickets: Sequence[Ticket]) -> None:
+        self.for_jobs(self.release_command, tickets)
+
+    def for_jobs(self, command: Sequence[str], tickets: Sequence[Ticket]) -> None:
+        """Complaints about jobs that have already ended are of no interest."""
+        for job_ids in batches([ticket.job_id for ticket in tickets]):
+            self.ask(*command, *job_ids)
+
+    def explain(self, words: str, resources: Resources) -> Problem:
+        try:
+            if blamed := self.choices(words):
+                key, values = blamed
+                listed = f"one of: {', '.join(values)}" if values else "a value that your site's documentation names"
+                if resources.queue and key.endswith(("queue", "partition")):
+                    return Problem(words, f"Set the task's partition or queue to {listed}.")
+                return Problem(words, f"Set {key} to {listed}.", self.settings.place_of(key))
+            limits = self.limits(resources)
+        except NoAnswer:
+            limits = ""
+        custom = [
+            key for key in (f"{self.name}-resource-param", f"{self.name}-extra-param") if key in self.settings.given
+        ]
+        advice = "Lower the request, cap it with max-cpu, max-memory or max-time, or choose a larger queue."
+        advice = f"{advice} Also check {' and '.join(custom)}." if custom else advice
+        return Problem(words, f"{limits} {advice}".strip(), self.settings.place_of(custom[0]) if custom else None)
+
+    def ask(self, *command: str, cwd: Path | None = None) -> Reply:
+        """Run one of the scheduler's commands. Raises NoAnswer if the scheduler is not there to reply."""
+        reply = call(command, timeout=self.settings.scheduler_timeout, env=self._environment, cwd=cwd, stop=self.stop)
+        if reply.code == TIMED_OUT or (not reply.ok and re.search(self.silence, reply.words, re.IGNORECASE)):
+            raise NoAnswer(one_line(reply.words))
+        return reply
+
+    def query(self, *command: str) -> str:
+        """The output of a command that must succeed for its silence about a job to mean anything."""
+        reply = self.ask(*command)
+        if not reply.ok:
+            raise NoAnswer(one_line(reply.words))
+        return reply.out
+
+    def words(self, *command: str) -> list[str]:
+        reply = self.ask(*command)
+        return sorted(set(reply.out.replace(",", " ").split())) if reply.ok else []
+
+    def logged_ending(self, ticket: Ticket) -> Ending | None:
+        log = tail(ticket.submission.log)
+        for pattern, verdict in self.log_signs:
+            if line := re.search(f"^.*(?:{pattern}).*$", log, re.MULTILINE):
+                return Ending(verdict, line[0].strip())
+        return None
+
+    def memory(self, resources: Resources, suffix: str) -> str | None:
+        """The amount to ask for, in the site's unit, per core where it wants that."""
+        if not resources.memory_mb or self.memory_names("") == ["none"]:
+            return None
+        megabytes = resources.memory_mb / (resources.cpu if self.asks_per_cpu() else 1)
+        unit = self.settings.memory_unit
+        return f"{math.ceil(megabytes * {'kb': 1024, 'gb': 1 / 1024}.get(unit or '', 1))}{'' if unit else suffix}"
+
+    def asks_per_cpu(self) -> bool:
+        return self.memory_per_cpu if self.settings.memory_per_cpu is None else self.settings.memory_per_cpu
+
+    def memory_names(self, default: str) -> list[str]:
+        return self.settings.memory_resource or [default]
+
+    def _fill_in(self, template: str, resources: Resources) -> list[str]:
+        from caper_like.wdl.placeholders import fill
+
+        gpus = f"{resources.gpu_type}:{resources.gpus}" if resources.gpu_type else str(resources.gpus)
+        values = {
+            "cpu": resources.cpu,
+            "memory_mb": resources.memory_mb,
+            "memory_gb": resources.memory_mb and math.ceil(resources.memory_mb / 1024),
+            "time": resources.minutes and math.ceil(resources.minutes / 60),
+            "time_minutes": resources.minutes,
+            "gpu": gpus if resources.gpus else None,
+            "sge_pe": self.settings.sge_pe and shlex.quote(self.settings.sge_pe),
+        }
+        try:
+            # Caper's own default for SGE divides with $(expr ...). What a task contributes is only numbers and names.
+            return shlex.split(_SUBSTITUTION.sub(self._substitute, fill(template, values, _PLACEHOLDER_TYPES)))
+        except ValueError as error:
+            known = ", ".join(_PLACEHOLDER_TYPES)
+            raise Rejected(
+                f"{self.name}-resource-param cannot be read: {error}. Its placeholders are {known}"
+            ) from None
+
+    def _substitute(self, expression: re.Match[str]) -> str:
+        reply = call(["/bin/bash", "-c", f"echo {expression[0]}"], timeout=10, env=self._environment)
+        if not reply.ok or reply.err:
+            raise ValueError(one_line(reply.err))
+        return reply.out.strip()
+
+
+def option(flag: str, value: object) -> list[str]:
+    """A flag with its value, or nothing when there is none."""
+    if not value:
+        return []
+    return [f"{flag}{value}"] if flag.endswith("=") else [flag, str(value)]
+
+
+def clock(minutes: int) -> str:
+    return f"{minutes // 60:02}:{minutes % 60:02}:00"
+
+
+def megabytes(text: str) -> float | None:
+    """Sizes as accounting prints them: 1234K, 1.5G, 800kb, 16 Mbytes, or a bare count of bytes."""
+    size = re.match(r"([0-9.]+) ?([kmgt]?)", text.strip(), re.IGNORECASE)
+    return round(float(size[1]) * 1024 ** (" kmgt".index(size[2].lower() or " ") - 2), 1) or None if size else None
+
+
+def one_line(words: str) -> str:
+    return "; ".join(line.strip() for line in words.splitlines() if line.strip())[:1000]
+
+
+def batches(job_ids: list[str]) -> Iterator[list[str]]:
+    return (job_ids[start : start + _IDS_PER_COMMAND] for start in range(0, len(job_ids), _IDS_PER_COMMAND))

@@ -1,0 +1,115 @@
+"""IBM Spectrum LSF 10."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from caper_like.jobs.record import Verdict
+from caper_like.jobs.resources import Resources
+from caper_like.jobs.schedulers.base import Ending, NoAnswer, State, Submission, Ticket
+from caper_like.jobs.schedulers.cluster import Cluster, megabytes, one_line, option
+from caper_like.settings.catalogue import Settings
+
+
+class _Row(NamedTuple):
+    """The names are bjobs's own."""
+
+    jobid: str
+    stat: str
+    job_name: str
+    exec_host: str
+    max_mem: str
+    exit_reason: str
+    pend_reason: str
+
+
+class Lsf(Cluster):
+    name = "lsf"
+    title = "LSF"
+    job_id_variable = "LSB_JOBID"
+    silence = r"LSF is down|not responding|cannot connect to LSF|failed in an LSF library call|timeout on"
+    job_limit = r"[Pp]ending job threshold|job limit"
+    job_id_pattern = r".*Job <(\d+)> is submitted.*"
+    cancel_command = ("bkill",)
+    hold_command = ("bstop",)
+    release_command = ("bresume",)
+    log_signs = (
+        (r"TERM_(MEMLIMIT|SWAP)", Verdict.OUT_OF_MEMORY),
+        (r"TERM_(RUNLIMIT|CPULIMIT|DEADLINE)", Verdict.TIMEOUT),
+        (r"TERM_(PREEMPT|REQUEUE_\w+|WINDOW|LOAD)", Verdict.PREEMPTED),
+        (r"TERM_(ZOMBIE|REMOVE_HUNG_JOB|HOST|RC_RECLAIM)", Verdict.NODE_FAILURE),
+        (r"TERM_(FORCE_)?(OWNER|ADMIN)", Verdict.CANCELLED),
+    )
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._last_seen: dict[str, _Row] = {}
+
+    def fixed_arguments(self, submission: Submission) -> list[str]:
+        queue = submission.resources.queue or self.settings.lsf_queue
+        log = str(submission.log)
+        return ["bsub", "-rn", "-J", submission.name, "-o", log, *option("-q", queue)]
+
+    def resource_arguments(self, resources: Resources) -> list[str]:
+        # -M limits and rusage reserves. A bare number's unit differs by site, so a suffix is the default.
+        memory = self.memory(resources, "MB")
+        reserved = ":".join(f"{name}={memory}" for name in self.memory_names("mem"))
+        return [
+            *("-n", str(resources.cpu), "-R", "span[hosts=1]"),
+            *(("-M", memory, "-R", f"rusage[{reserved}]") if memory else ()),
+            *option("-W", resources.minutes),
+            *option("-gpu", resources.gpus and f"num={resources.gpus}"),
+        ]
+
+    def script_arguments(self, script: Path) -> list[str]:
+        """bsub hands its command to a shell, so the script goes by its plain name; the job starts in its folder."""
+        return ["/bin/bash", script.name]
+
+    def rehearse(self, submission: Submission) -> None:
+        self.rehearse_by_holding(submission, "-H")
+
+    def find(self, name: str) -> str | None:
+        return next((row.jobid for row in self._listing() if row.job_name == name), None)
+
+    def states(self, tickets: Sequence[Ticket]) -> dict[str, State]:
+        wanted = {ticket.job_id for ticket in tickets}
+        rows = {row.jobid: row for row in self._listing() if row.jobid in wanted}
+        self._last_seen |= rows
+        return {job_id: _state(row) for job_id, row in rows.items()}
+
+    def endings(self, tickets: Sequence[Ticket]) -> dict[str, Ending]:
+        endings = {}
+        for ticket in tickets:
+            row, ending = self._last_seen.get(ticket.job_id), self.logged_ending(ticket)
+            if row and _state(row).stage == "ended":
+                named = (verdict for pattern, verdict in self.log_signs if re.search(pattern, row.exit_reason))
+                ending = ending or Ending(next(named, Verdict.EXITED), f"{row.stat} {row.exit_reason}".strip())
+                host = row.exec_host.partition(":")[0].rpartition("*")[2]
+                ending = ending._replace(host=host or None, peak_memory_mb=megabytes(row.max_mem))
+            if ending:
+                endings[ticket.job_id] = ending
+        return endings
+
+    def choices(self, words: str) -> tuple[str, list[str]] | None:
+        if re.search(r"No such queue|cannot use the queue", words):
+            return "lsf-queue", [
+                line.split()[0] for line in self.ask("bqueues", "-w").out.splitlines()[1:] if line.strip()
+            ]
+        if "MEMLIM" in words and "integer" in words:
+            return "memory-unit", ["kb", "mb", "gb (LSF_UNIT_FOR_LIMITS in lsf.conf says which)"]
+        return None
+
+    def _listing(self) -> Iterator[_Row]:
+        reply = self.ask("bjobs", "-a", "-noheader", "-u", self.user, "-o", f"{' '.join(_Row._fields)} delimiter='|'")
+        if not reply.ok and not re.search(r"No (unfinished )?job found", reply.words):
+            raise NoAnswer(one_line(reply.words))
+        rows = (line.strip().split("|", len(_Row._fields) - 1) for line in reply.out.splitlines())
+        return (_Row(*("" if cell == "-" else cell for cell in row)) for row in rows if len(row) == len(_Row._fields))
+
+
+def _state(row: _Row) -> State:
+    if row.stat in ("PEND", "PSUSP", "WAIT", "PROV"):
+        return State("queued", row.pend_reason.rstrip(";"))
+    # UNKWN is a host that LSF has lost touch with; its job may well be running.
+    return State("ended" if row.stat in ("DONE", "EXIT", "ZOMBI") else "running")

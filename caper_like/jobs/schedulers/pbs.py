@@ -1,0 +1,154 @@
+"""PBS, in its two dialects: Torque, and PBS Pro with OpenPBS."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+from caper_like.jobs.record import Verdict
+from caper_like.jobs.resources import Resources
+from caper_like.jobs.schedulers.base import Ending, NoAnswer, State, Submission, Ticket
+from caper_like.jobs.schedulers.cluster import Cluster, batches, clock, megabytes, one_line, option
+from caper_like.settings.catalogue import Settings
+
+_LONGEST_NAME = 15
+_FORGOTTEN = re.compile(r"Unknown Job Id|Job has finished", re.IGNORECASE)
+# The server's own exit statuses. Other negative ones mean that the node could not run the job.
+_TORQUE_STATUSES = {-10: Verdict.OUT_OF_MEMORY, -11: Verdict.TIMEOUT, -12: Verdict.TIMEOUT}
+_PRO_STATUSES = {
+    -24: Verdict.KILLED,
+    -25: Verdict.KILLED,
+    -26: Verdict.OUT_OF_MEMORY,
+    -27: Verdict.OUT_OF_MEMORY,
+    -28: Verdict.TIMEOUT,
+    -29: Verdict.TIMEOUT,
+}
+_DELETED = (256 + 15, 256 + 9)
+
+
+class Pbs(Cluster):
+    name = "pbs"
+    title = "PBS"
+    job_id_variable = "PBS_JOBID"
+    silence = r"cannot connect to server|communication failure|connection refused|timed out|end of file|trqauthd"
+    job_limit = r"Maximum number of jobs|would exceed .*limit"
+    job_id_pattern = r"(\d+(?:\.[\w.@-]+)?)"
+    cancel_command = ("qdel",)
+    hold_command = ("qhold",)
+    release_command = ("qrls",)
+    log_signs = (
+        (r"job killed: p?v?mem |Cgroup mem(sw)? limit exceeded", Verdict.OUT_OF_MEMORY),
+        (r"job killed: (walltime|cput) ", Verdict.TIMEOUT),
+    )
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._last_seen: dict[str, dict[str, str]] = {}
+        self._keeps_history = True
+
+    @functools.cached_property
+    def is_pro(self) -> bool:
+        if self.settings.pbs_dialect != "auto":
+            return self.settings.pbs_dialect == "pro"
+        return "pbs_version" in self.ask("qstat", "--version").words
+
+    def job_name(self, task: str, unique: str) -> str:
+        return super().job_name(task[: _LONGEST_NAME - len(unique) - 1], unique)
+
+    def fixed_arguments(self, submission: Submission) -> list[str]:
+        fixed = [
+            "qsub",
+            "-V",
+            "-r",
+            "n",
+            "-S",
+            "/bin/bash",
+            "-j",
+            "oe",
+            "-N",
+            submission.name,
+            "-o",
+            str(submission.log),
+        ]
+        return [*fixed, *option("-q", submission.resources.queue or self.settings.pbs_queue)]
+
+    def resource_arguments(self, resources: Resources) -> list[str]:
+        amount = self.memory(resources, "mb")
+        memory = [f"{name}={amount}" for name in self.memory_names("pmem" if self.asks_per_cpu() else "mem") if amount]
+        gpus = option(f"{self.settings.gpu_resource or ('ngpus' if self.is_pro else 'gpus')}=", resources.gpus)
+        time = option(f"{self.settings.time_resource or 'walltime'}=", resources.minutes and clock(resources.minutes))
+        if self.is_pro:
+            return ["-l", ":".join([f"select=1:ncpus={resources.cpu}", *memory, *gpus]), *option("-l", "".join(time))]
+        return ["-l", ",".join([":".join([f"nodes=1:ppn={resources.cpu}", *gpus]), *memory, *time])]
+
+    def rehearse(self, submission: Submission) -> None:
+        self.rehearse_by_holding(submission, "-h")
+
+    def find(self, name: str) -> str | None:
+        return next(iter(self.query("qselect", "-N", name, "-u", self.user).split()), None)
+
+    def states(self, tickets: Sequence[Ticket]) -> dict[str, State]:
+        # Servers print an id with or without their domain, so the number is what is compared.
+        by_number = {ticket.job_id.partition(".")[0]: ticket.job_id for ticket in tickets}
+        states = {}
+        for job_ids in batches(list(by_number.values())):
+            for block in re.split(r"^Job Id: *", self._describe(job_ids), flags=re.MULTILINE)[1:]:
+                if job_id := by_number.get(re.split(r"[.\s]", block)[0]):
+                    pairs = re.findall(r"^ +([\w.]+) = (.*)", block.replace("\n\t", ""), re.MULTILINE)
+                    facts = self._last_seen[job_id] = {key.lower(): value.strip() for key, value in pairs}
+                    states[job_id] = _state(facts)
+        return states
+
+    def _describe(self, job_ids: list[str]) -> str:
+        history = ["-x"] if self.is_pro and self._keeps_history else []  # to Torque, -x means XML
+        reply = self.ask("qstat", *history, "-f", *job_ids)
+        if history and "not configured to maintain job history" in reply.err:
+            self._keeps_history = False
+            return self._describe(job_ids)
+        if not reply.ok and not _FORGOTTEN.search(reply.err):
+            raise NoAnswer(one_line(reply.words))
+        return reply.out
+
+    def endings(self, tickets: Sequence[Ticket]) -> dict[str, Ending]:
+        endings = {}
+        for ticket in tickets:
+            facts = self._last_seen.get(ticket.job_id, {})
+            if ending := self.logged_ending(ticket) or self._ending(facts):
+                host, peak = facts.get("exec_host", "").partition("/")[0], facts.get("resources_used.mem", "")
+                endings[ticket.job_id] = ending._replace(host=host or None, peak_memory_mb=megabytes(peak))
+        return endings
+
+    def _ending(self, facts: dict[str, str]) -> Ending | None:
+        if not facts or _state(facts).stage != "ended":
+            return None
+        if not re.fullmatch(r"-?\d+", facts.get("exit_status", "")):
+            return Ending(Verdict.CANCELLED, facts.get("comment", "deleted before it started"))
+        status = int(facts["exit_status"])
+        verdict = Verdict.CANCELLED if status in _DELETED else Verdict.EXITED
+        if status < 0:
+            verdict = (_PRO_STATUSES if self.is_pro else _TORQUE_STATUSES).get(status, Verdict.NODE_FAILURE)
+        return Ending(verdict, f"Exit_status {status} {facts.get('comment', '')}".strip())
+
+    def choices(self, words: str) -> tuple[str, list[str]] | None:
+        if re.search(r"Unknown queue|No default queue", words, re.IGNORECASE):
+            return "pbs-queue", [
+                line.split()[0] for line in self.ask("qstat", "-Q").out.splitlines()[2:] if line.strip()
+            ]
+        if re.search(r"node\(s\) specification error|Unknown resource|Illegal attribute", words):
+            return "pbs-dialect", ["torque", "pro"]
+        return None
+
+    def limits(self, resources: Resources) -> str:
+        if not (queue := resources.queue or self.settings.pbs_queue):
+            return ""
+        facts = re.findall(r"resources_max\.(\w+) = (\S+)", self.ask("qstat", "-Q", "-f", queue).out)
+        return f"Queue {queue} allows {', '.join(map('='.join, facts))}." if facts else ""
+
+
+def _state(facts: dict[str, str]) -> State:
+    letter, comment = facts.get("job_state", ""), facts.get("comment", "")
+    if letter in ("C", "F", "X"):
+        return State("ended")
+    if letter in ("Q", "H", "W", "T"):
+        never = re.search(r"Can Never Run|too many failed attempts", comment)
+        return State("stuck" if never else "queued", comment or ("on hold" if letter == "H" else ""))
+    return State("running")

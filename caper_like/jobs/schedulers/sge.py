@@ -1,0 +1,142 @@
+"""Grid Engine and its descendants."""
+
+import functools
+import re
+import time
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from xml.etree import ElementTree
+
+from caper_like.jobs.record import Verdict
+from caper_like.jobs.resources import Resources
+from caper_like.jobs.schedulers.base import Ending, NoAnswer, Rejected, State, Submission, Ticket
+from caper_like.jobs.schedulers.cluster import Cluster, clock, megabytes, one_line, option
+
+_REASON_SECONDS = 60
+_LIMIT_ENFORCED, _KILLED, _RESCHEDULED = "37", "100", ("24", "25")
+
+
+class Sge(Cluster):
+    name = "sge"
+    title = "SGE"
+    job_id_variable = "JOB_ID"
+    silence = r"commlib error|unable to (send message to|contact) qmaster|failed receiving gdi"
+    job_limit = r"jobs are allowed per (user|cluster)"
+    job_id_pattern = r"(?:Your job )?(\d+)(?: \(.*\) has been submitted)?"
+    cancel_command = ("qdel",)
+    hold_command = ("qhold",)
+    release_command = ("qrls",)
+    memory_per_cpu = True
+
+    _reason, _reason_expires = "", 0.0
+
+    def fixed_arguments(self, submission: Submission) -> list[str]:
+        # Without -w e, a request that no queue can serve is accepted and waits for ever.
+        fixed = ["qsub", "-terse", "-w", "e", "-V", "-r", "n", "-b", "n", "-S", "/bin/bash", "-cwd", "-j", "y"]
+        queue = submission.resources.queue or self.settings.sge_queue
+        return [*fixed, "-N", submission.name, "-o", submission.log.name, *option("-q", queue)]
+
+    def resource_arguments(self, resources: Resources) -> list[str]:
+        memory = self.memory(resources, "M")
+        wanted = [f"{name}={memory}" for name in self.memory_names("h_vmem") if memory]
+        wanted += option(f"{self.settings.time_resource or 'h_rt'}=", resources.minutes and clock(resources.minutes))
+        wanted += option(f"{self.settings.gpu_resource or 'gpu'}=", resources.gpus)
+        slots = ["-pe", self._parallel_environment, str(resources.cpu)] if resources.cpu > 1 else []
+        return [*slots, *option("-l", ",".join(wanted))]
+
+    @functools.cached_property
+    def _parallel_environment(self) -> str:
+        if self.settings.sge_pe:
+            return self.settings.sge_pe
+        if "smp" in self.words("qconf", "-spl"):
+            return "smp"
+        raise Rejected("a task with several cores needs a parallel environment")
+
+    def rehearse(self, submission: Submission) -> None:
+        *command, script = self.command(submission)
+        if self.settings.sge_pe and "-pe" not in command and self.settings.sge_pe not in self.words("qconf", "-spl"):
+            raise Rejected(f'the parallel environment "{self.settings.sge_pe}" does not exist')
+        if ("-w", "n") not in pairwise(command):  # the user's way to turn verification off
+            self.run_submit([*command, "-w", "v", script], submission)
+
+    def find(self, name: str) -> str | None:
+        return next((job_id for job_id, job_name, _ in self._listing() if job_name == name), None)
+
+    def states(self, tickets: Sequence[Ticket]) -> dict[str, State]:
+        wanted = {ticket.job_id for ticket in tickets}
+        states = {}
+        for job_id, _, letters in self._listing():
+            if job_id not in wanted:
+                continue
+            if "E" in letters:
+                states[job_id] = State("stuck", f"{letters}: {self._detail(job_id, 'error reason')}")
+            elif "q" in letters:
+                states[job_id] = State("queued", "on hold" if "h" in letters else self._queue_reason(job_id))
+            else:
+                states[job_id] = State("running")
+        return states
+
+    def endings(self, tickets: Sequence[Ticket]) -> dict[str, Ending]:
+        endings = {}
+        for ticket in tickets:
+            facts = dict(re.findall(r"^(\w+) +(.*?) *$", self.ask("qacct", "-j", ticket.job_id).out, re.MULTILINE))
+            if facts.get("jobname") == ticket.submission.name:  # ids wrap around
+                peak = megabytes(facts.get("maxvmem", ""))
+                detail = " ".join(f"failed {facts.get('failed')}, exit_status {facts.get('exit_status')}".split())
+                verdict = _verdict(facts, peak, ticket.submission.resources)
+                endings[ticket.job_id] = Ending(verdict, detail, facts.get("hostname"), peak)
+        return endings
+
+    def choices(self, words: str) -> tuple[str, list[str]] | None:
+        if "unknown queue" in words:
+            return "sge-queue", self.words("qconf", "-sql")
+        if "parallel environment" in words:
+            return "sge-pe", self.words("qconf", "-spl")
+        if "project" in words:
+            return "sge-extra-param", [f"-P {project}" for project in self.words("qconf", "-sprjl")]
+        return None
+
+    def limits(self, resources: Resources) -> str:
+        named = resources.queue or self.settings.sge_queue
+        sentences = []
+        for queue in [named] if named else self.words("qconf", "-sql")[:4]:
+            facts = re.findall(r"^(slots|h_vmem|h_rt) +(\S+)", self.ask("qconf", "-sq", queue).out, re.MULTILINE)
+            sentences.append(f"Queue {queue} allows {', '.join(map('='.join, facts))}.")
+        return " ".join(sentences)
+
+    def _listing(self) -> Iterator[tuple[str, str, str]]:
+        try:
+            jobs = ElementTree.fromstring(self.query("qstat", "-xml", "-u", self.user)).iter("job_list")
+        except ElementTree.ParseError as error:
+            raise NoAnswer(f"qstat's answer is not XML: {error}") from None
+        return (
+            (job.findtext("JB_job_number", ""), job.findtext("JB_name", ""), job.findtext("state", "")) for job in jobs
+        )
+
+    def _queue_reason(self, job_id: str) -> str:
+        """SGE gives reasons one job at a time, so the first queued job speaks for all, once a minute."""
+        if time.monotonic() > self._reason_expires:
+            self._reason_expires = time.monotonic() + _REASON_SECONDS
+            self._reason = self._detail(job_id, "scheduling info")
+        return self._reason or "qw"
+
+    def _detail(self, job_id: str, label: str) -> str:
+        found = re.search(rf"^{label}[ \d]*:\s*(.*)", self.ask("qstat", "-j", job_id).out, re.MULTILINE)
+        return one_line(found[1]) if found else ""
+
+
+def _verdict(facts: dict[str, str], peak_mb: float | None, request: Resources) -> Verdict:
+    """SGE reports the time limit and the memory limit in the same words, so what the job used must decide."""
+    failed = facts.get("failed", "0").split()[0]
+    seconds = float(re.sub(r"[^0-9.]", "", facts.get("ru_wallclock", "")) or 0)
+    if failed != "0" and request.minutes and seconds >= request.minutes * 60 - 2:
+        return Verdict.TIMEOUT
+    if failed == _LIMIT_ENFORCED:
+        return (
+            Verdict.OUT_OF_MEMORY
+            if request.memory_mb and (peak_mb or 0) >= 0.9 * request.memory_mb
+            else Verdict.TIMEOUT
+        )
+    if failed in _RESCHEDULED:
+        return Verdict.PREEMPTED
+    return {"0": Verdict.EXITED, _KILLED: Verdict.CANCELLED}.get(failed, Verdict.NODE_FAILURE)

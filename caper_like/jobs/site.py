@@ -1,0 +1,47 @@
+"""The environment variables that jobs and the site's tools are given."""
+
+import functools
+import os
+import re
+from collections.abc import Mapping
+
+from caper_like.base.commands import call
+from caper_like.base.errors import Refused
+from caper_like.settings.catalogue import SETTINGS, Settings
+
+# Those of the job that we run in, and of a login session that the node lacks. Site-wide ones such as SLURM_CONF stay.
+_NOT_INHERITED = re.compile(
+    r"SLURM_(?!CONF$|CONF_SERVER$|CLUSTERS$|JWT$).*|SLURMD_.*|SRUN_.*|PMIX?_.*"
+    r"|PBS_(O_.*|JOB.*|NODE.*|NUM_.*|NP|QUEUE|ENVIRONMENT|TASKNUM|VNODENUM|MOMPORT|WALLTIME|GPUFILE)|NCPUS"
+    r"|LSB_(JOB(ID|NAME|INDEX|FILENAME)|DJOB_.*|HOSTS|MCPU_HOSTS|QUEUE|SUB_.*|OUTPUTFILE|MAX_NUM_PROCESSORS)"
+    r"|JOB_(ID|NAME|SCRIPT)|NSLOTS|NHOSTS|PE|PE_HOSTFILE|SGE_(O_.*|TASK_.*|STD.*|JOB_.*)"
+    r"|CUDA_VISIBLE_DEVICES|XDG_(RUNTIME_DIR|SESSION_.*)|DBUS_.*"
+)
+_SECRETS = {setting.variable for setting in SETTINGS.values() if setting.secret}
+
+
+def without_secrets(environ: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environ.items() if name not in _SECRETS}
+
+
+def submit_environment() -> dict[str, str]:
+    return {name: value for name, value in without_secrets(os.environ).items() if not _NOT_INHERITED.fullmatch(name)}
+
+
+def tool_environment(settings: Settings) -> dict[str, str]:
+    """The variables after job-setup, which is where many sites' container runtimes come from."""
+    if not settings.job_setup:
+        return without_secrets(os.environ)
+    try:
+        return _after(settings.job_setup)
+    except ValueError as error:
+        advice = "Try the line in bash. It runs here, to find the container runtime, and before every task."
+        raise Refused(f"job-setup failed: {error}", advice, settings.place_of("job-setup")) from None
+
+
+@functools.cache
+def _after(setup: str) -> dict[str, str]:
+    reply = call(["/bin/bash", "-c", f"{{ {setup}\n}} >&2 && env -0"], timeout=60, env=without_secrets(os.environ))
+    if not reply.ok:
+        raise ValueError(reply.err.strip() or f"exit code {reply.code}")
+    return dict(pair.partition("=")[::2] for pair in reply.out.split("\0") if pair)

@@ -1,0 +1,1 @@
+"""All that knows Cromwell: installation, configuration, process, log, database and metadata."""

@@ -1,0 +1,111 @@
+"""Finished calls, kept as one append-only file for each run.
+
+Any number of runs can read all of them while they are written, with no lock, and `kill -9` costs at most a last line.
+"""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from caper_like.base.files import FORMAT, digest
+from caper_like.jobs.record import Environment
+
+MOST_CALLS = 200_000
+_CANDIDATES = 3
+"""Kept for one set of hashes, in case the files of the first were deleted."""
+
+
+class FinishedCall(Struct, omit_defaults=True):
+    workflow: str
+    name: str
+    shard: int
+    attempt: int | None
+    return_code: int | None
+    command_hash: str = ""
+    files_hash: str | None = None
+    outputs: list[tuple[str, str | None, str]] = []
+    files: dict[str, str] = {}
+    environment: Environment | None = None
+    """None for a call that was itself reused."""
+    image_stamp: str = ""
+
+    @property
+    def folder(self) -> str:
+        return self.files.get("callRootPath", "")
+
+    @property
+    def hashes(self) -> tuple[str, str | None]:
+        return self.command_hash, self.files_hash
+
+
+class _Header(Struct):
+    inputs: frozenset[str]
+    time: float
+    format: int = FORMAT
+
+
+class CallCache:
+    def __init__(self, folder: Path, run: str, inputs: Mapping[str, object]) -> None:
+        self._folder, self._own = folder, folder / f"{run}.jsonl"
+        self._header = _Header(frozenset(digest(*item, length=8) for item in inputs.items()), time.time())
+
+    def add(self, call: FinishedCall) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with self._own.open("ab") as stream:
+            header = b"" if stream.tell() else msgspec.json.encode(self._header) + b"\n"
+            stream.write(header + msgspec.json.encode(call) + b"\n")
+
+    def reusable(self, stamp_of: Callable[[Environment], str | None]) -> Iterator[FinishedCall]:
+        """Earlier calls, less those whose image has changed behind its name."""
+        files = self._most_alike_first()
+
+        def is_outdated(call: FinishedCall) -> bool:
+            return bool(call.environment and call.image_stamp) and stamp_of(call.environment or Environment()) not in (
+                None,
+                call.image_stamp,
+            )
+
+        outdated = {call.hashes for file in files for call in _calls_in(file, b'"image_stamp"') if is_outdated(call)}
+        offered: Counter[tuple[str, str | None]] = Counter()
+        seen: set[tuple[str, str, int]] = set()
+        for call in (call for file in files for call in _calls_in(file)):
+            if call.hashes in outdated and (not call.environment or is_outdated(call)):
+                continue
+            if offered[call.hashes] < _CANDIDATES and (identity := (call.workflow, call.name, call.shard)) not in seen:
+                offered[call.hashes] += 1
+                seen.add(identity)
+                yield call
+                if len(seen) == MOST_CALLS:
+                    return
+
+    def _most_alike_first(self) -> list[Path]:
+        """Two samples that ran side by side each made their own copy of a shared step's output.
+
+        All that came after was hashed with that copy's path, so a rerun must be offered its own sample's first.
+        """
+        ranks = {}
+        for file in self._folder.glob("*.jsonl"):
+            with suppress(OSError, msgspec.DecodeError, StopIteration), file.open("rb") as stream:
+                header = msgspec.json.decode(stream.readline(), type=_Header)
+                if os.path.isdir(_workflow_root(next(_calls_in(file)))):
+                    ranks[file] = len(header.inputs ^ self._header.inputs), -header.time
+        return sorted(ranks, key=ranks.__getitem__)
+
+
+def _calls_in(file: Path, containing: bytes = b'"command_hash"') -> Iterator[FinishedCall]:
+    decoder = msgspec.json.Decoder(FinishedCall)
+    with suppress(OSError), file.open("rb") as stream:
+        for line in stream:
+            if containing in line:
+                with suppress(msgspec.DecodeError):
+                    yield decoder.decode(line)
+
+
+def _workflow_root(call: FinishedCall) -> str:
+    return call.folder.partition(call.workflow)[0] + call.workflow

@@ -1,0 +1,119 @@
+"""The database that one engine has to itself.
+
+HSQLDB admits one process, so no two engines ever share one. Each starts from a text script with the migrated tables
+and the finished calls of earlier runs, and we read what it adds from its journal, which is text as well.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from caper_like.base.files import Follower, replacing, write_text
+from caper_like.cromwell import hsqldb
+from caper_like.cromwell.call_cache import FinishedCall
+from caper_like.cromwell.events import Event
+
+_ENTRY, _AGGREGATION, _OUTPUT, _FILE = (
+    f"CALL_CACHING_{part}ENTRY" for part in ("", "AGGREGATION_", "SIMPLETON_", "DETRITUS_")
+)
+_METADATA = "METADATA_ENTRY"
+_ENTRY_ID = "CALL_CACHING_ENTRY_ID"
+
+
+def schema_from(script: str) -> str:
+    """The tables of a migrated database, without rows, and changed so that all that happens reaches the journal."""
+    schema = re.sub(r"^(INSERT INTO|SET TABLE|SET SCHEMA|SET FILES CHECK) .*\n", "", script, flags=re.MULTILINE)
+    schema = schema.replace("CLOB(1G)", "VARCHAR(1G)")  # large objects go to a binary file instead
+    schema = re.sub(r"SET FILES WRITE DELAY .*", "SET FILES WRITE DELAY 50 MILLIS", schema)
+    return re.sub(r"SET FILES LOG SIZE .*", "SET FILES LOG SIZE 0", schema)  # a checkpoint would empty the journal
+
+
+def url_of(folder: Path) -> str:
+    return f"jdbc:hsqldb:file:{folder}/db;shutdown=false;hsqldb.lock_file=false"
+
+
+class Database:
+    def __init__(self, folder: Path, schema: str) -> None:
+        self._folder, self._schema = folder, schema
+        self._columns = hsqldb.columns_by_table(schema)
+        self._journal = Follower(folder / "db.log")
+        self._calls: dict[int, FinishedCall] = {}
+
+    def create(self, finished: Iterable[FinishedCall]) -> None:
+        """Of calls with the same hashes, Cromwell tries the first first."""
+        with replacing(self._folder / "db.script") as script:
+            script.write(f"{self._schema}SET SCHEMA PUBLIC\n".encode())
+            row_ids = iter(range(-(2**31) + 1, 0))  # below all that Cromwell will use
+            for call in finished:
+                entry = next(row_ids)
+                for table, row in _rows_of(call):
+                    row = {f"{table}_ID": next(row_ids), **row, _ENTRY_ID: entry}
+                    script.write(hsqldb.insert(table, (row.get(name) for name in self._columns[table])).encode())
+        write_text(self._folder / "db.properties", "version=2.6.1\nmodified=no\n")
+
+    def news(self) -> Iterator[Event | FinishedCall]:
+        """What Cromwell has committed since the last look."""
+        for line in self._journal.lines():
+            table = hsqldb.inserted_table(line)
+            if table in (_METADATA, _ENTRY, _AGGREGATION, _OUTPUT, _FILE):
+                row: dict[str, Any] = dict(zip(self._columns[table], hsqldb.values_of(line), strict=True))
+                if table == _METADATA:
+                    yield _event(row)
+                else:
+                    self._add_to_call(table, row)
+            elif self._calls and line.rstrip().endswith(b"COMMIT"):
+                calls, self._calls = self._calls, {}
+                yield from (call for call in calls.values() if call.command_hash)
+
+    def _add_to_call(self, table: str, row: dict[str, Any]) -> None:
+        if table == _ENTRY:
+            if row["ALLOW_RESULT_REUSE"]:
+                names = (
+                    "WORKFLOW_EXECUTION_UUID",
+                    "CALL_FULLY_QUALIFIED_NAME",
+                    "JOB_INDEX",
+                    "JOB_ATTEMPT",
+                    "RETURN_CODE",
+                )
+                self._calls[row[_ENTRY_ID]] = FinishedCall(*(row[name] for name in names))
+        elif call := self._calls.get(row[_ENTRY_ID]):
+            if table == _AGGREGATION:
+                call.command_hash, call.files_hash = row["BASE_AGGREGATION"], row["INPUT_FILES_AGGREGATION"]
+            elif table == _OUTPUT:
+                call.outputs.append((row["SIMPLETON_KEY"], row["SIMPLETON_VALUE"], row["WDL_TYPE"]))
+            else:
+                call.files[row["DETRITUS_KEY"]] = row["DETRITUS_VALUE"]
+
+
+def _rows_of(call: FinishedCall) -> Iterator[tuple[str, dict[str, hsqldb.Value]]]:
+    yield (
+        _ENTRY,
+        {
+            "WORKFLOW_EXECUTION_UUID": call.workflow,
+            "CALL_FULLY_QUALIFIED_NAME": call.name,
+            "JOB_INDEX": call.shard,
+            "JOB_ATTEMPT": call.attempt,
+            "RETURN_CODE": call.return_code,
+            "ALLOW_RESULT_REUSE": True,
+        },
+    )
+    yield _AGGREGATION, {"BASE_AGGREGATION": call.command_hash, "INPUT_FILES_AGGREGATION": call.files_hash}
+    for key, value, wdl_type in call.outputs:
+        yield _OUTPUT, {"SIMPLETON_KEY": key, "SIMPLETON_VALUE": value, "WDL_TYPE": wdl_type}
+    for key, path in call.files.items():
+        yield _FILE, {"DETRITUS_KEY": key, "DETRITUS_VALUE": path}
+
+
+def _event(row: dict[str, Any]) -> Event:
+    value, kind = row["METADATA_VALUE"], row["METADATA_VALUE_TYPE"]
+    return Event(
+        row["WORKFLOW_EXECUTION_UUID"],
+        row["CALL_FQN"],
+        -1 if row["JOB_SCATTER_INDEX"] is None else row["JOB_SCATTER_INDEX"],
+        row["JOB_RETRY_ATTEMPT"] or 1,
+        row["METADATA_KEY"],
+        value or "",
+        kind,
+        row["METADATA_TIMESTAMP"],
+    )

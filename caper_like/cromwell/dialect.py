@@ -1,0 +1,67 @@
+"""What Cromwell wants of a WDL and its options, beyond the language itself."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from caper_like.base.errors import Problem, excerpt_of
+from caper_like.jobs.resources import as_text
+from caper_like.wdl import scan
+from caper_like.wdl.bundle import Bundle
+
+DOCKER = "docker_image"
+"""Under its own name, `docker` is looked up in a registry, and a failed lookup turns call caching off."""
+ENVIRONMENT_KEY = "environment_key"
+HASHED_ATTRIBUTES = (DOCKER, "singularity", "conda", "environment", ENVIRONMENT_KEY)
+
+_FIRST_WITH_1_1 = 92
+
+
+def version_problems(bundle: Bundle, cromwell: int) -> Iterator[Problem]:
+    """Cromwell reads a version that it does not know as draft-2, and reports a misleading syntax error."""
+    one_one = "1.1" if cromwell >= _FIRST_WITH_1_1 else "development-1.1"
+    runnable = (scan.DRAFT_2, "1.0", one_one, "development")
+    for name, document in bundle.documents.items():
+        line = scan.outline(document.text).version_line
+        number = document.text.count("\n", 0, line.start) + 1 if line else 1
+        place, excerpt = bundle.place(name, number), excerpt_of(document.text, number)
+        if document.version not in runnable:
+            advice = "No release of Cromwell up to 92 runs it. Write the workflow as `version 1.0`."
+            if document.version == "1.1":
+                advice = f"Cromwell {_FIRST_WITH_1_1} can: set cromwell-version={_FIRST_WITH_1_1}, or write it as `version 1.0`."
+            elif document.version == "development-1.1":
+                advice = "Write `version 1.1`, or set cromwell-version=89."
+            yield Problem(f"Cromwell {cromwell} cannot run WDL {document.version}.", advice, place, excerpt)
+        elif document.version != bundle.version and bundle.version in runnable:
+            message = (
+                f"This file is WDL {document.version}, but Cromwell reads imports as the main file's {bundle.version}."
+            )
+            yield Problem(message, "Give every file the same version line.", place, excerpt)
+
+
+def names_images(bundle: Bundle) -> bool:
+    keys = (key.text for document in bundle.documents.values() for key in scan.outline(document.text).runtime_keys)
+    return any(key in ("docker", "singularity", "conda") for key in keys)
+
+
+def adapt(source: str) -> str:
+    """A document for one of our backends."""
+    keys = scan.outline(source).runtime_keys
+    return scan.rewrite(source, [(key, DOCKER) for key in keys if key.text == "docker"])
+
+
+def workflow_options(own: Mapping[str, Any], max_retries: int, environment_key: str | None) -> dict[str, Any]:
+    """The user's options over ours. Without an environment key, the backend is the user's and nothing is renamed."""
+    defaults = {"maxRetries": max_retries, **own.get("default_runtime_attributes", {})}
+    if environment_key is not None:
+        # Cromwell drops a default for a String attribute unless it is a string.
+        keep = ("maxRetries", "cpu", "memory", "continueOnReturnCode", "failOnStderr")
+        defaults = {
+            DOCKER if key == "docker" else key: value if key in keep else as_text(value)
+            for key, value in defaults.items()
+        }
+        defaults[ENVIRONMENT_KEY] = environment_key
+    return {**own, "default_runtime_attributes": defaults}
+
+
+def attribute_as_written(name: str) -> str:
+    return {DOCKER: "docker", ENVIRONMENT_KEY: "environment"}.get(name, name)

@@ -1,0 +1,105 @@
+"""Which Cromwell, Womtool and Java to use: the user's where they are set and fit, else ours."""
+
+import functools
+import re
+import zipfile
+from pathlib import Path
+from typing import Literal
+
+from caper_like.base.errors import LauncherError, Problem, Refused
+from caper_like.base.files import digest, stamp
+from caper_like.base.reporter import Reporter
+from caper_like.base.urls import is_remote, redact
+from caper_like.cromwell import java
+from caper_like.cromwell.install import build_once, engine_dir, installation, installed
+from caper_like.cromwell.java import Java
+from caper_like.localize.cache import Cache
+from caper_like.settings.catalogue import Settings
+
+OLDEST = 79
+Tool = Literal["cromwell", "womtool"]
+
+
+class Engine:
+    """Each part is found, or installed, when it is first asked for."""
+
+    def __init__(self, settings: Settings, reporter: Reporter) -> None:
+        self.settings, self._reporter = settings, reporter
+        self._pinned = functools.cache(self._examine_pin)
+
+    @property
+    def version(self) -> int:
+        pinned = self._pinned("cromwell")
+        return pinned[1] if pinned else self.settings.cromwell_version
+
+    def jar(self, tool: Tool) -> Path:
+        if pinned := self._pinned(tool):
+            return self._local(pinned[0])
+        return installed(self.settings, self.version, self._reporter) / f"share/cromwell/{tool}.jar"
+
+    def check_pins(self) -> None:
+        """Warn about jars that will be passed over, or that disagree."""
+        if (womtool := self._pinned("womtool")) and womtool[1] != self.version:
+            message = f"Womtool {womtool[1]} may judge a WDL differently from Cromwell {self.version}."
+            self._reporter.warn(Problem(message, "Remove this setting.", self.settings.place_of("womtool")))
+        self._pinned("cromwell")
+
+    @functools.cached_property
+    def java(self) -> Java:
+        newest = max(self.version, (self._pinned("womtool") or ("", 0))[1])
+        if self.settings.java:
+            return java.examine(self.settings.java, newest, self.settings.place_of("java"))
+        ours = max(newest, self.settings.cromwell_version) if self._pinned("cromwell") else self.version
+        if self._pinned("cromwell") and not installation(self.settings, ours).exists():
+            try:
+                return java.examine("java", newest)  # a jar of one's own should not cost a gigabyte
+            except LauncherError as error:
+                self._reporter.note(f"{error} Using launcher's own.")
+        return java.examine(str(installed(self.settings, ours, self._reporter) / "lib/jvm/bin/java"), newest)
+
+    @functools.cached_property
+    def prepared(self) -> Path:
+        """The migrated tables and the class archive, which fit only this very jar and Java."""
+        from caper_like.cromwell.warm_up import warm_up
+
+        program, jar = self.java.path.resolve(), self.jar("cromwell").resolve()
+        link = engine_dir(self.settings) / f"prepared-{self.version}-{digest(jar, stamp(jar), program, stamp(program))}"
+        return build_once(
+            link, lambda folder: warm_up(self.java, jar, self.version, folder, self._reporter), self._reporter
+        )
+
+    def _examine_pin(self, tool: Tool) -> tuple[str, int] | None:
+        """A jar that the user set, with its release, unless it is too old to use."""
+        if not (location := getattr(self.settings, tool)):
+            return None
+        place = self.settings.place_of(tool)
+        named = re.search(rf"{tool}-(\d+)[^/]*\.jar$", location.partition("?")[0])
+        if not (named and int(named[1]) < OLDEST) and not is_remote(location) and not Path(location).is_file():
+            raise Refused(
+                f"There is no jar at {location}.", "Correct the path, or remove the setting to use ours.", place
+            )
+        version = int(named[1]) if named else _version_inside(self._local(location), tool)
+        if version is None:
+            raise Refused(
+                f"{redact(location)} is not a jar of {tool}.", "Download it again, or remove the setting.", place
+            )
+        if version < OLDEST:
+            message = f"{tool} {version} is older than {OLDEST}, so launcher's own is used instead."
+            self._reporter.warn(Problem(message, "Remove this setting. Caper's init wrote it.", place))
+            return None
+        return location, version
+
+    def _local(self, location: str) -> Path:
+        if not is_remote(location):
+            return Path(location)
+        cache = Cache(self.settings, self._reporter, engine_dir(self.settings) / "jars")
+        return cache.path_of(location) if cache.has(location) else cache.fetch(location)
+
+
+def _version_inside(jar: Path, tool: Tool) -> int | None:
+    try:
+        with zipfile.ZipFile(jar) as archive:
+            text = archive.read("cromwell-engine-version.conf" if tool == "cromwell" else "womtool-version.conf")
+    except (zipfile.BadZipFile, KeyError):
+        return None
+    return int(found[0]) if (found := re.search(rb"\d+", text)) else None

@@ -1,0 +1,113 @@
+"""Cromwell's metadata as it arrives, a key at a time, and the state of a workflow that follows from it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from caper_like.base.files import Follower
+
+# Of two values for a status, the later in its list wins, whichever arrives first.
+WORKFLOW_STATUSES = ("On Hold", "Submitted", "Running", "Aborting", "Aborted", "Succeeded", "Failed")
+UNFINISHED = ("NotStarted", "WaitingForQueueSpace", "QueuedInCromwell", "Starting", "Running", "Aborting")
+CALL_STATUSES = (*UNFINISHED, "Unstartable", "Aborted", "Bypassed", "RetryableFailure", "Failed", "Done")
+FINAL = ("Aborted", "Succeeded", "Failed")
+
+
+class Event(Struct, array_like=True, gc=False):
+    workflow: str
+    call: str | None
+    shard: int
+    attempt: int
+    key: str
+    """A path such as `outputs:files[0]`."""
+    value: str
+    kind: str | None
+    """string, int, number, boolean or null. None marks an empty list or object."""
+    time: str
+
+
+def read_events(follower: Follower) -> Iterator[Event]:
+    decoder = msgspec.json.Decoder(Event)
+    for line in follower.lines():
+        with suppress(msgspec.DecodeError):  # a line that a crash cut short
+            yield decoder.decode(line)
+
+
+def later(order: tuple[str, ...], one: str, other: str) -> str:
+    return max(one, other, key=lambda status: order.index(status) if status in order else -1)
+
+
+def accepts(continue_on_return_code: str, code: int) -> bool:
+    return continue_on_return_code == "true" or str(code) in (re.findall(r"\d+", continue_on_return_code) or ["0"])
+
+
+@dataclass(slots=True)
+class CallState:
+    """The latest attempt at one shard of a call."""
+
+    name: str
+    attempt: int
+    status: str = "NotStarted"
+    is_task: bool = False
+    reused: bool = False
+    folder: str = ""
+    accepted_codes: str = "0"
+
+    def accepts(self, code: int) -> bool:
+        return accepts(self.accepted_codes, code)
+
+
+@dataclass
+class WorkflowState:
+    """Its size follows the number of calls, not of events."""
+
+    id: str | None = None
+    name: str | None = None
+    root: str | None = None
+    status: str = "Submitted"
+    calls: dict[tuple[str, str, int], CallState] = field(default_factory=dict)
+    by_folder: dict[str, CallState] = field(default_factory=dict)
+
+    @classmethod
+    def from_file(cls, events: Path) -> "WorkflowState":
+        state = cls()
+        for event in read_events(Follower(events)):
+            state.apply(event)
+        return state
+
+    def apply(self, event: Event) -> None:
+        self.id = self.id or event.workflow
+        if event.call:
+            self._apply_to_call(event, event.call)
+        elif event.workflow == self.id:
+            if event.key == "status":
+                self.status = later(WORKFLOW_STATUSES, self.status, event.value)
+            elif event.key == "workflowName":
+                self.name = event.value
+            elif event.key == "workflowRoot":
+                self.root = event.value
+
+    def _apply_to_call(self, event: Event, name: str) -> None:
+        key = event.workflow, name, event.shard
+        call = self.calls.get(key)
+        if call is None or call.attempt < event.attempt:
+            call = self.calls[key] = CallState(name, event.attempt, is_task=bool(call and call.is_task))
+        if call.attempt != event.attempt:
+            return
+        match event.key:
+            case "executionStatus":
+                call.status = later(CALL_STATUSES, call.status, event.value)
+            case "backend":
+                call.is_task = True
+            case "callCaching:hit":
+                call.reused = event.value == "true"
+            case "callRoot":
+                call.folder = event.value
+                self.by_folder[event.value] = call
+            case "runtimeAttributes:continueOnReturnCode":
+                call.accepted_codes = event.value

@@ -1,0 +1,82 @@
+"""Taking a task from Cromwell, and giving back how it ended.
+
+Cromwell acts the moment that a task's rc file exists. So the task's script is stripped of the line that writes it,
+and we write it once the scheduler's verdict is in.
+"""
+
+import re
+import shlex
+from pathlib import Path
+
+from caper_like.base.files import write_text
+from caper_like.cromwell.dialect import DOCKER, ENVIRONMENT_KEY
+from caper_like.cromwell.events import CallState
+from caper_like.jobs.record import Job, Task, Verdict
+from caper_like.jobs.words import ending_words
+
+_KILLED = 79
+"""What Cromwell itself writes for a job that vanished: an ordinary failure, which maxRetries covers."""
+_TAKEN_FOR_ABORTS = (130, 137, 143)
+_FINAL_MARK = "launcher: "
+_FINAL_MESSAGE = re.compile(
+    rf"exited with return code {_FINAL_MARK}(.*?)\s+which couldn't be converted to an Integer", re.DOTALL
+)
+_PUBLISH_RC = re.compile(r"^mv \S+/rc\.tmp \S+/rc\s*\Z", re.MULTILINE)
+_ATTEMPT = re.compile(r"(.*)/attempt-(\d+)")
+_NO_MEMORY_REQUEST = ("", "0", "1")
+
+
+def take(submit_script: Path, root: Path) -> Task:
+    work_dir = submit_script.parent
+    folder = work_dir.parent
+    task = Task(
+        folder=str(folder),
+        name=next(part for part in reversed(folder.parts) if part.startswith("call-")).removeprefix("call-"),
+        work_dir=str(work_dir),
+        exit_file=str(work_dir / "rc.tmp"),
+        attributes=_attributes(submit_script.read_text(errors="replace")),
+        root=str(root),
+        retry_of=_previous_attempt(str(folder)),
+    )
+    if not task.script.exists():
+        # The script's own status is that of its last line. A scheduler's accounts should show the task's.
+        ending = f'exit "$(cat {shlex.quote(task.exit_file)})"\n'
+        write_text(task.script, _PUBLISH_RC.sub("", (work_dir / "script").read_text(errors="surrogateescape")) + ending)
+    return task
+
+
+def give_back(job: Job, may_retry: bool, call: CallState) -> None:
+    code = job.last.exit_code or 0
+    if job.verdict is Verdict.EXITED and (code not in _TAKEN_FOR_ABORTS or call.accepts(code)):
+        text = str(code)
+    elif may_retry and not call.accepts(_KILLED):
+        text = str(_KILLED)
+    else:
+        # Cromwell neither retries nor accepts an rc that is not a number, whatever continueOnReturnCode says.
+        text = _FINAL_MARK + ending_words(job, job.verdict or Verdict.KILLED)
+    work_dir = Path(job.task.work_dir)
+    for stream in ("stdout", "stderr"):  # failOnStderr reads it even for a task that never ran
+        if job.verdict is not Verdict.EXITED and not (work_dir / stream).exists():
+            (work_dir / stream).touch()
+    write_text(work_dir / "rc", f"{text}\n")
+
+
+def in_our_words(message: str) -> str:
+    """Cromwell's complaint about an rc that is not a number, as the plain statement that the rc holds."""
+    return _FINAL_MESSAGE.sub(r"\1", message) if _FINAL_MARK in message else message
+
+
+def _attributes(submit_script: str) -> dict[str, str]:
+    pairs = re.findall(r"^ *(\w+)=(.*)$", submit_script.partition("; exit\n")[2], re.MULTILINE)
+    attributes = {name: value.strip() for name, value in pairs if value.strip() and name != ENVIRONMENT_KEY}
+    if (memory := attributes.pop("memory_mb", "")) not in _NO_MEMORY_REQUEST:
+        attributes["memory"] = f"{memory} MB"
+    if DOCKER in attributes:
+        attributes["docker"] = attributes.pop(DOCKER)
+    return attributes
+
+
+def _previous_attempt(folder: str) -> str | None:
+    if not (retry := _ATTEMPT.fullmatch(folder)):
+        return None
+    return retry[1] if retry[2] == "2" else f"{retry[1]}/attempt-{int(retry[2]) - 1}"

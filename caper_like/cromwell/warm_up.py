@@ -1,0 +1,41 @@
+"""Running Cromwell once, to keep what makes every later start quick: migrated tables and a class archive."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from caper_like.base.commands import call
+from caper_like.base.errors import Unavailable
+from caper_like.base.files import write_text
+from caper_like.base.reporter import Reporter
+from caper_like.base.templates import FOLDER
+from caper_like.cromwell import config, java
+from caper_like.cromwell.database import schema_from
+from caper_like.cromwell.java import Java
+from caper_like.settings.catalogue import Settings
+
+SCHEMA = "schema.sql"
+ARCHIVE = "classes.jsa"
+_FIRST_JAVA_WITH_ARCHIVES = 13
+
+
+def warm_up(jvm: Java, jar: Path, version: int, folder: Path, reporter: Reporter) -> None:
+    reporter.note(f"Preparing Cromwell {version} to start quickly. This happens once, and takes about half a minute.")
+    with tempfile.TemporaryDirectory(prefix="launcher-", dir="/tmp") as name:  # Cromwell's scripts need a plain path
+        scratch = Path(name)
+        url = f"jdbc:hsqldb:file:{scratch}/db;shutdown=true;hsqldb.tx=mvcc;hsqldb.default_table_type=cached"
+        layout = config.Layout(root=scratch, folder=scratch, database_url=url)
+        for template in ("warm-up.wdl", "warm-up.conf"):
+            shutil.copy(FOLDER / template, scratch)
+        archive = [f"-XX:ArchiveClassesAtExit={folder / ARCHIVE}"] if jvm.version >= _FIRST_JAVA_WITH_ARCHIVES else []
+        options = config.write(Settings(), version, layout, backend_file=scratch / "warm-up.conf")
+        command = [*jvm.command(1024), *archive, *options, "-jar", str(jar), "run", "warm-up.wdl"]
+        reply = call(command, timeout=900, env=java.environment(), cwd=scratch)
+        # Only the archive is written after this line, and Cromwell runs without one.
+        if "finished with status 'Succeeded'" not in reply.out:
+            raise Unavailable(
+                f"Cromwell {version} does not run on this machine.",
+                "Check `ulimit -v`, `ulimit -u`, and the cromwell and java settings.",
+                excerpt="\n".join(line[:200] for line in f"{reply.out}\n{reply.err}".strip().splitlines()[-12:]),
+            )
+        write_text(folder / SCHEMA, schema_from((scratch / "db.script").read_text()))

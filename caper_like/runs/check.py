@@ -1,0 +1,148 @@
+"""Finding every mistake in a request in one pass, before anything is downloaded or queued."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from caper_like.base.errors import Place, Problem, Refused
+from caper_like.base.reporter import Reporter
+from caper_like.base.urls import is_remote, redact
+from caper_like.cromwell.engine import Engine
+from caper_like.localize.cache import Cache
+from caper_like.localize.localizer import Localizer
+from caper_like.localize.reading import read_bytes
+from caper_like.runs import workflow
+from caper_like.runs.request import Request
+from caper_like.wdl import documents
+from caper_like.wdl.bundle import Bundle
+from caper_like.wdl.documents import Document, settle
+from caper_like.wdl.inputs import Inputs, from_arguments
+from caper_like.wdl.interface import Interface
+
+_OPTIONS_WITH_OBJECTS = ("default_runtime_attributes", "google_labels")
+_LONGEST_LABEL = 248
+
+
+class Checked(NamedTuple):
+    request: Request
+    bundle: Bundle
+    interface: Interface | None
+    """None only when validation was skipped for a WDL that miniwdl cannot read."""
+    inputs: dict[str, Any]
+    options: dict[str, Any]
+    labels: dict[str, str]
+    localizer: Localizer
+
+
+def check(request: Request, engine: Engine, cache: Cache, reporter: Reporter, inputs_needed: bool = True) -> Checked:
+    """Raises Refused with all that is wrong. Without `inputs_needed`, required inputs may be missing."""
+    settings = engine.settings
+    engine.check_pins()
+    problems: list[Problem] = []
+
+    @contextmanager
+    def collecting() -> Iterator[None]:
+        try:
+            yield
+        except Refused as error:
+            problems.extend(error.problems)
+
+    def document(location: str | None) -> Document | None:
+        with collecting():
+            return (
+                documents.parse(read_bytes(location, cache, documents.LARGEST), redact(location)) if location else None
+            )
+        return None
+
+    loaded = assigned = None
+    with collecting():
+        loaded = workflow.load(request.wdl, request.imports, engine, cache, reporter)
+        problems += loaded.problems
+    interface = loaded.interface if loaded else None
+    given = document(request.inputs)
+    with collecting():
+        assigned = from_arguments(request.assignments, interface)
+
+    localizer = Localizer(cache, settings, reporter)
+    values = {key: settle(value) for each in (given, assigned) if each for key, value in each.values.items()}
+    if interface:
+        inputs = Inputs(interface)
+        folder = (
+            os.path.dirname(os.path.abspath(request.inputs))
+            if request.inputs and not is_remote(request.inputs)
+            else None
+        )
+        for source, beside in ((given, folder), (assigned, None)):
+            if source:
+                inputs.add(source, beside)
+        if inputs_needed and assigned and (given or not request.inputs):  # else every input would seem to be missing
+            inputs.finish(given.place() if given else None)
+        values = inputs.values
+        if settings.ignore_womtool:
+            values = inputs.unknown | values
+        else:
+            problems += inputs.problems
+            with collecting():
+                if not settings.no_deepcopy:
+                    problems += cache.check({**localizer.urls_in_local_sheets(values, interface), **inputs.urls})
+    elif given:
+        problems += given.problems
+
+    options, labels = document(request.options), document(request.labels)
+    problems += [*_option_problems(options), *_label_problems(labels), *_str_label_problems(request.str_label)]
+    Refused.raise_any(_in_reading_order(problems))
+    assert loaded
+    return Checked(
+        request,
+        loaded.bundle,
+        interface,
+        values,
+        {key: value for key, value in settle(options.values if options else {}).items() if value is not None},
+        {
+            key: value if isinstance(value, str) else json.dumps(value)
+            for key, value in (labels.values if labels else {}).items()
+        },
+        localizer,
+    )
+
+
+def _option_problems(options: Document | None) -> Iterator[Problem]:
+    if options:
+        yield from options.problems
+        for key, value in options.values.items():
+            if isinstance(value, dict) != (key in _OPTIONS_WITH_OBJECTS) and value is not None:
+                advice = f"Of Cromwell's options, {' and '.join(_OPTIONS_WITH_OBJECTS)} are objects, and no other."
+                yield Problem(f"The option {key} has the wrong kind of value.", advice, options.place((key,)))
+
+
+def _label_problems(labels: Document | None) -> Iterator[Problem]:
+    if labels:
+        yield from labels.problems
+        for key, value in labels.values.items():
+            if not 0 < len(key) <= _LONGEST_LABEL or re.search(r"[:\[]", key):
+                advice = f"Use 1 to {_LONGEST_LABEL} characters, and no : or [."
+                yield Problem(f"Cromwell cannot store the label {key[:60]!r}.", advice, labels.place((key,)))
+            elif isinstance(value, dict | list) or len(str(value)) > _LONGEST_LABEL:
+                advice = f"Give text of at most {_LONGEST_LABEL} characters."
+                yield Problem(f"Cromwell cannot store the value of the label {key}.", advice, labels.place((key,)))
+
+
+def _str_label_problems(label: str | None) -> Iterator[Problem]:
+    if label and (len(label) > _LONGEST_LABEL or not label.isprintable()):
+        yield Problem(
+            "This label cannot be stored.", f"Use one line of at most {_LONGEST_LABEL} characters.", Place("-s")
+        )
+
+
+def _in_reading_order(problems: list[Problem]) -> list[Problem]:
+    sources = list(dict.fromkeys(problem.place and problem.place.source for problem in problems))
+
+    def position(problem: Problem) -> tuple[int, float]:
+        return sources.index(problem.place and problem.place.source), (problem.place and problem.place.line) or float(
+            "inf"
+        )
+
+    return sorted(dict.fromkeys(problems), key=position)

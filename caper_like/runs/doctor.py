@@ -1,0 +1,158 @@
+"""Checking that this machine, and its cluster, can run workflows."""
+
+import os
+import resource
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from caper_like.base.errors import LauncherError, from_os_error
+from caper_like.base.quantities import count, format_megabytes
+from caper_like.base.reporter import Reporter
+from caper_like.cromwell.config import hard_links_work
+from caper_like.cromwell.engine import Engine
+from caper_like.cromwell.session import check_database
+from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.resources import Resources
+from caper_like.jobs.schedulers import capacity
+from caper_like.runs import preflight
+from caper_like.runs.probe import probe
+from caper_like.settings.catalogue import CLUSTERS, Settings
+
+_LITTLE_SPACE = 10 * 2**30
+_FEW_PROCESSES = 512
+_FEW_FILES = 1024
+_NODE_LOCAL = ("/tmp/", "/var/tmp/", "/local/", "/dev/shm/")
+
+
+class Check(Struct):
+    subject: str
+    result: Literal["ok", "warning", "error"]
+    message: str
+    fix: str = ""
+
+
+def examine(settings: Settings, reporter: Reporter, wait: float) -> Iterator[Check]:
+    """`wait` is how long the test job may stay in the queue."""
+    steps: dict[str, Callable[[], Iterator[Check]]] = {
+        "engine": lambda: _engine(settings, reporter),
+        "folders": lambda: _folders(settings),
+        "limits": lambda: _limits(settings),
+        "containers": lambda: _containers(settings, reporter),
+        "scheduler": lambda: _scheduler(settings, reporter, wait),
+    }
+    for subject, step in steps.items():
+        try:
+            yield from step()
+        except (LauncherError, OSError) as error:
+            problems = (from_os_error(error) if isinstance(error, OSError) else error).problems
+            yield from (Check(subject, "error", str(problem), problem.advice) for problem in problems)
+        except preflight.Busy:
+            yield Check(subject, "warning", "The scheduler is too busy to be tested.", "Try again later.")
+
+
+def _engine(settings: Settings, reporter: Reporter) -> Iterator[Check]:
+    engine = Engine(settings, reporter)
+    engine.check_pins()
+    yield Check(
+        "engine",
+        "ok",
+        f"Cromwell {engine.version} on Java {engine.java.version}, prepared in {engine.prepared.parent}.",
+    )
+    check_database(settings)
+
+
+def _folders(settings: Settings) -> Iterator[Check]:
+    for key, shown, folder in (
+        ("local-out-dir", settings.local_out_dir, settings.own_dir),
+        ("local-loc-dir", settings.download_dir, settings.download_dir),
+    ):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder) as file:  # a used-up quota shows only on writing
+            file.write(bytes(4096))
+            file.flush()
+            os.fsync(file.fileno())
+        free = shutil.disk_usage(folder).free
+        message = f"{key} is {shown}, with {format_megabytes(free / 2**20)} free."
+        if free < _LITTLE_SPACE:
+            yield Check("folders", "warning", message, f"Free some space, or point {key} at a larger disk.")
+        elif settings.backend in CLUSTERS and f"{shown}/".startswith(_NODE_LOCAL):
+            yield Check(
+                "folders", "warning", f"{message} Nodes usually each have their own.", f"Point {key} at a shared disk."
+            )
+        else:
+            yield Check("folders", "ok", message)
+    yield _links(settings.own_dir)
+
+
+def _links(own_dir: Path) -> Check:
+    with tempfile.TemporaryDirectory(dir=own_dir) as folder:
+        try:
+            os.symlink(own_dir, f"{folder}/link")
+        except OSError:
+            return Check(
+                "links", "error", "Symbolic links do not work in the output folder.", "Use another file system."
+            )
+    if hard_links_work(own_dir):
+        return Check("links", "ok", "Hard and symbolic links work.")
+    return Check("links", "ok", "Hard links do not work here, so globs will use symbolic links.")
+
+
+def _limits(settings: Settings) -> Iterator[Check]:
+    given = capacity.measure()
+    yield Check("limits", "ok", f"This process has {count(given.cpu, 'CPU')} and {format_megabytes(given.memory_mb)}.")
+    heap = settings.java_heap_run * 2**20
+    for limit, flag, least, fix in (
+        (resource.RLIMIT_NPROC, "-u", _FEW_PROCESSES, "Cromwell needs about 100 threads."),
+        (resource.RLIMIT_NOFILE, "-n", _FEW_FILES, "Wide scatters open many files."),
+        (resource.RLIMIT_AS, "-v", heap + 3 * 2**30, "Java reserves 3 GB beyond its heap; or lower java-heap-run."),
+    ):
+        if 0 <= (value := resource.getrlimit(limit)[0]) < least:
+            yield Check(
+                "limits",
+                "warning",
+                f"ulimit {flag} is only {value // 1024 if flag == '-v' else value}.",
+                f"Raise it. {fix}",
+            )
+    if "_JAVA_OPTIONS" in os.environ:
+        yield Check(
+            "limits", "warning", "_JAVA_OPTIONS is set. Neither Cromwell nor tasks get it.", "Use java-heap-run."
+        )
+
+
+def _containers(settings: Settings, reporter: Reporter) -> Iterator[Check]:
+    environments = Environments(settings, {}, reporter)
+    working = [runtime.program for runtime in environments.runtimes.values() if not runtime.obstacle]
+    fix = "Install Apptainer, Docker or Podman, or load one with job-setup. Workflows without images need none."
+    if (chosen := environments.runtimes.get(environments.mode)) and chosen.obstacle:
+        yield Check("containers", "error", f"environment is {chosen.kind}, but {chosen.obstacle}.", fix)
+    elif working or environments.mode == "host":
+        yield Check("containers", "ok", f"Available: {', '.join(working) or 'none, and none is asked for'}.")
+    else:
+        obstacles = "; ".join(runtime.obstacle or "" for runtime in environments.runtimes.values())
+        yield Check("containers", "warning", f"No runtime: {obstacles}.", fix)
+
+
+def _scheduler(settings: Settings, reporter: Reporter, wait: float) -> Iterator[Check]:
+    scheduler = preflight.scheduler_for(settings)
+    if scheduler.is_cluster:
+        if problem := preflight.rehearse(scheduler, Resources(), reporter):
+            yield Check("scheduler", "error", f"{scheduler.title} refuses these settings: {problem}", problem.advice)
+            return
+        yield Check("scheduler", "ok", f"{scheduler.title} accepts these settings.")
+    result = probe(scheduler, reporter, wait)
+    if result.failure:
+        yield Check(
+            "test job", "warning" if result.still_queued else "error", result.failure.message, result.failure.advice
+        )
+        return
+    yield Check("test job", "ok", f"Job {result.job_id} ran on {result.host}, and could write to the output folder.")
+    if result.nested_refusal:
+        fix = "Start launcher on a login node, or use -b local inside one large job."
+        yield Check("test job", "warning", f"Compute nodes cannot submit jobs: {result.nested_refusal}", fix)
+    elif scheduler.is_cluster:
+        yield Check("test job", "ok", "Compute nodes can submit jobs, so launcher itself can run as one.")

@@ -1,0 +1,46 @@
+"""Downloading all that a workflow will need, for nodes without network."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from caper_like.base.errors import LauncherError, Problem, Unavailable
+from caper_like.base.reporter import Reporter
+from caper_like.cromwell.engine import Engine
+from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.record import Environment
+from caper_like.localize.cache import Cache
+from caper_like.runs.check import Checked, check
+from caper_like.runs.preflight import choose_environments, foresee
+from caper_like.runs.request import Request
+from caper_like.settings.catalogue import Settings
+
+
+class Fetched(NamedTuple):
+    files: dict[str, Path]
+    images: list[Environment]
+
+
+def fetch(request: Request, settings: Settings, reporter: Reporter) -> Fetched:
+    checked = check(request, Engine(settings, reporter), Cache(settings, reporter), reporter)
+    files = checked.localizer.localize(checked.inputs, checked.interface).downloads
+    environments = Environments(settings, checked.interface.meta if checked.interface else {}, reporter)
+    return Fetched(files, pull_images(checked, environments, reporter))
+
+
+def pull_images(checked: Checked, environments: Environments, reporter: Reporter) -> list[Environment]:
+    if computed := [task.call.name for task in foresee(checked) if not task.images_known]:
+        message = f"The image of {', '.join(computed[:5])} is computed during the run, so it cannot be pulled ahead."
+        reporter.warn(Problem(message, "Pass the image's name as a plain input."))
+    images = choose_environments(checked, environments, reporter)
+    problems: list[Problem] = []
+    try:
+        for pulling in [environments.prepare(image) for image in images]:
+            try:
+                pulling.result()
+            except LauncherError as error:
+                problems += error.problems
+    except KeyboardInterrupt:
+        environments.stop()
+        raise
+    Unavailable.raise_any(problems)
+    return images

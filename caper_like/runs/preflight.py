@@ -1,0 +1,150 @@
+"""Asking the scheduler and the container runtime beforehand, so that a run does not wait only to be refused."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from caper_like.base.errors import Place, Problem, Refused, Unavailable, nearest
+from caper_like.base.files import write_text
+from caper_like.base.reporter import Reporter
+from caper_like.cromwell.plain_path import plain_path
+from caper_like.jobs.environments.chooser import IMAGE_ATTRIBUTES, Environments
+from caper_like.jobs.record import Environment
+from caper_like.jobs.resources import BadAttribute, Resources, as_text, from_attributes
+from caper_like.jobs.schedulers import SCHEDULERS
+from caper_like.jobs.schedulers.base import Full, NoAnswer, Rejected, Scheduler, Submission
+from caper_like.jobs.site import tool_environment
+from caper_like.runs.check import Checked
+from caper_like.settings.catalogue import BACKENDS, HIDDEN_FOLDER, Settings
+from caper_like.wdl.interface import UNKNOWN, Call
+
+_MOST_REHEARSALS = 40
+
+
+class Foreseen(NamedTuple):
+    call: Call
+    attributes: dict[str, str]
+    """Those whose values follow from the inputs alone."""
+    place: Place
+    images_known: bool
+
+
+def scheduler_for(settings: Settings) -> Scheduler:
+    """A backend of the user's own never hands a task over, so any scheduler would do for it."""
+    if settings.backend not in BACKENDS and not settings.backend_file:
+        meant = nearest(settings.backend, BACKENDS)
+        advice = (
+            f"Did you mean {meant}?" if meant else f"Use one of {', '.join(BACKENDS)}, or define it in a backend file."
+        )
+        raise Refused(f"There is no backend {settings.backend}.", advice, settings.place_of("backend"))
+    return SCHEDULERS.get(settings.backend, SCHEDULERS["local"])(settings)
+
+
+def foresee(checked: Checked) -> Iterator[Foreseen]:
+    defaults = checked.options.get("default_runtime_attributes", {})
+    for call in checked.interface.calls if checked.interface else ():
+        if not call.is_workflow:
+            values = defaults | {name: formula.evaluate(checked.inputs) for name, formula in call.runtime.items()}
+            known = {
+                name: as_text(value) for name, value in values.items() if value is not UNKNOWN and value is not None
+            }
+            images_known = all(values.get(name) is not UNKNOWN for name in (*IMAGE_ATTRIBUTES, "environment"))
+            line = next(iter(call.runtime_at.values()), call.task_at)
+            yield Foreseen(call, known, checked.bundle.place(line.document, line.number), images_known)
+
+
+def choose_environments(checked: Checked, environments: Environments, reporter: Reporter) -> list[Environment]:
+    """The images that the run will need, as far as is known. Refuses those that nothing here can run."""
+    chosen: dict[Environment, None] = {}
+    tasks = list(foresee(checked))
+    for task in tasks:
+        if task.images_known:
+            chosen[environments.choose(task.attributes)] = None
+        else:  # which image is open, but some runtime must exist for it
+            environments.choose({name: "docker://(computed)" for name in IMAGE_ATTRIBUTES if name in task.call.runtime})
+    if not tasks:
+        chosen[environments.choose({})] = None
+    images = [environment for environment in chosen if environment.kind != "host"]
+    if kinds := sorted({environments.runtimes[environment.kind].program for environment in images}):
+        reporter.note(
+            f"Tasks run in {' and '.join(kinds)}{', chosen automatically' if environments.mode == 'auto' else ''}."
+        )
+    elif environments.mode not in ("auto", "host") and all(task.images_known for task in tasks):
+        message = f"{environments.mode} was asked for, but the workflow names no image, so tasks run on the host."
+        reporter.warn(Problem(message, "Give one, as in --docker IMAGE, --singularity IMAGE or --conda NAME."))
+    return images
+
+
+def check_site(checked: Checked, scheduler: Scheduler, environments: Environments, reporter: Reporter) -> None:
+    settings = scheduler.settings
+    if settings.backend_file and not os.access(settings.backend_file, os.R_OK):
+        raise Refused(f"Cannot read {settings.backend_file}.", "Check the path.", settings.place_of("backend-file"))
+    if settings.backend not in BACKENDS:
+        return
+    tool_environment(settings)
+    problems: list[Problem] = []
+    for step in (
+        lambda: _check_requests(checked, scheduler, reporter),
+        lambda: [environments.present(each) for each in choose_environments(checked, environments, reporter)],
+    ):
+        try:
+            step()
+        except Refused as refusal:
+            problems += refusal.problems
+    Refused.raise_any(problems)
+
+
+def _check_requests(checked: Checked, scheduler: Scheduler, reporter: Reporter) -> None:
+    requests: dict[Resources, Foreseen] = {}
+    problems: list[tuple[Foreseen, Problem]] = []
+    for task in sorted(foresee(checked), key=lambda task: task.call.conditional):
+        try:
+            requests.setdefault(from_attributes(task.attributes, scheduler.name).capped(scheduler.settings), task)
+        except BadAttribute as error:
+            line = task.call.runtime_at.get(error.name)
+            place = checked.bundle.place(line.document, line.number) if line else task.place
+            problems.append((task, Problem(f"In {task.call.name}, {error}.", "Correct it.", place)))
+    if scheduler.is_cluster:
+        with suppress(Busy):
+            # The site's settings alone come first, or each task would be blamed for a wrong account.
+            needs_default_queue = not requests or any(not request.queue for request in requests)
+            if needs_default_queue and (problem := rehearse(scheduler, Resources(), reporter)):
+                raise Refused(
+                    f"{scheduler.title} refuses these settings: {problem.message}", problem.advice, problem.place
+                )
+            for request, task in list(requests.items())[:_MOST_REHEARSALS]:
+                if request != Resources() and (problem := rehearse(scheduler, request, reporter)):
+                    message = f"{scheduler.title} refuses {task.call.name}, which asks for {request}: {problem.message}"
+                    problems.append((task, Problem(message, problem.advice, problem.place or task.place)))
+    for task, problem in problems:
+        if task.call.conditional:
+            reporter.warn(
+                Problem(f"{problem.message} (It runs only under a condition.)", problem.advice, problem.place)
+            )
+    Refused.raise_any(problem for task, problem in problems if not task.call.conditional)
+
+
+class Busy(Exception):
+    """The scheduler is there, but cannot judge a request just now."""
+
+
+def rehearse(scheduler: Scheduler, request: Resources, reporter: Reporter) -> Problem | None:
+    """Why the scheduler would refuse a job, if it would."""
+    own_dir = plain_path(scheduler.settings.local_out_dir) / HIDDEN_FOLDER
+    with tempfile.TemporaryDirectory(prefix="rehearsal-", dir=own_dir) as folder:
+        write_text(Path(folder, "job.sh"), "#!/bin/bash\n", mode=0o777)
+        try:
+            scheduler.rehearse(Submission("rehearsal", Path(folder, "job.sh"), Path(folder, "job.log"), request))
+        except Rejected as rejection:
+            return scheduler.explain(str(rejection), request)
+        except (Full, NoAnswer) as error:
+            if isinstance(error, NoAnswer) and not re.search(r"timed out|no answer|temporarily", str(error)):
+                advice = "Check that this host belongs to the cluster and that the scheduler is up, then try again."
+                raise Unavailable(f"{scheduler.title} cannot be reached: {error}", advice) from None
+            reporter.warn(Problem(f"{scheduler.title} is too busy to check the requests beforehand: {error}"))
+            raise Busy from None
+    return None

@@ -1,0 +1,67 @@
+"""One tiny real job, sent the way that a task is."""
+
+import queue
+import shlex
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from caper_like.base.errors import Problem
+from caper_like.base.files import tail, write_text
+from caper_like.base.quantities import format_duration
+from caper_like.base.reporter import Reporter
+from caper_like.cromwell.plain_path import plain_path
+from caper_like.jobs.cancel import cancel_jobs
+from caper_like.jobs.dispatcher import Dispatcher
+from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.record import Job, Task, Verdict
+from caper_like.jobs.resources import Resources
+from caper_like.jobs.schedulers.base import Scheduler, Submission
+from caper_like.jobs.schedulers.cluster import one_line
+from caper_like.jobs.words import ending_words
+from caper_like.settings.catalogue import HIDDEN_FOLDER
+
+
+class Probe(NamedTuple):
+    failure: Problem | None = None
+    still_queued: bool = False
+    job_id: str | None = None
+    host: str | None = None
+    nested_refusal: str = ""
+
+
+def probe(scheduler: Scheduler, reporter: Reporter, wait: float) -> Probe:
+    root = plain_path(scheduler.settings.local_out_dir)
+    with tempfile.TemporaryDirectory(prefix="doctor-", dir=root / HIDDEN_FOLDER, ignore_cleanup_errors=True) as name:
+        folder = Path(name)
+        task = Task(name, "doctor", name, f"{name}/exit", {"time": "5m", "environment": "host"}, str(root))
+        write_text(folder / "nested.sh", "#!/bin/bash\n", mode=0o777)
+        nested = scheduler.command(
+            Submission("doctor_nested", folder / "nested.sh", Path("/dev/null"), Resources(minutes=1))
+        )
+        write_text(task.script, f"{shlex.join(nested)} >nested.out 2>&1 && touch nested.ok\necho 0 >exit\n")
+        ended: queue.SimpleQueue[Job] = queue.SimpleQueue()
+        dispatcher = Dispatcher(
+            scheduler, Environments(scheduler.settings, {}, reporter), folder / "jobs", ended.put, reporter
+        )
+        dispatcher.start()
+        dispatcher.run(task)
+        try:
+            return _result(ended.get(timeout=wait), folder)
+        except queue.Empty:
+            reason = next((f" ({job.phase} {job.reason})" for job in dispatcher.jobs.values()), "")
+            message = f"The test job did not end within {format_duration(wait)}{reason}, and was cancelled."
+            return Probe(Problem(message, "Try a less busy partition, or a longer --wait."), still_queued=True)
+        finally:
+            dispatcher.stop()
+            cancel_jobs(list(dispatcher.jobs.values()), scheduler)
+
+
+def _result(job: Job, folder: Path) -> Probe:
+    if job.verdict is not Verdict.EXITED or job.last.exit_code:
+        words = one_line(tail(job.file("log"), 1000)) or job.last.detail
+        advice = "Check that the nodes see the output folder and launcher's Python, and that job-setup works there."
+        message = f"The test job {ending_words(job, job.verdict or Verdict.KILLED)}. {words}".strip()
+        return Probe(Problem(message, job.problem.advice if job.problem else advice))
+    refusal = "" if (folder / "nested.ok").exists() else one_line(tail(folder / "nested.out")) or "no reason given"
+    return Probe(job_id=job.last.job_id, host=job.last.host, nested_refusal=refusal)

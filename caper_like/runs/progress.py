@@ -1,0 +1,36 @@
+"""Where a run's tasks stand, from the engine's view of its calls and our records of their jobs."""
+
+from collections.abc import Mapping
+
+from caper_like.base.reporter import NOT_YET_RUNNING, STATES, Row
+from caper_like.cromwell.events import CallState, WorkflowState
+from caper_like.jobs.record import Job, Phase, Verdict
+
+
+def rows_of(workflow: WorkflowState, jobs: Mapping[str, Job]) -> list[Row]:
+    rows: dict[str, Row] = {}
+    for call in workflow.calls.values():
+        if not call.is_task:
+            continue
+        row = rows.get(call.name) or rows.setdefault(call.name, Row(call.name, dict.fromkeys(STATES, 0)))
+        job = jobs.get(call.folder)
+        state = state_of(call, job)
+        row.counts[state] += 1
+        if job and state in NOT_YET_RUNNING and job.reason and (row.since is None or job.since < row.since):
+            row.reason, row.since = f"{state} {job.reason}" if state != "queued" else f"queued: {job.reason}", job.since
+    return list(rows.values())
+
+
+def state_of(call: CallState, job: Job | None) -> str:
+    if call.status == "Done":
+        return "reused" if call.reused else "done"
+    if call.status in ("Failed", "Aborted", "Unstartable"):
+        return "failed"
+    if call.status == "RetryableFailure":
+        return "waiting"
+    if not job:
+        return "running" if call.status == "Running" and call.folder and not call.reused else "waiting"
+    if job.phase is not Phase.ENDED:
+        return job.phase.value
+    # Cromwell can take minutes to notice the end of a long job.
+    return "done" if job.verdict is Verdict.EXITED and call.accepts(job.last.exit_code or 0) else "failed"

@@ -1,0 +1,18 @@
+"""What a user asks to have run."""
+
+from msgspec import Struct
+
+
+class Request(Struct, frozen=True):
+    """Each file is a path or a URL."""
+
+    wdl: str
+    inputs: str | None = None
+    assignments: tuple[str, ...] = ()
+    options: str | None = None
+    labels: str | None = None
+    imports: str | None = None
+    str_label: str | None = None
+    metadata_output: str | None = None
+    command: tuple[str, ...] = ()
+    """The command line that repeats it, without secrets."""

@@ -1,0 +1,147 @@
+"""Cromwell's metadata, as far as a diagnosis needs it. The rest is skipped without being built, which keeps it fast."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from caper_like.base.errors import Place, Refused
+from caper_like.jobs.record import Job
+
+LARGEST = 4 * 2**30
+
+
+class Failure(Struct, rename="camel", gc=False):
+    message: str = ""
+    caused_by: list["Failure"] | None = None
+
+
+class Attempt(Struct, rename="camel", gc=False):
+    execution_status: str = ""
+    shard_index: int = -1
+    attempt: int = 1
+    return_code: int | str | None = None
+    job_id: str | int | None = None
+    backend: str | None = None
+    backend_status: str | None = None
+    call_root: str | None = None
+    stdout: str | None = None
+    stderr: str | None = None
+    start: str | None = None
+    end: str | None = None
+    failures: list[Failure] = []
+    sub_workflow_id: str | None = None
+    sub_workflow_metadata: "Workflow | None" = None
+    # These stay undecoded until one task is looked at.
+    launcher_job: Raw = Raw(b"null")
+    runtime_attributes: Raw = Raw(b"{}")
+    command_line: Raw = Raw(b"null")
+    inputs: Raw = Raw(b"{}")
+    outputs: Raw = Raw(b"{}")
+    call_caching: Raw = Raw(b"{}")
+
+    def job(self) -> Job | None:
+        return msgspec.json.decode(self.launcher_job, type=Job | None)
+
+
+class Workflow(Struct, rename="camel"):
+    status: str = ""
+    id: str | None = None
+    workflow_name: str | None = None
+    workflow_root: Any = None
+    submission: str | None = None
+    start: str | None = None
+    end: str | None = None
+    calls: dict[str, list[Attempt]] = {}
+    failures: list[Failure] = []
+    submitted_files: Raw = Raw(b"{}")
+    outputs: Raw = Raw(b"{}")
+
+
+class Step(NamedTuple):
+    name: str
+    shard: int
+
+
+class Shard(NamedTuple):
+    """One shard of one call, at any depth."""
+
+    name: str
+    """As Cromwell names it: `workflow.call`."""
+    path: tuple[Step, ...]
+    attempts: list[Attempt]
+
+    @property
+    def last(self) -> Attempt:
+        return self.attempts[-1]
+
+    def __str__(self) -> str:
+        return spell(self.path)
+
+
+def spell(path: Iterable[tuple[str, int | str]]) -> str:
+    steps = ((f".{name}" if name else "") + ("" if str(index) == "-1" else f"[{index}]") for name, index in path)
+    return "".join(steps).removeprefix(".")
+
+
+def decoded(raw: Raw) -> Any:
+    return msgspec.json.decode(raw)
+
+
+def parse(data: bytes | memoryview, name: str) -> Workflow:
+    advice = "Give the metadata.json that launcher, Caper or Cromwell wrote, or a run from `launcher list`."
+    start = bytes(data[:4096])
+    if not start.strip():
+        advice = (
+            "Cromwell fills it only when a workflow ends in good order. Look for `stderr` files in its call folders."
+        )
+        raise Refused("This file is empty.", advice, Place(name))
+    try:
+        workflow = msgspec.json.decode(data[3:] if start.startswith(b"\xef\xbb\xbf") else data, type=Workflow)
+    except msgspec.ValidationError as error:
+        raise Refused(f"This is JSON, but not a workflow's metadata: {error}.", advice, Place(name)) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if "truncated" in str(error):
+            advice = "It was cut off while being written or copied. Get it again, as with `caper metadata ID`."
+            raise Refused("This file ends in the middle of its JSON.", advice, Place(name)) from None
+        raise Refused(f"This is not JSON in UTF-8: {error}.", advice, Place(name)) from None
+    except RecursionError:
+        raise Refused("This file is nested too deeply to be a workflow's metadata.", advice, Place(name)) from None
+    if not workflow.status or not (workflow.id or workflow.calls or workflow.failures or workflow.workflow_name):
+        raise Refused("This is JSON, but not a workflow's metadata: it has no id and status.", advice, Place(name))
+    return workflow
+
+
+def shards(workflow: Workflow, above: tuple[Step, ...] = ()) -> Iterator[Shard]:
+    """Every shard, each call of a subworkflow after the shards within it."""
+    above = above or (Step(workflow.workflow_name or next(iter(workflow.calls), "").partition(".")[0], -1),)
+    for name, attempts in workflow.calls.items():
+        # Cromwell turns a nested scatter into a subworkflow. To the user it is only one more index.
+        short = "" if name.rpartition(".")[2].startswith("ScatterAt") else name.rpartition(".")[2]
+        by_shard: dict[int, list[Attempt]] = {}
+        for attempt in attempts:
+            by_shard.setdefault(attempt.shard_index, []).append(attempt)
+        for index, of_shard in by_shard.items():
+            shard = Shard(name, (*above, Step(short, index)), sorted(of_shard, key=lambda attempt: attempt.attempt))
+            if shard.last.sub_workflow_metadata:
+                yield from shards(shard.last.sub_workflow_metadata, shard.path)
+            yield shard
+
+
+def is_task(shard: Shard) -> bool:
+    return not (shard.last.sub_workflow_metadata or shard.last.sub_workflow_id)
+
+
+def leaves(failures: list[Failure], context: str = "") -> Iterator[str]:
+    """The innermost messages, each after its parent's where that says something."""
+    for failure in failures:
+        says_nothing = failure.message in ("Workflow failed", "Workflow input processing failed", "")
+        if failure.caused_by:
+            yield from leaves(failure.caused_by, context if says_nothing else failure.message)
+        elif failure.message:
+            yield (
+                f"{context.rstrip(':')}: {failure.message}"
+                if context and failure.message not in context
+                else context or failure.message
+            )

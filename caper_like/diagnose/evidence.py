@@ -1,0 +1,140 @@
+"""What a failed task left behind, and the lines of it that matter."""
+
+import functools
+import posixpath
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+from msgspec import Struct
+
+from caper_like.base.files import tail
+from caper_like.base.urls import is_remote, redact
+from caper_like.diagnose.document import Attempt, Shard, decoded, leaves
+from caper_like.diagnose.subject import Subject, remote_tail
+from caper_like.jobs.record import Job, Verdict
+
+_TAIL_BYTES = 16 * 1024
+_LONGEST_LINE = 240
+_NOISE = re.compile(
+    r"ln: failed to (access|create)|ln: .*\*.*No such file|^Picked up _JAVA_OPTIONS|^INFO: +(Converting SIF|Cleaning up)"
+    r"|^\s+at [\w$.]+\(.*\)$|^\s*$"
+)
+_ERROR = re.compile(
+    r"error|exception|fatal|fail|not found|no such|denied|killed|cannot|can't|invalid|abort|\[E::", re.IGNORECASE
+)
+_BOILERPLATE = re.compile(
+    r" which has not been declared as a valid return code.*|Check the content of stderr.*", re.DOTALL
+)
+
+
+class Excerpt(Struct):
+    source: str
+    lines: list[str]
+
+
+class Case:
+    """The facts of one failure. Files are read only when asked for."""
+
+    def __init__(self, subject: Subject, shard: Shard | None, messages: list[str]) -> None:
+        """Without a shard, it is a failure of the workflow itself."""
+        self.subject, self.shard = subject, shard
+        self.attempt = shard.last if shard else Attempt()
+        self.messages = [_BOILERPLATE.sub("", message).strip() for message in messages]
+        self.job: Job | None = subject.job_of(self.attempt)
+
+    @classmethod
+    def of_shard(cls, subject: Subject, shard: Shard) -> "Case":
+        return cls(subject, shard, list(leaves(shard.last.failures)))
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.job.verdict if self.job else None
+
+    @property
+    def exit_code(self) -> int | None:
+        code = self.job.last.exit_code if self.job else self.attempt.return_code
+        return code if isinstance(code, int) else None
+
+    @functools.cached_property
+    def logs(self) -> dict[str, list[str]]:
+        """The end of each log that has something to say, by path. A line is kept only where it first appears."""
+        logs: dict[str, list[str]] = {}
+        seen: set[str] = set()
+        for path in log_paths(self.subject, self.attempt, self.job):
+            if lines := [line for line in read_lines(self.subject, path) if line not in seen]:
+                logs[path] = lines
+                seen.update(lines)
+        return logs
+
+    @functools.cached_property
+    def text(self) -> str:
+        """All that a signature is sought in."""
+        words = [self.job.last.detail, str(self.job.problem or "")] if self.job else []
+        return "\n".join([*self.messages, *words, *(line for lines in self.logs.values() for line in lines)]).strip()
+
+    def telling_line(self) -> str:
+        """The line most likely to be the error itself, by which failures of unknown cause are told apart."""
+        lines = next(iter(self.logs.values()), None) or self.messages or [""]
+        return next((line for line in reversed(lines) if _ERROR.search(line)), lines[-1])
+
+    def excerpts(self, signature: re.Pattern[str] | None, most: int) -> list[Excerpt]:
+        excerpts = [Excerpt(path, _lines_that_matter(lines, signature, most)) for path, lines in self.logs.items()]
+        # For a task that ran, Cromwell's message only repeats the exit code.
+        messages = [
+            message
+            for message in self.messages
+            if not re.search(r"^Job \S+ (exited with return code|was|has|could|cannot|lost|vanished)", message)
+        ]
+        if lines := [line for message in messages for line in message.splitlines() if not _NOISE.search(line)]:
+            excerpts.append(Excerpt("Cromwell", [_short(line, 2 * _LONGEST_LINE) for line in lines[:most]]))
+        if (
+            self.job
+            and self.job.last.detail
+            and self.verdict is not Verdict.EXITED
+            and self.job.last.detail not in str(self.logs)
+        ):
+            excerpts.append(Excerpt(self.job.scheduler, [_short(self.job.last.detail, 2 * _LONGEST_LINE)]))
+        return excerpts
+
+    def requested(self, attribute: str) -> str | None:
+        attributes = decoded(self.attempt.runtime_attributes)
+        return str(attributes[attribute]) if isinstance(attributes, dict) and attribute in attributes else None
+
+
+def log_paths(subject: Subject, attempt: Attempt, job: Job | None) -> Iterator[str]:
+    stderr = attempt.stderr or (attempt.call_root and f"{attempt.call_root}/execution/stderr")
+    if stderr:
+        yield (stderr := subject.locate(stderr))
+    if job and job.tries and attempt.call_root:
+        own = posixpath.join(subject.locate(attempt.call_root), job.task.own_dir.name)
+        yield from (f"{own}/{job.file(suffix).name}" for suffix in ("stderr", "log"))
+    elif stderr and not job and not is_remote(stderr):
+        # Caper's and Cromwell's own backends leave the real error in these.
+        yield from (f"{stderr}.{suffix}" for suffix in ("submit", "background", "check"))
+
+
+def read_lines(subject: Subject, path: str) -> list[str]:
+    text = remote_tail(path, subject.settings, _TAIL_BYTES) if is_remote(path) else tail(path, _TAIL_BYTES)
+    # A progress bar rewrites its line, and only its last state was ever seen.
+    lines = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
+    return [line for line in lines if not _NOISE.search(line)]
+
+
+def seconds_of(timestamp: str | None) -> float | None:
+    try:
+        return datetime.fromisoformat(timestamp or "").timestamp()
+    except ValueError:
+        return None
+
+
+def _lines_that_matter(lines: list[str], signature: re.Pattern[str] | None, most: int) -> list[str]:
+    """The end of a log, after the line that names the cause if that came earlier."""
+    earlier = lines[:-most]
+    first = next((line for pattern in (signature, _ERROR) if pattern for line in earlier if pattern.search(line)), None)
+    return [_short(line) for line in ([first, "...", *lines[-most + 2 :]] if first else lines[-most:])]
+
+
+def _short(line: str, longest: int = _LONGEST_LINE) -> str:
+    line = redact(line)
+    return line if len(line) <= longest else f"{line[: longest // 2]} ... {line[-longest // 2 :]}"

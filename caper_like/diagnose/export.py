@@ -1,0 +1,63 @@
+"""A zip for a bug report: logs, settings and metadata, and neither secrets nor data."""
+
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from caper_like import __version__
+from caper_like.base.files import tail
+from caper_like.base.urls import redact
+from caper_like.diagnose.evidence import log_paths
+from caper_like.diagnose.report import diagnose
+from caper_like.diagnose.subject import Subject
+from caper_like.diagnose.tasks import tasks_of
+from caper_like.runs import metadata
+from caper_like.settings.catalogue import HIDDEN_FOLDER
+
+LOG_BYTES = 2**20
+MOST_TASKS = 200
+_SECRET_WORD = r"(?:passw(?:or)?d|secret|token|api[_-]?key|credential)"
+# name=value, or name: "value". Both stay well-formed inside JSON.
+_ASSIGNED_SECRET = re.compile(rf"""(?i)({_SECRET_WORD}[\w.-]{{0,40}}(?:=|\\?["']? ?[=:] ?\\?["']))[^\s"'\\]+""")
+_SHORTEST_SECRET = 6
+
+
+def export(subject: Subject, output: BinaryIO) -> int:
+    """Returns the number of files. A task's stdout is left out, because it is often the data."""
+    named_secret = re.compile(_SECRET_WORD, re.IGNORECASE).search
+    values = (value for name, value in (*subject.inputs.items(), *os.environ.items()) if named_secret(name))
+    secrets = [value for value in values if isinstance(value, str) and len(value) >= _SHORTEST_SECRET]
+    with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in dict(_contents(subject)).items():
+            for secret in secrets:
+                text = text.replace(secret, "HIDDEN")
+            if not name.endswith(".wdl"):
+                text = _ASSIGNED_SECRET.sub(r"\1HIDDEN", text)
+            archive.writestr(name, redact(text))
+        return len(archive.namelist())
+
+
+def _contents(subject: Subject) -> Iterator[tuple[str, str]]:
+    about = {"launcher": __version__, "system": " ".join(os.uname()[::2]), "diagnosis": diagnose(subject)}
+    yield "diagnosis.json", msgspec.json.format(msgspec.json.encode(about)).decode()
+    if run := subject.run:
+        yield "metadata.json", metadata.encoded(run).decode()
+        for path in (run.folder / "run.json", run.engine / "backend.conf", *sorted(run.submitted.rglob("*.*"))):
+            if path.is_file():
+                yield str(path.relative_to(run.folder)), path.read_text(errors="replace")
+        yield "engine/cromwell.log", tail(run.engine / "cromwell.log", 8 * LOG_BYTES)
+    elif os.path.isfile(subject.source):
+        yield "metadata.json", Path(subject.source).read_text(errors="replace")
+    for shard in sorted(tasks_of(subject), key=lambda shard: shard.last.execution_status == "Done")[:MOST_TASKS]:
+        name = re.sub(r"[^\w.-]+", "_", str(shard))
+        for attempt in shard.attempts:
+            folder = subject.locate(attempt.call_root or "")
+            records = [f"{folder}/execution/script", f"{folder}/{HIDDEN_FOLDER}/job.json"] if folder else []
+            for file in (*log_paths(subject, attempt, subject.job_of(attempt)), *records):
+                if text := tail(file, LOG_BYTES):
+                    yield f"tasks/{name}/attempt-{attempt.attempt}/{os.path.basename(file)}", text

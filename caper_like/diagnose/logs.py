@@ -1,0 +1,91 @@
+"""The logs of a run or of its tasks: which they are, and reading them as they grow."""
+
+import codecs
+import functools
+import os
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from caper_like.base.errors import Refused
+from caper_like.base.urls import is_remote
+from caper_like.cromwell.events import UNFINISHED
+from caper_like.diagnose import tasks
+from caper_like.diagnose.document import Shard
+from caper_like.diagnose.evidence import log_paths
+from caper_like.diagnose.report import has_failed
+from caper_like.diagnose.subject import Subject, remote_tail
+from caper_like.runs.record import ENDED, LOST
+
+_BLOCK = 2**20
+_REMOTE_TAIL = 16 * 2**20
+
+
+class Log(NamedTuple):
+    title: str
+    path: str
+
+
+class Selection:
+    """Those of a task, of the failed tasks, or else the engine's."""
+
+    def __init__(self, subject: Subject, task: str | None, failed: bool, follow: bool) -> None:
+        self._subject, self._task, self._failed, self._follow = subject, task, failed, follow
+        self._offsets: dict[str, int] = {}
+        self._decoders: dict[str, codecs.IncrementalDecoder] = {}
+
+    def logs(self) -> list[Log]:
+        run = self._subject.run
+        if run and not self._task and not self._failed:
+            return [Log("Cromwell", str(run.engine / "cromwell.log"))]
+        return [log for shard in self._shards() for log in _logs_of(self._subject, shard)]
+
+    def read(self) -> Iterator[tuple[Log, str]]:
+        """Each log in pieces, and when following, what is added to them and the logs of new attempts."""
+        while True:
+            goes_on = self._goes_on()  # asked first, so that the last lines are not missed
+            for log in self.logs():
+                yield from ((log, text) for text in self._new_text(log.path) if text)
+            if not goes_on or not (run := self._subject.run):
+                return
+            time.sleep(1)
+            run.refresh()
+            if self._task or self._failed:
+                self._subject = Subject.of_run(run, self._subject.settings)
+
+    def _is_live(self) -> bool:
+        return self._follow and self._subject.run is not None and self._subject.run.status not in (*ENDED, LOST)
+
+    def _goes_on(self) -> bool:
+        if not self._is_live():
+            return False
+        shards = self._shards() if self._task and not self._failed else []
+        return not shards or any(shard.last.execution_status in (*UNFINISHED, "RetryableFailure") for shard in shards)
+
+    def _shards(self) -> list[Shard]:
+        try:
+            shards = tasks.matching(self._subject, self._task) if self._task else tasks.tasks_of(self._subject)
+        except Refused:
+            if not self._is_live():
+                raise
+            return []  # it may not have started yet
+        return [shard for shard in shards if not self._failed or has_failed(self._subject, shard)]
+
+    def _new_text(self, path: str) -> Iterator[str]:
+        if is_remote(path):
+            yield remote_tail(path, self._subject.settings, _REMOTE_TAIL)
+        elif os.path.isfile(path):
+            decoder = self._decoders.setdefault(path, codecs.getincrementaldecoder("utf-8")("replace"))
+            with open(path, "rb") as stream:
+                stream.seek(self._offsets.get(path, 0))
+                yield from map(decoder.decode, iter(functools.partial(stream.read, _BLOCK), b""))
+                self._offsets[path] = stream.tell()
+
+
+def _logs_of(subject: Subject, shard: Shard) -> list[Log]:
+    attempt, job = shard.last, subject.job_of(shard.last)
+    paths = [*([subject.locate(attempt.stdout)] if attempt.stdout else []), *log_paths(subject, attempt, job)]
+    if job and os.path.exists(job.task.exit_file):  # the task started, so the runner's copy of stderr adds nothing
+        paths = [path for path in paths if not path.endswith(job.file("stderr").name)]
+    title = f"{shard} attempt {attempt.attempt}" if attempt.attempt > 1 else str(shard)
+    return [Log(f"{title} {os.path.basename(path)}", path) for path in paths]

@@ -1,0 +1,37 @@
+"""Naming hundreds of shards in a line: wf.align[0-499,512]."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from caper_like.diagnose.document import Shard, spell
+
+Indexes = tuple[str, ...]
+
+
+def call_ranges(shards: Iterable[Shard]) -> list[str]:
+    """Each level's indexes are folded in turn, the innermost first, wherever all the others agree."""
+    by_call: dict[tuple[str, ...], set[Indexes]] = defaultdict(set)
+    for shard in shards:
+        by_call[tuple([step.name for step in shard.path])].add(tuple([str(step.shard) for step in shard.path]))
+    spelt = []
+    for names, paths in by_call.items():
+        for level in reversed(range(len(names))):
+            around: dict[tuple[Indexes, Indexes], list[int]] = defaultdict(list)
+            for path in paths:
+                around[path[:level], path[level + 1 :]].append(int(path[level]))
+            paths = {(*before, _ranges(numbers), *after) for (before, after), numbers in around.items()}
+        spelt += [
+            spell(zip(names, path, strict=True))
+            for path in sorted(paths, key=lambda path: [(len(part), part) for part in path])
+        ]
+    return spelt
+
+
+def _ranges(numbers: list[int]) -> str:
+    runs: list[list[int]] = []
+    for number in sorted(numbers):
+        if runs and number == runs[-1][1] + 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return ",".join(str(first) if first == last else f"{first}-{last}" for first, last in runs)

@@ -1,0 +1,84 @@
+"""Running one task again, here, in a scratch copy of its folder."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from caper_like.base.errors import Refused
+from caper_like.base.files import write_text
+from caper_like.base.reporter import Reporter
+from caper_like.cromwell.plain_path import plain_path
+from caper_like.diagnose.document import Shard
+from caper_like.diagnose.subject import Subject
+from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.record import Job, Try
+from caper_like.jobs.site import tool_environment
+from caper_like.runs import kept
+from caper_like.settings.catalogue import HIDDEN_FOLDER
+
+
+class Replay:
+    def __init__(self, subject: Subject, shard: Shard, reporter: Reporter) -> None:
+        run, original = subject.run, subject.job_of(shard.last)
+        if not run or not original:
+            advice = (
+                "If it was reused, `launcher inspect` names the run that it ran in."
+                if run
+                else "Run its execution/script by hand."
+            )
+            raise Refused(f"launcher did not run {shard} in {subject.source}, so it cannot run it again.", advice)
+        root = plain_path(Path(run.record.out_dir))
+        if not original.task.script.exists():
+            raise Refused(
+                f"The files of {shard} are gone from {shard.last.call_root}.", "Run the workflow again instead."
+            )
+        self._settings = kept.settings_of(run)
+        self._environments = Environments(self._settings, {}, reporter)
+        self._environments.mention(workflow.mentioned if (workflow := kept.workflow_of(run)) else ())
+        self._environments.prepare(original.environment).result()
+        (root / HIDDEN_FOLDER / "replays").mkdir(exist_ok=True)
+        self._job = _copy(
+            original, tempfile.mkdtemp(prefix=f"{original.task.name}-", dir=root / HIDDEN_FOLDER / "replays")
+        )
+        self.folder = run.real_paths(self._job.task.work_dir)
+        self.environment = original.environment
+
+    def run(self, shell: bool, output_to_stderr: bool) -> int:
+        """Run the task, or a shell in its place, on this terminal. Returns the exit code."""
+        job = self._job
+        if shell:
+            job.task.script.rename(Path(job.task.work_dir, "task.sh"))
+            write_text(job.task.script, f"cd {shlex.quote(job.task.work_dir)} && exec /bin/bash --norc -i\n")
+        launch = self._environments.launch(job, interactive=shell)
+        script = "\n".join([*launch.preamble, f"exec {shlex.join(launch.command)}"])
+        environment, stdout = tool_environment(self._settings), sys.stderr if output_to_stderr else None
+        return subprocess.call(["/bin/bash", "-c", script], cwd=job.task.work_dir, env=environment, stdout=stdout)
+
+
+def _copy(job: Job, folder: str) -> Job:
+    """A job whose folder holds what the original's did before it ran. Inputs are linked, not copied."""
+    old = job.task
+
+    def moved(text: str) -> str:
+        return text.replace(f"{old.folder}/", f"{folder}/")
+
+    task = replace(old, folder=folder, work_dir=moved(old.work_dir), exit_file=moved(old.exit_file))
+    if os.path.isdir(f"{old.folder}/inputs"):
+        shutil.copytree(f"{old.folder}/inputs", f"{folder}/inputs", symlinks=True, copy_function=os.symlink)
+    os.makedirs(task.work_dir)
+    # Files from write_lines and the like hold the paths of inputs.
+    sources = {
+        Path(old.work_dir, name): Path(task.work_dir, name)
+        for name in job.engine_files
+        if not name.startswith(("script", "std"))
+    }
+    for source, target in {**sources, old.script: task.script}.items():
+        if source.is_file():
+            write_text(target, moved(source.read_text(errors="surrogateescape")))
+    return replace(job, task=task, tries=[Try(os.path.basename(folder))])

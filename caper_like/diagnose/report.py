@@ -1,0 +1,227 @@
+"""The diagnosis: one finding for each distinct cause, the root cause first."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from caper_like.base.errors import Problem
+from caper_like.base.quantities import timestamp
+from caper_like.cromwell.events import UNFINISHED, accepts
+from caper_like.diagnose import document, remedy
+from caper_like.diagnose.causes import UNKNOWN
+from caper_like.diagnose.document import Shard, leaves
+from caper_like.diagnose.evidence import Case, Excerpt, read_lines, seconds_of
+from caper_like.diagnose.identify import Match, identify
+from caper_like.diagnose.ranges import call_ranges
+from caper_like.diagnose.subject import Subject
+from caper_like.diagnose.usage import Usage, usage_of
+from caper_like.diagnose.waiting import Wait, waits
+from caper_like.jobs.record import Phase, Verdict
+from caper_like.runs.record import ENDED, LOST, Run
+
+_EVIDENCE_LINES = 10
+_REMOTE_SAMPLE = 5
+# What differs between shards that failed in the same way.
+_PARTICULARS = re.compile(r"\S*/\S*|\S*\d\S*")
+
+
+class Finding(Struct, kw_only=True):
+    cause: str
+    message: str
+    count: int
+    calls: list[str]
+    advice: str
+    example: str | None = None
+    """The shard that the details are about."""
+    source: str | None = None
+    attempts: int = 0
+    usage: Usage | None = None
+    folder: str | None = None
+    evidence: list[Excerpt] = []
+    arguments: list[str] = []
+
+
+class Report(Struct, kw_only=True):
+    run: str | None
+    id: str | None
+    name: str | None
+    status: str
+    seconds: float | None
+    problems: list[Finding]
+    waiting: list[Wait]
+    completed: list[str]
+    completed_count: int
+    next: str | None
+    """The command that continues the run."""
+
+
+def diagnose(subject: Subject, show_stdout: bool = False) -> Report:
+    workflow, run = subject.workflow, subject.run
+    tasks = [shard for shard in document.shards(workflow) if document.is_task(shard)]
+    failed = [shard for shard in tasks if has_failed(subject, shard)]
+    findings = [*_of_run(subject), *_of_tasks(subject, failed, show_stdout), *_of_workflow(subject, failed)]
+    done = [shard for shard in tasks if shard.last.execution_status == "Done"]
+    unfinished = [
+        shard for shard in tasks if shard.last.execution_status in UNFINISHED and not has_failed(subject, shard)
+    ]
+    start, end = seconds_of(run.record.submission if run else workflow.start), seconds_of(workflow.end)
+    over = workflow.status in ("Failed", "Aborted", LOST)
+    return Report(
+        run=run.record.run if run else None,
+        id=workflow.id,
+        name=workflow.workflow_name,
+        status=workflow.status,
+        seconds=round(end - start, 1) if start and end else None,
+        problems=findings,
+        waiting=[] if workflow.status in ENDED else waits(subject, unfinished),
+        completed=call_ranges(done),
+        completed_count=len(done),
+        next=subject.continuation(list(dict.fromkeys(a for each in findings for a in each.arguments)))
+        if over
+        else None,
+    )
+
+
+def has_failed(subject: Subject, shard: Shard) -> bool:
+    """An attempt that a retry mended, or may yet mend, is no failure."""
+    status = shard.last.execution_status
+    if status == "RetryableFailure":
+        return subject.workflow.status in ENDED
+    if status in ("Failed", "Unstartable") or (status == "Aborted" and shard.last.failures):
+        return True
+    # Cromwell can take minutes to notice, and after an abort it never does.
+    job = subject.job_of(shard.last) if status != "Done" else None
+    if not job or job.phase is not Phase.ENDED or job.verdict is Verdict.ABORTED:
+        return False
+    accepted = document.decoded(shard.last.runtime_attributes).get("continueOnReturnCode", "0")
+    return job.verdict is not Verdict.EXITED or not accepts(accepted, job.last.exit_code or 0)
+
+
+def _of_tasks(subject: Subject, failed: list[Shard], show_stdout: bool) -> Iterator[Finding]:
+    groups: dict[tuple[object, ...], list[Shard]] = defaultdict(list)
+    examples: dict[tuple[object, ...], tuple[Case, Match]] = {}
+    matches: dict[tuple[object, ...], Match] = {}
+    remote: dict[tuple[object, ...], list[tuple[object, ...]]] = defaultdict(list)
+    for shard in sorted(failed, key=lambda shard: shard.last.end or "~"):
+        case = Case.of_shard(subject, shard)
+        # Each remote log is a request, so a call's first few shards speak for the rest with the same exit code.
+        sampled = remote[shard.name, case.exit_code] if "://" in (shard.last.stderr or "") else []
+        if len(sampled) >= _REMOTE_SAMPLE:
+            groups[sampled[0]].append(shard)
+            continue
+        # Trying every signature is the slow part, and shards mostly say the same but for numbers and paths.
+        gist = (case.verdict, case.exit_code, _PARTICULARS.sub("", case.text))
+        match = matches.get(gist) or matches.setdefault(gist, identify(case))
+        key: tuple[object, ...] = (
+            match.cause.name,
+            _PARTICULARS.sub("", match.explanation),
+            shard.name if match.cause.raises else None,
+        )
+        if match.cause is UNKNOWN:
+            key = (shard.name, case.exit_code, _PARTICULARS.sub("", case.telling_line()))
+        groups[key].append(shard)
+        examples.setdefault(key, (case, match))
+        sampled.append(key)
+    return (_finding(*examples[key], shards, show_stdout) for key, shards in groups.items())
+
+
+def _finding(case: Case, match: Match, shards: list[Shard], show_stdout: bool = False) -> Finding:
+    subject, shard, problem = case.subject, case.shard, case.job.problem if case.job else None
+    fix = remedy.more_of(match.cause.raises, case) if match.cause.raises else None
+    evidence = case.excerpts(match.signature, _EVIDENCE_LINES)
+    if case.attempt.stdout and (show_stdout or not evidence):
+        stdout = subject.locate(case.attempt.stdout)
+        evidence += [Excerpt(stdout, lines[-_EVIDENCE_LINES:]) for lines in [read_lines(subject, stdout)] if lines]
+    if problem and not (case.job and case.job.last.detail):
+        evidence.append(Excerpt("launcher", [problem.message]))
+    place = subject.place_of(shard) if shard else None
+    return Finding(
+        cause=match.cause.name,
+        message=match.explanation or _bare_facts(case),
+        count=len(shards) or 1,
+        calls=call_ranges(shards),
+        advice=fix.advice
+        if fix
+        else problem.advice
+        if problem and problem.advice
+        else match.advice or _look_closer(case, evidence),
+        example=str(shard) if shard else None,
+        source=str(place) if place else None,
+        attempts=len(shard.attempts) if shard else 0,
+        usage=usage_of(case) if shard else None,
+        folder=case.attempt.call_root and subject.locate(case.attempt.call_root),
+        evidence=evidence,
+        arguments=fix.arguments if fix else [],
+    )
+
+
+def _bare_facts(case: Case) -> str:
+    if case.exit_code:
+        return f"Its command exited with code {case.exit_code}."
+    return "It failed." if case.shard else "The workflow failed outside any task."
+
+
+def _look_closer(case: Case, evidence: list[Excerpt]) -> str:
+    if case.subject.run and case.shard and case.job:
+        run, task = case.subject.run.record.run, str(case.shard).partition(".")[2]
+        quoted = f"'{task}'" if "[" in task else task
+        return f"Read its whole log with `launcher logs {run} {quoted}`, or try it by hand with `launcher replay {run} {quoted} --shell`."
+    if case.shard and not evidence:
+        return f"Its logs are empty or gone. They were in {case.attempt.call_root or 'its call folder'}."
+    return "The cause is not one that launcher knows; the lines above are the evidence."
+
+
+def _of_workflow(subject: Subject, failed: list[Shard]) -> Iterator[Finding]:
+    """Failures that no task accounts for. A workflow's own list repeats those of its tasks."""
+    if subject.run and subject.run.record.problems:
+        return
+    explained = {failure for shard in failed for failure in leaves(shard.last.failures)}
+    calls = (shard for shard in document.shards(subject.workflow) if not document.is_task(shard))
+    groups: dict[str, tuple[str, list[Shard]]] = {}
+    for shard in (*calls, None):
+        inner = shard.last.sub_workflow_metadata if shard else subject.workflow
+        for message in leaves([*(inner.failures if inner else ()), *(shard.last.failures if shard else ())]):
+            if message not in explained and not (failed and message.startswith("Job ")):
+                _, shards = groups.setdefault(_PARTICULARS.sub("", message), (message, []))
+                shards += [shard] if shard else []
+                explained.add(message)
+    for message, shards in groups.values():
+        case = Case(subject, None, [message])
+        yield _finding(case, identify(case), shards)
+
+
+def _of_run(subject: Subject) -> Iterator[Finding]:
+    """What ended a run of ours from outside the workflow."""
+    if not (run := subject.run):
+        return
+    if subject.workflow.status == LOST:
+        yield _lost(run)
+    for problem in run.record.problems:
+        yield _of_problem(subject, problem)
+
+
+def _of_problem(subject: Subject, problem: Problem) -> Finding:
+    match = identify(Case(subject, None, [str(problem), problem.excerpt]))
+    return Finding(
+        cause="launcher" if match.cause is UNKNOWN else match.cause.name,
+        message=problem.message,
+        count=1,
+        calls=[],
+        advice=match.advice if match.cause.name == "runtime-attribute-invalid" else problem.advice,
+        source=str(problem.place) if problem.place else None,
+        evidence=[Excerpt("Cromwell's log", problem.excerpt.splitlines())] if problem.excerpt else [],
+    )
+
+
+def _lost(run: Run) -> Finding:
+    owner = run.record.owner
+    who = f"process {owner.pid} on {owner.host}" if owner else "process"
+    return Finding(
+        cause="lost",
+        message=f"The run's {who} died without ending it. Its last sign of life was at {timestamp(run.last_heartbeat())}.",
+        count=1,
+        calls=[],
+        advice=f"kill -9, a reboot or a job's time limit do that. End what is left with `launcher abort {run.record.run}`.",
+    )

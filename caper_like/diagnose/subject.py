@@ -1,0 +1,138 @@
+"""What is being diagnosed: one of our runs in any state, or anybody's metadata.json."""
+
+import functools
+import mmap
+import os
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from caper_like.base.errors import LauncherError, Place, Refused
+from caper_like.base.urls import is_remote, redact
+from caper_like.diagnose import document
+from caper_like.diagnose.document import Attempt, Shard, Workflow, decoded
+from caper_like.jobs.record import Job, read_job
+from caper_like.runs import index, kept, metadata
+from caper_like.runs.kept import KeptWorkflow
+from caper_like.runs.record import ENDED, Run
+from caper_like.settings.catalogue import Settings
+from caper_like.wdl.bundle import Bundle, Document
+from caper_like.wdl.interface import Call
+
+
+class Subject:
+    def __init__(self, workflow: Workflow, run: Run | None, source: str, settings: Settings) -> None:
+        self.workflow, self.run, self.source, self.settings = workflow, run, source, settings
+        root = workflow.workflow_root if isinstance(workflow.workflow_root, str) else ""
+        here = os.path.dirname(os.path.abspath(source))
+        # A workflow's folder that was copied or moved takes its metadata.json along.
+        self._moved = (root, here) if root and not run and not os.path.isdir(root) and os.path.isfile(source) else None
+
+    @classmethod
+    def of_run(cls, run: Run, settings: Settings) -> "Subject":
+        file = run.record.metadata if run.status in ENDED else None
+        data = _mapped(Path(file)) if file and os.path.exists(file) else metadata.encoded(run)
+        return cls(document.parse(data, file or run.record.run), run, run.record.run, settings)
+
+    def locate(self, path: str) -> str:
+        return path.replace(*self._moved, 1) if self._moved else path
+
+    def job_of(self, attempt: Attempt) -> Job | None:
+        with suppress(msgspec.ValidationError):
+            return attempt.job() or (read_job(attempt.call_root) if self.run and attempt.call_root else None)
+        return None
+
+    @functools.cached_property
+    def source_code(self) -> KeptWorkflow | None:
+        """From the run, or else from the WDL that Cromwell copies into the metadata, if that imports nothing."""
+        if self.run:
+            return kept.workflow_of(self.run)
+        if not isinstance(text := self._submitted.get("workflow"), str) or not text:
+            return None
+        from caper_like.wdl import parser, scan
+
+        outline, name = scan.outline(text), self._submitted.get("workflowUrl") or "the submitted WDL"
+        interface = (
+            None
+            if outline.imports
+            else parser.read(Bundle("main", {"main": Document(name, text, outline.version)})).interface
+        )
+        return KeptWorkflow("main", {"main": name}, interface)
+
+    @functools.cached_property
+    def inputs(self) -> dict[str, Any]:
+        if self.run:
+            return kept.inputs_of(self.run)
+        with suppress(msgspec.DecodeError, TypeError):
+            return msgspec.json.decode(self._submitted.get("inputs") or "{}", type=dict[str, Any])
+        return {}
+
+    def call_of(self, shard: Shard) -> Call | None:
+        code = self.source_code
+        return code.interface.call(shard.name) if code and code.interface else None
+
+    def place_of(self, shard: Shard) -> Place | None:
+        call = self.call_of(shard)
+        return self.source_code.place(call.task_at) if call and self.source_code else None
+
+    def continuation(self, extra: list[str]) -> str | None:
+        """The command that goes on with the work."""
+        if not self.run or not self.run.record.command:
+            return None
+        record = self.run.record
+        overridden = {argument.partition("=")[0] for argument in extra}
+        words = [word for word in record.command if word.partition("=")[0] not in overridden or "=" not in word]
+        command = shlex.join([*words, *extra])
+        return command if record.cwd == os.getcwd() else f"cd {shlex.quote(record.cwd)} && {command}"
+
+    @functools.cached_property
+    def _submitted(self) -> dict[str, Any]:
+        files = decoded(self.workflow.submitted_files)
+        return files if isinstance(files, dict) else {}
+
+
+def subjects(name: str, settings: Settings) -> list[Subject]:
+    """All that a RUN argument names."""
+    if is_remote(name):
+        return [Subject(document.parse(download(name, settings), redact(name)), None, redact(name), settings)]
+    path = Path(name, "metadata.json") if os.path.isdir(name) else Path(name)
+    try:
+        return [Subject.of_run(run, settings) for run in index.find_all(name)]
+    except Refused:
+        if not os.path.exists(path):
+            if "/" in name or name.endswith(".json"):
+                raise Refused(f"There is no {path}.", "Check the path, or see your runs with: launcher list") from None
+            raise
+    return [Subject(document.parse(_mapped(path), str(path)), None, str(path), settings)]
+
+
+def subject(name: str, settings: Settings) -> Subject:
+    return (
+        subjects(name, settings)[0]
+        if os.path.exists(name) or is_remote(name)
+        else Subject.of_run(index.find(name), settings)
+    )
+
+
+def download(url: str, settings: Settings, last: int | None = None) -> bytes:
+    """A remote file, or its `last` bytes, without a trace in the cache."""
+    from caper_like.localize.reading import read_remote
+
+    return read_remote(url, settings, document.LARGEST, last)
+
+
+def remote_tail(url: str, settings: Settings, size: int) -> str:
+    try:
+        return download(url, settings, size).decode(errors="replace")
+    except LauncherError:
+        return ""
+
+
+def _mapped(path: Path) -> bytes | memoryview:
+    with path.open("rb") as stream:
+        if not path.is_file() or not path.stat().st_size:
+            return stream.read()
+        return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))

@@ -1,0 +1,67 @@
+"""Finding one task by its call, its shard or its scheduler's job id."""
+
+import re
+
+from caper_like.base.errors import Refused, nearest
+from caper_like.diagnose import document
+from caper_like.diagnose.document import Shard
+from caper_like.diagnose.ranges import call_ranges
+from caper_like.diagnose.subject import Subject, subject
+from caper_like.runs import index
+from caper_like.runs.jobs import jobs_of
+from caper_like.settings.catalogue import Settings
+
+_JOB_ID = re.compile(r"\d+([.;][\w.-]+)?")
+_FAILED = ("Failed", "RetryableFailure")
+
+
+def tasks_of(found: Subject) -> list[Shard]:
+    return [shard for shard in document.shards(found.workflow) if document.is_task(shard)]
+
+
+def resolve(run: str, task: str | None, settings: Settings) -> tuple[Subject, str | None]:
+    """The RUN and TASK arguments, of which a job id alone is both."""
+    if not task and _JOB_ID.fullmatch(run):
+        for candidate in index.all_runs():
+            if any(_same_job(run, each.job_id) for job in jobs_of(candidate) for each in job.tries):
+                return Subject.of_run(candidate, settings), run
+    return subject(run, settings), task
+
+
+def matching(found: Subject, name: str) -> list[Shard]:
+    """`align`, `wf.align`, `align[3]`, `align:3`, `sub[1].align[3]` or a job id. An index left out means any."""
+    tasks = tasks_of(found)
+    if _JOB_ID.fullmatch(name):
+        shards = [shard for shard in tasks if any(_same_job(name, job_id) for job_id in _job_ids(found, shard))]
+    else:
+        steps = re.sub(r":(\d+)", r"[\1]", name.removeprefix("call-")).split(".")
+        pattern = re.compile(r"(.*\.)?" + r"(\[\d+\])*\.".join(map(re.escape, steps)) + r"(\[\d+\])*")
+        shards = [shard for shard in tasks if name == shard.name or pattern.fullmatch(str(shard))]
+    if not shards:
+        names = list(dict.fromkeys(shard.path[-1].name for shard in tasks))
+        meant = nearest(re.split(r"[\[:]", name)[0].rpartition(".")[2], names)
+        listed = call_ranges(shard for shard in tasks if not meant or shard.path[-1].name == meant)
+        advice = f"It has {', '.join(listed[:12])}." if tasks else "It has started no task."
+        raise Refused(f"{found.source} has no task {name}.", advice)
+    return shards
+
+
+def one(found: Subject, name: str | None) -> Shard:
+    """Without a name, the only task or the first that failed."""
+    shards = matching(found, name) if name else tasks_of(found)
+    failed = [shard for shard in shards if shard.last.execution_status in _FAILED]
+    if len(shards) == 1 or (failed and not name):
+        return (failed or shards)[0]
+    if not shards:
+        raise Refused(f"{found.source} has started no task.", f"See why with: launcher troubleshoot {found.source}")
+    example = str((failed or shards)[0]).partition(".")[2]
+    raise Refused(f"Which one of {', '.join(call_ranges(shards)[:12])}?", f"Name one, as in '{example}'.")
+
+
+def _job_ids(found: Subject, shard: Shard) -> list[str | None]:
+    ours = [each.job_id for attempt in shard.attempts if (job := found.job_of(attempt)) for each in job.tries]
+    return [*ours, *(str(attempt.job_id) for attempt in shard.attempts)]
+
+
+def _same_job(given: str, recorded: str | None) -> bool:
+    return recorded is not None and given in (recorded, re.split(r"[.;]", recorded)[0])

@@ -1,0 +1,49 @@
+"""Where a task ran, how it ended, and what it used against what it asked for. None is unknown, never zero."""
+
+from contextlib import suppress
+
+from msgspec import Struct
+
+from caper_like.base.quantities import parse_duration, parse_megabytes
+from caper_like.diagnose.evidence import Case
+from caper_like.jobs.words import signal_name
+
+
+class Usage(Struct, kw_only=True):
+    exit_code: int | None = None
+    signal: str | None = None
+    job_id: str | None = None
+    host: str | None = None
+    verdict: str | None = None
+    environment: str | None = None
+    cpu_requested: int | None = None
+    memory_used_mb: float | None = None
+    memory_requested_mb: int | None = None
+    seconds_used: float | None = None
+    seconds_requested: float | None = None
+
+
+def usage_of(case: Case) -> Usage:
+    code = case.exit_code
+    usage = Usage(exit_code=code, job_id=str(case.attempt.job_id) if case.attempt.job_id else None)
+    number = (case.job and case.job.last.signal) or (code - 128 if code and 128 < code < 160 else None)
+    usage.signal = signal_name(number) if number else None
+    if job := case.job:
+        last, request = job.last, job.request
+        usage.job_id, usage.host, usage.verdict, usage.environment = (
+            last.job_id,
+            last.host,
+            job.verdict,
+            str(job.environment),
+        )
+        usage.cpu_requested = request.cpu
+        usage.memory_used_mb, usage.memory_requested_mb = last.peak_memory_mb, request.memory_mb or last.memory_limit_mb
+        usage.seconds_used = round(last.ended - last.started, 1) if last.started and last.ended else None
+        usage.seconds_requested = request.minutes and request.minutes * 60
+        return usage
+    # Cromwell's own start and end include the time in the queue, so they are no measure of use.
+    with suppress(ValueError):
+        usage.memory_requested_mb = parse_megabytes(case.requested("memory") or "")
+    with suppress(ValueError):
+        usage.seconds_requested = parse_duration(case.requested("time") or "", bare_unit="h")
+    return usage

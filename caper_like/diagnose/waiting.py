@@ -1,0 +1,49 @@
+"""What a run that has not ended is waiting for."""
+
+from collections import defaultdict
+
+from msgspec import Struct
+
+from caper_like.diagnose.document import Shard
+from caper_like.diagnose.evidence import seconds_of
+from caper_like.diagnose.ranges import call_ranges
+from caper_like.diagnose.subject import Subject
+from caper_like.jobs.record import Phase
+
+
+class Wait(Struct):
+    state: str
+    reason: str
+    count: int
+    calls: list[str]
+    since: float | None
+    job_ids: list[str]
+
+
+def waits(subject: Subject, unfinished: list[Shard]) -> list[Wait]:
+    groups: dict[tuple[str, str], list[tuple[Shard, float | None, str | None]]] = defaultdict(list)
+    for shard in unfinished:
+        attempt = shard.last
+        if job := subject.job_of(attempt):
+            ended = job.phase is Phase.ENDED or job.file("ended").exists()
+            key = ("ended", "Cromwell has yet to notice") if ended else (job.phase.value, job.reason)
+            groups[key].append((shard, job.since, job.last.job_id))
+        elif attempt.job_id:
+            groups["submitted", "queued or running: Cromwell cannot tell"].append(
+                (shard, seconds_of(attempt.start), str(attempt.job_id))
+            )
+        else:
+            groups["waiting", "for Cromwell to hash its inputs, or for max-concurrent-tasks"].append(
+                (shard, seconds_of(attempt.start), None)
+            )
+    return [
+        Wait(
+            state,
+            reason,
+            len(members),
+            call_ranges([shard for shard, _, _ in members]),
+            min((since for _, since, _ in members if since), default=None),
+            [job_id for _, _, job_id in members if job_id],
+        )
+        for (state, reason), members in groups.items()
+    ]

@@ -1,0 +1,3 @@
+from caper_like.cli.main import main
+
+main()

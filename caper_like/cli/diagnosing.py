@@ -1,0 +1,112 @@
+"""troubleshoot, inspect, logs and replay."""
+
+from pathlib import Path
+
+import click
+
+from caper_like.base.quantities import count
+from caper_like.cli.options import Context, command
+from caper_like.cli.output import as_text, print_json, result, say, styled
+
+
+@command()
+@click.argument("names", nargs=-1, metavar="[RUN]...")
+@click.option("--show-stdout", is_flag=True, help="Also show the end of each failed task's stdout.")
+@click.option("--show-completed-task", is_flag=True, help="Also list the tasks that finished.")
+@click.option("--all", "show_all", is_flag=True, help="Show every cause in full.")
+def troubleshoot(
+    context: Context, names: tuple[str, ...], show_stdout: bool, show_completed_task: bool, show_all: bool
+) -> None:
+    """Say what failed, why, and what to do. Also called debug.
+
+    RUN (by default, the last) may also be any metadata.json from Caper or Cromwell: a path or a URL.
+    """
+    from caper_like.cli.report import report_lines
+    from caper_like.diagnose.report import diagnose
+    from caper_like.diagnose.subject import subjects
+
+    reports = [
+        diagnose(subject, show_stdout) for name in names or ("last",) for subject in subjects(name, context.settings)
+    ]
+    if context.as_json:
+        print_json(reports[0] if len(reports) == 1 else reports)
+    else:
+        result("\n\n".join("\n".join(report_lines(report, show_completed_task, show_all)) for report in reports))
+
+
+@command()
+@click.argument("name", metavar="RUN")
+@click.argument("task", required=False)
+def inspect(context: Context, name: str, task: str | None) -> None:
+    """Show one task: command, inputs, job, attempts and reuse.
+
+    TASK is a call (align), a shard ('align[3]') or a job id. A job id needs no RUN.
+    """
+    from caper_like.cli.report import inspection_lines
+    from caper_like.diagnose import inspection, tasks
+
+    subject, task = tasks.resolve(name, task, context.settings)
+    details = inspection.inspect(subject, tasks.one(subject, task))
+    if context.as_json:
+        print_json(details)
+    else:
+        result("\n".join(inspection_lines(details)))
+
+
+@command()
+@click.argument("name", metavar="RUN")
+@click.argument("task", required=False)
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the task or the run ends.")
+@click.option("--failed", is_flag=True, help="The logs of the tasks that failed.")
+@click.option("--export", metavar="FILE.zip", type=click.Path(path_type=Path), help="Write a bug report instead.")
+def logs(context: Context, name: str, task: str | None, follow: bool, failed: bool, export: Path | None) -> None:
+    """Print the logs of a task, or Cromwell's for a run."""
+    from caper_like.base.files import replacing
+    from caper_like.diagnose import tasks
+    from caper_like.diagnose.export import export as write_export
+    from caper_like.diagnose.logs import Selection
+
+    subject, task = tasks.resolve(name, task, context.settings)
+    if export:
+        with replacing(export.absolute()) as output:
+            files = write_export(subject, output)
+        say(f"Wrote {count(files, 'file')}. Logs hold whatever the tasks printed, so look before you share it.")
+        result(as_text(export))
+        return
+    selection = Selection(subject, task, failed, follow)
+    if context.as_json:
+        print_json([log._asdict() for log in selection.logs()])
+        return
+    shown = None
+    for log, text in selection.read():
+        if log != shown:
+            result(styled(f"==> {log.title} <==", bold=True))
+            shown = log
+        click.echo(as_text(text.replace("\r\n", "\n").replace("\r", "\n")), nl=False)
+    if not shown:
+        say("No task has failed." if failed and not selection.logs() else "The logs are empty or gone.")
+
+
+@command()
+@click.argument("name", metavar="RUN")
+@click.argument("task", required=False)
+@click.option("--shell", is_flag=True, help="Open a shell in the task's environment instead.")
+def replay(context: Context, name: str, task: str | None, shell: bool) -> int:
+    """Run one task again, here, in a scratch copy of its folder."""
+    from caper_like.diagnose import tasks
+    from caper_like.diagnose.replay import Replay
+
+    subject, task = tasks.resolve(name, task, context.settings)
+    shard = tasks.one(subject, task)
+    again = Replay(subject, shard, context.reporter)
+    context.reporter.close()
+    hint = " Run the task with: bash task.sh" if shell else ""
+    say(as_text(f"Replaying {shard} in {again.folder} ({again.environment}).{hint}"))
+    code = again.run(shell, output_to_stderr=context.as_json)
+    say(as_text(f"Exit code {code}. Its files stay in {again.folder} until you delete them."))
+    if context.as_json:
+        print_json({"task": str(shard), "folder": again.folder, "exit_code": code})
+    return 1 if code else 0
+
+
+COMMANDS = (troubleshoot, inspect, logs, replay)

@@ -1,0 +1,117 @@
+"""Progress on a terminal: a table and transfer bars, redrawn in place. rich is loaded once there is any."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from caper_like.base.quantities import format_duration
+from caper_like.base.reporter import STATES, Row
+from caper_like.cli.output import as_text
+from caper_like.cli.reporter import LineReporter, waited
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.live import Live
+    from rich.progress import Progress
+
+_COLOURS = {"running": "blue", "done": "green", "reused": "cyan", "failed": "bold red"}
+_ONLY_WHEN_USED = ("pulling", "queued")
+
+
+class LiveReporter(LineReporter):
+    def __init__(self) -> None:
+        super().__init__()
+        self._live: Live | None = None
+        self._bars: Progress | None = None
+        self._table: list[Row] | None = None
+        self._starting = threading.Lock()
+
+    def say(self, text: str) -> None:
+        if not self._live:
+            super().say(text)
+            return
+        from rich.text import Text
+
+        with suppress(OSError):
+            self._live.console.print(Text.from_ansi(text), soft_wrap=True)
+
+    @contextmanager
+    def transfer(self, label: str, size: int | None) -> Iterator[Callable[[int], None]]:
+        bars = self._start()
+        bar = bars.add_task(as_text(label)[-40:], total=size)
+        try:
+            yield lambda done: bars.update(bar, completed=done)
+        finally:
+            bars.remove_task(bar)
+
+    def progress(self, rows: list[Row]) -> None:
+        self._table = rows
+        self._start()
+
+    def close(self) -> None:
+        if live := self._live:
+            self._live = None
+            with suppress(OSError):
+                live.stop()
+                if self._table:
+                    live.console.print(self._task_table(self._table))
+            self._table = None
+
+    def _start(self) -> "Progress":
+        from rich import progress
+        from rich.console import Console
+        from rich.live import Live
+
+        with self._starting:
+            if not self._live or not self._bars:
+                console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+                columns = (
+                    progress.BarColumn(),
+                    progress.DownloadColumn(binary_units=True),
+                    progress.TransferSpeedColumn(),
+                )
+                label = progress.TextColumn("{task.description}", markup=False)
+                self._bars = progress.Progress(label, *columns, progress.TimeRemainingColumn(), console=console)
+                self._live = Live(
+                    console=console,
+                    get_renderable=self._screen,
+                    transient=True,
+                    redirect_stdout=False,
+                    redirect_stderr=False,
+                )
+                self._live.start()
+            return self._bars
+
+    def _screen(self) -> "RenderableType":
+        from rich.console import Group
+        from rich.text import Text
+
+        parts: list[RenderableType] = [self._bars] if self._bars and self._bars.tasks else []
+        if (rows := self._table) is not None:
+            room = max((self._bars.console.height if self._bars else 24) - 6, 3)
+            wanted = sorted(rows, key=lambda row: not (row.is_active or row.counts["failed"]))[:room]
+            shown = [row for row in rows if row in wanted]
+            hidden = f", {len(rows) - len(shown)} more tasks not shown" if len(shown) < len(rows) else ""
+            parts += [self._task_table(shown)] if rows else []
+            stage = "" if rows else ", starting Cromwell"
+            parts.append(Text(f"{format_duration(time.monotonic() - self.began)} elapsed{stage}{hidden}", style="dim"))
+        return Group(*parts)
+
+    def _task_table(self, rows: list[Row]) -> "RenderableType":
+        from rich.table import Table
+        from rich.text import Text
+
+        states = [state for state in STATES if state not in _ONLY_WHEN_USED or any(row.counts[state] for row in rows)]
+        table = Table(box=None, pad_edge=False, header_style="dim")
+        table.add_column("task", no_wrap=True)
+        for state in states:
+            table.add_column(state, justify="right", min_width=len(state), no_wrap=True)
+        table.add_column("", style="dim")
+        for row in rows:
+            counts = (
+                Text(str(row.counts[s]), _COLOURS.get(s, "")) if row.counts[s] else Text("-", "dim") for s in states
+            )
+            table.add_row(as_text(row.name), *counts, as_text(waited(row)))
+        return table

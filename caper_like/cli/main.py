@@ -1,0 +1,76 @@
+"""The entry point, and the one place where errors become messages and exit codes."""
+
+import sys
+from typing import NoReturn
+
+import click
+
+from caper_like import __version__
+from caper_like.base.errors import LauncherError, Unavailable, from_os_error
+from caper_like.cli import diagnosing, managing, running, setting_up
+from caper_like.cli.output import say, say_problems
+from caper_like.runs.interruption import interrupt, on_stop_signal
+from caper_like.runs.record import ABORTED_EXIT_CODE
+
+_SECTIONS = {
+    "Run": running.COMMANDS,
+    "Manage": managing.COMMANDS,
+    "Find out why": diagnosing.COMMANDS,
+    "Set up": setting_up.COMMANDS,
+}
+_EXAMPLES = (
+    ("launcher run pipeline.wdl -i inputs.json", "Run, or go on after a failure."),
+    ("launcher validate pipeline.wdl -i inputs.json", "Find every mistake first."),
+    ("launcher troubleshoot last", "See what failed, and why."),
+)
+
+
+class _Launcher(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return super().get_command(ctx, "troubleshoot" if cmd_name == "debug" else cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{each.name:<12}", each.get_short_help_str(90)) for each in commands])
+        with formatter.section("Examples"):
+            formatter.write_dl(_EXAMPLES, col_max=50)
+
+
+@click.group(
+    cls=_Launcher,
+    commands=[command for commands in _SECTIONS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, "-v", "--version", message="%(version)s")
+def launcher() -> None:
+    """Run WDL workflows on Cromwell, on this machine or a cluster."""
+
+
+def main() -> NoReturn:
+    try:
+        with on_stop_signal(interrupt):
+            code = launcher.main(prog_name="launcher", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        code = error.exit_code
+    except (KeyboardInterrupt, click.Abort):
+        say("Interrupted.")
+        code = ABORTED_EXIT_CODE
+    except Exception as error:
+        if {"-D", "--debug"} & set(sys.argv):
+            import traceback
+
+            traceback.print_exc()
+        known = _as_launcher_error(error)
+        say_problems(known.problems)
+        code = known.exit_code
+    sys.exit(code)
+
+
+def _as_launcher_error(error: Exception) -> LauncherError:
+    if isinstance(error, LauncherError):
+        return error
+    if isinstance(error, OSError):
+        return from_os_error(error)
+    return Unavailable(f"launcher itself failed: {error!r}", "Please report this, with what --debug adds.")

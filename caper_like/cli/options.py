@@ -1,0 +1,134 @@
+"""What every command shares: the settings as flags, -c, --debug and --json."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import click
+
+from caper_like.base.errors import Place, Problem
+from caper_like.base.urls import redact
+from caper_like.cli.reporter import LineReporter, make_reporter
+from caper_like.settings import declaration, loading
+from caper_like.settings.catalogue import SETTINGS, Settings
+from caper_like.settings.declaration import Setting
+from caper_like.settings.unused import UNUSED_SWITCHES, UNUSED_VALUES
+
+Decorator = Callable[[Callable[..., Any]], Any]
+
+
+class Context(NamedTuple):
+    settings: Settings
+    reporter: LineReporter
+    as_json: bool
+    conf: str | None
+
+
+class _SettingFlag(click.Option):
+    def __init__(self, setting: Setting[Any]) -> None:
+        self.setting = setting
+        names = [*filter(None, [setting.short]), *(f"--{name}" for name in (setting.key, *setting.old_names))]
+        is_switch = setting.parse is declaration.boolean and setting.default is not None
+        default = f" Default: {setting.default}" if setting.default and not is_switch and not setting.secret else ""
+        shape: dict[str, Any] = {"is_flag": True} if is_switch else {"multiple": True, "metavar": _metavar(setting)}
+        if setting.bare:
+            shape = {"is_flag": False, "flag_value": setting.bare, "metavar": "[VALUE]"}
+        super().__init__([*names, setting.key.replace("-", "_")], help=setting.help + default, **shape)
+
+    def text(self, value: Any) -> str:
+        """Of a flag given several times the last counts, but extra arguments add up."""
+        if isinstance(value, tuple):
+            return " ".join(value if self.setting.parse is declaration.arguments else value[-1:])
+        return "true" if value is True else value or ""
+
+
+class _Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                sections.setdefault(
+                    parameter.setting.group if isinstance(parameter, _SettingFlag) else "Options", []
+                ).append(record)
+        for title, records in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+def command(*groups: str, name: str | None = None, needs_settings: bool = True) -> Decorator:
+    """Make a command whose first argument is a Context. It takes the flags of the settings in `groups`."""
+
+    def decorate(function: Callable[..., int | None]) -> click.Command:
+        flags = [_SettingFlag(setting) for setting in SETTINGS.values() if setting.group in groups]
+        # Caper takes these on every command, so scripts pass them everywhere.
+        if not any(flag.setting.key == "local-loc-dir" for flag in flags):
+            flags.append(_SettingFlag(SETTINGS["local-loc-dir"]))
+            flags[-1].hidden = True
+        unused = {key: f"unused_{n}" for n, key in enumerate(UNUSED_SWITCHES | UNUSED_VALUES)}
+
+        @functools.wraps(function)
+        def invoke(conf: str | None, debug: bool, as_json: bool, **arguments: Any) -> None:
+            reporter = make_reporter()
+            try:
+                for key, parameter in unused.items():
+                    if arguments.pop(parameter):
+                        reason = (UNUSED_SWITCHES | UNUSED_VALUES)[key]
+                        reporter.warn(Problem(f"This flag is ignored: {reason}.", place=Place(f"--{key}")))
+                texts = {flag.setting.key: flag.text(arguments.pop(flag.name or "")) for flag in flags}
+                settings = (
+                    loading.load(loading.configuration_file(conf), texts, reporter) if needs_settings else Settings()
+                )
+                code = function(Context(settings, reporter, as_json, conf), **arguments)
+            finally:
+                reporter.close()
+            raise click.exceptions.Exit(code or 0)
+
+        made = click.command(name, cls=_Command)(invoke)
+        made.params += [
+            click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),
+            click.Option(["-c", "--conf"], metavar="FILE", help="The configuration file."),
+            click.Option(["-D", "--debug"], is_flag=True, help="Show a traceback on errors."),
+            *flags,
+            *(
+                click.Option([f"--{key}", to], is_flag=key in UNUSED_SWITCHES, hidden=True)
+                for key, to in unused.items()
+            ),
+        ]
+        return made
+
+    return decorate
+
+
+def workflow_arguments(function: Callable[..., Any]) -> Any:
+    for decorator in (
+        click.option("-p", "--imports", metavar="ZIP", help="A zip of imported WDL files. Seldom needed."),
+        click.option("-l", "--labels", metavar="FILE", help="Labels for the workflow."),
+        click.option("-o", "--options", metavar="FILE", help="Cromwell's workflow options."),
+        click.option("-i", "--inputs", metavar="FILE", help="The inputs, in JSON or YAML: a path or a URL."),
+        click.argument("assignments", nargs=-1, metavar="[KEY=VALUE]..."),
+        click.argument("wdl"),
+    ):
+        function = decorator(function)
+    return function
+
+
+def command_line() -> tuple[str, ...]:
+    """The command as it was typed, less passwords and the credentials in URLs."""
+    secret_flags = {f"--{key}" for key, setting in SETTINGS.items() if setting.secret}
+
+    def words() -> Iterator[str]:
+        typed = iter(sys.argv[1:])
+        for word in typed:
+            if word in secret_flags:
+                next(typed, None)
+            elif word.partition("=")[0] not in secret_flags:
+                yield redact(word)
+
+    return ("launcher", *words())
+
+
+def _metavar(setting: Setting[Any]) -> str:
+    if isinstance(setting.parse, declaration.Choice):
+        return "|".join(setting.parse.choices)
+    return "PATH" if setting.parse in (declaration.path, declaration.path_or_url) else "VALUE"

@@ -1,0 +1,140 @@
+"""A diagnosis, and one task's details, as text."""
+
+import time
+from collections.abc import Iterator
+
+import msgspec
+
+from caper_like.base.quantities import count, format_duration, format_megabytes
+from caper_like.cli.output import STATUS_COLOURS, as_text, styled
+from caper_like.diagnose.inspection import Inspection
+from caper_like.diagnose.report import Finding, Report
+from caper_like.diagnose.usage import Usage
+from caper_like.diagnose.waiting import Wait
+
+_IN_FULL = 3
+_IN_BRIEF = 8
+_LONGEST_LIST = 100
+
+
+def report_lines(report: Report, show_completed: bool = False, show_all: bool = False) -> Iterator[str]:
+    status = styled(report.status, fg=STATUS_COLOURS.get(report.status), bold=True)
+    who = f"Run {report.run}" if report.run else f"Workflow {report.id or ''}".strip()
+    after = f" after {format_duration(report.seconds)}" if report.seconds is not None else ""
+    named = f" ({report.name})" if report.name else ""
+    yield f"{as_text(who + named)}: {status}{after}, {count(report.completed_count, 'task')} finished."
+    in_full = report.problems if show_all else report.problems[:_IN_FULL]
+    for finding in in_full:
+        yield ""
+        yield from _finding_lines(finding)
+    if rest := report.problems[len(in_full) :]:
+        yield f"\n{count(len(rest), 'more cause')} (--all shows each in full):"
+        yield from (as_text(f"  {_listed(each.calls) or 'workflow'}: {each.message}") for each in rest[:_IN_BRIEF])
+    if report.waiting:
+        yield "\nIts jobs, as last recorded:" if report.status == "Lost" else "\nWaiting for:"
+        yield from map(_wait_line, report.waiting[:_IN_BRIEF])
+    elif not report.problems:
+        yield {"Succeeded": "Nothing failed.", "Aborted": "Nothing failed before it was stopped."}.get(
+            report.status
+        ) or _idle(report)
+    if show_completed and report.completed:
+        yield "\nFinished:"
+        yield from (f"  {as_text(calls)}" for calls in report.completed)
+    if report.next:
+        yield f"\nTo continue, reusing what has finished:\n  {styled(report.next, bold=True)}"
+
+
+def _idle(report: Report) -> str:
+    if report.status == "Failed":
+        return "The metadata records no reason. Cromwell's log may."
+    if report.status == "Preparing":
+        return "It is downloading its inputs."
+    return "No task is under way: Cromwell is starting, or is between two steps."
+
+
+def _finding_lines(finding: Finding) -> Iterator[str]:
+    several = f" ({finding.count:,} tasks)" if finding.count > 1 else ""
+    source = f"  {styled(finding.source, dim=True)}" if finding.source else ""
+    yield styled(_listed(finding.calls) or "The workflow", fg="red", bold=True) + several + source
+    yield f"  {styled(finding.message, bold=True)}"
+    if finding.usage:
+        first = f"{finding.example}: " if finding.count > 1 else ""
+        attempts = [f"{finding.attempts} attempts"] if finding.attempts > 1 else []
+        if facts := [*_usage_words(finding.usage), *attempts]:
+            yield as_text(f"  {first}{', '.join(facts)}")
+    for excerpt in finding.evidence:
+        yield f"  {styled(excerpt.source, dim=True)}"
+        yield from (f"  {styled('|', dim=True)} {as_text(line)}" for line in excerpt.lines)
+    yield f"  {styled('Next: ' + finding.advice, fg='cyan')}"
+
+
+def _usage_words(usage: Usage) -> Iterator[str]:
+    if usage.exit_code is not None or usage.signal:
+        yield (
+            f"exit code {usage.exit_code} ({usage.signal})"
+            if usage.signal and usage.exit_code
+            else usage.signal or f"exit code {usage.exit_code}"
+        )
+    if usage.job_id:
+        yield f"job {usage.job_id}" + (f" on {usage.host}" if usage.host else "")
+    if usage.verdict and usage.verdict != "exited":
+        yield f"verdict {usage.verdict}"
+    if usage.environment and usage.environment != "host":
+        yield f"in {usage.environment}"
+    for name, used, asked, show in (
+        ("memory", usage.memory_used_mb, usage.memory_requested_mb, format_megabytes),
+        ("time", usage.seconds_used, usage.seconds_requested, format_duration),
+    ):
+        if used is not None:
+            yield f"{name} {show(used)}" + (f" of {show(asked)}" if asked else "")
+        elif asked:
+            yield f"{name} asked {show(asked)}"
+
+
+def _wait_line(wait: Wait) -> str:
+    reason = f" {wait.reason}" if wait.reason.startswith("for ") else f" ({wait.reason})" if wait.reason else ""
+    since = f" since {time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(wait.since))}" if wait.since else ""
+    age = f" ({format_duration(max(time.time() - wait.since, 0))})" if wait.since else ""
+    jobs = f", job {_listed(wait.job_ids, 40)}" if wait.job_ids else ""
+    return as_text(f"  {_listed(wait.calls)}: {wait.state}{reason}{since}{age}{jobs}")
+
+
+def _listed(items: list[str], longest: int = _LONGEST_LIST) -> str:
+    text = ", ".join(items)
+    return text if len(text) <= longest else f"{text[:longest].rpartition(',')[0] or text[:longest]}, ..."
+
+
+def inspection_lines(task: Inspection) -> Iterator[str]:
+    def field(label: str, *lines: object) -> Iterator[str]:
+        for number, line in enumerate(filter(None, lines)):
+            yield f"{styled('' if number else label, dim=True)}{' ' * (13 - (0 if number else len(label)))}{as_text(line)}"
+
+    def pairs(values: dict[str, object]) -> list[str]:
+        return [f"{name} = {msgspec.json.encode(value).decode()[:300]}" for name, value in sorted(values.items())]
+
+    last = task.attempts[-1]
+    yield f"{styled(task.task, bold=True)}: {as_text(task.status)}" + (f" in run {task.run}" if task.run else "")
+    yield from field("Source", task.source)
+    yield from field("Folder", task.folder)
+    yield from field("Command", *(task.command or "").splitlines())
+    yield from field("Inputs", *pairs(task.inputs))
+    yield from field("Outputs", *pairs(task.outputs))
+    yield from field("Environment", last.usage.environment)
+    yield from field(
+        "Requests", last.request or ", ".join(f"{name} {value}" for name, value in task.runtime.items() if value)
+    )
+    yield from field("Submitted as", last.submit_command)
+    attempts = [
+        ", ".join(
+            [
+                f"{each.attempt}: {each.status}",
+                *_usage_words(each.usage),
+                *([count(each.reruns, "rerun")] if each.reruns else []),
+            ]
+        )
+        for each in task.attempts
+    ]
+    yield from field("Attempts", *attempts)
+    yield from field("Retries left", None if task.retries_left is None else str(task.retries_left))
+    yield from field("Needed by", ", ".join(task.waited_on_by))
+    yield from field("Call cache", task.reuse.explanation)

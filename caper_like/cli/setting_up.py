@@ -1,0 +1,111 @@
+"""init, config, install and doctor."""
+
+from pathlib import Path
+
+import click
+
+from caper_like.base.errors import Refused, nearest
+from caper_like.base.files import write_text
+from caper_like.cli.options import Context, command
+from caper_like.cli.output import as_text, print_json, result, say, styled, table
+from caper_like.settings import loading
+from caper_like.settings.catalogue import BACKENDS, ENGINE, GROUPS, SETTINGS, home
+from caper_like.settings.starter import starter_file
+from caper_like.settings.unused import UNUSED_KEYS
+
+_RESULT_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
+
+
+@command(needs_settings=False)
+@click.argument("backend")
+@click.option("--force", is_flag=True, help="Replace the file, and keep the old one beside it.")
+def init(context: Context, backend: str, force: bool) -> None:
+    """Write a configuration file for local, slurm, sge, pbs or lsf."""
+    if backend.lower() not in BACKENDS:
+        meant = nearest(backend, BACKENDS)
+        advice = (
+            f"Did you mean {meant}?"
+            if meant
+            else f"Name your cluster's scheduler, not the cluster: {', '.join(BACKENDS)}."
+        )
+        raise Refused(f"There is no backend {backend}.", advice)
+    path = Path(context.conf).expanduser().absolute() if context.conf else home() / "default.conf"
+    in_use = loading.configuration_file(context.conf)
+    if path.exists() and path.stat().st_size:
+        if not force:
+            raise Refused(f"{path} already exists.", "Edit it, or replace it with --force.")
+        backup = next(each for n in range(1, 10**6) if not (each := path.with_name(f"{path.name}.{n}")).exists())
+        path.rename(backup)
+        say(as_text(f"The old file is now {backup}."))
+    elif in_use and in_use != path:
+        say(as_text(f"{in_use} is no longer read. Copy over any settings that you still need."))
+    write_text(path, starter_file(backend.lower()), mode=0o600)
+    say("Edit this file, then test it with: launcher doctor")
+    if context.as_json:
+        print_json({"file": path})
+    else:
+        result(as_text(path))
+
+
+@command(*GROUPS)
+@click.option("--all", "show_all", is_flag=True, help="Also list the settings that have no value.")
+def config(context: Context, show_all: bool) -> None:
+    """Show each setting in effect, and where it came from."""
+    settings, file = context.settings, loading.configuration_file(context.conf)
+    entries = {key: (loading.shown(settings, key), str(settings.place_of(key) or "default")) for key in SETTINGS}
+    if context.as_json:
+        print_json({key: {"value": value or None, "source": source} for key, (value, source) in entries.items()})
+        return
+    say(as_text(f"Configuration file: {file or f'none (launcher init writes {home()}/default.conf)'}"))
+    rows = [
+        [styled(key, bold=key in settings.given), as_text(value), styled(source, dim=key not in settings.given)]
+        for key, (value, source) in sorted(entries.items(), key=lambda entry: entry[0] not in settings.given)
+        if value or show_all
+    ]
+    result(table(rows))
+    for entry in loading.unused_entries(file) if file else ():
+        say(as_text(f"{entry.place}: {entry.key} is not used: {UNUSED_KEYS[entry.key]}."))
+
+
+@command(ENGINE)
+def install(context: Context) -> None:
+    """Install Cromwell and Java now, instead of on first use."""
+    from caper_like.cromwell.engine import Engine
+
+    engine = Engine(context.settings, context.reporter)
+    engine.check_pins()
+    parts = {
+        "cromwell": engine.jar("cromwell"),
+        "womtool": engine.jar("womtool"),
+        "java": engine.java.path,
+        "prepared": engine.prepared,
+    }
+    context.reporter.close()
+    if context.as_json:
+        print_json({"version": engine.version, **parts})
+    else:
+        result(as_text(f"Cromwell {engine.version} is ready, on Java {engine.java.version}: {parts['cromwell']}"))
+
+
+@command(*GROUPS)
+@click.option("--wait", default=300, metavar="SECONDS", help="How long the test job may take. Default: 300")
+def doctor(context: Context, wait: int) -> int:
+    """Check this machine and its cluster, with one tiny real job."""
+    from caper_like.runs.doctor import examine
+
+    checks = []
+    for check in examine(context.settings, context.reporter, wait):
+        checks.append(check)
+        if not context.as_json:
+            context.reporter.close()
+            result(
+                f"{styled(f'{check.result:<8}', fg=_RESULT_COLOURS[check.result])}{check.subject:<12}{as_text(check.message)}"
+            )
+            if check.fix:
+                result(f"{'':<20}{styled(check.fix, fg='cyan')}")
+    if context.as_json:
+        print_json(checks)
+    return 3 if any(check.result == "error" for check in checks) else 0
+
+
+COMMANDS = (init, config, install, doctor)

@@ -47,7 +47,6 @@ def write(
         "cromwell.conf",
         settings=settings,
         root=layout.root,
-        single_run=single_run,
         workflow_logs=layout.folder / "workflow-logs",
         database_url=layout.database_url,
         shared=shared_database(settings),

@@ -5,11 +5,9 @@ Cromwell writes it only for a workflow that ends in good order, up to 90 s late,
 
 import re
 from array import array
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import pairwise
-from pathlib import Path
+from itertools import groupby, pairwise
 from typing import Any, BinaryIO
 
 import msgspec
@@ -17,7 +15,10 @@ import msgspec
 from caper_like.cromwell.events import CALL_STATUSES, WORKFLOW_STATUSES, Event, later
 
 Json = dict[str, Any]
+Part = tuple[str, int, int]
+"""A call, its shard and its attempt."""
 
+_OWN_KEYS: Part = ("", -1, 1)
 _SEPARATOR = re.compile(r"(?<!\\):")
 _ESCAPED = re.compile(r"\\([\[\]:])")
 _INDEXED = re.compile(r"(.*?)((?:\[-?\d*\])+)", re.DOTALL)
@@ -29,44 +30,49 @@ class _List(dict[int, Any]):
 
 
 class Assembler:
-    """Keeps only offsets into the events file, and makes objects of one call at a time."""
+    """Keeps only offsets into the events file, and writes the document one call at a time."""
 
-    def __init__(self, events: Path, amend_call: Callable[[Json], None], amend_text: Callable[[str], str]) -> None:
+    def __init__(self, events: BinaryIO, amend_call: Callable[[Json], None], amend_text: Callable[[str], str]) -> None:
         self._events, self._amend_call, self._amend_text = events, amend_call, amend_text
-        self._offsets: dict[str, dict[tuple[str, int, int], array[int]]] = defaultdict(
-            lambda: defaultdict(lambda: array("Q"))
-        )
+        self._offsets: dict[str, dict[Part, array[int]]] = {}
+        offset = 0
+        for line in events:
+            with suppress(msgspec.DecodeError):
+                event = _DECODER.decode(line)
+                parts = self._offsets.setdefault(event.workflow, {})
+                parts.setdefault((event.call or "", event.shard, event.attempt), array("Q")).append(offset)
+            offset += len(line)
 
-    def assemble(self) -> Json | None:
-        """The root workflow, with each call already encoded. None if Cromwell never got as far as a workflow."""
-        if not self._events.exists():
-            return None
-        with self._events.open("rb") as stream:
-            offset = 0
-            for line in stream:
-                with suppress(msgspec.DecodeError):
-                    event = _DECODER.decode(line)
-                    self._offsets[event.workflow][event.call or "", event.shard, event.attempt].append(offset)
-                offset += len(line)
-            return self._workflow(stream, next(iter(self._offsets))) if self._offsets else None
+    def head(self, workflow_id: str | None) -> Json:
+        """All of a workflow's document but its calls."""
+        return {"id": workflow_id, **self._object(self._offsets.get(workflow_id or "", {}).get(_OWN_KEYS, ()))}
 
-    def _workflow(self, stream: BinaryIO, workflow_id: str) -> Json:
-        document: Json = {}
-        calls: dict[str, list[msgspec.Raw]] = defaultdict(list)
-        for (name, shard, attempt), offsets in sorted(self._offsets[workflow_id].items()):
-            built = self._object(_DECODER.decode(_line_at(stream, offset)) for offset in offsets)
-            if not name:
-                document |= built
-                continue
-            built |= {"shardIndex": shard, "attempt": attempt}
-            if built.get("subWorkflowId") in self._offsets:
-                built["subWorkflowMetadata"] = self._workflow(stream, built.pop("subWorkflowId"))
-            self._amend_call(built)
-            calls[name].append(msgspec.Raw(msgspec.json.encode(built)))
-        return {"id": workflow_id, **document, "calls": calls}
+    def write(self, head: Json, output: BinaryIO) -> None:
+        """Write the document of the workflow that `head` describes, a line for each call."""
+        output.write(msgspec.json.format(msgspec.json.encode(head))[:-2] + b',\n  "calls": {')
+        parts = sorted(part for part in self._offsets.get(head["id"], {}) if part != _OWN_KEYS)
+        for position, (name, of_call) in enumerate(groupby(parts, key=lambda part: part[0])):
+            output.write(b"%s\n    %s: [" % (b"," * bool(position), msgspec.json.encode(name)))
+            for number, part in enumerate(of_call):
+                output.write(b",\n      " if number else b"\n      ")
+                self._write_call(head["id"], part, output)
+            output.write(b"\n    ]")
+        output.write(b"\n  }\n}\n")
 
-    def _object(self, events: Iterable[Event]) -> Json:
+    def _write_call(self, workflow_id: str, part: Part, output: BinaryIO) -> None:
+        call = {"shardIndex": part[1], "attempt": part[2], **self._object(self._offsets[workflow_id][part])}
+        self._amend_call(call)
+        if call.get("subWorkflowId") not in self._offsets:
+            output.write(msgspec.json.encode(call))
+            return
+        inner = self.head(call.pop("subWorkflowId"))
+        output.write(msgspec.json.encode(call)[:-1] + b',"subWorkflowMetadata":')
+        self.write(inner, output)
+        output.write(b"}")
+
+    def _object(self, offsets: Iterable[int]) -> Json:
         tree: Json = {}
+        events = (_DECODER.decode(_line_at(self._events, offset)) for offset in offsets)
         for event in sorted(events, key=lambda event: event.time):
             value = _value(event)
             if isinstance(value, str):

@@ -14,7 +14,7 @@ from caper_like.cromwell.engine import Engine
 from caper_like.cromwell.events import Event
 from caper_like.cromwell.log import Log, Stall
 from caper_like.cromwell.process import Jvm
-from caper_like.cromwell.warm_up import ARCHIVE, SCHEMA
+from caper_like.cromwell.warm_up import ARCHIVE, SCHEMA, main_arguments
 from caper_like.jobs.record import Task
 from caper_like.settings.catalogue import Settings
 
@@ -65,7 +65,8 @@ class Session:
             *engine.java.command(heap_mb, optimise=settings.local_hash_strat in ("file", "xxh64")),
             *([f"-XX:SharedArchiveFile={archive}", "-Xshare:auto"] if archive.exists() else []),
             *options,
-            *("-jar", str(engine.jar("cromwell").resolve()), *arguments),
+            *main_arguments(engine.jar("cromwell"), engine.prepared, short_timers=not settings.stock_timers),
+            *arguments,
         ]
         # Relative paths in a WDL's own defaults resolve against the working folder, as they do in Caper.
         self.jvm = Jvm(command, environment, self._log.path, Path.cwd())

@@ -2,10 +2,11 @@
 
 import shutil
 import tempfile
+import zipfile
 from pathlib import Path
 
 from caper_like.base.commands import call
-from caper_like.base.errors import Unavailable
+from caper_like.base.errors import Problem, Unavailable
 from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
 from caper_like.base.templates import FOLDER
@@ -16,7 +17,32 @@ from caper_like.settings.catalogue import Settings
 
 SCHEMA = "schema.sql"
 ARCHIVE = "classes.jsa"
+TIMERS = FOLDER / "ShortTimers.java"
+_TIMERS_JAR = "timers.jar"
 _FIRST_JAVA_WITH_ARCHIVES = 13
+
+
+def main_arguments(jar: Path, prepared: Path, short_timers: bool = True) -> list[str]:
+    """What tells Java to run Cromwell. A class archive fits only the class path that it was made with."""
+    timers = prepared.resolve() / _TIMERS_JAR
+    scheduler = [f"-Dakka.scheduler.implementation={TIMERS.stem}"] if timers.exists() and short_timers else []
+    class_path = [jar.resolve(), timers] if timers.exists() else [jar.resolve()]
+    return [*scheduler, "-cp", ":".join(map(str, class_path)), "cromwell.CromwellApp"]
+
+
+def _compile_timers(jvm: Java, jar: Path, scratch: Path, folder: Path, reporter: Reporter) -> None:
+    javac = jvm.path.resolve().with_name("javac")
+    reply = call(
+        [javac, "-J-Xmx512m", "-proc:none", "-cp", jar, "-d", scratch, TIMERS], timeout=300, env=java.environment()
+    )
+    if not reply.ok:
+        message = (
+            f"Each task will take a few seconds longer, because our short timers do not compile: {reply.words[:200]}"
+        )
+        reporter.warn(Problem(message, "They need a JDK. launcher's own Java is one."))
+        return
+    with zipfile.ZipFile(folder / _TIMERS_JAR, "w") as archive:
+        archive.write(scratch / f"{TIMERS.stem}.class", f"{TIMERS.stem}.class")
 
 
 def warm_up(jvm: Java, jar: Path, version: int, folder: Path, reporter: Reporter) -> None:
@@ -29,7 +55,8 @@ def warm_up(jvm: Java, jar: Path, version: int, folder: Path, reporter: Reporter
             shutil.copy(FOLDER / template, scratch)
         archive = [f"-XX:ArchiveClassesAtExit={folder / ARCHIVE}"] if jvm.version >= _FIRST_JAVA_WITH_ARCHIVES else []
         options = config.write(Settings(), version, layout, backend_file=scratch / "warm-up.conf")
-        command = [*jvm.command(1024), *archive, *options, "-jar", str(jar), "run", "warm-up.wdl"]
+        _compile_timers(jvm, jar, scratch, folder, reporter)
+        command = [*jvm.command(1024), *archive, *options, *main_arguments(jar, folder), "run", "warm-up.wdl"]
         reply = call(command, timeout=900, env=java.environment(), cwd=scratch)
         # Only the archive is written after this line, and Cromwell runs without one.
         if "finished with status 'Succeeded'" not in reply.out:

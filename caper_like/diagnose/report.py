@@ -91,7 +91,7 @@ def has_failed(subject: Subject, shard: Shard) -> bool:
         return subject.workflow.status in ENDED
     if status in ("Failed", "Unstartable") or (status == "Aborted" and shard.last.failures):
         return True
-    # Cromwell can take minutes to notice, and after an abort it never does.
+    # Cromwell notices only at its next poll, and after an abort never.
     job = subject.job_of(shard.last) if status != "Done" else None
     if not job or job.phase is not Phase.ENDED or job.verdict is Verdict.ABORTED:
         return False

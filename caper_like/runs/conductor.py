@@ -26,6 +26,7 @@ from caper_like.runs.progress import rows_of
 from caper_like.runs.record import Run
 
 _PROGRESS_SECONDS = 0.25
+_MOST_UNWRITTEN = 2**20
 
 
 class Conductor:
@@ -42,7 +43,7 @@ class Conductor:
         inputs: Mapping[str, Any] = read_json(run.engine / "inputs.json", dict[str, Any]) or {}
         remembers = settings.db == "file" and not settings.disable_call_caching
         self._call_cache = CallCache(folder, run.record.run, inputs) if remembers else None
-        self._unwritten: list[Event] = []
+        self._unwritten = bytearray()
         self._failed: set[str] = set()
         self._next_progress = 0.0
         environments.mention(workflow.mentioned if (workflow := kept.workflow_of(run)) else ())
@@ -54,10 +55,10 @@ class Conductor:
         match news:
             case Event():
                 self.workflow.apply(news)
-                self._unwritten.append(news)
+                self._unwritten += msgspec.json.encode(news) + b"\n"
                 if news.call and (news.key, news.value) == ("executionStatus", "Failed"):
                     self._note_failure(news.call, self.workflow.calls[news.workflow, news.call, news.shard])
-                if len(self._unwritten) >= 1000:
+                if len(self._unwritten) > _MOST_UNWRITTEN:
                     self.flush()
             case FinishedCall() if self._call_cache:
                 if job := self.dispatcher.jobs.get(news.folder):
@@ -72,7 +73,7 @@ class Conductor:
         """Write down what was heard, and show it."""
         if self._unwritten:
             with self.run.events.open("ab") as events:
-                events.write(msgspec.json.Encoder().encode_lines(self._unwritten))
+                events.write(self._unwritten)
             self._unwritten.clear()
         record, workflow = self.run.record, self.workflow
         root = workflow.root and self.run.real_paths(workflow.root)

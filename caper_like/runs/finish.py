@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from caper_like.base.errors import Problem
-from caper_like.base.files import replacing, write_json
+from caper_like.base.files import replacing
 from caper_like.base.quantities import timestamp
 from caper_like.cromwell.session import discard_working_files
 from caper_like.runs import metadata
@@ -23,13 +23,10 @@ def finish(run: Run, status: str, problems: Sequence[Problem] = (), exit_code: i
     record.end, record.problems = timestamp(), list(problems)
     record.exit_code = _EXIT_CODES[status] if exit_code is None else exit_code
     discard_working_files(run.engine)  # first, because on a full disk this makes room for the rest
-    document = metadata.assemble(run, status)
-    root = document.get("workflowRoot", "")
-    path = Path(
-        root if isinstance(root, str) and root.startswith("/") else Path(record.out_dir, record.name, record.id),
-        "metadata.json",
-    )
-    write_json(path, document)
+    root = record.workflow_root or ""
+    path = Path(root if root.startswith("/") else Path(record.out_dir, record.name, record.id), "metadata.json")
+    with replacing(path) as output:
+        head = metadata.write(run, status, output)
     record.status, record.metadata, record.workflow_root = status, str(path), str(path.parent)
     run.save()
     for working_file in (run.events, run.heartbeat, run.abort_request):
@@ -37,4 +34,4 @@ def finish(run: Run, status: str, problems: Sequence[Problem] = (), exit_code: i
     if record.metadata_copy:
         with path.open("rb") as original, replacing(Path(record.metadata_copy)) as copy:
             shutil.copyfileobj(original, copy)
-    return dict(document["outputs"])
+    return dict(head["outputs"])

@@ -1,8 +1,8 @@
 """A run's metadata: Cromwell's, with what only our job records know put in."""
 
+import io
 from pathlib import Path
-
-import msgspec
+from typing import BinaryIO
 
 from caper_like.base.quantities import timestamp
 from caper_like.cromwell.events import FINAL, UNFINISHED
@@ -12,8 +12,11 @@ from caper_like.jobs.record import Phase, Verdict, read_job
 from caper_like.runs.record import ENDED, Run
 
 
-def assemble(run: Run, status: str) -> Json:
-    """The document as it stands. If Cromwell did not itself bring the workflow to `status`, it says so."""
+def write(run: Run, status: str, output: BinaryIO) -> Json:
+    """Write the document as it stands, and return all of it but its calls.
+
+    Unless Cromwell itself brought the workflow to `status`, the document is marked as reconstructed.
+    """
     record = run.record
 
     def amend_call(call: Json) -> None:
@@ -21,15 +24,18 @@ def assemble(run: Run, status: str) -> Json:
         if status in ENDED and call.get("executionStatus") in UNFINISHED:
             call |= {"executionStatus": "Aborted", "end": record.end or timestamp()}
 
-    document = Assembler(run.events, amend_call, lambda text: run.real_paths(in_our_words(text))).assemble() or {}
-    by_cromwell = document.get("status") == status and status in FINAL
-    defaults = {"id": record.id, "workflowName": record.name, "submission": record.submission}
-    document = defaults | {"inputs": {}, "outputs": {}, "calls": {}} | document | {"status": status}
-    if status in ENDED:
-        document.setdefault("end", record.end)
-    if record.problems:
-        document["failures"] = [{"message": str(problem), "causedBy": []} for problem in record.problems]
-    return document | {"launcher": {"run": record.run, "reconstructed": not by_cromwell}}
+    with run.events.open("rb") if run.events.exists() else io.BytesIO() as events:
+        assembler = Assembler(events, amend_call, lambda text: run.real_paths(in_our_words(text)))
+        head = assembler.head(record.id)
+        by_cromwell = head.get("status") == status and status in FINAL
+        head = {"workflowName": record.name, "submission": record.submission, "inputs": {}, "outputs": {}} | head
+        head |= {"status": status, "launcher": {"run": record.run, "reconstructed": not by_cromwell}}
+        if status in ENDED:
+            head.setdefault("end", record.end)
+        if record.problems:
+            head["failures"] = [{"message": str(problem), "causedBy": []} for problem in record.problems]
+        assembler.write(head, output)
+    return head
 
 
 def encoded(run: Run) -> bytes:
@@ -37,7 +43,8 @@ def encoded(run: Run) -> bytes:
     status = run.status
     if status in ENDED and run.record.metadata and Path(run.record.metadata).exists():
         return Path(run.record.metadata).read_bytes()
-    return msgspec.json.format(msgspec.json.encode(assemble(run, status))) + b"\n"
+    write(run, status, output := io.BytesIO())
+    return output.getvalue()
 
 
 def _add_job(call: Json) -> None:

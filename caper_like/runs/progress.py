@@ -14,14 +14,15 @@ def rows_of(workflow: WorkflowState, jobs: Mapping[str, Job]) -> list[Row]:
             continue
         row = rows.get(call.name) or rows.setdefault(call.name, Row(call.name, dict.fromkeys(STATES, 0)))
         job = jobs.get(call.folder)
-        state = state_of(call, job)
+        state = state_of(call, job, dispatched=bool(jobs))
         row.counts[state] += 1
         if job and state in NOT_YET_RUNNING and job.reason and (row.since is None or job.since < row.since):
             row.reason, row.since = f"{state} {job.reason}" if state != "queued" else f"queued: {job.reason}", job.since
     return list(rows.values())
 
 
-def state_of(call: CallState, job: Job | None) -> str:
+def state_of(call: CallState, job: Job | None, dispatched: bool) -> str:
+    """Unless tasks are `dispatched` by us, the backend is the user's own and Cromwell's word is all there is."""
     if call.status == "Done":
         return "reused" if call.reused else "done"
     if call.status in ("Failed", "Aborted", "Unstartable"):
@@ -29,8 +30,9 @@ def state_of(call: CallState, job: Job | None) -> str:
     if call.status == "RetryableFailure":
         return "waiting"
     if not job:
-        return "running" if call.status == "Running" and call.folder and not call.reused else "waiting"
+        started = call.status == "Running" and call.folder and not call.reused
+        return "running" if started and not dispatched else "waiting"
     if job.phase is not Phase.ENDED:
         return job.phase.value
-    # Cromwell can take minutes to notice the end of a long job.
+    # Cromwell notices the end of a job only at its next poll.
     return "done" if job.verdict is Verdict.EXITED and call.accepts(job.last.exit_code or 0) else "failed"

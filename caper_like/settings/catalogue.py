@@ -179,6 +179,7 @@ class Settings(Values):
     java = optional(program, "A java program of your own.", group=ENGINE)
     java_heap_run = Setting(parse_megabytes, "4G", "Cromwell's largest heap.", group=ENGINE)
     java_heap_womtool = Setting(parse_megabytes, "1G", "Womtool's largest heap.", group=ENGINE)
+    stock_timers = switch("Leave the waits that Cromwell has no setting for as long as they are.", group=ENGINE)
     cromwell_stdout = optional(path, "Write Cromwell's log here instead of in the run's folder.", group=ENGINE)
 
     disable_call_caching = switch("Neither reuse finished tasks nor offer this run's for reuse.", group=DATABASE)

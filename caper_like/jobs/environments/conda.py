@@ -20,7 +20,10 @@ class Conda(Runtime):
         # Conda appends to this file at every change of the environment.
         reply = self.ask(*self._run(image), "/bin/sh", "-c", 'cksum < "$CONDA_PREFIX/conda-meta/history"')
         if not reply.ok:
-            advice = f"Create it as the pipeline's documentation says. List yours with: {self.program} env list"
+            advice = (
+                f"Create it as the pipeline's documentation says (`{self.program} env list` shows yours), or choose "
+                "docker, podman or singularity with --environment. If the tools are on PATH, use --environment host."
+            )
             raise Refused(f"The Conda environment {image} cannot be used: {last_words(reply)}", advice)
         return reply.out.strip()
 

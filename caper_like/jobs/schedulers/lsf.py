@@ -35,11 +35,11 @@ class Lsf(Cluster):
     hold_command = ("bstop",)
     release_command = ("bresume",)
     log_signs = (
-        (r"TERM_(MEMLIMIT|SWAP)", Verdict.OUT_OF_MEMORY),
-        (r"TERM_(RUNLIMIT|CPULIMIT|DEADLINE)", Verdict.TIMEOUT),
+        (r"TERM_(MEMLIMIT|SWAP)|LSF memory usage limit", Verdict.OUT_OF_MEMORY),
+        (r"TERM_(RUNLIMIT|CPULIMIT|DEADLINE)|LSF run time limit", Verdict.TIMEOUT),
         (r"TERM_(PREEMPT|REQUEUE_\w+|WINDOW|LOAD)", Verdict.PREEMPTED),
         (r"TERM_(ZOMBIE|REMOVE_HUNG_JOB|HOST|RC_RECLAIM)", Verdict.NODE_FAILURE),
-        (r"TERM_(FORCE_)?(OWNER|ADMIN)", Verdict.CANCELLED),
+        (r"TERM_(FORCE_)?(OWNER|ADMIN)|job killed by (owner|root)", Verdict.CANCELLED),
     )
 
     def __init__(self, settings: Settings) -> None:

@@ -1,10 +1,11 @@
 """What Cromwell wants of a WDL and its options, beyond the language itself."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from caper_like.base.errors import Problem, excerpt_of
-from caper_like.jobs.resources import as_text
+from caper_like.jobs.resources import BadAttribute, as_text
 from caper_like.wdl import scan
 from caper_like.wdl.bundle import Bundle
 
@@ -14,6 +15,10 @@ ENVIRONMENT_KEY = "environment_key"
 HASHED_ATTRIBUTES = (DOCKER, "singularity", "conda", "environment", ENVIRONMENT_KEY)
 
 _FIRST_WITH_1_1 = 92
+_ATTRIBUTE_FORMS = {
+    "cpu": (r"0*[1-9][0-9]*", "a whole number above zero"),
+    "memory": (r"[0-9]+|[0-9]+(\.[0-9]+)?\s*(B|[KMGT](i?B|i)?)", 'a size with its unit in capitals, such as "4 GB"'),
+}
 
 
 def version_problems(bundle: Bundle, cromwell: int) -> Iterator[Problem]:
@@ -36,6 +41,13 @@ def version_problems(bundle: Bundle, cromwell: int) -> Iterator[Problem]:
                 f"This file is WDL {document.version}, but Cromwell reads imports as the main file's {bundle.version}."
             )
             yield Problem(message, "Give every file the same version line.", place, excerpt)
+
+
+def check_attributes(attributes: Mapping[str, str]) -> None:
+    """Raise BadAttribute for what Cromwell would refuse only when the task's turn has come."""
+    for name, (pattern, expected) in _ATTRIBUTE_FORMS.items():
+        if name in attributes and not re.fullmatch(pattern, attributes[name].strip()):
+            raise BadAttribute(name, attributes[name], expected)
 
 
 def names_images(bundle: Bundle) -> bool:

@@ -77,7 +77,8 @@ class Assembler:
             value = _value(event)
             if isinstance(value, str):
                 value = self._amend_text(_settled(event, tree.get(event.key), value))
-            _insert(tree, event.key, value)
+            # A subworkflow's root comes as workflowRoot[BACKEND].
+            _insert(tree, "workflowRoot" if event.key.startswith("workflowRoot[") else event.key, value)
         return dict(_plain(tree))
 
 

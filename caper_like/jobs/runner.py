@@ -145,7 +145,9 @@ def main(prefix: str, job_id: str, stop_command: str, *command: str) -> int:
     with open(f"{prefix}.ending", "w") as ended:
         ended.write(as_json({"time": time.time(), **result}))
     os.replace(f"{prefix}.ending", f"{prefix}.ended")
-    return int(result["exit_code"] or 0)
+    code = int(result["exit_code"] or 0)
+    # To Grid Engine these two mean "requeue me" and "hold me in an error state".
+    return 1 if code in (99, 100) and "SGE_JOB_SPOOL_DIR" in os.environ else code
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from caper_like.base.errors import Place, Problem, Refused, Unavailable, nearest
 from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
+from caper_like.cromwell.dialect import check_attributes
 from caper_like.cromwell.plain_path import plain_path
 from caper_like.jobs.environments.chooser import IMAGE_ATTRIBUTES, Environments
 from caper_like.jobs.record import Environment
@@ -103,6 +104,8 @@ def _check_requests(checked: Checked, scheduler: Scheduler, reporter: Reporter) 
     problems: list[tuple[Foreseen, Problem]] = []
     for task in sorted(foresee(checked), key=lambda task: task.call.conditional):
         try:
+            if not scheduler.settings.ignore_womtool:
+                check_attributes(task.attributes)
             requests.setdefault(from_attributes(task.attributes, scheduler.name).capped(scheduler.settings), task)
         except BadAttribute as error:
             line = task.call.runtime_at.get(error.name)

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from caper_like import __version__
 from caper_like.base.errors import Problem, Refused, Unavailable
 from caper_like.base.files import digest, read_json, write_json
@@ -60,7 +62,13 @@ def _ask_womtool(
     try:
         theirs = womtool.interface_of(bundle, engine)
     except Refused as refusal:
-        return interface, problems or refusal.problems  # miniwdl's are all found at once, and better placed
+        if not problems:
+            return interface, refusal.problems
+        # miniwdl's are all found at once, and better placed. But Womtool may object to something else.
+        *others, last = problems
+        if refusal.problems[0].place != last.place:
+            last = replace(last, advice=f"{last.advice} {' '.join(refusal.problems[0].message.split())[:500]}".strip())
+        return interface, [*others, last]
     except Unavailable as error:
         if not problems:
             raise

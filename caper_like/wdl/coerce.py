@@ -34,6 +34,9 @@ def coerce(value: Any, wdl_type: Type, path: KeyPath, inspector: Inspector) -> A
         return [coerce(item, wdl_type.parameters[0], (*path, index), inspector) for index, item in enumerate(value)]
     if kind == "Map" and isinstance(value, dict):
         key_type, value_type = wdl_type.parameters
+        if not value:
+            advice = "Leave the key out. If it is required, give it the default {} in the WDL."
+            inspector.mistake(path, "is an empty Map, which Cromwell cannot take as an input", advice)
         return {
             _as_key(coerce(key, key_type, (*path, key), inspector)): coerce(item, value_type, (*path, key), inspector)
             for key, item in value.items()

@@ -44,8 +44,8 @@ class Inputs:
                 self.problems.append(Problem(message, "Keep one of the two.", place))
             written_as[key] = written
             declared = self._interface.inputs[key]
-            if value is None and not declared.type.optional:
-                self.values.pop(key, None)  # null asks for the default
+            if (value is None and not declared.type.optional) or (value == {} and declared.default_text == "{}"):
+                self.values.pop(key, None)  # both mean the default, and Cromwell would refuse them
             elif isinstance(value, str) and _PLACEHOLDER.fullmatch(value):
                 self._already_reported.add(key)
                 self.problems.append(Problem(f"{written} is still the template's {value}.", "Fill it in.", place))

@@ -1,0 +1,55 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.cli import Launcher
+from tests.support.web import WebServer
+
+settings.register_profile(
+    "quick", max_examples=150, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+# Nothing may look for a cluster or a cloud that the tests did not start.
+os.environ.update(
+    SLURM_CONF=os.devnull, AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", no_proxy="127.0.0.1,localhost"
+)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+os.environ.setdefault("TEST_ENGINE_DIR", str(Path(__file__).parent.parent / ".cache/engine"))
+
+
+@pytest.fixture(autouse=True)
+def work(tmp_path, monkeypatch):
+    """An empty working folder, with a home of its own and no way to install an engine."""
+    for name in [name for name in os.environ if name.startswith("LAUNCHER_")]:
+        monkeypatch.delenv(name)
+    for name in ("user", "work"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.setenv("LAUNCHER_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("LAUNCHER_CONDA_CHANNEL", (tmp_path / "no-channel").as_uri())
+    monkeypatch.chdir(tmp_path / "work")
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def launcher():
+    with Launcher() as program:
+        yield program
+
+
+@pytest.fixture
+def web():
+    with WebServer() as server:
+        yield server
+
+
+@pytest.fixture
+def engine(monkeypatch):
+    """The real Cromwell, which scripts/test installs once for all tests."""
+    folder = Path(os.environ["TEST_ENGINE_DIR"])
+    assert (folder / "cromwell-89").exists(), f"No engine in {folder}. Run the tests with scripts/test."
+    monkeypatch.setenv("LAUNCHER_ENGINE_DIR", str(folder))
+    return folder / "cromwell-89"

@@ -1,0 +1,247 @@
+"""Metadata from Caper and plain Cromwell. Failures that can be produced here are, in tests/engine and tests/lab."""
+
+import json
+import shutil
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from caper_like.diagnose.causes import CAUSES
+from caper_like.diagnose.document import Shard, Step
+from caper_like.diagnose.ranges import call_ranges
+from caper_like.diagnose.report import diagnose
+from caper_like.diagnose.subject import subjects
+from tests.support.cli import write
+from tests.support.inside import problems_of, settings_with
+
+EARLY_FAILURE = {
+    "id": "0f6a1c52-7d3e-4b19-9a40-5c2e8d71b3aa",
+    "workflowName": "atac",
+    "status": "Failed",
+    "calls": {},
+    "failures": [
+        {
+            "message": "Runtime validation failed",
+            "causedBy": [
+                {
+                    "message": "Task raise_exception has an invalid runtime attribute memory = !! NOT FOUND !!",
+                    "causedBy": [],
+                }
+            ],
+        }
+    ],
+}
+
+
+def attempt(shard=-1, stderr="", code=1, status="Failed", number=1, message=None, suffix="", **more):
+    file = write(f"root/call-{shard}-{number}-{abs(hash(stderr))}/execution/stderr{suffix}", stderr).with_name("stderr")
+    failures = [{"message": message or f"Job w.t:{shard}:{number} exited with return code {code}", "causedBy": []}]
+    fields = {
+        "shardIndex": shard,
+        "attempt": number,
+        "executionStatus": status,
+        "returnCode": code,
+        "stderr": str(file),
+    }
+    return {**fields, "callRoot": str(file.parent.parent), "failures": failures * (status != "Done"), **more}
+
+
+def workflow(calls, name="w", status="Failed", **more):
+    return {"id": "1", "workflowName": name, "status": status, "calls": calls, **more}
+
+
+def report_of(document):
+    return diagnose(subjects(str(write("metadata.json", document)), settings_with())[0])
+
+
+IN_LOGS = [
+    ("out-of-memory", "slurmstepd: error: Detected 1 oom-kill event(s) in StepId=5.batch"),
+    ("out-of-memory", 'Exception in thread "main" java.lang.OutOfMemoryError: Java heap space'),
+    ("time-limit", "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-01T15:08:16 DUE TO TIME LIMIT ***"),
+    ("preempted", "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-01T15:08:16 DUE TO PREEMPTION ***"),
+    ("node-failure", "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-01T15:08:16 DUE TO NODE FAILURE ***"),
+    ("cancelled", "line 3: 12 Killed\nslurmstepd: error: *** JOB 16 ON n1 CANCELLED AT 2026-01-01T15:08:16 ***"),
+    ("wrong-account-or-partition", "sbatch: error: Invalid account or account/partition combination specified"),
+    ("job-limit", "sbatch: error: AssocMaxSubmitJobLimit"),
+    ("scheduler-busy", "Batch job submission failed: Socket timed out on send/recv operation"),
+    ("no-submit-host", 'denied: host "n1" is no submit host'),
+    ("submit-syntax", "4g: MEMLIMT value should be a positive integer"),
+    ("request-refused", "sbatch: error: Requested node configuration is not available"),
+    ("image-unavailable", "FATAL: Unable to handle docker://a/b uri"),
+    ("image-without-bash", "shell /bin/sh doesn't exist in container"),
+    ("job-setup", "launcher: job-setup failed with exit code 1."),
+    ("not-started", "Cannot connect to the Docker daemon at unix:///var/run/docker.sock"),
+    ("disk-full", "sort: write failed: No space left on device"),
+    ("java-version", "compiled by a more recent version of the Java Runtime (class file version 55.0)"),
+    ("java-limits", "java.lang.OutOfMemoryError: unable to create new native thread"),
+    ("no-network", "HTTPSConnectionPool(host='h', port=443): Max retries exceeded with url: /a"),
+    ("no-gpu", "RuntimeError: No CUDA GPUs are available"),
+    (
+        "inherited-slurm-variables",
+        "srun: fatal: SLURM_MEM_PER_CPU, SLURM_MEM_PER_GPU, and SLURM_MEM_PER_NODE are mutually exclusive.",
+    ),
+    ("tools-missing", "Error: pipeline dependencies not found."),
+    ("tools-missing", "/usr/bin/python3: can't find '__main__' module in ''"),
+    ("tools-missing", "ModuleNotFoundError: No module named 'pysam'"),
+    ("input-not-visible", "zcat: /o/w/1/call-t/inputs/-123/a.fq.gz: No such file or directory"),
+    ("unknown", "warning: tool: command not found, skipping\nValueError: 0 peaks"),
+    ("unknown", "Skilled workers: 0"),
+]
+IN_MESSAGES = [
+    (
+        "glob-empty",
+        "Bad output 't.bam': Bad array access glob(\"*.bam\")[0]: Array size 0 does not have an index value '0'",
+    ),
+    ("output-missing", "Could not process output, file not found: /o/a.bam"),
+    ("output-unreadable", 'Failed to read_lines("a") (reason 1 of 1): IOException'),
+    ("stderr-not-empty", "stderr for job w.t:NA:1 has length 5 and 'failOnStderr' runtime attribute was true."),
+    ("runtime-attribute-missing", "Task t has an invalid runtime attribute memory = !! NOT FOUND !!"),
+    ("runtime-attribute-invalid", "Unable to find task submit_docker"),
+    ("backend-template", "Error parsing generated wdl"),
+    ("input-file-missing", "Could not localize /a -> /b: /a doesn't exist"),
+    ("invalid-inputs", "WARNING: Unexpected input provided: w.a"),
+    ("wdl-version", "ERROR: Finished parsing without consuming all tokens."),
+    ("import-missing", "Failed to resolve 'x.wdl' using resolver: 'http importer'"),
+    ("invalid-wdl", "Failed to process workflow definition 'w' (reason 1 of 1)"),
+    ("database", "db - Connection is not available, request timed out after 3000ms"),
+    ("metadata-too-large", "row count of 1000001 exceeds configured limit of 1000000"),
+    ("cloud-set-up", "Scopes not configured for service account"),
+    ("expression", "Failed to evaluate 'w.a' (reason 1 of 1)"),
+    ("killed", "The compute backend terminated the job."),
+]
+BY_CODE = [
+    ("crash", 139, "Segmentation fault"),
+    ("tools-missing", 127, "line 9: bwa: command not found"),
+    ("killed", 137, ""),
+]
+
+
+@pytest.mark.parametrize(("cause", "code", "text"), [(cause, 1, text) for cause, text in IN_LOGS] + BY_CODE)
+def test_causes_in_logs(cause, code, text):
+    (problem,) = report_of(workflow({"w.t": [attempt(stderr=text, code=code, suffix=".background")]})).problems
+    assert problem.cause == cause and problem.advice
+    assert [line for excerpt in problem.evidence for line in excerpt.lines] == text.splitlines()
+
+
+@pytest.mark.parametrize(("cause", "message"), IN_MESSAGES)
+def test_causes_in_cromwells_words(cause, message):
+    failure = {"message": "Workflow failed", "causedBy": [{"message": message, "causedBy": []}]}
+    for calls in ({}, {"w.t": [attempt(code=None, message=message)]}):
+        assert [problem.cause for problem in report_of(workflow(calls, failures=[failure])).problems] == [cause]
+
+
+def test_every_cause_has_a_case():
+    assert {cause.name for cause in CAUSES} <= {case[0] for case in IN_LOGS + IN_MESSAGES + BY_CODE}
+
+
+def test_an_early_failure_with_no_calls(launcher):
+    report = launcher("debug", write("early.json", EARLY_FAILURE), "--json").json
+    assert report["status"] == "Failed"
+    assert [(each["cause"], each["count"], each["calls"]) for each in report["problems"]] == [
+        ("runtime-attribute-missing", 1, [])
+    ]
+    assert "raise_exception sets no memory" in launcher("troubleshoot", "early.json").out
+
+
+def test_shards_and_retries_fold_and_the_first_cause_leads(launcher):
+    calls = [attempt(n, f"bad record {n} in /data/{n}.fq", end="2026-01-02T00:00:00Z") for n in range(500) if n != 300]
+    calls += [attempt(300, "flaky", status="RetryableFailure"), attempt(300, status="Done", code=0, number=2)]
+    calls += [
+        attempt(500, "No space left on device", status=status, number=n, end="2026-01-01T00:00:00Z")
+        for n, status in ((1, "RetryableFailure"), (2, "Failed"))
+    ]
+    problems = report_of(workflow({"w.t": calls})).problems
+    assert [(each.cause, each.count, each.calls) for each in problems] == [
+        ("disk-full", 1, ["w.t[500]"]),
+        ("unknown", 499, ["w.t[0-299,301-499]"]),
+    ]
+    screen = launcher("troubleshoot", "metadata.json", "--show-completed-task").out
+    assert len(screen.splitlines()) < 25 and "flaky" not in screen and "Finished:\n  w.t[300]" in screen
+
+
+def test_subworkflows_are_walked_to_any_depth():
+    def within(name, calls, shard, **more):
+        return {"shardIndex": shard, "executionStatus": "Failed", "subWorkflowMetadata": workflow(calls, name, **more)}
+
+    nested = {"ScatterAt4_2": [within("ScatterAt4_2", {"sub.t": [attempt(n, "oops") for n in (0, 1)]}, 3)]}
+    broken = within("sub", {}, 2, failures=[{"message": "Failed to evaluate 'sub.x'"}])
+    problems = report_of(workflow({"w.sub": [within("sub", nested, 1), broken]})).problems
+    assert [(each.cause, each.calls) for each in problems] == [
+        ("unknown", ["w.sub[1][3].t[0-1]"]),
+        ("expression", ["w.sub[2]"]),
+    ]
+
+
+def test_glob_noise_is_hidden_and_an_early_error_is_kept():
+    stderr = (
+        "ERROR: no index\n"
+        + "".join(f"step {n}\n" for n in range(50))
+        + "ln: failed to access '/o/*.bam': No such file\n" * 30
+    )
+    lines = report_of(workflow({"w.t": [attempt(stderr=stderr)]})).problems[0].evidence[0].lines
+    assert (lines[0], lines[-1], len(lines)) == ("ERROR: no index", "step 49", 10)
+
+
+def test_a_huge_stderr_is_read_from_its_end():
+    call = attempt()
+    with open(call["stderr"], "r+b") as sparse:
+        sparse.seek(2**36)
+        sparse.write(b"\nDisk quota exceeded\n")
+    assert report_of(workflow({"w.t": [call]})).problems[0].cause == "disk-full"
+
+
+def test_files_that_are_gone_or_have_moved(work):
+    document = workflow({"w.t": [attempt(stderr="No space left on device")]}, workflowRoot=f"{work}/root")
+    write("root/metadata.json", document)
+    shutil.move("root", "moved")
+    assert diagnose(subjects("moved", settings_with())[0]).problems[0].cause == "disk-full"
+    (problem,) = report_of(document).problems
+    assert (problem.cause, problem.usage.exit_code) == ("unknown", 1) and "empty or gone" in problem.advice
+
+
+def test_metadata_and_logs_may_be_remote(web, launcher):
+    call = attempt() | {"stderr": web.serve("/stderr", "x" * 100_000 + "\nstd::bad_alloc\n")}
+    url = web.serve("/metadata.json", json.dumps(workflow({"w.t": [call]})))
+    assert launcher("troubleshoot", url, "--json").json["problems"][0]["cause"] == "out-of-memory"
+
+
+def test_the_input_behind_a_request_is_found_in_the_submitted_wdl():
+    wdl = """version 1.0
+    workflow w { input { Float mem_factor = 0.15  Int threads = 2 } call t { input: factor = mem_factor, threads = threads } }
+    task t { input { Float factor  Int threads } Float gb = threads + factor command <<< >>> runtime { memory: "~{gb} GB" } }"""
+    submitted = {"workflow": wdl, "inputs": "{}"}
+    (problem,) = report_of(workflow({"w.t": [attempt(stderr="std::bad_alloc")]}, submittedFiles=submitted)).problems
+    assert (problem.arguments, problem.source) == (["w.mem_factor=0.3"], "the submitted WDL:3")
+
+
+def test_escapes_and_markup_print_as_text(launcher):
+    write("metadata.json", workflow({"w.t": [attempt(stderr="\x1b]0;title\x07[bold]x[/bold] \x1b[2Jerror")]}))
+    screen = launcher("troubleshoot", "metadata.json").out
+    assert "\\x1b]0;title\\x07[bold]x[/bold] \\x1b[2Jerror" in screen and "\x1b" not in screen
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "is empty"),
+        ('{"id": "1", "calls": {"a', "ends in the middle"),
+        ('{"w.fastq": "a"}', "no id and status"),
+        ("[1]", "not a workflow's"),
+        ("<html>", "not JSON"),
+        ('{"failures":' + '[{"causedBy":' * 9999, "nested too deeply"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_what_is_not_metadata_is_named(content, words):
+    assert words in problems_of(report_of, content)[0].message
+
+
+@given(st.sets(st.tuples(st.integers(0, 4), st.integers(0, 6)), min_size=1))
+def test_ranges_name_exactly_their_shards(indexes):
+    def numbers(text):
+        return [n for part in text.split(",") for n in range(int(part.split("-")[0]), int(part.split("-")[-1]) + 1)]
+
+    spelt = call_ranges(Shard("s.t", (Step("s", outer), Step("t", inner)), []) for outer, inner in indexes)
+    levels = [text.removeprefix("s[").removesuffix("]").split("].t[") for text in spelt]
+    assert sorted((a, b) for outer, inner in levels for a in numbers(outer) for b in numbers(inner)) == sorted(indexes)

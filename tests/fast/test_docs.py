@@ -1,0 +1,29 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from caper_like.cli.main import launcher
+from tests.support.cli import REPOSITORY
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def test_the_settings_page_is_current():
+    generated = subprocess.run([sys.executable, REPOSITORY / "scripts/settings-page"], capture_output=True, text=True)
+    assert generated.stdout == (REPOSITORY / "docs/settings.md").read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_commands_and_flags_exist(page):
+    text = page.read_text()
+    assert [link for link in re.findall(r"\]\(([^)#:]+)[^):]*\)", text) if not (page.parent / link).exists()] == []
+    for words in re.findall(r"(?:^|`|bin/)launcher ([a-z][^`\n#|&]*)", text, re.MULTILINE):
+        name, *arguments = words.split()
+        command = launcher.get_command(None, name)
+        command = command.commands[arguments[0]] if hasattr(command, "commands") else command
+        flags = {flag for parameter in command.params for flag in parameter.opts} | {"--help"}
+        assert {word.strip("[]").partition("=")[0] for word in arguments if re.match(r"\[?--?[a-z]", word)} <= flags, (
+            words
+        )

@@ -1,0 +1,183 @@
+import base64
+import hashlib
+import os
+import random
+import shutil
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from caper_like.base import lease
+from caper_like.base.reporter import Reporter
+from caper_like.localize import cache as cache_module
+from caper_like.localize.cache import Cache
+from tests.support.cli import eventually, one_task, write
+from tests.support.inside import problems_of, settings_with
+
+DATA = random.Random(1).randbytes(300_000)
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(cache_module, "RETRY_PAUSES", (0.01, 0.01))
+
+
+def fetch(url, **flags):
+    return Cache(settings_with(**flags), Reporter()).fetch(url)
+
+
+def encoded(algorithm, data=DATA):
+    return base64.b64encode(hashlib.new(algorithm, data).digest()).decode()
+
+
+def partial_size():
+    return sum(path.stat().st_size for path in Path.cwd().rglob("*.part"))
+
+
+def test_an_unchanged_file_is_not_fetched_again_and_a_changed_one_is(web):
+    url = web.serve("/a.fq", DATA)
+    before = fetch(url).stat()
+    web.requests.clear()
+    assert (fetch(url).stat().st_mtime_ns, len(web.requests)) == (before.st_mtime_ns, 1)
+    web.serve("/a.fq", DATA[::-1])
+    assert fetch(url).read_bytes() == DATA[::-1]
+
+
+def test_without_validators_the_content_decides(web):
+    url = web.serve("/a.fq", DATA, validators=False)
+    assert fetch(url).stat().st_mtime_ns == fetch(url).stat().st_mtime_ns
+    web.serve("/a.fq", DATA[::-1], validators=False)
+    assert fetch(url).read_bytes() == DATA[::-1]
+
+
+def test_cuts_are_resumed_for_as_long_as_they_get_further(web):
+    url = web.serve("/a.fq", DATA, faults=[None, *[("cut", 50_000), None] * 5], headers={"Content-MD5": encoded("md5")})
+    assert fetch(url).read_bytes() == DATA
+    assert [asked for _, asked in web.requests if asked] == [f"bytes={n * 50_000}-" for n in range(1, 6)]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"faults": [503, None, 500]},
+        {"faults": [None, ("stall", 1000)]},
+        {"faults": [None, ("cut", 1000)], "ranges": False},
+        {"faults": [None, ("cut", 1000)], "validators": False},
+        {"headers": {"Content-Length": None}},
+        {"headers": {"Content-Encoding": "gzip"}},
+        {
+            "headers": {
+                "Repr-Digest": f"sha-256=:{encoded('sha256')}:",
+                "x-goog-hash": f"crc32c=AAAA==,md5={encoded('md5')}",
+            }
+        },
+    ],
+)
+def test_unreliable_servers_still_give_the_whole_file(web, options):
+    assert fetch(web.serve("/a.fq", DATA, **options), download_timeout=0.5).read_bytes() == DATA
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"headers": {"Content-MD5": encoded("md5", b"other")}}, "checksum"),
+        ({"headers": {"Digest": f"sha-256={encoded('sha256', b'other')}"}}, "checksum"),
+        ({"headers": {"Content-Length": len(DATA) + 5}, "ranges": False}, "connection broke"),
+        ({"faults": [503] * 9}, "answered 503"),
+        ({"login": "Basic other"}, "access is denied"),
+    ],
+)
+def test_a_lying_server_leaves_nothing_under_the_final_name(web, options, words):
+    assert words in problems_of(fetch, web.serve("/a.fq", DATA, **options))[0].message
+    assert not list(Path.cwd().rglob("a.fq"))
+
+
+def test_a_download_resumes_after_kill_9(web, launcher):
+    url = web.serve("/a.fq", DATA, faults=[None, ("stall", 100_000)])
+    arguments = ("fetch", one_task("true", inputs="File f"), f"t.f={url}", "--json")
+    first = launcher.start(*arguments)
+    eventually(lambda: partial_size() > 90_000)
+    first.popen.kill(), first.popen.wait()
+    assert not list(Path.cwd().rglob("a.fq"))
+    kept = partial_size()
+    assert Path(launcher(*arguments).json["files"][url]).read_bytes() == DATA
+    assert web.requests[-1] == ("/a.fq", f"bytes={kept}-")
+
+
+def test_two_runs_share_one_download(web, launcher):
+    url = web.serve("/a.fq", DATA, faults=[None, ("stall", 1000)])
+    arguments = ("fetch", one_task("true", inputs="File f"), f"t.f={url}")
+    first = launcher.start(*arguments)
+    assert web.stalled.wait(60)
+    second = launcher.start(*arguments).until_it_says("Waiting for process")
+    web.go_on.set()
+    assert first.wait().out == second.wait().out
+    assert len(web.requests) == 3  # a check from each, and one download
+
+
+def test_a_lock_from_a_dead_host_is_taken_over_and_a_live_one_is_not(work, monkeypatch):
+    assert lease.STALE_SECONDS < 30
+    monkeypatch.setattr(lease, "STALE_SECONDS", 1.5)
+    monkeypatch.setattr(lease, "BEAT_SECONDS", 0.05)
+    lock, waited_for, taken = write("lock", {"host": "elsewhere", "pid": 1, "born": 0}), [], threading.Event()
+
+    def take():
+        with lease.lease(lock, waited_for.append):
+            taken.set()
+
+    with lease.heartbeat(lock):
+        threading.Thread(target=take, daemon=True).start()
+        assert not taken.wait(2)
+    assert taken.wait(60) and waited_for == ["process 1 on elsewhere"]
+
+
+def test_netrc_redirects_and_signed_urls(web, launcher, work):
+    write(Path.home() / ".netrc", "machine 127.0.0.1 login me password hunter2\n")
+    private = web.serve("/store/1", DATA, login=f"Basic {base64.b64encode(b'me:hunter2').decode()}")
+    url = web.serve("/files/@@download/my%20reads.bam", redirect=private)
+    index = fetch(web.serve("/files/@@download/my%20reads.bam.bai", "index") + "?X-Amz-Signature=other")
+    result = launcher(
+        "fetch", one_task("true", inputs="File f"), f"t.f={url}?X-Amz-Credential=a/b&X-Amz-Signature=hunter2"
+    )
+    assert index.with_name("my reads.bam").read_bytes() == DATA
+    stored = b"".join(path.read_bytes() + bytes(path) for path in (work / ".launcher").rglob("*") if path.is_file())
+    assert b"hunter2" not in stored and "hunter2" not in result.out + result.err
+
+
+def test_a_query_that_names_the_file_keeps_files_apart(web):
+    assert [fetch(web.serve(f"/get?id={n}", str(n))).read_text() for n in (1, 2)] == ["1", "2"]
+
+
+@given(
+    st.lists(st.sampled_from(["..", ".", "/", "%2F", "%2e", "%00", "a", "?", "#", "@", "\\", "x" * 300])),
+    st.sampled_from(["http", "s3"]),
+)
+def test_no_name_escapes_the_cache(parts, scheme):
+    cache = Cache(settings_with(), Reporter())
+    relative = Path(os.path.normpath(cache.path_of(f"{scheme}://{''.join(parts)}"))).relative_to(cache.folder)
+    assert len(relative.parts) == 3 and all(len(part.encode()) < 255 and "\0" not in part for part in relative.parts)
+
+
+def test_a_full_disk_is_named(web, launcher):
+    url = web.serve("/huge.bam", DATA, headers={"Content-Length": 2 * shutil.disk_usage(".").total})
+    assert "The disk is full" in launcher("fetch", one_task("true", inputs="File f"), f"t.f={url}", code=3).err
+
+
+def test_offline_uses_the_cache_and_lists_what_is_absent(web, launcher):
+    here, *absent = (web.serve(f"/{name}.fq", name) for name in "abc")
+    wdl = web.serve("/w.wdl", one_task("true", inputs="Array[File] f").read_text())
+    launcher("fetch", wdl, f"t.f={here}")
+    web.requests.clear()
+    launcher("run", wdl, f"t.f={here}", "--offline", "--dry-run")
+    refusal = launcher("run", wdl, *(f"t.f={url}" for url in (here, *absent)), "--offline", code=2).err
+    assert ([url in refusal for url in (here, *absent)], web.requests) == ([False, True, True], [])
+
+
+@pytest.mark.parametrize(("url", "module", "extra"), [("s3://b/k", "s3", "[s3]"), ("gs://b/k", "gcs", "[gcs]")])
+def test_a_missing_extra_is_named_with_its_install_command(monkeypatch, url, module, extra):
+    monkeypatch.setitem(sys.modules, f"caper_like.localize.{module}", None)
+    assert f"pip install '.{extra}'" in problems_of(fetch, url, download_timeout=7)[0].advice

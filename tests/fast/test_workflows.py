@@ -1,0 +1,140 @@
+import zipfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from caper_like.cromwell import dialect
+from caper_like.runs.preflight import foresee
+from caper_like.wdl import scan
+from caper_like.wdl.types import parse_womtool_type
+from tests.support.cli import one_task, write
+from tests.support.inside import checked, problems_of, settings_with
+
+
+def library(task, imports=""):
+    return f"version 1.0\n{imports}\ntask {task} {{ command <<< >>> }}\n"
+
+
+def test_a_syntax_error_has_its_line_and_an_excerpt():
+    write("lib.wdl", "version 1.0\ntask t {\n  command <<< >>>\n  output { Int a = = 1 }\n}")
+    write("w.wdl", 'version 1.0\nimport "lib.wdl"\nworkflow w { call lib.t }')
+    (problem,) = problems_of(checked)
+    assert str(problem.place).endswith("lib.wdl:4:20")
+    assert problem.excerpt == "4 |   output { Int a = = 1 }\n" + " " * 23 + "^"
+
+
+def test_type_errors_come_together():
+    write("w.wdl", "version 1.0\nworkflow w {\n  Int a = [1]\n  Int b = nothing\n}")
+    assert [problem.place.line for problem in problems_of(checked)] == [3, 4]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("\n\n<!DOCTYPE html>\n<html>", "web page"),
+        ("# mine\nversion 1.1\nworkflow w {}", "cromwell-version=92"),
+        ("version 1.2\nworkflow w {}", "cannot run WDL 1.2"),
+        ("", "no workflow"),
+        ('version 1.0\nimport "gone.wdl"\nworkflow w {}', "w.wdl:2: The import gone.wdl was not found"),
+        ('version 1.0\nimport "w.wdl" as again\nworkflow w {}', "imports itself"),
+        ('version 1.0\nimport "old.wdl"\nworkflow w {}', "same version line"),
+    ],
+)
+def test_what_cromwell_cannot_run_is_named(text, words):
+    write("old.wdl", "task t { command {} }"), write("w.wdl", text)
+    (problem,) = problems_of(checked)
+    assert words in f"{problem} {problem.advice}"
+
+
+def test_wdl_1_1_passes_for_the_cromwell_that_runs_it():
+    write("w.wdl", "version 1.1\nworkflow w {}")
+    assert checked(settings=settings_with(cromwell_version=92)).interface.name == "w"
+
+
+def test_imports_of_every_kind_become_one_flat_bundle(web, work):
+    remote = web.serve("/lib/remote.wdl", library("r", 'import "../near.wdl"'))
+    web.serve("/near.wdl", library("n"))
+    (
+        write("shared/tasks.wdl", library("a", 'import "deep/tasks.wdl" as deep')),
+        write("shared/deep/tasks.wdl", library("b")),
+    )
+    with zipfile.ZipFile("imports.zip", "w") as archive:
+        archive.writestr("z/zipped.wdl", library("z", "import 'inner.wdl'"))
+        archive.writestr("z/inner.wdl", library("i"))
+    imports = ("../shared/tasks.wdl", remote, "z/zipped.wdl", str(write("absolute.wdl", library("c"))))
+    source = "\ufeffversion  1.0 # note\r\n" + "".join(f'import "{each}"\r\n' for each in imports)
+    write("main/w.wdl", source + "workflow w { call tasks.a  call remote.r  call zipped.z  call absolute.c }")
+    bundle = checked("main/w.wdl", imports="imports.zip").bundle
+    assert len(bundle.documents) == 8
+    main = bundle.documents[bundle.main].text
+    assert main.startswith("version 1.0\n") and main.count("\n") == 5 and "\r" not in main
+    assert all(
+        each.target in bundle.documents for doc in bundle.documents.values() for each in scan.outline(doc.text).imports
+    )
+
+
+def test_the_wdl_and_its_files_may_be_urls(web):
+    wdl = web.serve("/w.wdl", one_task("true", inputs="Int n").read_text())
+    files = {"options": web.serve("/o", '{"read_from_cache": false}'), "labels": web.serve("/l", "project: 7")}
+    result = checked(wdl, web.serve("/in", '{"t.n": 1}'), **files)
+    assert (result.inputs, result.options, result.labels) == (
+        {"w.t.n": 1},
+        {"read_from_cache": False},
+        {"project": "7"},
+    )
+
+
+def test_requests_and_images_are_followed_from_the_inputs():
+    write(
+        "w.wdl",
+        """version 1.0
+        struct Env { String docker }
+        workflow w {
+          input { String image = "a:1"  Int gb = 2  Int? cpu  File? data }
+          Env env = {"docker": image}
+          call t { input: env = env, gb = gb, cpu = select_first([cpu, 3]), data = data }
+        }
+        task t {
+          input { Env env  Int gb  Int cpu  File? data }
+          command <<< >>>
+          runtime { docker: env.docker  memory: "~{gb} GB"  cpu: cpu  time: ceil(size(data)) * gb }
+        }""",
+    )
+    (task,) = foresee(checked("w.wdl", None, "gb=5"))
+    assert task.attributes == {"docker": "a:1", "memory": "5 GB", "cpu": "3"}
+    assert {each.value for each in task.call.runtime["time"].inputs()} == {"w.data", "w.gb"}
+
+
+def test_only_the_runtime_key_is_renamed():
+    source = """task t { # runtime { docker: "a" }
+      String docker = "runtime { docker: ${sub("}", "\\"", '{')} }"
+      meta { docker: "b" }
+      command { echo ${if true then "}" else "{"} runtime docker: it's }
+      runtime { other: {"docker": 1}
+        docker : docker }
+    }"""
+    assert dialect.adapt(source) == source.replace("docker : docker", "docker_image : docker")
+
+
+@given(st.text(st.characters(exclude_characters=">", exclude_categories=["Cs"])), st.text("abc {}#':<>"))
+def test_no_command_or_string_hides_the_runtime_section(command, string):
+    source = f'version 1.0\ntask t {{ String s = "{string}" command <<< {command} >>> runtime {{ docker: s }} }}'
+    assert [key.text for key in scan.outline(source).runtime_keys] == ["docker"]
+
+
+@given(st.lists(st.sampled_from(["import", "runtime", "command", "docker", *"\"'{}:#\\\n ", "<<<", "~{"])).map("".join))
+def test_the_spans_of_any_text_are_its_own(text):
+    outline = scan.outline(text)
+    assert all(
+        text[span.start : span.end] == span.text
+        for span in (*outline.runtime_keys, *(i.literal for i in outline.imports))
+    )
+
+
+def test_womtools_types():
+    struct = "Array[WomCompositeType {\n a -> String\nb -> Array[File]+\nc -> Map[String, Pair[Int, File?]]? \n}]? (optional)"
+    parsed = parse_womtool_type(struct)
+    assert str(parsed) == "Array[Struct]?"
+    members = {name: str(member) for name, member in parsed.parameters[0].members.items()}
+    assert members == {"a": "String", "b": "Array[File]+", "c": "Map[String, Pair[Int, File?]]?"}

@@ -1,0 +1,135 @@
+import os
+import shutil
+import stat
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from caper_like.jobs.cancel import cancel_jobs
+from caper_like.jobs.record import Verdict
+from tests.support.cli import eventually, one_task, write
+from tests.support.inside import Jobs, stdout_of
+from tests.support.scheduler_suite import wrap
+
+INSIDE = "cat /etc/lab-image"
+
+
+@pytest.fixture
+def apptainer(lab, monkeypatch):
+    monkeypatch.setenv("APPTAINER_NO_HTTPS", "1")
+    return lab("apptainer", "registry")
+
+
+@pytest.fixture
+def podman(lab, monkeypatch):
+    """The lab's Podman runs as nobody, who must be able to write where the tasks do."""
+    environment = lab("podman", "registry")
+    wrap(monkeypatch, "podman", 'cd /; [ "$1" != pull ] || set -- pull --tls-verify=false "${@:2}"; real "$@"')
+    previous = os.umask(0)
+    yield environment
+    os.umask(previous)
+
+
+def test_an_image_is_pulled_once_for_all_its_tasks(apptainer, monkeypatch):
+    wrap(monkeypatch, "apptainer", 'echo "$2" >>$cd_/calls; real "$@"')
+    with Jobs(singularity="true") as one, Jobs(singularity="true") as other:
+        jobs = [
+            (each, each.submit(INSIDE, name=f"t{n}", docker=apptainer["LAB_REGISTRY_IMAGE"]))
+            for n, each in enumerate([one, one, other])
+        ]
+        assert [stdout_of(each.wait(job)) for each, job in jobs] == ["lab\n"] * 3
+    assert Path("calls").read_text().split().count("pull") == 1
+    assert [path.suffix for path in Path(".launcher/cache/images").iterdir()] == [".sif"]
+
+
+def test_an_image_that_cannot_be_had_or_started_is_named(apptainer):
+    with Jobs(singularity="true") as jobs:
+        absent = jobs.run("true", docker=f"{apptainer['LAB_REGISTRY']}/lab/bash:nope")
+        broken = jobs.run("true", name="broken", singularity=write("broken.sif", "not an image"))
+    assert absent.verdict is Verdict.NO_ENVIRONMENT and "manifest unknown" in absent.problem.message.lower().replace(
+        "_", " "
+    )
+    assert broken.verdict is Verdict.NOT_STARTED and "FATAL" in broken.file("stderr").read_text()
+
+
+def test_a_workflow_sees_its_files_and_a_changed_image_is_a_miss(apptainer, engine, launcher, tmp_path):
+    # Apptainer binds /tmp by itself, so the data must be somewhere else to prove anything.
+    data = Path("/srv", tmp_path.name)
+    try:
+        write(data / "re:f, 1/ref.fa", "REF"), write(data / "real/reads.fq", "READS"), write(data / "hidden/x", "")
+        (sheet := write(data / "sheets/genome.tsv", f"ref\t{data}/re:f, 1/ref.fa\n")).with_name("reads.fq").symlink_to(
+            data / "real/reads.fq"
+        )
+        command = f'{INSIDE} ~{{reads}} "$(cut -f2 ~{{sheet}})" >out.txt; [ ! -e {data}/hidden ]'
+        one_task(command, "singularity: image", "File reads  File sheet  String image", 'File out = glob("*.txt")[0]')
+        arguments = (
+            "run",
+            "w.wdl",
+            f"t.reads={data}/sheets/reads.fq",
+            f"t.sheet={sheet}",
+            f"t.image={shutil.copy(apptainer['LAB_SIF'], 'my.sif')}",
+            "--singularity",
+        )
+        out = Path(launcher(*arguments).json["outputs"]["w.t.out"])
+        assert out.read_text() == "lab\nREADSREF"
+        assert not [
+            path for path in Path("w").rglob("*") if not path.is_symlink() and path.stat().st_mode & stat.S_IWOTH
+        ]
+        assert launcher(*arguments).reused() == {"w.t": [True]}
+        assert (
+            Path(
+                launcher("replay", launcher("list", "--json").json[1]["run"], "--json").json["folder"], "out.txt"
+            ).read_text()
+            == out.read_text()
+        )
+        Path("my.sif").touch()
+        assert launcher(*arguments).reused() == {"w.t": [False]}
+    finally:
+        shutil.rmtree(data)
+
+
+def test_a_docker_image_runs_through_apptainer_on_slurm_offline(apptainer, lab, engine, launcher, web):
+    lab("slurm")
+    image = apptainer["LAB_REGISTRY_IMAGE"]
+    one_task(INSIDE, f'docker: "{image}"')
+    assert "is not pulled" in launcher("run", "w.wdl", "-b", "slurm", "--offline", code=2).err
+    launcher("fetch", "w.wdl", "-b", "slurm")
+    run = launcher("run", "w.wdl", "-b", "slurm", "--offline")
+    assert run.json["outputs"] == {"w.t.out": "lab"} and "Tasks run in apptainer, chosen automatically" in run.err
+    assert launcher("run", "w.wdl", "-b", "slurm", "--offline").reused() == {"w.t": [True]}
+    one_task(INSIDE, f'docker: "{image.rpartition(":")[0]}@{apptainer["LAB_REGISTRY_DIGEST"]}"')
+    assert launcher("run", "w.wdl", "-b", "slurm").reused() == {"w.t": [False]}
+
+
+def test_a_sif_from_a_web_server(apptainer, web):
+    with Jobs(singularity=web.serve("/lab.sif", Path(apptainer["LAB_SIF"]).read_bytes())) as jobs:
+        assert stdout_of(jobs.run(INSIDE)) == "lab\n"
+
+
+def test_a_workflow_in_podman(podman, engine, launcher):
+    one_task(
+        f'{INSIDE} "~{{f}}" >out.txt', f'docker: "{podman["LAB_REGISTRY_IMAGE"]}"', "File f", 'File out = "out.txt"'
+    )
+    run = launcher("run", "w.wdl", f"t.f={write('../a, b/in', 'data')}", "--environment", "podman")
+    out = Path(run.json["outputs"]["w.t.out"])
+    assert (out.read_text(), out.owner(), out.stat().st_mode & stat.S_IWOTH) == ("lab\ndata", "nobody", 0)
+
+
+def test_abort_stops_the_container(podman):
+    with Jobs(environment="podman") as jobs:
+        job = jobs.submit("trap '' TERM; touch up; sleep 300", docker=podman["LAB_PODMAN_IMAGE"])
+        eventually(Path(job.task.work_dir, "up").exists)
+        jobs.dispatcher.stop()
+        cancel_jobs([job], jobs.scheduler)
+    eventually(
+        lambda: not subprocess.run(["podman", "ps", "--quiet"], capture_output=True, check=True).stdout, seconds=30
+    )
+
+
+def test_a_conda_environment(engine):
+    """The engine's own folder is a real one."""
+    assert shutil.which("micromamba") or shutil.which("conda")
+    with Jobs(conda=engine.resolve()) as jobs:
+        assert stdout_of(jobs.run("command -v womtool")) == f"{engine.resolve()}/bin/womtool\n"
+        assert jobs.run("true", name="absent", conda="no-such-environment").verdict is Verdict.NO_ENVIRONMENT

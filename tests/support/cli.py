@@ -1,0 +1,105 @@
+"""Running the real program, as a user does."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+REPOSITORY = Path(__file__).parent.parent.parent
+EXAMPLES = REPOSITORY / "examples"
+
+
+def eventually(condition, seconds=120):
+    """The condition's first true value. The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "The condition never came true."
+        time.sleep(0.1)
+    return value
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def write(name, text):
+    path = Path(name).absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(
+        text if isinstance(text, bytes) else (text if isinstance(text, str) else json.dumps(text)).encode()
+    )
+    return path
+
+
+def one_task(command, runtime="", inputs="", outputs="", name="w.wdl"):
+    """A workflow `w` that calls a task `t`, whose inputs are given as t.NAME."""
+    return write(
+        name,
+        f"version 1.0\nworkflow w {{ call t }}\ntask t {{\n  input {{ {inputs} }}\n  command <<<\n{command}\n>>>\n"
+        f"  runtime {{ {runtime} }}\n  output {{ {outputs or 'String out = read_string(stdout())'} }}\n}}\n",
+    )
+
+
+class Process:
+    def __init__(self, command, **options):
+        self._out, self._err = (Path(tempfile.mkstemp(dir=Path.home())[1]) for _ in range(2))
+        with self._out.open("w") as out, self._err.open("w") as err:
+            options.setdefault("stdin", subprocess.DEVNULL)
+            self.popen = psutil.Popen(command, stdout=out, stderr=err, **options)
+
+    out = property(lambda self: self._out.read_text())
+    err = property(lambda self: self._err.read_text())
+    json = property(lambda self: json.loads(self.out))
+
+    def wait(self, code=0):
+        assert self.popen.wait(400) == code, f"{self.err}\n{self.out}"
+        assert "Traceback" not in self.err and "launcher itself failed" not in self.err, self.err
+        return self
+
+    def until_it_says(self, words):
+        eventually(lambda: words in self.err or self.popen.poll() is not None)
+        assert words in self.err, self.err
+        return self
+
+    def jvm(self):
+        return eventually(lambda: [child for child in self.popen.children(recursive=True) if child.name() == "java"])[0]
+
+    def metadata(self):
+        return json.loads(Path(self.json["metadata"]).read_text())
+
+    def reused(self):
+        """For each call, whether each of its shards came from the call cache."""
+        return {
+            name: [call["callCaching"]["hit"] for call in calls] for name, calls in self.metadata()["calls"].items()
+        }
+
+
+class Launcher:
+    def __init__(self):
+        self._started = []
+
+    def __call__(self, *arguments, code=0, **options):
+        return self.start(*arguments, **options).wait(code)
+
+    def start(self, *arguments, **options):
+        self._started.append(Process([sys.executable, "-m", "caper_like", *map(str, arguments)], **options))
+        return self._started[-1]
+
+    def statuses(self):
+        return [run["status"] for run in self("list", "--json").json]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self._started:
+            if process.popen.poll() is None:
+                process.popen.terminate()
+                process.popen.wait(60)

@@ -1,0 +1,103 @@
+"""Calling the layers directly, without a process or a JVM."""
+
+import queue
+from pathlib import Path
+
+import pytest
+
+from caper_like.base.errors import LauncherError
+from caper_like.base.reporter import Reporter
+from caper_like.cromwell.engine import Engine
+from caper_like.jobs.cancel import cancel_jobs
+from caper_like.jobs.dispatcher import Dispatcher
+from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.record import Task
+from caper_like.localize.cache import Cache
+from caper_like.runs.check import check
+from caper_like.runs.preflight import scheduler_for
+from caper_like.runs.request import Request
+from caper_like.settings import loading
+from tests.support.cli import eventually, write
+
+
+class Heard(Reporter):
+    def __init__(self):
+        self.notes, self.warnings = [], []
+
+    def note(self, message):
+        self.notes.append(message)
+
+    def warn(self, problem):
+        self.warnings.append(problem)
+
+
+def settings_with(**flags):
+    return loading.load(None, {key.replace("_", "-"): str(value) for key, value in flags.items()}, Reporter())
+
+
+def checked(wdl="w.wdl", inputs=None, *assignments, settings=None, **files):
+    settings = settings or settings_with()
+    request = Request(str(wdl), inputs and str(inputs), assignments, **files)
+    return check(request, Engine(settings, Reporter()), Cache(settings, Reporter()), Reporter())
+
+
+def problems_of(function, *arguments, **options):
+    with pytest.raises(LauncherError) as raised:
+        function(*arguments, **options)
+    return raised.value.problems
+
+
+class Jobs:
+    """A dispatcher with tasks made by hand, in place of an engine's."""
+
+    def __init__(self, **flags):
+        self.settings = settings_with(**{"scheduler_poll_interval": 1, "shared_fs_wait": 0, **flags})
+        self.heard, self._ended = Heard(), queue.SimpleQueue()
+        self.scheduler = scheduler_for(self.settings)
+        self.environments = Environments(self.settings, {}, self.heard)
+        self.dispatcher = Dispatcher(
+            self.scheduler, self.environments, Path("jobs").absolute(), self._ended.put, self.heard
+        )
+
+    def submit(self, command, name="t", retry_of=None, **attributes):
+        folder = Path(f"call-{name}").absolute()
+        work = folder / "execution"
+        work.mkdir(parents=True, exist_ok=True)
+        attributes = {key: str(value) for key, value in attributes.items()}
+        task = Task(
+            str(folder),
+            name,
+            str(work),
+            f"{work}/rc.tmp",
+            attributes,
+            str(Path.cwd()),
+            retry_of and retry_of.task.folder,
+        )
+        write(task.script, f"cd {work}\n(\n{command}\n) >stdout 2>stderr\ncode=$?\necho $code >rc.tmp\nexit $code\n")
+        self.dispatcher.run(task)
+        return self._until(lambda: self.dispatcher.jobs.get(task.folder))
+
+    def run(self, command, **options):
+        return self.wait(self.submit(command, **options))
+
+    def wait(self, job, phase="ended"):
+        self._until(lambda: job.phase in (phase, "ended"))
+        assert job.phase == phase, job
+        return job
+
+    def _until(self, condition):
+        value = eventually(lambda: self.dispatcher.failure or condition(), seconds=180)
+        assert not self.dispatcher.failure
+        return value
+
+    def __enter__(self):
+        self.dispatcher.start()
+        return self
+
+    def __exit__(self, *_):
+        self.dispatcher.stop()
+        cancel_jobs(list(self.dispatcher.jobs.values()), self.scheduler)
+
+
+def stdout_of(job):
+    return Path(job.task.work_dir, "stdout").read_text()

@@ -1,0 +1,103 @@
+"""Timing whole processes."""
+
+import argparse
+import functools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+SCRIPTS = Path(__file__).parent.parent
+LAUNCHER = Path(sys.executable).with_name("launcher")
+
+
+class Figure(NamedTuple):
+    measure: str
+    result: str
+    target: str = ""
+    met: bool | None = None
+
+
+class Timing(NamedTuple):
+    seconds: float
+    peak_mb: float
+    """Of the process itself, without the JVM or tasks beneath it."""
+    out: str
+
+
+def at_most(measure: str, value: float, limit: float, unit: str) -> Figure:
+    return Figure(measure, f"{value:.{2 if value < 10 else 0}f} {unit}", f"at most {limit:g} {unit}", value <= limit)
+
+
+class Bench:
+    def __init__(self, scratch: Path, options: argparse.Namespace) -> None:
+        scratch.chmod(0o755)
+        self.scratch, self.options = scratch, options
+        engine = os.environ.get("LAUNCHER_ENGINE_DIR") or Path(os.environ.get("LAUNCHER_HOME", "~/.launcher"), "engine")
+        inherited = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+        self.env = inherited | {
+            "LAUNCHER_ENGINE_DIR": os.path.expanduser(engine),
+            "LAUNCHER_HOME": str(scratch / "home"),
+            "SLURM_CONF": os.devnull,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "NO_GCE_CHECK": "true",
+        }
+        (scratch / "home").mkdir()
+        (scratch / "home/default.conf").touch()
+
+    def folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def time(self, *command: object, cwd: Path | None = None, env: dict[str, str] | None = None) -> Timing:
+        with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+            began = time.perf_counter()
+            process = psutil.Popen(
+                list(map(str, command)), cwd=cwd or self.folder(), env=self.env | (env or {}), stdout=out, stderr=err
+            )
+            peak = 0
+            while True:
+                with suppress(psutil.Error):
+                    peak = max(peak, process.memory_info().rss)
+                with suppress(psutil.TimeoutExpired):
+                    code = process.wait(0.01 if time.perf_counter() - began < 3 else 0.05)
+                    break
+            seconds = time.perf_counter() - began
+            out.seek(0), err.seek(0)
+            if code:
+                sys.exit(f"{command} exited with {code}:\n{err.read()[-3000:]}")
+            return Timing(seconds, peak / 2**20, out.read())
+
+    def median(self, *command: object, cwd: Path | None = None, env: dict[str, str] | None = None) -> Timing:
+        """Without `cwd`, each run has a new folder, and so an empty call cache."""
+        timings = [self.time(*command, cwd=cwd, env=env) for _ in range(self.options.repeat)]
+        return Timing(statistics.median(t.seconds for t in timings), max(t.peak_mb for t in timings), timings[0].out)
+
+    @functools.cached_property
+    def engine(self) -> dict[str, str]:
+        return json.loads(self.time(LAUNCHER, "install", "--json").out)
+
+    @functools.cached_property
+    def caper(self) -> Path:
+        if self.options.caper:
+            return self.options.caper
+        self.time(sys.executable, "-m", "venv", self.scratch / "caper")
+        self.time(self.scratch / "caper/bin/pip", "install", "caper==2.3.2")
+        return self.scratch / "caper/bin/caper"
+
+    @contextmanager
+    def lab(self, name: str) -> Iterator[dict[str, str]]:
+        script, folder = SCRIPTS / "lab" / name, self.folder()
+        exports = subprocess.run([script, "up", folder], check=True, stdout=subprocess.PIPE, text=True).stdout
+        try:
+            yield dict(line.removeprefix("export ").split("=", 1) for line in exports.splitlines())
+        finally:
+            subprocess.run([script, "down", folder], check=True)

@@ -1,6 +1,7 @@
 """Errors that say what is wrong, where, and what to do next."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from msgspec import Struct
 
@@ -58,7 +59,24 @@ class Unavailable(LauncherError):
     exit_code = 3
 
 
-def from_os_error(error: OSError) -> LauncherError:
+@contextmanager
+def collecting(problems: list[Problem]) -> Iterator[None]:
+    """Add a refusal's problems to a list and go on, so that all are reported at once."""
+    try:
+        yield
+    except Refused as refusal:
+        problems += refusal.problems
+
+
+def as_launcher_error(error: BaseException) -> LauncherError:
+    if isinstance(error, LauncherError):
+        return error
+    if isinstance(error, OSError):
+        return _from_os_error(error)
+    return Unavailable(f"launcher itself failed: {error!r}", "Please report this, with what --debug adds.")
+
+
+def _from_os_error(error: OSError) -> LauncherError:
     """Name what the operating system refused, in a user's terms."""
     import errno
 

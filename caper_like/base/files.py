@@ -1,6 +1,7 @@
 """Files that stay whole across crashes, and logs that are read without loading them."""
 
 import hashlib
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,10 +44,11 @@ def write_json(path: Path, value: object, mode: int = 0o666) -> None:
         stream.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
-def read_json(path: Path, kind: type[T]) -> T | None:
+def read_json(path: Path | str, kind: type[T]) -> T | None:
     """One of our own records, or None where it is absent or damaged."""
     try:
-        return msgspec.json.decode(path.read_bytes(), type=kind)
+        with open(path, "rb", buffering=0) as stream:
+            return msgspec.json.decode(stream.read(), type=kind)
     except (OSError, msgspec.DecodeError):
         return None
 
@@ -63,6 +65,24 @@ def decode_text(data: bytes, name: str) -> str:
 def digest(*parts: object, length: int = 12) -> str:
     """A short, stable name for some values."""
     return hashlib.sha256("\0".join(map(str, parts)).encode(errors="surrogateescape")).hexdigest()[:length]
+
+
+def unused_name(path: Path) -> Path:
+    """`path`, or if that is taken, the first free one of path.1, path.2 and so on."""
+    return next(
+        each
+        for n in itertools.count()
+        if not os.path.lexists(each := path.with_name(f"{path.name}.{n}") if n else path)
+    )
+
+
+def link_chain(path: str) -> Iterator[str]:
+    """A path that exists, each link on the way from it, and the real file."""
+    yield path
+    while os.path.islink(path):
+        path = os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(path)), os.readlink(path)))
+        yield path
+    yield os.path.realpath(path)
 
 
 def stamp(path: Path) -> str:
@@ -84,10 +104,10 @@ def tail(path: Path | str, size: int = 64 * 1024) -> str:
 class Follower:
     """Reads the whole lines that were added to a file since the last look."""
 
-    def __init__(self, path: Path, longest_line: int = -1) -> None:
+    def __init__(self, path: Path, longest_line: int = -1, offset: int = 0) -> None:
         self._path = path
         self._longest_line = longest_line
-        self._offset = 0
+        self.offset = offset
 
     def lines(self) -> Iterator[bytes]:
         """Lines past the limit come in pieces."""
@@ -96,7 +116,7 @@ class Follower:
         except FileNotFoundError:
             return
         with stream:
-            stream.seek(self._offset)
+            stream.seek(self.offset)
             while (line := stream.readline(self._longest_line)).endswith(b"\n") or len(line) == self._longest_line:
-                self._offset += len(line)
+                self.offset += len(line)
                 yield line

@@ -4,7 +4,7 @@ import math
 import re
 from datetime import UTC, datetime
 
-_CLOCK = re.compile(r"(?:(\d+)-)?(\d+):(\d\d)(?::(\d\d))?")
+_CLOCK = re.compile(r"(?:(\d+)-)?(\d+):(\d\d?)(?::(\d\d?))?")
 _SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]*)\s*")
 
 

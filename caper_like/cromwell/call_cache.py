@@ -3,6 +3,7 @@
 Any number of runs can read all of them while they are written, with no lock, and `kill -9` costs at most a last line.
 """
 
+import functools
 import os
 import time
 from collections import Counter
@@ -15,6 +16,7 @@ from msgspec import Struct
 
 from caper_like.base.files import FORMAT, digest
 from caper_like.jobs.record import Environment
+from caper_like.settings.catalogue import Settings
 
 MOST_CALLS = 200_000
 _CANDIDATES = 3
@@ -61,8 +63,16 @@ class CallCache:
             header = b"" if stream.tell() else msgspec.json.encode(self._header) + b"\n"
             stream.write(header + msgspec.json.encode(call) + b"\n")
 
+    @classmethod
+    def for_settings(cls, settings: Settings, run: str, inputs: Mapping[str, object]) -> "CallCache | None":
+        """None where calls are not remembered, or a shared database remembers them."""
+        if settings.db != "file" or settings.disable_call_caching:
+            return None
+        return cls(Path(f"{settings.file_db}.calls") if settings.file_db else settings.own_dir / "calls", run, inputs)
+
     def reusable(self, stamp_of: Callable[[Environment], str | None]) -> Iterator[FinishedCall]:
         """Earlier calls, less those whose image has changed behind its name."""
+        stamp_of = functools.cache(stamp_of)
         files = self._most_alike_first()
 
         def is_outdated(call: FinishedCall) -> bool:

@@ -13,6 +13,8 @@ from caper_like.jobs.resources import TEXT_ATTRIBUTES
 from caper_like.settings.catalogue import CLUSTERS, Settings
 
 PASSWORD_VARIABLE = "LAUNCHER_DB_PASSWORD"
+SLOTS = 4
+"""The connections that a server allows."""
 _FIRST_WITH_OWN_GPU = 92
 
 
@@ -47,6 +49,8 @@ def write(
         "cromwell.conf",
         settings=settings,
         root=layout.root,
+        single_run=single_run,
+        slots=SLOTS,
         workflow_logs=layout.folder / "workflow-logs",
         database_url=layout.database_url,
         shared=shared_database(settings),

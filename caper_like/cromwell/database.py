@@ -5,11 +5,12 @@ and the finished calls of earlier runs, and we read what it adds from its journa
 """
 
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from caper_like.base.files import Follower, replacing, write_text
+from caper_like.base.files import Follower, read_json, replacing, write_json, write_text
 from caper_like.cromwell import hsqldb
 from caper_like.cromwell.call_cache import FinishedCall
 from caper_like.cromwell.events import Event
@@ -42,6 +43,8 @@ class Database:
 
     def create(self, finished: Iterable[FinishedCall]) -> None:
         """Of calls with the same hashes, Cromwell tries the first first."""
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._journal.offset = 0
         with replacing(self._folder / "db.script") as script:
             script.write(f"{self._schema}SET SCHEMA PUBLIC\n".encode())
             row_ids = iter(range(-(2**31) + 1, 0))  # below all that Cromwell will use
@@ -51,6 +54,33 @@ class Database:
                     row = {f"{table}_ID": next(row_ids), **row, _ENTRY_ID: entry}
                     script.write(hsqldb.insert(table, (row.get(name) for name in self._columns[table])).encode())
         write_text(self._folder / "db.properties", "version=2.6.1\nmodified=no\n")
+
+    def exists(self) -> bool:
+        return (self._folder / "db.properties").exists()
+
+    def recall_position(self) -> None:
+        """Go on reading where an earlier process stopped."""
+        self._journal.offset = read_json(self._folder / "read.json", int) or 0
+
+    def note_position(self) -> None:
+        write_json(self._folder / "read.json", self._journal.offset)
+
+    def reopen(self, workflows: Iterable[str]) -> None:
+        """Have the next engine pick up these workflows at once, and no others. All news must have been read.
+
+        HSQLDB replays its journal when it opens, so statements that are added to it are run before Cromwell starts.
+        """
+        wanted = ",".join(hsqldb.literal(workflow) for workflow in ("", *workflows))
+        with (self._folder / "db.log").open("ab") as journal:
+            journal.truncate(self._journal.offset)  # a line that a crash cut short
+            journal.write(
+                "/*C1000*/SET SCHEMA PUBLIC\n"
+                f"DELETE FROM WORKFLOW_STORE_ENTRY WHERE WORKFLOW_EXECUTION_UUID NOT IN ({wanted})\n"
+                "UPDATE WORKFLOW_STORE_ENTRY SET HEARTBEAT_TIMESTAMP=NULL, CROMWELL_ID=NULL\n"
+                "COMMIT\n".encode()
+            )
+        self._journal.offset = 0  # it will be emptied
+        self.note_position()
 
     def news(self) -> Iterator[Event | FinishedCall]:
         """What Cromwell has committed since the last look."""

@@ -75,5 +75,10 @@ def workflow_options(own: Mapping[str, Any], max_retries: int, environment_key: 
     return {**own, "default_runtime_attributes": defaults}
 
 
+def with_capers_defaults(options: Mapping[str, Any], attributes: Mapping[str, str]) -> dict[str, Any]:
+    """A Caper server learns of --docker and its like from the default runtime attributes."""
+    return {**options, "default_runtime_attributes": {**attributes, **options.get("default_runtime_attributes", {})}}
+
+
 def attribute_as_written(name: str) -> str:
     return {DOCKER: "docker", ENVIRONMENT_KEY: "environment"}.get(name, name)

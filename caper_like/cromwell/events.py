@@ -71,6 +71,8 @@ class WorkflowState:
     root: str | None = None
     status: str = "Submitted"
     calls: dict[tuple[str, str, int], CallState] = field(default_factory=dict)
+    workflows: set[str] = field(default_factory=set)
+    """Its own id and those of its subworkflows."""
     by_folder: dict[str, CallState] = field(default_factory=dict)
 
     @classmethod
@@ -82,6 +84,7 @@ class WorkflowState:
 
     def apply(self, event: Event) -> None:
         self.id = self.id or event.workflow
+        self.workflows.add(event.workflow)
         if event.call:
             self._apply_to_call(event, event.call)
         elif event.workflow == self.id:

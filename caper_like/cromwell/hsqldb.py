@@ -31,7 +31,7 @@ def values_of(line: bytes) -> list[Value]:
 
 
 def insert(table: str, values: Iterable[Value]) -> str:
-    return f"INSERT INTO {table} VALUES({','.join(map(_literal, values))})\n"
+    return f"INSERT INTO {table} VALUES({','.join(map(literal, values))})\n"
 
 
 def _unquote(text: str) -> str:
@@ -42,7 +42,7 @@ def _unquote(text: str) -> str:
     return units.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins surrogate pairs
 
 
-def _literal(value: Value) -> str:
+def literal(value: Value) -> str:
     if not isinstance(value, str):
         return "NULL" if value is None else str(value).upper()
     return "'" + _TO_ESCAPE.sub(_escape, value.replace("'", "''")) + "'"

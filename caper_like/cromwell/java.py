@@ -2,16 +2,20 @@
 
 import os
 import re
+import resource
 import shutil
 from pathlib import Path
 from typing import NamedTuple
 
 from caper_like.base.commands import call
 from caper_like.base.errors import Place, Unavailable
+from caper_like.jobs.schedulers import capacity
 from caper_like.jobs.site import without_secrets
 
 # They are meant for users' own tools, and would override the heap that we ask for.
 _OPTION_VARIABLES = ("_JAVA_OPTIONS", "JDK_JAVA_OPTIONS")
+_LEAST_HEAP_MB, _BESIDE_THE_HEAP_MB, _RESERVED_BESIDE_THE_HEAP_MB = 256, 768, 2560
+_MOST_CPUS = 8  # thread pools grow with this, and shared nodes limit a user's threads
 _USE_OURS = "Load a newer Java, or remove the java setting, and launcher will use its own."
 
 
@@ -21,9 +25,15 @@ class Java(NamedTuple):
 
     def command(self, heap_mb: int, optimise: bool = False) -> list[str]:
         """The optimising compiler costs seconds at the start, and only pays for itself in hashing large files."""
+        given, address_space = capacity.measure(), resource.getrlimit(resource.RLIMIT_AS)[0]
+        heap_mb = min(heap_mb, given.memory_mb - _BESIDE_THE_HEAP_MB)
+        if address_space != resource.RLIM_INFINITY:  # SGE's h_vmem, and many login nodes
+            heap_mb = min(heap_mb, address_space // 2**20 - _RESERVED_BESIDE_THE_HEAP_MB)
         return [
             str(self.path),
-            f"-Xmx{heap_mb}m",
+            f"-Xmx{max(heap_mb, _LEAST_HEAP_MB)}m",
+            f"-XX:ActiveProcessorCount={min(given.cpu, _MOST_CPUS)}",
+            "-XX:CompressedClassSpaceSize=256m",
             "-XX:+UseSerialGC",
             *([] if optimise else ["-XX:TieredStopAtLevel=1"]),
             "-XX:+ExitOnOutOfMemoryError",
@@ -39,14 +49,14 @@ def needed_for(cromwell_version: int) -> int:
 def environment() -> dict[str, str]:
     """Under LC_ALL=C, Java cannot open a file with an accent in its name."""
     inherited = {name: value for name, value in without_secrets(os.environ).items() if name not in _OPTION_VARIABLES}
-    return inherited | {"LC_ALL": "C.UTF-8"}
+    return inherited | {"LC_ALL": "C.UTF-8", "MALLOC_ARENA_MAX": "2"}
 
 
 def examine(program: str, cromwell_version: int, place: Place | None = None) -> Java:
     """Raises Unavailable if this Java is missing, broken or too old."""
     if not (found := shutil.which(program) or shutil.which(f"{program}/bin/java")):
         raise Unavailable(f"Java is missing: there is no program {program}.", _USE_OURS, place)
-    reply = call([found, "-Xmx32m", "-version"], timeout=60, env=environment())
+    reply = call([found, "-Xmx32m", "-XX:CompressedClassSpaceSize=64m", "-version"], timeout=60, env=environment())
     if not reply.ok or not (printed := re.search(r'version "(?:1\.)?(\d+)', reply.words)):
         advice = "Check `ulimit -v` and `ulimit -u`, which are often low on login nodes."
         raise Unavailable(f"Java does not start: {found} says: {reply.words[:300]}", advice, place)

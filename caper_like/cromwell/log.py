@@ -24,16 +24,20 @@ class Stall(NamedTuple):
     problem: Problem
 
 
+class Listening(NamedTuple):
+    port: int
+
+
 class Log:
     """Holds only the last few entries, however long the log grows."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._follower = Follower(path, _LONGEST_LINE)
+        self._follower = Follower(path, _LONGEST_LINE, offset=path.stat().st_size if path.exists() else 0)
         self._entry: list[str] = []
         self._troubles: deque[str] = deque(maxlen=4)
 
-    def news(self) -> Iterator[Stall]:
+    def news(self) -> Iterator[Stall | Listening]:
         grew = False
         for raw in self._follower.lines():
             line, grew = raw.decode(errors="replace").rstrip(), True
@@ -44,12 +48,14 @@ class Log:
         if not grew:  # an entry is written in one piece, so a pause means that it is whole
             yield from self._close_entry()
 
-    def _close_entry(self) -> Iterator[Stall]:
+    def _close_entry(self) -> Iterator[Stall | Listening]:
         lines, self._entry = self._entry, []
         header = _ENTRY.match(lines[0]) if lines else None
         text = "\n".join([header[2], *lines[1:]] if header else lines)
         short_id = next(filter(None, found.groups())) if (found := _SHORT_ID.search(text)) else None
-        if header and re.match(r"(\S+ \[UUID\(\w+\)\]: )?Initialization failed on attempt", header[2]):
+        if header and (ready := re.fullmatch(r"Cromwell \S+ service started on \S+:(\d+)\.\.\.", header[2])):
+            yield Listening(int(ready[1]))
+        elif header and re.match(r"(\S+ \[UUID\(\w+\)\]: )?Initialization failed on attempt", header[2]):
             causes = dict.fromkeys(_EXCEPTION.sub("", line).strip() for line in lines[1:])
             advice = "Correct the runtime section of the task named, or the backend file."
             yield Stall(short_id, Problem(" ".join(["Cromwell cannot start this workflow:", *causes]), advice))

@@ -18,6 +18,7 @@ Json = dict[str, Any]
 Part = tuple[str, int, int]
 """A call, its shard and its attempt."""
 
+CALLS_BEGIN = b'  "calls": {'
 _OWN_KEYS: Part = ("", -1, 1)
 _SEPARATOR = re.compile(r"(?<!\\):")
 _ESCAPED = re.compile(r"\\([\[\]:])")
@@ -49,7 +50,7 @@ class Assembler:
 
     def write(self, head: Json, output: BinaryIO) -> None:
         """Write the document of the workflow that `head` describes, a line for each call."""
-        output.write(msgspec.json.format(msgspec.json.encode(head))[:-2] + b',\n  "calls": {')
+        output.write(msgspec.json.format(msgspec.json.encode(head))[:-2] + b",\n" + CALLS_BEGIN)
         parts = sorted(part for part in self._offsets.get(head["id"], {}) if part != _OWN_KEYS)
         for position, (name, of_call) in enumerate(groupby(parts, key=lambda part: part[0])):
             output.write(b"%s\n    %s: [" % (b"," * bool(position), msgspec.json.encode(name)))

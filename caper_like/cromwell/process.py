@@ -39,6 +39,9 @@ class Jvm:
     def ask_to_stop(self) -> None:
         self._process.terminate()
 
+    def kill(self) -> None:
+        self._process.kill()
+
     def stop(self, grace: float) -> None:
         self.ask_to_stop()
         with suppress(subprocess.TimeoutExpired):

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from caper_like.base.errors import LauncherError, Unavailable
-from caper_like.base.files import Follower
+from caper_like.base.files import Follower, unused_name
 from caper_like.cromwell import config, database, handoff, java
 from caper_like.cromwell.call_cache import FinishedCall
 from caper_like.cromwell.engine import Engine
 from caper_like.cromwell.events import Event
-from caper_like.cromwell.log import Log, Stall
+from caper_like.cromwell.log import Listening, Log, Stall
 from caper_like.cromwell.process import Jvm
 from caper_like.cromwell.warm_up import ARCHIVE, SCHEMA, main_arguments
 from caper_like.jobs.record import Task
@@ -25,7 +25,7 @@ class Withdrawal(NamedTuple):
     folder: str
 
 
-News = Event | FinishedCall | Task | Withdrawal | Stall
+News = Event | FinishedCall | Task | Withdrawal | Stall | Listening
 
 
 def configure(engine: Engine, root: Path, folder: Path, single_run: bool = True) -> list[str]:
@@ -38,14 +38,15 @@ class Session:
     def __init__(self, engine: Engine, root: Path, folder: Path) -> None:
         """Both paths must need no quoting."""
         self._engine, self._root, self._folder = engine, root, folder
-        self._database = database.Database(folder / "database", (engine.prepared / SCHEMA).read_text())
+        self.database = database.Database(folder / "database", (engine.prepared / SCHEMA).read_text())
+        (folder / "inbox").unlink(missing_ok=True)  # a new engine hands every unfinished task over again
         self._inbox = Follower(folder / "inbox")
         self._log = Log(folder / "cromwell.log")
         self.jvm: Jvm | None = None
 
     def run(self, wdl: Path, finished: Iterable[FinishedCall]) -> None:
         """Start single-run mode, which opens no port, on the files that were written into the folder."""
-        self._database.create(finished)
+        self.database.create(finished)
         files = [
             part for name in ("inputs", "options", "labels") for part in (f"--{name}", f"{self._folder}/{name}.json")
         ]
@@ -54,6 +55,15 @@ class Session:
             self._engine.settings.java_heap_run,
             ["run", str(wdl), *files],
         )
+
+    def serve(self, heap_mb: int) -> None:
+        """Start server mode, on a database that was created or reopened."""
+        self._log = Log(self._log.path)
+        self._start(configure(self._engine, self._root, self._folder, single_run=False), heap_mb, ["server"])
+
+    def starting_news(self) -> Iterator[Stall | Listening]:
+        """Until a server listens, its database's journal is still the last engine's."""
+        return self._log.news()
 
     def _start(self, options: list[str], heap_mb: int, arguments: Sequence[str]) -> None:
         engine, settings = self._engine, self._engine.settings
@@ -80,7 +90,7 @@ class Session:
 
     def news(self) -> Iterator[News]:
         yield from self.tasks()
-        yield from self._database.news()
+        yield from self.database.news()
         yield from self._log.news()
 
     def death(self) -> LauncherError | None:
@@ -91,6 +101,14 @@ class Session:
     def stop(self, grace: float) -> None:
         if self.jvm:
             self.jvm.stop(grace)
+
+
+def log_to(path: Path, folder: Path) -> None:
+    """Send the log of the engine in `folder` to a path of the user's. As in Caper, an old log there is kept."""
+    for parent in (path.parent, folder):
+        parent.mkdir(parents=True, exist_ok=True)
+    (folder / "cromwell.log").unlink(missing_ok=True)
+    (folder / "cromwell.log").symlink_to(unused_name(path))
 
 
 def discard_working_files(folder: Path) -> None:

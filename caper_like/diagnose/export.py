@@ -50,7 +50,8 @@ def _contents(subject: Subject) -> Iterator[tuple[str, str]]:
         for path in (run.folder / "run.json", run.engine / "backend.conf", *sorted(run.submitted.rglob("*.*"))):
             if path.is_file():
                 yield str(path.relative_to(run.folder)), path.read_text(errors="replace")
-        yield "engine/cromwell.log", tail(run.engine / "cromwell.log", 8 * LOG_BYTES)
+        yield "engine/cromwell.log", tail(Path(run.record.server or run.engine, "cromwell.log"), 8 * LOG_BYTES)
+        yield from ((f"engine/{log.name}", tail(log, LOG_BYTES)) for log in run.engine.glob("leader-*.log"))
     elif os.path.isfile(subject.source):
         yield "metadata.json", Path(subject.source).read_text(errors="replace")
     for shard in sorted(tasks_of(subject), key=lambda shard: shard.last.execution_status == "Done")[:MOST_TASKS]:

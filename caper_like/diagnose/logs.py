@@ -5,6 +5,7 @@ import functools
 import os
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from caper_like.base.errors import Refused
@@ -37,7 +38,9 @@ class Selection:
     def logs(self) -> list[Log]:
         run = self._subject.run
         if run and not self._task and not self._failed:
-            return [Log("Cromwell", str(run.engine / "cromwell.log"))]
+            folder = Path(run.record.server or run.engine)
+            leaders = sorted(folder.glob("leader-*.log"), key=lambda path: (len(path.name), path.name))
+            return [*(Log(path.stem, str(path)) for path in leaders), Log("Cromwell", str(folder / "cromwell.log"))]
         return [log for shard in self._shards() for log in _logs_of(self._subject, shard)]
 
     def read(self) -> Iterator[tuple[Log, str]]:

@@ -16,7 +16,6 @@ from caper_like.base.reporter import Reporter
 from caper_like.cromwell.plain_path import plain_path
 from caper_like.diagnose.document import Shard
 from caper_like.diagnose.subject import Subject
-from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Job, Try
 from caper_like.jobs.site import tool_environment
 from caper_like.runs import kept
@@ -39,8 +38,7 @@ class Replay:
                 f"The files of {shard} are gone from {shard.last.call_root}.", "Run the workflow again instead."
             )
         self._settings = kept.settings_of(run)
-        self._environments = Environments(self._settings, {}, reporter)
-        self._environments.mention(workflow.mentioned if (workflow := kept.workflow_of(run)) else ())
+        self._environments = kept.environments_of(run, self._settings, reporter)
         self._environments.prepare(original.environment).result()
         (root / HIDDEN_FOLDER / "replays").mkdir(exist_ok=True)
         self._job = _copy(

@@ -3,10 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
 from msgspec import Struct
 
 from caper_like.base.errors import Problem
+from caper_like.base.files import tail
 from caper_like.base.quantities import timestamp
 from caper_like.cromwell.events import UNFINISHED, accepts
 from caper_like.diagnose import document, remedy
@@ -19,6 +21,7 @@ from caper_like.diagnose.subject import Subject
 from caper_like.diagnose.usage import Usage, usage_of
 from caper_like.diagnose.waiting import Wait, waits
 from caper_like.jobs.record import Phase, Verdict
+from caper_like.runs import keeper
 from caper_like.runs.record import ENDED, LOST, Run
 
 _EVIDENCE_LINES = 10
@@ -67,7 +70,7 @@ def diagnose(subject: Subject, show_stdout: bool = False) -> Report:
         shard for shard in tasks if shard.last.execution_status in UNFINISHED and not has_failed(subject, shard)
     ]
     start, end = seconds_of(run.record.submission if run else workflow.start), seconds_of(workflow.end)
-    over = workflow.status in ("Failed", "Aborted", LOST)
+    over = workflow.status in ("Failed", "Aborted") or (workflow.status == LOST and not (run and run.record.server))
     return Report(
         run=run.record.run if run else None,
         id=workflow.id,
@@ -216,12 +219,19 @@ def _of_problem(subject: Subject, problem: Problem) -> Finding:
 
 
 def _lost(run: Run) -> Finding:
-    owner = run.record.owner
+    name, folder = run.record.run, Path(run.record.server or run.folder)
+    server = keeper.read(folder)
+    owner = server.owner if server else run.record.owner
     who = f"process {owner.pid} on {owner.host}" if owner else "process"
-    return Finding(
-        cause="lost",
-        message=f"The run's {who} died without ending it. Its last sign of life was at {timestamp(run.last_heartbeat())}.",
-        count=1,
-        calls=[],
-        advice=f"kill -9, a reboot or a job's time limit do that. End what is left with `launcher abort {run.record.run}`.",
-    )
+    advice, evidence = f"End what is left with `launcher abort {name}`.", []
+    if server and server.job:
+        who, log = f"leader, job {server.job.job_id},", keeper.log_of(folder, server.job)
+        advice = f"Reattach to its jobs with `launcher resume {name}`, or cancel them with `launcher abort {name}`."
+        evidence = [Excerpt(str(log), lines[-_EVIDENCE_LINES:]) for lines in [tail(log).splitlines()] if lines]
+    elif server:
+        who, advice = (
+            f"server, {who},",
+            f"Start it again on the same output folder, and it reattaches. Or: launcher abort {name}",
+        )
+    message = f"The run's {who} died without ending it. Its last sign of life was at {timestamp(run.last_heartbeat())}."
+    return Finding(cause="lost", message=message, count=1, calls=[], advice=advice, evidence=evidence)

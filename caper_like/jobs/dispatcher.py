@@ -6,12 +6,13 @@ records, so another process can pick up where it stopped.
 
 import os
 import queue
+import re
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from caper_like.base.errors import LauncherError, Problem, from_os_error
+from caper_like.base.errors import LauncherError, Problem, as_launcher_error
 from caper_like.base.files import digest
 from caper_like.base.reporter import Reporter
 from caper_like.jobs import retries
@@ -21,7 +22,7 @@ from caper_like.jobs.record import Job, Phase, Task, Try, Verdict, read_job
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
 from caper_like.jobs.schedulers.base import Full, NoAnswer, Rejected, Scheduler
 from caper_like.jobs.script import write_job_script
-from caper_like.jobs.watcher import Watcher, note_start, submission_of
+from caper_like.jobs.watcher import Watcher, note_start, submission_of, ticket_of
 from caper_like.jobs.words import ending_words
 
 _TICK = 0.01
@@ -55,14 +56,31 @@ class Dispatcher:
         self._submit_after, self._pause, self._last_change = 0.0, 0.0, 0.0
         self._thread = threading.Thread(target=self._work, daemon=True)
 
-    def start(self) -> None:
-        self._thread.start()
-
     def run(self, task: Task) -> None:
-        self._requests.put(lambda: self._accept(task))
+        self._request(lambda: self._accept(task))
 
     def withdraw(self, folder: str, verdict: Verdict = Verdict.ABORTED) -> None:
-        self._requests.put(lambda: self._withdraw(folder, verdict))
+        self._request(lambda: self._withdraw(folder, verdict))
+
+    def pause(self, paused: bool) -> None:
+        """Start no more jobs and hold the queued ones, or go on."""
+        self.paused = paused
+        self._request(self._hold_or_release)
+
+    def _request(self, action: Callable[[], None]) -> None:
+        self._requests.put(action)
+        if self._thread.ident is None:  # a server may hold hundreds of runs that have not begun
+            self._thread.start()
+
+    def _hold_or_release(self) -> None:
+        queued = [ticket_of(job) for job in self.jobs.values() if job.phase is Phase.QUEUED]
+        try:
+            (self._scheduler.hold if self.paused else self._scheduler.release)(queued)
+        except NoAnswer as silence:
+            self._on_silence(str(silence))
+            again = threading.Timer(_LONGEST_PAUSE, self._requests.put, [self._hold_or_release])
+            again.daemon = True
+            again.start()
 
     def stop(self) -> None:
         """Stop working, and leave the jobs as they are."""
@@ -122,6 +140,8 @@ class Dispatcher:
             self._on_end(job)
         elif job.last.job_id and not job.last.verdict:
             self._watcher.add(job)
+            if job.phase is Phase.QUEUED and not self.paused and re.search("h[eo]ld", job.reason, re.IGNORECASE):
+                self._requests.put(self._hold_or_release)  # the run was resumed while nobody was looking
         else:
             self._unsubmitted[job.task.folder] = job
 
@@ -140,19 +160,18 @@ class Dispatcher:
 
     def _submit_what_can_go(self) -> None:
         until = time.monotonic() + _SUBMITTING_SECONDS
-        obstacles: dict[Resources, str | None] = {}  # a thousand waiting shards ask the same
+        obstacles: dict[Resources, str] = {}  # a thousand waiting shards ask the same
         for job in list(self._unsubmitted.values()):
             if self._scheduler.stop.is_set() or time.monotonic() > until:
                 return
             if not self._image_is_ready(job):
                 continue
-            if job.request not in obstacles:
-                obstacles[job.request] = self._obstacle(job.request)
-            if obstacle := obstacles[job.request]:
-                self._enter(job, Phase.WAITING, obstacle)
-            else:
-                self._submit(job)
-                obstacles.clear()
+            with self._scheduler.admitting:
+                if not (obstacle := obstacles.get(job.request) or self._obstacle(job.request)):
+                    self._submit(job)
+                    continue
+            obstacles[job.request] = obstacle
+            self._enter(job, Phase.WAITING, obstacle)
 
     def _obstacle(self, request: Resources) -> str | None:
         if self.paused:
@@ -169,8 +188,7 @@ class Dispatcher:
         try:
             job.image_stamp = preparing.result()
         except (LauncherError, OSError) as error:
-            known = from_os_error(error) if isinstance(error, OSError) else error
-            self._end(job, Verdict.NO_ENVIRONMENT, known.problems[0])
+            self._end(job, Verdict.NO_ENVIRONMENT, as_launcher_error(error).problems[0])
         return job.phase is not Phase.ENDED
 
     def _submit(self, job: Job) -> None:
@@ -234,6 +252,7 @@ class Dispatcher:
                 self._reporter.warn(problem)
                 return
             self._watcher.drop(job)
+            job.last.verdict = verdict
             self._end(job, verdict)
 
     def _end(self, job: Job, verdict: Verdict, problem: Problem | None = None) -> None:

@@ -141,4 +141,4 @@ class Ended(Struct):
 
 
 def read_job(call_folder: str | Path) -> Job | None:
-    return read_json(Path(call_folder, HIDDEN_FOLDER, "job.json"), Job)
+    return read_json(f"{call_folder}/{HIDDEN_FOLDER}/job.json", Job)

@@ -3,7 +3,7 @@
 import posixpath
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -179,6 +179,13 @@ class Cache:
                 pool.shutdown(cancel_futures=True)
                 raise
         return results, problems, worst
+
+
+def downloads_in(folder: Path) -> Iterator[Path]:
+    """Each file that was downloaded into a cache, and each folder of receipts and partial files."""
+    for transfers in folder.glob("*/*/.transfers"):
+        yield from (path for path in transfers.parent.iterdir() if _scratch(path).exists())
+        yield transfers
 
 
 def _scratch(target: Path) -> Path:

@@ -1,37 +1,62 @@
 """Ending a run from another process, on any host."""
 
 import time
+from collections.abc import Callable
+from pathlib import Path
 
 from caper_like.base.errors import Unavailable
-from caper_like.base.processes import Process
 from caper_like.jobs.cancel import cancel_jobs
-from caper_like.runs import kept
+from caper_like.jobs.schedulers.base import NoAnswer
+from caper_like.runs import keeper, kept
 from caper_like.runs.finish import finish
 from caper_like.runs.jobs import open_jobs
 from caper_like.runs.preflight import scheduler_for
-from caper_like.runs.record import ENDED, LOST, LOST_AFTER_SECONDS, Run
+from caper_like.runs.record import ABORT, ENDED, Run
 
 
-def abort(run: Run) -> int:
-    """Stop the run, and any job that it left behind. Returns how many such jobs there were."""
-    if run.status not in (*ENDED, LOST):
-        _ask_owner(run)
+def abort(*runs: Run) -> list[int]:
+    """Stop runs, all at once, and any job that they left behind. Returns how many such jobs each had."""
+    for run in runs:
+        if run.record.status not in ENDED:
+            run.ask(ABORT)
+    return [_see_to_the_end(run) for run in runs]
+
+
+def _see_to_the_end(run: Run) -> int:
+    await_keeper(run, lambda: False)
+    leader = keeper.read(Path(run.record.server)) if run.record.server else None
+    if run.record.status not in ENDED and leader and leader.run:
+        cancel_keepers_job(Path(run.record.server or ""))
     leftovers = open_jobs(run)
-    if leftovers and (problem := cancel_jobs(leftovers, scheduler_for(kept.settings_of(run)))):
+    in_allocation = bool(leader and leader.job)
+    if leftovers and (problem := cancel_jobs(leftovers, scheduler_for(kept.settings_of(run)), in_allocation)):
         Unavailable.raise_any([problem])
-    if run.status == LOST:
-        run.record.owner = Process.current()
+    if run.record.status not in ENDED:
         finish(run, "Aborted")
     return sum(bool(job.last.job_id) for job in leftovers)
 
 
-def _ask_owner(run: Run) -> None:
-    run.abort_request.touch()
-    deadline = time.monotonic() + LOST_AFTER_SECONDS + 30
-    while run.status not in (*ENDED, LOST):
+def await_keeper(run: Run, done: Callable[[], bool]) -> None:
+    """Wait until `done`, or the run has ended, or no process is there to act on what was asked."""
+    deadline = time.monotonic() + keeper.LOST_AFTER_SECONDS + 30
+    while run.record.status not in ENDED and run.keeper_state() in ("starting", "ready") and not done():
         if time.monotonic() > deadline:
             owner = run.record.owner
-            who = f"process {owner.pid} on {owner.host}" if owner else "its process"
-            raise Unavailable(f"Run {run.record.run} does not stop.", f"Kill {who}, then run this command again.")
-        time.sleep(0.2)
+            who = f"process {owner.pid} on {owner.host}" if owner else "its server"
+            raise Unavailable(f"Run {run.record.run} does not respond.", f"Kill {who}, then run this command again.")
+        time.sleep(0.1)
         run.refresh()
+    run.refresh()
+
+
+def cancel_keepers_job(folder: Path) -> None:
+    """Take a leader, or a server that runs as a job, out of the queue."""
+    if (record := keeper.read(folder)) and record.job:
+        scheduler, ticket = keeper.job_of(folder, record)
+        try:
+            scheduler.cancel([ticket] if ticket.job_id else [])
+        except NoAnswer as silence:
+            raise Unavailable(f"{scheduler.title} does not answer: {silence}", "Try again once it does.") from None
+        if record.state == "queued":
+            record.state = "stopped"
+            record.save(folder)

@@ -4,10 +4,9 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from caper_like.base.errors import Place, Problem, Refused
+from caper_like.base.errors import Place, Problem, Refused, collecting
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, redact
 from caper_like.cromwell.engine import Engine
@@ -43,27 +42,22 @@ def check(request: Request, engine: Engine, cache: Cache, reporter: Reporter, in
     engine.check_pins()
     problems: list[Problem] = []
 
-    @contextmanager
-    def collecting() -> Iterator[None]:
-        try:
-            yield
-        except Refused as error:
-            problems.extend(error.problems)
-
     def document(location: str | None) -> Document | None:
-        with collecting():
+        with collecting(problems):
             return (
                 documents.parse(read_bytes(location, cache, documents.LARGEST), redact(location)) if location else None
             )
         return None
 
     loaded = assigned = None
-    with collecting():
+    with collecting(problems):
         loaded = workflow.load(request.wdl, request.imports, engine, cache, reporter)
         problems += loaded.problems
+        for each in loaded.bundle.documents.values():
+            each.origin = request.origins.get(os.path.basename(each.origin), each.origin)
     interface = loaded.interface if loaded else None
     given = document(request.inputs)
-    with collecting():
+    with collecting(problems):
         assigned = from_arguments(request.assignments, interface)
 
     localizer = Localizer(cache, settings, reporter)
@@ -85,7 +79,7 @@ def check(request: Request, engine: Engine, cache: Cache, reporter: Reporter, in
             values = inputs.unknown | values
         else:
             problems += inputs.problems
-            with collecting():
+            with collecting(problems):
                 if not settings.no_deepcopy:
                     problems += cache.check({**localizer.urls_in_local_sheets(values, interface), **inputs.urls})
     elif given:

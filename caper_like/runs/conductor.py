@@ -1,8 +1,6 @@
 """One live run: it records what the engine says, runs the tasks that it hands over, and keeps the record true."""
 
-import functools
 import time
-from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -13,43 +11,39 @@ from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import handoff
 from caper_like.cromwell.call_cache import CallCache, FinishedCall
-from caper_like.cromwell.events import CallState, Event, WorkflowState
+from caper_like.cromwell.events import FINAL, CallState, Event, WorkflowState
 from caper_like.cromwell.session import Withdrawal
-from caper_like.jobs.cancel import cancel_jobs
+from caper_like.jobs.cancel import cancel_jobs, displace
 from caper_like.jobs.dispatcher import Dispatcher
-from caper_like.jobs.environments.chooser import Environments
-from caper_like.jobs.record import Job, Task, Verdict
+from caper_like.jobs.record import Job, Task, Verdict, read_job
 from caper_like.jobs.retries import deserves_retry
-from caper_like.jobs.schedulers.base import Scheduler
 from caper_like.runs import kept
+from caper_like.runs.preflight import scheduler_for
 from caper_like.runs.progress import rows_of
-from caper_like.runs.record import Run
+from caper_like.runs.record import CANCEL_PREFIX, PAUSE, Run
+from caper_like.settings.catalogue import Settings
 
 _PROGRESS_SECONDS = 0.25
+_LOOK_SECONDS = 0.5
 _MOST_UNWRITTEN = 2**20
 
 
 class Conductor:
-    def __init__(self, run: Run, scheduler: Scheduler, environments: Environments, reporter: Reporter) -> None:
-        self.run, self._scheduler, self._environments, self._reporter = run, scheduler, environments, reporter
-        self._settings = settings = scheduler.settings
+    def __init__(self, run: Run, settings: Settings, reporter: Reporter) -> None:
+        self.run, self._settings, self._reporter = run, settings, reporter
+        self._scheduler = scheduler = scheduler_for(settings)
+        self._environments = environments = kept.environments_of(run, settings, reporter)
         self.workflow = WorkflowState.from_file(run.events)
         self.dispatcher = Dispatcher(scheduler, environments, run.job_index, self._give_back, reporter)
-        folder = (
-            settings.file_db.with_name(f"{settings.file_db.name}.calls")
-            if settings.file_db
-            else settings.own_dir / "calls"
-        )
-        inputs: Mapping[str, Any] = read_json(run.engine / "inputs.json", dict[str, Any]) or {}
-        remembers = settings.db == "file" and not settings.disable_call_caching
-        self._call_cache = CallCache(folder, run.record.run, inputs) if remembers else None
+        inputs = read_json(run.engine / "inputs.json", dict[str, Any]) or {}
+        self._call_cache = CallCache.for_settings(settings, run.record.run, inputs)
         self._unwritten = bytearray()
         self._failed: set[str] = set()
-        self._next_progress = 0.0
-        environments.mention(workflow.mentioned if (workflow := kept.workflow_of(run)) else ())
+        self._asked: set[str] = set()
+        self._next_progress = self._next_look = 0.0
 
     def reusable_calls(self) -> list[FinishedCall]:
-        return list(self._call_cache.reusable(functools.cache(self._environments.stamp))) if self._call_cache else []
+        return list(self._call_cache.reusable(self._environments.stamp)) if self._call_cache else []
 
     def hear(self, news: Event | FinishedCall | Task | Withdrawal) -> None:
         match news:
@@ -77,12 +71,26 @@ class Conductor:
             self._unwritten.clear()
         record, workflow = self.run.record, self.workflow
         root = workflow.root and self.run.real_paths(workflow.root)
-        if workflow.id and (workflow.id, root) != (record.id, record.workflow_root):
-            record.id, record.workflow_root, record.start = workflow.id, root, record.start or timestamp()
-            record.status = "Running" if record.status == "Submitted" else record.status
+        status = "Paused" if self.dispatcher.paused else workflow.status
+        status = status if status not in FINAL and record.status != "Aborting" and workflow.id else record.status
+        if workflow.id and (workflow.id, root, status) != (record.id, record.workflow_root, record.status):
+            record.id, record.workflow_root, record.status = workflow.id, root, status
+            record.start = record.start or (timestamp() if root else None)
             self.run.save()
         if time.monotonic() > self._next_progress:
             self.show_progress()
+
+    def heed(self) -> set[str]:
+        """Act on what other processes have asked of the run's tasks. Returns all that is asked."""
+        if time.monotonic() > self._next_look:
+            self._next_look, self._asked = time.monotonic() + _LOOK_SECONDS, self.run.requests()
+            if (paused := PAUSE in self._asked) != self.dispatcher.paused:
+                self._reporter.note("Paused: running tasks go on, and no others start." if paused else "Resumed.")
+                self.dispatcher.pause(paused)
+            for name in (name for name in self._asked if name.startswith(CANCEL_PREFIX)):
+                self.dispatcher.withdraw((self.run.folder / name).read_text(), Verdict.CANCELLED)
+                (self.run.folder / name).unlink()
+        return self._asked
 
     def show_progress(self) -> None:
         began = time.monotonic()
@@ -98,8 +106,18 @@ class Conductor:
 
     def cancel_jobs(self) -> None:
         self.dispatcher.stop()
-        if problem := cancel_jobs(list(self.dispatcher.jobs.values()), self._scheduler):
+        jobs = self.dispatcher.jobs  # after a restart it lacks those that the engine has not yet asked about
+        jobs |= {f: job for f in self.run.job_folders() if f not in jobs and (job := read_job(f))}
+        if problem := cancel_jobs(list(jobs.values()), self._scheduler):
             self._reporter.warn(problem)
+
+    def leave(self, allocation_ends: bool) -> None:
+        """Stop conducting, and leave the jobs to a successor. Those inside our own allocation must start again."""
+        self.dispatcher.stop()
+        if allocation_ends and not self._scheduler.is_cluster:
+            for job in displace(list(self.dispatcher.jobs.values()), self._scheduler):
+                self._reporter.note(f"{job.task.name} ran inside this job, so it will start again in the next.")
+        self.flush()
 
     def _call_of(self, job: Job) -> CallState:
         return self.workflow.by_folder.get(job.task.folder) or CallState(job.task.name, 1)

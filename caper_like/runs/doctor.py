@@ -10,7 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from caper_like.base.errors import LauncherError, from_os_error
+from caper_like.base.errors import LauncherError, as_launcher_error
 from caper_like.base.quantities import count, format_megabytes
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell.config import hard_links_work
@@ -41,7 +41,7 @@ def examine(settings: Settings, reporter: Reporter, wait: float) -> Iterator[Che
     steps: dict[str, Callable[[], Iterator[Check]]] = {
         "engine": lambda: _engine(settings, reporter),
         "folders": lambda: _folders(settings),
-        "limits": lambda: _limits(settings),
+        "limits": _limits,
         "containers": lambda: _containers(settings, reporter),
         "scheduler": lambda: _scheduler(settings, reporter, wait),
     }
@@ -49,7 +49,7 @@ def examine(settings: Settings, reporter: Reporter, wait: float) -> Iterator[Che
         try:
             yield from step()
         except (LauncherError, OSError) as error:
-            problems = (from_os_error(error) if isinstance(error, OSError) else error).problems
+            problems = as_launcher_error(error).problems
             yield from (Check(subject, "error", str(problem), problem.advice) for problem in problems)
         except preflight.Busy:
             yield Check(subject, "warning", "The scheduler is too busy to be tested.", "Try again later.")
@@ -102,14 +102,13 @@ def _links(own_dir: Path) -> Check:
     return Check("links", "ok", "Hard links do not work here, so globs will use symbolic links.")
 
 
-def _limits(settings: Settings) -> Iterator[Check]:
+def _limits() -> Iterator[Check]:
     given = capacity.measure()
     yield Check("limits", "ok", f"This process has {count(given.cpu, 'CPU')} and {format_megabytes(given.memory_mb)}.")
-    heap = settings.java_heap_run * 2**20
     for limit, flag, least, fix in (
         (resource.RLIMIT_NPROC, "-u", _FEW_PROCESSES, "Cromwell needs about 100 threads."),
         (resource.RLIMIT_NOFILE, "-n", _FEW_FILES, "Wide scatters open many files."),
-        (resource.RLIMIT_AS, "-v", heap + 3 * 2**30, "Java reserves 3 GB beyond its heap; or lower java-heap-run."),
+        (resource.RLIMIT_AS, "-v", 4 * 2**30, "Java reserves 2.5 GB beyond its heap."),
     ):
         if 0 <= (value := resource.getrlimit(limit)[0]) < least:
             yield Check(
@@ -152,7 +151,7 @@ def _scheduler(settings: Settings, reporter: Reporter, wait: float) -> Iterator[
         return
     yield Check("test job", "ok", f"Job {result.job_id} ran on {result.host}, and could write to the output folder.")
     if result.nested_refusal:
-        fix = "Start launcher on a login node, or use -b local inside one large job."
+        fix = "Start launcher on a login node, or use `hpc submit -b local` to run everything inside one large job."
         yield Check("test job", "warning", f"Compute nodes cannot submit jobs: {result.nested_refusal}", fix)
     elif scheduler.is_cluster:
         yield Check("test job", "ok", "Compute nodes can submit jobs, so launcher itself can run as one.")

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -21,8 +21,20 @@ def new_id() -> str:
 
 
 def register(run: Run) -> None:
-    (home() / "index").mkdir(parents=True, exist_ok=True)
-    (home() / "index" / run.record.run).symlink_to(run.folder)
+    link_of(run).parent.mkdir(parents=True, exist_ok=True)
+    link_of(run).symlink_to(run.folder)
+
+
+def link_of(run: Run) -> Path:
+    return home() / "index" / run.record.run
+
+
+def ids() -> list[str]:
+    return os.listdir(home() / "index") if (home() / "index").exists() else []
+
+
+def with_id(name: str) -> Run | None:
+    return Run.open(home() / "index" / name) if name.isalnum() else None
 
 
 def all_runs() -> list[Run]:
@@ -32,6 +44,8 @@ def all_runs() -> list[Run]:
 
 def find_all(name: str, runs: list[Run] | None = None) -> list[Run]:
     """The runs that a RUN argument names, newest first. Raises Refused if there is none."""
+    if runs is None and (by_id := with_id(name)):
+        return [by_id]
     runs = all_runs() if runs is None else runs
     if name == "last" and runs:
         return runs[:1]
@@ -51,6 +65,18 @@ def find_all(name: str, runs: list[Run] | None = None) -> list[Run]:
     if not found:
         raise Refused(f"No run matches {name}.", "See your runs with: launcher list")
     return found
+
+
+def select(names: Sequence[str], newest_of_label: bool = False) -> list[Run]:
+    """All that several RUN arguments name, newest first."""
+    everything = all_runs()
+    found: dict[str, Run] = {}
+    for name in names:
+        runs = find_all(name, everything)
+        found |= {
+            run.record.run: run for run in (runs[:1] if newest_of_label and runs[0].record.str_label == name else runs)
+        }
+    return _newest_first(iter(found.values()))
 
 
 def find(name: str) -> Run:
@@ -80,7 +106,7 @@ def runs_under(out_dir: Path) -> list[Run]:
 def _runs_in(folder: Path) -> Iterator[Run]:
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
-            if run := Run.open(Path(os.readlink(entry) if entry.is_symlink() else entry)):
+            if run := Run.open(entry.path):
                 yield run
 
 

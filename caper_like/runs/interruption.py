@@ -3,7 +3,7 @@
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,9 +11,9 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @contextmanager
-def on_stop_signal(action: Callable[[], None]) -> Iterator[None]:
+def on_stop_signal(action: Callable[[], None], signals: Iterable[int] = _SIGNALS) -> Iterator[None]:
     # Under nohup a hang-up is ignored, and must stay so.
-    wanted = [number for number in _SIGNALS if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN]
+    wanted = [number for number in signals if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN]
     before = {number: signal.signal(number, lambda *_: action()) for number in wanted}
     try:
         yield

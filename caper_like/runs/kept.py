@@ -8,12 +8,16 @@ from msgspec import Struct
 
 from caper_like.base.errors import Place
 from caper_like.base.files import FORMAT, read_json, write_json
+from caper_like.base.reporter import Reporter
 from caper_like.base.urls import redacted
+from caper_like.jobs.environments.chooser import Environments
 from caper_like.runs.record import Run
 from caper_like.settings import loading
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl.bundle import Bundle
 from caper_like.wdl.interface import Interface, Line
+
+SECRETS = "secrets.json"
 
 
 class KeptWorkflow(Struct):
@@ -35,6 +39,12 @@ def keep(folder: Path, bundle: Bundle, settings: Settings, documents: dict[str, 
         write_json(folder / f"{name}.json", redacted(content))
 
 
+def keep_secrets(run: Run, settings: Settings) -> None:
+    """Another process may have to carry the run on, or end it. They are deleted when it has ended."""
+    if secrets := loading.secrets_of(settings):
+        write_json(run.folder / SECRETS, secrets, mode=0o600)
+
+
 def keep_workflow(folder: Path, bundle: Bundle, interface: Interface | None, mentioned: list[str]) -> None:
     origins = {name: document.origin for name, document in bundle.documents.items()}
     write_json(folder / "workflow.json", KeptWorkflow(bundle.main, origins, interface, mentioned))
@@ -45,7 +55,17 @@ def workflow_of(run: Run) -> KeptWorkflow | None:
 
 
 def settings_of(run: Run) -> Settings:
-    return loading.restore(read_json(run.submitted / "settings.json", dict[str, str]) or {})
+    public, secret = (
+        read_json(file, dict[str, str]) or {} for file in (run.submitted / "settings.json", run.folder / SECRETS)
+    )
+    return loading.restore(public | secret)
+
+
+def environments_of(run: Run, settings: Settings, reporter: Reporter) -> Environments:
+    workflow = workflow_of(run)
+    environments = Environments(settings, workflow.interface.meta if workflow and workflow.interface else {}, reporter)
+    environments.mention(workflow.mentioned if workflow else ())
+    return environments
 
 
 def inputs_of(run: Run) -> dict[str, Any]:

@@ -1,19 +1,27 @@
 """A run's metadata: Cromwell's, with what only our job records know put in."""
 
 import io
+import os
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import msgspec
 
 from caper_like.base.quantities import timestamp
 from caper_like.cromwell.events import FINAL, UNFINISHED
 from caper_like.cromwell.handoff import in_our_words
-from caper_like.cromwell.metadata import Assembler, Json
+from caper_like.cromwell.metadata import CALLS_BEGIN, Assembler, Json
 from caper_like.jobs.record import Phase, Verdict, read_job
 from caper_like.runs.record import ENDED, Run
 
 
-def write(run: Run, status: str, output: BinaryIO) -> Json:
-    """Write the document as it stands, and return all of it but its calls.
+class _Outputs(msgspec.Struct):
+    outputs: dict[str, Any]
+
+
+def write(run: Run, status: str, output: BinaryIO) -> None:
+    """Write the document as it stands.
 
     Unless Cromwell itself brought the workflow to `status`, the document is marked as reconstructed.
     """
@@ -35,7 +43,6 @@ def write(run: Run, status: str, output: BinaryIO) -> Json:
         if record.problems:
             head["failures"] = [{"message": str(problem), "causedBy": []} for problem in record.problems]
         assembler.write(head, output)
-    return head
 
 
 def encoded(run: Run) -> bytes:
@@ -45,6 +52,17 @@ def encoded(run: Run) -> bytes:
         return Path(run.record.metadata).read_bytes()
     write(run, status, output := io.BytesIO())
     return output.getvalue()
+
+
+def outputs_of(run: Run) -> dict[str, Any]:
+    """From the top of the document, which ends where the calls begin. They can be a thousand times its size."""
+    if run.status != "Succeeded" or not os.path.exists(run.record.metadata or ""):
+        return {}
+    with open(run.record.metadata or "", "rb") as lines:
+        head = b"".join(iter(lambda: b"" if (line := lines.readline()).startswith(CALLS_BEGIN) else line, b""))
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(head.rstrip(b",\n") + b"}", type=_Outputs).outputs
+    return msgspec.json.decode(encoded(run), type=_Outputs).outputs  # someone has reformatted it
 
 
 def _add_job(call: Json) -> None:

@@ -3,12 +3,12 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from caper_like.base.errors import Place, Problem, Refused, Unavailable, nearest
+from caper_like.base.errors import Place, Problem, Refused, Unavailable, collecting, nearest
 from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell.dialect import check_attributes
@@ -80,23 +80,26 @@ def choose_environments(checked: Checked, environments: Environments, reporter: 
     return images
 
 
-def check_site(checked: Checked, scheduler: Scheduler, environments: Environments, reporter: Reporter) -> None:
+def check_site(
+    checked: Checked, scheduler: Scheduler, environments: Environments, reporter: Reporter
+) -> list[Environment]:
+    """Returns the images that the run is known to need."""
     settings = scheduler.settings
     if settings.backend_file and not os.access(settings.backend_file, os.R_OK):
         raise Refused(f"Cannot read {settings.backend_file}.", "Check the path.", settings.place_of("backend-file"))
     if settings.backend not in BACKENDS:
-        return
+        return []
     tool_environment(settings)
     problems: list[Problem] = []
-    for step in (
-        lambda: _check_requests(checked, scheduler, reporter),
-        lambda: [environments.present(each) for each in choose_environments(checked, environments, reporter)],
-    ):
-        try:
-            step()
-        except Refused as refusal:
-            problems += refusal.problems
+    with collecting(problems):
+        _check_requests(checked, scheduler, reporter)
+    with collecting(problems):
+        images = choose_environments(checked, environments, reporter)
+        for image in images:
+            with collecting(problems):
+                environments.present(image)
     Refused.raise_any(problems)
+    return images
 
 
 def _check_requests(checked: Checked, scheduler: Scheduler, reporter: Reporter) -> None:
@@ -135,13 +138,17 @@ class Busy(Exception):
     """The scheduler is there, but cannot judge a request just now."""
 
 
-def rehearse(scheduler: Scheduler, request: Resources, reporter: Reporter) -> Problem | None:
+def rehearse(
+    scheduler: Scheduler, request: Resources, reporter: Reporter, leader_arguments: Sequence[str] | None = None
+) -> Problem | None:
     """Why the scheduler would refuse a job, if it would."""
     own_dir = plain_path(scheduler.settings.local_out_dir) / HIDDEN_FOLDER
     with tempfile.TemporaryDirectory(prefix="rehearsal-", dir=own_dir) as folder:
         write_text(Path(folder, "job.sh"), "#!/bin/bash\n", mode=0o777)
         try:
-            scheduler.rehearse(Submission("rehearsal", Path(folder, "job.sh"), Path(folder, "job.log"), request))
+            scheduler.rehearse(
+                Submission("rehearsal", Path(folder, "job.sh"), Path(folder, "job.log"), request, leader_arguments)
+            )
         except Rejected as rejection:
             return scheduler.explain(str(rejection), request)
         except (Full, NoAnswer) as error:

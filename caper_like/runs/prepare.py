@@ -7,30 +7,36 @@ from pathlib import Path
 
 from caper_like.base.errors import Place, Refused
 from caper_like.base.files import write_json
+from caper_like.base.lease import heartbeat
 from caper_like.base.processes import Process
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
-from caper_like.base.urls import is_remote
+from caper_like.base.urls import is_remote, redact
 from caper_like.cromwell import dialect
 from caper_like.cromwell.engine import Engine
 from caper_like.cromwell.plain_path import plain_path
 from caper_like.cromwell.session import check_database, configure
 from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.record import Environment
 from caper_like.localize.cache import Cache
 from caper_like.runs import index, kept, preflight
 from caper_like.runs.check import check
+from caper_like.runs.finish import conclude
+from caper_like.runs.interruption import heeding
 from caper_like.runs.record import Run, RunRecord
 from caper_like.runs.request import Request
-from caper_like.settings.catalogue import BACKENDS, HIDDEN_FOLDER, Settings
+from caper_like.settings.catalogue import BACKENDS, Settings
 
 
 class Plan:
     """A request that has passed every check. Making one raises for a request that does not."""
 
-    def __init__(self, request: Request, settings: Settings, reporter: Reporter) -> None:
+    def __init__(self, request: Request, settings: Settings, reporter: Reporter, runs_elsewhere: bool = False) -> None:
+        """A request that `runs_elsewhere` goes to a server that is not ours, whose site and backends we cannot check."""
         self.settings, self._reporter = settings, reporter
+        self._on_our_backend = settings.backend in BACKENDS and not runs_elsewhere
         self.engine = Engine(settings, reporter)
-        self.scheduler = preflight.scheduler_for(settings)
+        scheduler = None if runs_elsewhere else preflight.scheduler_for(settings)
         self.checked = check(request, self.engine, Cache(settings, reporter), reporter)
         self.environments = Environments(
             settings, self.checked.interface.meta if self.checked.interface else {}, reporter
@@ -38,11 +44,13 @@ class Plan:
         self._metadata_copy = _metadata_copy(request.metadata_output)
         _make_writable(settings.own_dir, settings.place_of("local-out-dir"))
         self.root = plain_path(settings.local_out_dir)
-        preflight.check_site(self.checked, self.scheduler, self.environments, reporter)
-        check_database(settings)
+        self._images: list[Environment] = []
+        if scheduler:
+            self._images = preflight.check_site(self.checked, scheduler, self.environments, reporter)
+            check_database(settings)
 
     def create_run(self) -> Run:
-        request, run_id = self.checked.request, index.new_id()
+        request, interface, run_id = self.checked.request, self.checked.interface, index.new_id()
         # Caper's clients take these three characters for syntax.
         str_label = re.sub(r"[:?*]", "_", request.str_label) if request.str_label else None
         record = RunRecord(
@@ -56,35 +64,60 @@ class Plan:
             wdl=self.checked.bundle.documents[self.checked.bundle.main].origin,
             submission=timestamp(),
             owner=Process.current(),
-            command=list(request.command),
+            rerun_of=request.rerun_of,
+            command=list(request.command or ("launcher", "rerun", run_id)),
             cwd=os.getcwd(),
             out_dir=str(self.settings.local_out_dir),
             plain_out_dir=str(self.root),
             metadata_copy=self._metadata_copy,
+            version=interface.meta.get("version") if interface else None,
+            images=[redact(environment.image) for environment in self._images],
+            has_subworkflows=bool(interface and any(call.is_workflow for call in interface.calls)),
         )
         run = Run(self.settings.own_dir / "runs" / run_id, record)
         documents = {"inputs": self.checked.inputs, "options": self.checked.options, "labels": self.checked.labels}
         kept.keep(run.submitted, self.checked.bundle, self.settings, documents)
+        kept.keep_workflow(run.submitted, self.checked.bundle, interface, [])
+        kept.keep_secrets(run, self.settings)
         run.save()
         index.register(run)
         return run
+
+    def stage_or_fail(self, run: Run) -> None:
+        """Stage a run that another process will carry on. If that fails, the run has ended and says why."""
+        try:
+            with heartbeat(run.heartbeat), heeding(run.abort_request):
+                self.stage(run)
+        except BaseException as error:
+            conclude(run, error)
+            raise
 
     def stage(self, run: Run) -> None:
         """Localize the inputs, and write all that the engine reads."""
         mentioned = self._stage(run.engine, run.record.str_label, {"launcher-run": run.record.run})
         kept.keep_workflow(run.submitted, self.checked.bundle, self.checked.interface, mentioned)
 
-    def dry_run(self) -> Path:
+    def stage_apart(self) -> Path:
         """Stage into a folder that belongs to no run, and return it."""
-        relative = Path(HIDDEN_FOLDER, "dry-runs", index.new_id())
-        self._stage(self.root / relative, self.checked.request.str_label, {})
-        configure(self.engine, self.root, self.root / relative)
-        return self.settings.local_out_dir / relative
+        folder = self.settings.own_dir / "dry-runs" / index.new_id()
+        self._stage(folder, self.checked.request.str_label, {})
+        return folder
+
+    def dry_run(self) -> Path:
+        folder = self.stage_apart()
+        configure(self.engine, self.root, self.root / folder.relative_to(self.settings.local_out_dir))
+        return folder
 
     def _stage(self, folder: Path, str_label: str | None, own_labels: dict[str, str]) -> list[str]:
-        checked, ours = self.checked, self.settings.backend in BACKENDS
+        checked, ours = self.checked, self._on_our_backend
         localized = checked.localizer.localize(checked.inputs, checked.interface)
         environment_key = self.environments.cache_key(dialect.names_images(checked.bundle)) if ours else None
+        own_options = (
+            checked.options
+            if ours
+            else dialect.with_capers_defaults(checked.options, self.environments.capers_attributes())
+        )
+        options = dialect.workflow_options(own_options, self.settings.max_retries, environment_key)
         labels = {
             "caper-backend": self.settings.backend,
             "caper-user": getpass.getuser(),
@@ -93,10 +126,7 @@ class Plan:
         }
         checked.bundle.write(folder / "wdl", dialect.adapt if ours else str)
         write_json(folder / "inputs.json", localized.values)
-        write_json(
-            folder / "options.json",
-            dialect.workflow_options(checked.options, self.settings.max_retries, environment_key),
-        )
+        write_json(folder / "options.json", options)
         write_json(folder / "labels.json", labels | ({"caper-str-label": str_label} if str_label else {}))
         return localized.mentioned
 

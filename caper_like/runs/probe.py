@@ -44,7 +44,6 @@ def probe(scheduler: Scheduler, reporter: Reporter, wait: float) -> Probe:
         dispatcher = Dispatcher(
             scheduler, Environments(scheduler.settings, {}, reporter), folder / "jobs", ended.put, reporter
         )
-        dispatcher.start()
         dispatcher.run(task)
         try:
             return _result(ended.get(timeout=wait), folder)

@@ -1,23 +1,32 @@
 """A run is a folder of plain files, each with one writer. docs/run-format.md describes them."""
 
-import time
+import functools
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
 
 from caper_like.base.errors import Problem
-from caper_like.base.files import FORMAT, read_json, write_json
+from caper_like.base.files import FORMAT, read_json, write_json, write_text
 from caper_like.base.processes import Process
+from caper_like.runs import keeper
 
 ENDED = ("Succeeded", "Failed", "Aborted")
 LOST = "Lost"
 ABORTED_EXIT_CODE = 130
-LOST_AFTER_SECONDS = 90
-"""Silence after which a run on another host counts as lost. NFS may show a file's time a minute late."""
+ABORT, PAUSE, RELEASE, CANCEL_PREFIX = "abort", "pause", "release", "cancel-"
 
 
-class RunRecord(Struct, kw_only=True):
+class Hours(Struct, frozen=True):
+    """Requested resources, times the hours that jobs held them."""
+
+    cpu: float = 0.0
+    gb: float = 0.0
+    gpu: float = 0.0
+
+
+class RunRecord(Struct, kw_only=True, gc=False):
     format: int = FORMAT
     run: str
     id: str | None = None
@@ -34,6 +43,10 @@ class RunRecord(Struct, kw_only=True):
     end: str | None = None
     owner: Process | None = None
     """The process that writes this record."""
+    server: str | None = None
+    """The folder of the server or leader that keeps this run, and then writes this record."""
+    hold: bool = False
+    rerun_of: str | None = None
     command: list[str] = []
     cwd: str
     out_dir: str
@@ -43,18 +56,28 @@ class RunRecord(Struct, kw_only=True):
     metadata: str | None = None
     metadata_copy: str | None = None
     exit_code: int | None = None
+    version: str | None = None
+    """The workflow's own, from its meta section."""
+    images: list[str] = []
+    has_subworkflows: bool = False
+    hours: Hours | None = None
     problems: list[Problem] = []
     """What ended the run, where that was not a task."""
 
 
 class Run:
-    def __init__(self, folder: Path, record: RunRecord) -> None:
-        self.folder, self.record = folder, record
+    def __init__(self, folder: Path | str, record: RunRecord) -> None:
+        self._folder, self.record = folder, record
 
     @classmethod
-    def open(cls, folder: Path) -> "Run | None":
-        record = read_json(folder / "run.json", RunRecord)
+    def open(cls, folder: Path | str) -> "Run | None":
+        """Listing does this ten thousand times, so it makes no Path."""
+        record = read_json(f"{folder}/run.json", RunRecord)
         return cls(folder, record) if record else None
+
+    @functools.cached_property
+    def folder(self) -> Path:
+        return Path(os.readlink(self._folder) if os.path.islink(self._folder) else self._folder)
 
     def save(self) -> None:
         write_json(self.folder / "run.json", self.record)
@@ -65,19 +88,35 @@ class Run:
     @property
     def status(self) -> str:
         """The record's word, unless the process that should be keeping it true is gone."""
-        if self.record.status in ENDED or self._owner_lives():
+        if self.record.status in ENDED:
+            return self.record.status
+        state = self.keeper_state()
+        if state in ("starting", "ready"):
             return self.record.status
         self.refresh()  # it may have ended since the record was read
-        return self.record.status if self.record.status in ENDED else LOST
+        if self.record.status in ENDED or (self.record.status == "On Hold" and state != "dead"):
+            return self.record.status
+        return {"queued": "Queued", "stopped": "Paused"}.get(state, LOST)
 
-    def _owner_lives(self) -> bool:
-        alive = self.record.owner.is_alive() if self.record.owner else None
-        return time.time() - self.last_heartbeat() < LOST_AFTER_SECONDS if alive is None else alive
+    def keeper_state(self) -> str:
+        """Of the process that keeps the run: queued, starting, ready, stopped or dead."""
+        if self.record.server:
+            return keeper.state_of(Path(self.record.server))
+        return "ready" if keeper.lives(self.record.owner, self.last_heartbeat()) else "dead"
 
     def last_heartbeat(self) -> float:
-        return max(
-            (path.stat().st_mtime for path in (self.heartbeat, self.folder / "run.json") if path.exists()), default=0
-        )
+        return keeper.last_sign_of_life(Path(self.record.server or self.folder), self.folder / "run.json")
+
+    def ask(self, request: str, text: str = "") -> None:
+        """Leave a request for whoever keeps the run, on any host."""
+        write_text(self.folder / request, text)
+
+    def requests(self) -> set[str]:
+        return {
+            name
+            for name in os.listdir(self.folder)
+            if name in (ABORT, PAUSE, RELEASE) or name.startswith(CANCEL_PREFIX)
+        }
 
     @property
     def heartbeat(self) -> Path:
@@ -85,7 +124,7 @@ class Run:
 
     @property
     def abort_request(self) -> Path:
-        return self.folder / "abort"
+        return self.folder / ABORT
 
     @property
     def submitted(self) -> Path:

@@ -16,3 +16,6 @@ class Request(Struct, frozen=True):
     metadata_output: str | None = None
     command: tuple[str, ...] = ()
     """The command line that repeats it, without secrets."""
+    rerun_of: str | None = None
+    origins: dict[str, str] = {}
+    """For a rerun: where the user had each of the kept WDL files."""

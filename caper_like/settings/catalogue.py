@@ -9,6 +9,7 @@ from caper_like.settings.declaration import (
     Choice,
     Setting,
     Values,
+    amount,
     arguments,
     boolean,
     comma_list,
@@ -17,9 +18,11 @@ from caper_like.settings.declaration import (
     optional,
     path,
     path_or_url,
+    port_number,
     program,
     seconds,
     switch,
+    web_address,
     whole_number,
 )
 
@@ -36,7 +39,13 @@ CLUSTER = "Any cluster"
 SCHEDULERS = "Slurm, SGE, PBS and LSF"
 ENGINE = "Engine"
 DATABASE = "Call cache and database"
-GROUPS = (FOLDERS, INPUTS, RUNNING, ENVIRONMENTS, CLUSTER, SCHEDULERS, ENGINE, DATABASE)
+NOTIFICATIONS = "Notifications"
+CLIENT = "Finding a server"
+SERVER = "Server"
+LEADERS = "Leader jobs"
+RUN_GROUPS = (FOLDERS, INPUTS, RUNNING, ENVIRONMENTS, CLUSTER, SCHEDULERS, ENGINE, DATABASE, NOTIFICATIONS)
+PRICES = "Prices"
+GROUPS = (*RUN_GROUPS, CLIENT, SERVER, LEADERS, PRICES)
 
 
 def home() -> Path:
@@ -55,6 +64,13 @@ def _extra(command: str, backend: str) -> Setting[list[str]]:
 def _resources(command: str) -> Setting[str | None]:
     text = f"Replaces the resource arguments of {command}. May hold WDL placeholders such as ${{cpu}}."
     return optional(str, text, group=SCHEDULERS)
+
+
+def _leader(command: str) -> Setting[list[str]]:
+    text = (
+        f"Resource arguments of a leader's {command}. Default: 4 GB, and the longest time up to 48 h that is accepted."
+    )
+    return Setting(arguments, "", text, group=LEADERS)
 
 
 def _image(help: str) -> Setting[str | None]:
@@ -200,15 +216,60 @@ class Settings(Values):
     )
     db_timeout = Setting(whole_number(250), "30000", "Milliseconds to wait for the database.", group=DATABASE)
     mysql_db_ip = Setting(str, "localhost", "MySQL or MariaDB host.", group=DATABASE)
-    mysql_db_port = Setting(whole_number(1), "3306", "MySQL port.", group=DATABASE)
+    mysql_db_port = Setting(port_number, "3306", "MySQL port.", group=DATABASE)
     mysql_db_user = Setting(str, "cromwell", "MySQL user.", group=DATABASE)
     mysql_db_password = Setting(str, "cromwell", "MySQL password.", group=DATABASE, secret=True)
     mysql_db_name = Setting(str, "cromwell", "MySQL database.", group=DATABASE)
     postgresql_db_ip = Setting(str, "localhost", "PostgreSQL host.", group=DATABASE)
-    postgresql_db_port = Setting(whole_number(1), "5432", "PostgreSQL port.", group=DATABASE)
+    postgresql_db_port = Setting(port_number, "5432", "PostgreSQL port.", group=DATABASE)
     postgresql_db_user = Setting(str, "cromwell", "PostgreSQL user.", group=DATABASE)
     postgresql_db_password = Setting(str, "cromwell", "PostgreSQL password.", group=DATABASE, secret=True)
     postgresql_db_name = Setting(str, "cromwell", "PostgreSQL database.", group=DATABASE)
+
+    notify_email = optional(comma_list, "Addresses to mail, through sendmail, when a run ends.", group=NOTIFICATIONS)
+    notify_url = optional(web_address, "A URL to POST JSON to when a run ends.", group=NOTIFICATIONS, secret=True)
+    on_finish = optional(
+        str, "A shell command to run when a run ends. It gets that JSON on stdin.", group=NOTIFICATIONS
+    )
+
+    hostname = optional(
+        str,
+        "The host of a server. For `server`, the interface to listen on. Default: loopback.",
+        group=CLIENT,
+        old_names=("ip",),
+    )
+    port = Setting(port_number, "8000", "The server's port. For `server`, 0 picks a free one.", group=CLIENT)
+    no_server_heartbeat = switch("Neither write nor read the heartbeat file.", group=CLIENT)
+    server_heartbeat_file = optional(
+        path, "Where a server says that it lives. Default: server_heartbeat in the home.", group=CLIENT
+    )
+    server_heartbeat_timeout = Setting(
+        whole_number(1), "120000", "Milliseconds after which a heartbeat counts as dead.", group=CLIENT
+    )
+
+    no_auth = switch("Ask for no token. Anyone who reaches the port can then run commands as you.", group=SERVER)
+    abort_on_exit = switch(
+        "Abort the server's runs when it stops, instead of leaving their jobs running.", group=SERVER
+    )
+    exit_when_idle = optional(seconds, "Stop once there has been no workflow for this long, such as 30m.", group=SERVER)
+    max_concurrent_workflows = Setting(whole_number(1), "40", "Workflows and subworkflows at a time.", group=SERVER)
+    java_heap_server = Setting(parse_megabytes, "10G", "The server's largest heap.", group=SERVER)
+
+    leader_job_name = optional(
+        str, "The leader job's name. Default: the run's label, or its workflow's.", group=LEADERS
+    )
+    leader_scheduler = optional(
+        Choice(*CLUSTERS), "The leader's scheduler, for use with backend=local. Default: the backend.", group=LEADERS
+    )
+    max_handovers = Setting(whole_number(0), "20", "How often a leader may pass its run to a successor.", group=LEADERS)
+    slurm_leader_job_resource_param = _leader("sbatch")
+    sge_leader_job_resource_param = _leader("qsub on SGE")
+    pbs_leader_job_resource_param = _leader("qsub on PBS")
+    lsf_leader_job_resource_param = _leader("bsub")
+
+    price_per_cpu_hour = optional(amount, "The price of a requested core for an hour, in any currency.", group=PRICES)
+    price_per_gb_hour = optional(amount, "The price of a requested GB of memory for an hour.", group=PRICES)
+    price_per_gpu_hour = optional(amount, "The price of a GPU for an hour.", group=PRICES)
 
     @property
     def own_dir(self) -> Path:

@@ -107,9 +107,27 @@ def whole_number(least: int) -> Callable[[str], int]:
     return parse
 
 
+def port_number(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,5}", text) or int(text) > 65535:
+        raise ValueError("a port number up to 65535")
+    return int(text)
+
+
+def web_address(text: str) -> str:
+    if not re.match(r"https?://\S+$", text, re.IGNORECASE):
+        raise ValueError("a URL that starts with http:// or https://")
+    return text
+
+
 def multiplier(text: str) -> float:
     if not re.fullmatch(r"[0-9]{1,2}(\.[0-9]+)?", text) or float(text) < 1:
         raise ValueError("a number from 1 to 99, such as 1.5")
+    return float(text)
+
+
+def amount(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", text):
+        raise ValueError("a number with a decimal point and no currency, such as 0.05")
     return float(text)
 
 

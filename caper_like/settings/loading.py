@@ -38,16 +38,27 @@ def load(file: Path | None, flags: Mapping[str, str], reporter: Reporter) -> Set
     )
     given: dict[str, Given] = {}
     for entries in sources:
-        layer = _parse(entries, problems)
-        if any(key in layer for key in _ENVIRONMENT_KEYS):  # together they are one choice
-            given = {key: value for key, value in given.items() if key not in _ENVIRONMENT_KEYS}
-        given |= layer
+        given = overlaid(given, _parse(entries, problems))
     Refused.raise_any(problems)
     settings = Settings(given)
     if settings.file_db and settings.db != "file":
         message = f"file-db has no effect, because db is {settings.db}."
         reporter.warn(Problem(message, "Remove one of the two.", settings.place_of("file-db")))
     return settings
+
+
+def overlaid(below: Mapping[str, Given], above: Mapping[str, Given]) -> dict[str, Given]:
+    replaced = _ENVIRONMENT_KEYS if any(key in above for key in _ENVIRONMENT_KEYS) else ()  # they are one choice
+    return {key: value for key, value in below.items() if key not in replaced} | dict(above)
+
+
+def typed_now(settings: Settings) -> dict[str, Given]:
+    """What came from flags and variables, not from a file."""
+    return {key: given for key, given in settings.given.items() if given.place.line is None}
+
+
+def secrets_of(settings: Settings) -> dict[str, str]:
+    return {key: given.text for key, given in settings.given.items() if SETTINGS[key].secret}
 
 
 def restore(texts: Mapping[str, str]) -> Settings:
@@ -64,7 +75,7 @@ def remember(settings: Settings) -> dict[str, str]:
 def shown(settings: Settings, key: str) -> str:
     """A setting's effective value, fit to print."""
     setting, given = SETTINGS[key], settings.given.get(key)
-    if setting.secret:
+    if setting.secret and (given or setting.default):
         return HIDDEN
     value = setting.__get__(settings, Settings)
     return redact(str(value) if isinstance(value, Path | str) else given.text if given else setting.default or "")
@@ -113,7 +124,8 @@ def _parse(entries: Iterable[ini.Entry], problems: list[Problem]) -> dict[str, G
         try:
             value = setting.parse(text)
         except ValueError as expected:
-            problems.append(Problem(f"{key} cannot be {redact(text)!r}.", f"Expected {expected}.", place))
+            shown_text = "this" if setting.secret else repr(redact(text))
+            problems.append(Problem(f"{key} cannot be {shown_text}.", f"Expected {expected}.", place))
             continue
         if key in given and given[key].value != value:
             message = f"{key} is already set to another value on line {given[key].place.line}."

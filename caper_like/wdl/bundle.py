@@ -163,7 +163,7 @@ def _beside(location: str, target: str) -> str:
 
 def _stem(location: str) -> str:
     path = location.partition("?")[0] if is_remote(location) else location
-    return re.sub(r"\W", "_", posixpath.basename(path).removesuffix(".wdl"), flags=re.ASCII)[:80]
+    return re.sub(r"\W", "_", re.sub(r"(\.[0-9a-f]{8})?\.wdl$", "", posixpath.basename(path)), flags=re.ASCII)[:80]
 
 
 def _at(place: Place, text: str, problem: Problem) -> Problem:

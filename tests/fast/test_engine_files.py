@@ -122,7 +122,10 @@ def test_a_follower_waits_for_whole_lines():
     ],
 )
 def test_why_the_jvm_ended(text, code, words):
-    assert words in str(Log(write("log", text)).explain_exit(code))
+    log = Log(write("log", "OutOfMemoryError: of an earlier engine\n"))
+    with log.path.open("a") as output:
+        output.write(text)
+    assert words in str(log.explain_exit(code))
 
 
 def test_credentials_leave_urls_and_the_rest_stays():

@@ -91,7 +91,6 @@ class Jobs:
         return value
 
     def __enter__(self):
-        self.dispatcher.start()
         return self
 
     def __exit__(self, *_):

@@ -10,6 +10,7 @@ import pytest
 from caper_like.jobs.cancel import cancel_jobs
 from caper_like.jobs.record import Verdict, read_job
 from caper_like.jobs.watcher import ticket_of
+from caper_like.runs.preflight import scheduler_for
 from tests.support.cli import eventually, is_gone, one_task, write
 from tests.support.inside import Jobs, stdout_of
 
@@ -84,7 +85,7 @@ class SchedulerSuite:
             running = [jobs.wait(jobs.submit(until_exists("go"), name=f"t{n}"), "running") for n in range(4)]
             jobs.dispatcher.stop()
             write("queries", "")
-            states = jobs.scheduler.states([ticket_of(job) for job in running])
+            states = scheduler_for(jobs.settings).states([ticket_of(job) for job in running])
             assert ([state.stage for state in states.values()], Path("queries").read_text().count("\n")) == (
                 ["running"] * 4,
                 1,

@@ -1,9 +1,10 @@
 """The folders that a container must see for a task's files to be there."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import PurePath
 
+from caper_like.base.files import link_chain
 from caper_like.jobs.environments.base import Bind
 from caper_like.jobs.record import Task
 
@@ -17,7 +18,7 @@ def folders_of(paths: Iterable[str]) -> set[str]:
     """For each path that exists, its folder and that of every link on the way to the real file."""
     folders = set()
     for path in paths:
-        for step in _chain(path) if os.path.exists(path) else ():
+        for step in link_chain(path) if os.path.exists(path) else ():
             folder = step if os.path.isdir(step) else os.path.dirname(step)
             if _may_bind(folder):
                 folders.add(folder)
@@ -38,14 +39,6 @@ def binds_for(task: Task, mentioned: set[str]) -> list[Bind]:
     while len(wanted) > MOST_BINDS and (fewer := _climb(wanted)) != wanted:
         wanted = fewer
     return [Bind(os.path.realpath(folder), folder) for folder in wanted]
-
-
-def _chain(path: str) -> Iterator[str]:
-    yield path
-    while os.path.islink(path):
-        path = os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(path)), os.readlink(path)))
-        yield path
-    yield os.path.realpath(path)
 
 
 def _may_bind(folder: str) -> bool:

@@ -48,6 +48,12 @@ class Environments:
         kind = self.mode if self.mode in ("host", "conda") else ""
         return " ".join([kind, *(redact(image) for image in defaults.values() if kind != "host")]).strip()
 
+    def capers_attributes(self) -> dict[str, str]:
+        image = {**self._of_workflow, **self._given}.get(self.mode)
+        return (
+            {"environment": self.mode, **({self.mode: image} if image else {})} if self.mode in IMAGE_ATTRIBUTES else {}
+        )
+
     def mention(self, paths: Iterable[str]) -> None:
         self._mentioned |= folders_of(paths)
 

@@ -3,6 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
@@ -17,6 +18,8 @@ class Submission(NamedTuple):
     script: Path
     log: Path
     resources: Resources
+    leader_arguments: Sequence[str] | None = None
+    """For a leader, which takes these (if any) in place of its resources, and never the tasks' resource-param."""
 
 
 class Ticket(NamedTuple):
@@ -61,6 +64,10 @@ class Scheduler(ABC):
     title: ClassVar[str]
     job_id_variable: ClassVar[str]
     is_cluster: ClassVar[bool] = True
+    warning_signals: ClassVar[tuple[int, ...]] = ()
+    """What tells a leader that its time is nearly up. Any other signal to stop may be a cancel."""
+    admitting: ClassVar[AbstractContextManager[object]] = nullcontext()
+    """Held from `obstacle` to `submit`, where the runs of one server could each take the same room."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -100,6 +107,14 @@ class Scheduler(ABC):
     @abstractmethod
     def release(self, tickets: Sequence[Ticket]) -> None: ...
 
+    def seconds_left(self, ticket: Ticket) -> float | None:
+        """Of the time limit of a job that has just started."""
+        return None
+
+    def was_displaced(self, ticket: Ticket) -> bool:
+        """Whether a job that is being ended is so for preemption or its time limit, not by a cancel."""
+        return False
+
     def job_name(self, task: str, unique: str) -> str:
         return f"{task[:60]}_{unique}"
 
@@ -110,6 +125,10 @@ class Scheduler(ABC):
     def warning(self, resources: Resources) -> str | None:
         """What a user should know about a request that is accepted all the same."""
         return None
+
+    def limits(self, resources: Resources) -> str:
+        """The limits of the queue that a request goes to."""
+        return ""
 
     def explain(self, words: str, resources: Resources) -> Problem:
         """A rejection, with the setting to blame and its valid values, or else the limits."""

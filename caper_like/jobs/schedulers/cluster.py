@@ -5,6 +5,7 @@ import getpass
 import math
 import re
 import shlex
+import time
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import ClassVar
 from caper_like.base.commands import NOT_FOUND, TIMED_OUT, Reply, call
 from caper_like.base.errors import Problem, Unavailable
 from caper_like.base.files import tail
+from caper_like.base.quantities import parse_duration
 from caper_like.jobs.record import Verdict
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers.base import Ending, Full, NoAnswer, Rejected, Scheduler, Submission, Ticket
@@ -22,6 +24,7 @@ from caper_like.settings.catalogue import Settings
 Signs = Sequence[tuple[str, Verdict]]
 
 _IDS_PER_COMMAND = 2000
+_LISTING_SECONDS = 1.0
 _SUBSTITUTION = re.compile(r"\$\(\([^()]*\)\)|\$\([^()]*\)")
 _PLACEHOLDER_TYPES = {
     "cpu": "Int",
@@ -46,10 +49,16 @@ class Cluster(Scheduler):
     log_signs: ClassVar[Signs] = ()
     """What the scheduler writes into a job's log when it kills it, the most telling first."""
     memory_per_cpu: ClassVar[bool] = False
+    leader_flags: ClassVar[Sequence[str]] = ()
+    time_argument: ClassVar[str] = ""
+    """A pattern for the time limit in a submit command. A bare number is in `time_unit`."""
+    time_unit: ClassVar[str] = "s"
+    _listings: ClassVar[dict[tuple[str, ...], tuple[float, str]]] = {}
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.user = getpass.getuser()
+        self._last_submission = time.monotonic()
         self._environment = submit_environment()
         self._custom_arguments = functools.cache(self._fill_in)
 
@@ -64,25 +73,43 @@ class Cluster(Scheduler):
     def choices(self, words: str) -> tuple[str, list[str]] | None:
         """The setting that a rejection is about, and its valid values."""
 
-    def limits(self, resources: Resources) -> str:
-        """The limits of the queue that a request goes to."""
-        return ""
-
     def script_arguments(self, script: Path) -> list[str]:
         return [str(script)]
 
     def command(self, submission: Submission) -> list[str]:
         custom = getattr(self.settings, f"{self.name}_resource_param")
         resources = submission.resources
+        if submission.leader_arguments is not None:
+            asked = [*self.leader_flags, *(submission.leader_arguments or self.resource_arguments(resources))]
+        else:
+            asked = self._custom_arguments(custom, resources) if custom else self.resource_arguments(resources)
         return [
             *self.fixed_arguments(submission),
-            *(self._custom_arguments(custom, resources) if custom else self.resource_arguments(resources)),
+            *asked,
             *getattr(self.settings, f"{self.name}_extra_param"),
             *self.script_arguments(submission.script),
         ]
 
     def submit(self, submission: Submission) -> str:
-        return self._job_id(self.run_submit(self.command(submission), submission))
+        try:
+            return self._job_id(self.run_submit(self.command(submission), submission))
+        finally:
+            self._last_submission = time.monotonic()  # an older listing would show the job as gone
+
+    def seconds_left(self, ticket: Ticket) -> float | None:
+        limits = re.findall(self.time_argument, " ".join(self.command(ticket.submission)))
+        return parse_duration(limits[-1], self.time_unit) if limits else None
+
+    def was_displaced(self, ticket: Ticket) -> bool:
+        ending = self.logged_ending(ticket)
+        return ending is not None and ending.verdict in (Verdict.TIMEOUT, Verdict.PREEMPTED)
+
+    def listing(self, *command: str) -> str:
+        """A query for all the user's jobs. The runs of one server share its answer for a moment."""
+        asked, answer = self._listings.get(command, (-math.inf, ""))
+        if asked < max(time.monotonic() - _LISTING_SECONDS, self._last_submission):
+            asked, answer = self._listings[command] = time.monotonic(), self.query(*command)
+        return answer
 
     def run_submit(self, command: list[str], submission: Submission) -> Reply:
         reply = self.ask(*command, cwd=submission.script.parent)

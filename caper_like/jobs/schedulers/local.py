@@ -3,9 +3,11 @@
 import os
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import ClassVar
 
 import psutil
 
@@ -27,11 +29,13 @@ class Local(Scheduler):
     title = "This machine"
     job_id_variable = "$"
     is_cluster = False
+    admitting = threading.Lock()
+    _children: ClassVar[dict[str, tuple["subprocess.Popen[bytes]", Resources]]] = {}
+    """Those of all the runs in this process, since they share the machine."""
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.capacity = capacity.measure()
-        self._children: dict[str, tuple[subprocess.Popen[bytes], Resources]] = {}
 
     def command(self, submission: Submission) -> list[str]:
         return ["/bin/bash", str(submission.script)]
@@ -56,7 +60,7 @@ class Local(Scheduler):
         """Anything can run here, if need be alone."""
 
     def obstacle(self, resources: Resources) -> str | None:
-        running = [used for _, used in self._children.values()]
+        running = [used for process, used in list(self._children.values()) if process.poll() is None]
         if not running or self._fits(*running, resources):
             return None
         lacks_cpu = sum(each.cpu for each in (*running, resources)) > self.capacity.cpu
@@ -77,7 +81,9 @@ class Local(Scheduler):
 
     def states(self, tickets: Sequence[Ticket]) -> dict[str, State]:
         ours = set(self._children)
-        self._children = {pid: child for pid, child in self._children.items() if child[0].poll() is None}
+        for pid, (process, _) in list(self._children.items()):
+            if process.poll() is not None:
+                self._children.pop(pid, None)
         return {
             ticket.job_id: State("running")
             for ticket in tickets

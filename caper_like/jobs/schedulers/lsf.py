@@ -1,6 +1,7 @@
 """IBM Spectrum LSF 10."""
 
 import re
+import signal
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +35,9 @@ class Lsf(Cluster):
     cancel_command = ("bkill",)
     hold_command = ("bstop",)
     release_command = ("bresume",)
+    warning_signals = (signal.SIGUSR2,)
+    time_argument = r"-W ?([\d:]+)"
+    time_unit = "m"
     log_signs = (
         (r"TERM_(MEMLIMIT|SWAP)|LSF memory usage limit", Verdict.OUT_OF_MEMORY),
         (r"TERM_(RUNLIMIT|CPULIMIT|DEADLINE)|LSF run time limit", Verdict.TIMEOUT),

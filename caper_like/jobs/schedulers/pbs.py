@@ -35,6 +35,7 @@ class Pbs(Cluster):
     cancel_command = ("qdel",)
     hold_command = ("qhold",)
     release_command = ("qrls",)
+    time_argument = r"\bwalltime=(\d+:\d\d:\d\d|\d+\b(?!:))"
     log_signs = (
         (r"job killed: p?v?mem |Cgroup mem(sw)? limit exceeded", Verdict.OUT_OF_MEMORY),
         (r"job killed: (walltime|cput) ", Verdict.TIMEOUT),

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import signal
 import time
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -27,6 +28,9 @@ class Sge(Cluster):
     hold_command = ("qhold",)
     release_command = ("qrls",)
     memory_per_cpu = True
+    leader_flags = ("-notify",)  # qdel then sends SIGUSR2 before it kills
+    warning_signals = (signal.SIGUSR1,)
+    time_argument = r"\b[hs]_rt=([\d:]+)"
 
     _reason, _reason_expires = "", 0.0
 
@@ -106,7 +110,7 @@ class Sge(Cluster):
 
     def _listing(self) -> Iterator[tuple[str, str, str]]:
         try:
-            jobs = ElementTree.fromstring(self.query("qstat", "-xml", "-u", self.user)).iter("job_list")
+            jobs = ElementTree.fromstring(self.listing("qstat", "-xml", "-u", self.user)).iter("job_list")
         except ElementTree.ParseError as error:
             raise NoAnswer(f"qstat's answer is not XML: {error}") from None
         return (

@@ -1,6 +1,7 @@
 """Slurm. A job id is `123`, or `123;cluster` on a site with several."""
 
 import re
+import signal
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -49,6 +50,8 @@ class Slurm(Cluster):
         "scontrol",
         "release",
     )
+    leader_flags = ("--signal=B:USR1@20",)  # Slurm sends it up to a minute earlier than that
+    warning_signals = (signal.SIGUSR1,)
     # Without cgroups a memory kill is only FAILED in the accounts, so the log speaks first.
     log_signs = (
         (r"exceeded memory limit|Exceeded job memory limit|oom[-_ ]kill", Verdict.OUT_OF_MEMORY),
@@ -94,7 +97,7 @@ class Slurm(Cluster):
     def states(self, tickets: Sequence[Ticket]) -> dict[str, State]:
         states = {}
         for flags, job_ids in _by_cluster(tickets):
-            for number, state, reason in _rows(self.query(*self._squeue(), *flags, "--format=%i|%T|%r"), 3):
+            for number, state, reason in _rows(self.listing(*self._squeue(), *flags, "--format=%i|%T|%r"), 3):
                 if job_id := job_ids.get(number):
                     self._last_seen[job_id] = state
                     states[job_id] = _state(state, reason)
@@ -118,6 +121,25 @@ class Slurm(Cluster):
         for flags, job_ids in _by_cluster(tickets):
             for numbers in batches(list(job_ids)):
                 self.ask(command[0], *flags, *command[1:], *numbers)
+
+    def seconds_left(self, ticket: Ticket) -> float | None:
+        left = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", self._field(ticket, "TimeLeft"))
+        return (
+            sum(int(n or 0) * unit for n, unit in zip(left.groups(), (86400, 3600, 60, 1), strict=True))
+            if left
+            else None
+        )
+
+    def was_displaced(self, ticket: Ticket) -> bool:
+        # On a partition with a grace time, the signal comes long before the line in the log.
+        return super().was_displaced(ticket) or self._field(ticket, "PreemptTime")[:1].isdigit()
+
+    def _field(self, ticket: Ticket, name: str) -> str:
+        ((flags, job_ids),) = _by_cluster([ticket])
+        with suppress(NoAnswer):
+            table = self.query(*self._squeue(), *flags, f"--jobs={''.join(job_ids)}", f"--Format={name}")
+            return table.strip().rpartition("\n")[2]
+        return ""
 
     def choices(self, words: str) -> tuple[str, list[str]] | None:
         associations = ("sacctmgr", "--noheader", "--parsable2", "show", "associations", f"user={self.user}")

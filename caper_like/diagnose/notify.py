@@ -1,0 +1,92 @@
+"""Telling the user that a run has ended: by mail, by a POST, or by a command of their own."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from caper_like.base.errors import LauncherError, Problem
+from caper_like.base.reporter import Reporter
+from caper_like.diagnose.report import diagnose
+from caper_like.diagnose.subject import Subject
+from caper_like.jobs.site import without_secrets
+from caper_like.runs import kept
+from caper_like.runs.record import ENDED, Run
+from caper_like.settings.catalogue import Settings
+
+_SECONDS = 30
+_COMMAND_SECONDS = 600
+_CAUSES = 3
+
+
+def notify(run: Run, reporter: Reporter) -> None:
+    """Once for each run, whichever process gets here first. A failure is a warning, and changes nothing."""
+    if run.record.status not in ENDED:
+        return
+    settings = kept.settings_of(run)
+    (run.folder / kept.SECRETS).unlink(missing_ok=True)
+    senders: dict[str, Callable[[Settings, dict[str, Any]], None]] = {
+        "notify-email": _mail,
+        "notify-url": _post,
+        "on-finish": _command,
+    }
+    if not (wanted := [key for key in senders if key in settings.given]):
+        return
+    try:
+        (run.folder / "notified").touch(exist_ok=False)
+    except FileExistsError:
+        return
+    message = _message(run, settings)
+    for key in wanted:
+        try:
+            senders[key](settings, message)
+        except (LauncherError, OSError, ValueError, subprocess.SubprocessError) as error:
+            reporter.warn(Problem(f"{key} failed: {error}", "The run's result is not affected."))
+
+
+def _message(run: Run, settings: Settings) -> dict[str, Any]:
+    record, report = run.record, diagnose(Subject.of_run(run, settings))
+    causes = [
+        f"{', '.join(each.calls[:3]) or 'The workflow'}: {each.message} {each.advice}"
+        for each in report.problems[:_CAUSES]
+    ]
+    headline = f"{record.str_label or record.name} (run {record.run}): {record.status}"
+    fields = {name: getattr(record, name) for name in ("run", "id", "status", "name", "str_label", "metadata")}
+    # `text` is the field that chat services show.
+    return fields | {"diagnosis": "\n".join(causes), "text": "\n".join([headline, *causes])}
+
+
+def _mail(settings: Settings, message: dict[str, Any]) -> None:
+    from email.message import EmailMessage
+
+    mail = EmailMessage()
+    mail["To"] = ", ".join(settings.notify_email or ())
+    mail["Subject"] = message["text"].partition("\n")[0]
+    mail.set_content(
+        f"{message['text']}\n\nMetadata: {message['metadata']}\nMore: launcher troubleshoot {message['run']}\n"
+    )
+    sendmail = shutil.which("sendmail", path=f"{os.environ.get('PATH')}:/usr/sbin:/usr/lib") or "sendmail"
+    subprocess.run([sendmail, "-t", "-oi"], input=mail.as_bytes(), timeout=_SECONDS, check=True, capture_output=True)
+
+
+def _post(settings: Settings, message: dict[str, Any]) -> None:
+    import requests
+
+    try:  # the URL is often the credential, so the library's messages are not passed on
+        status = requests.post(settings.notify_url or "", json=message, timeout=_SECONDS).status_code
+    except requests.RequestException:
+        raise LauncherError("the server cannot be reached.") from None
+    if status >= 400:
+        raise LauncherError(f"the server answered {status}.")
+
+
+def _command(settings: Settings, message: dict[str, Any]) -> None:
+    told = {f"LAUNCHER_{name.upper()}": message[name] for name in ("run", "id", "status", "metadata", "diagnosis")}
+    environment = without_secrets(os.environ) | {name: value.replace("\0", "") for name, value in told.items()}
+    command, data = ["/bin/bash", "-c", settings.on_finish or ""], msgspec.json.encode(message)
+    # Its output goes to stderr: stdout is for our own result.
+    if code := subprocess.run(command, input=data, env=environment, stdout=2, timeout=_COMMAND_SECONDS).returncode:
+        raise LauncherError(f"it exited with code {code}.")

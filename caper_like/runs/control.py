@@ -1,0 +1,45 @@
+"""Steering a live run from another process: release, pause, resume, and stopping one task."""
+
+from caper_like.base.errors import Refused
+from caper_like.base.files import digest
+from caper_like.jobs.record import Job, Phase, read_job
+from caper_like.runs.abort import await_keeper
+from caper_like.runs.record import CANCEL_PREFIX, ENDED, LOST, PAUSE, RELEASE, Run
+
+
+def release(run: Run) -> None:
+    if run.status != "On Hold":
+        raise Refused(
+            f"Run {run.record.run} is not on hold: it is {run.status}.", "Only `submit --hold` puts one on hold."
+        )
+    run.ask(RELEASE)
+    await_keeper(run, lambda: run.record.status != "On Hold")
+
+
+def pause(run: Run) -> None:
+    _insist_on_life(run, "paused")
+    run.ask(PAUSE)
+    await_keeper(run, lambda: run.record.status in ("Paused", "Preparing", "On Hold"))
+
+
+def unpause(run: Run) -> bool:
+    """Whether it had been paused."""
+    if PAUSE not in run.requests():
+        return False
+    (run.folder / PAUSE).unlink(missing_ok=True)
+    await_keeper(run, lambda: run.record.status != "Paused")
+    return True
+
+
+def cancel_task(run: Run, *jobs: Job) -> None:
+    _insist_on_life(run, "changed")
+    for job in jobs:
+        run.ask(f"{CANCEL_PREFIX}{digest(job.task.folder)}", job.task.folder)
+    await_keeper(run, lambda: all((read_job(job.task.folder) or job).phase is Phase.ENDED for job in jobs))
+
+
+def _insist_on_life(run: Run, verb: str) -> None:
+    if run.status in (*ENDED, LOST):
+        raise Refused(
+            f"Run {run.record.run} cannot be {verb}: it is {run.status}.", "See your runs with: launcher list"
+        )

@@ -1,0 +1,113 @@
+"""The record of a server or leader: the process, or the job still queued, that keeps some runs."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from caper_like.base.files import FORMAT, digest, read_json, write_json
+from caper_like.base.processes import Process
+
+if TYPE_CHECKING:
+    from caper_like.jobs.schedulers.base import Scheduler, Ticket
+
+LOST_AFTER_SECONDS = 90
+"""Silence after which a process on another host counts as dead. NFS may show a file's time a minute late."""
+LEADER_MEMORY_MB = 4096
+_ASK_AGAIN_SECONDS = 5
+
+
+class LeaderJob(Struct, kw_only=True):
+    scheduler: str
+    name: str
+    arguments: list[str]
+    """The user's own resource arguments, if any. Otherwise the job asks for `minutes`."""
+    minutes: int | None = None
+    job_id: str = ""
+    handovers: int = 0
+    earlier_ids: list[str] = []
+
+
+class Keeper(Struct, kw_only=True):
+    format: int = FORMAT
+    state: Literal["queued", "starting", "ready", "stopped"]
+    owner: Process | None = None
+    settings: dict[str, str]
+    cwd: str
+    run: str | None = None
+    """The folder of its one run, for a leader."""
+    job: LeaderJob | None = None
+    host: str | None = None
+    port: int | None = None
+    """Where its gateway listens."""
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / "server.json", self)
+
+
+def read(folder: Path) -> Keeper | None:
+    return read_json(folder / "server.json", Keeper)
+
+
+def lives(owner: Process | None, last_sign: float, patience: float = LOST_AFTER_SECONDS) -> bool:
+    alive = owner.is_alive() if owner else None
+    return time.time() - last_sign < patience if alive is None else alive
+
+
+def last_sign_of_life(folder: Path, *others: Path) -> float:
+    files = (folder / "heartbeat", folder / "server.json", *others)
+    return max((path.stat().st_mtime for path in files if path.exists()), default=0)
+
+
+def state_of(folder: Path, patience: float = LOST_AFTER_SECONDS) -> str:
+    """The record's word, or `dead` if its process or its job is gone."""
+    if not (keeper := read(folder)):
+        return "dead"
+    if keeper.state == "stopped" or (
+        keeper.state != "queued" and lives(keeper.owner, last_sign_of_life(folder), patience)
+    ):
+        return keeper.state
+    if keeper.state == "queued" and _job_exists(folder, keeper):
+        return "queued"
+    return state_of(folder, patience) if read(folder) != keeper else "dead"
+
+
+def log_of(folder: Path, job: LeaderJob) -> Path:
+    return folder / f"leader-{len(job.earlier_ids) + 1}.log"
+
+
+def job_of(folder: Path, keeper: Keeper) -> tuple["Scheduler", "Ticket"]:
+    from caper_like.cromwell.plain_path import plain_path
+    from caper_like.jobs.resources import Resources
+    from caper_like.jobs.schedulers import SCHEDULERS
+    from caper_like.jobs.schedulers.base import Submission, Ticket
+    from caper_like.settings.loading import restore
+
+    job = keeper.job
+    assert job
+    plain = plain_path(folder)
+    scheduler = SCHEDULERS[job.scheduler](restore(keeper.settings))
+    name = scheduler.job_name(job.name, digest(folder, job.earlier_ids, length=6))
+    request = Resources(memory_mb=LEADER_MEMORY_MB, minutes=job.minutes)
+    return scheduler, Ticket(
+        job.job_id, Submission(name, plain / "leader.sh", log_of(plain, job), request, job.arguments)
+    )
+
+
+_answers: dict[tuple[Path, str], tuple[float, bool]] = {}
+
+
+def _job_exists(folder: Path, keeper: Keeper) -> bool:
+    """A scheduler that does not answer says nothing against it."""
+    from caper_like.jobs.schedulers.base import NoAnswer
+
+    scheduler, ticket = job_of(folder, keeper)
+    asked, exists = _answers.get((folder, ticket.job_id), (-_ASK_AGAIN_SECONDS, True))
+    if ticket.job_id and time.monotonic() - asked >= _ASK_AGAIN_SECONDS:
+        with suppress(NoAnswer):
+            state = scheduler.states([ticket]).get(ticket.job_id)
+            exists = state is not None and state.stage != "ended"
+        _answers[folder, ticket.job_id] = time.monotonic(), exists
+    return exists

@@ -1,0 +1,60 @@
+"""Following runs that other processes keep, from their files alone."""
+
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from caper_like.base.files import Follower
+from caper_like.base.reporter import Reporter, Row
+from caper_like.cromwell.events import WorkflowState, read_events
+from caper_like.jobs.record import Job, Phase, read_job
+from caper_like.runs.progress import rows_of
+from caper_like.runs.record import ENDED, LOST, Run
+
+_SECONDS = 0.5
+
+
+class _View:
+    def __init__(self, run: Run) -> None:
+        self.run, self.status = run, ""
+        self._events, self._workflow = Follower(run.events), WorkflowState()
+        self._jobs: dict[str, Job] = {}
+
+    def rows(self) -> list[Row]:
+        if self._workflow.id not in (None, self.run.record.id):  # a leader on a shared database has started afresh
+            self._events, self._workflow = Follower(self.run.events), WorkflowState()
+        for event in read_events(self._events):
+            self._workflow.apply(event)
+        for folder, call in self._workflow.by_folder.items():
+            settled = call.status == "Done" or (folder in self._jobs and self._jobs[folder].phase is Phase.ENDED)
+            if not settled and (job := read_job(self.run.real_paths(folder))):
+                self._jobs[folder] = job
+        return rows_of(self._workflow, self._jobs)
+
+
+def watch(runs: Sequence[Run], reporter: Reporter) -> None:
+    """Return when every run has ended or is lost."""
+    views = [_View(run) for run in runs]
+    while True:
+        rows = []
+        for view in views:
+            run = view.run
+            run.refresh()
+            if (status := run.status) != view.status:
+                view.status = status
+                waiting = (
+                    ", until its server is started again"
+                    if run.keeper_state() == "stopped" and status == "Paused"
+                    else ""
+                )
+                reporter.note(f"Run {run.record.run} ({run.record.name}): {status}{waiting}.")
+            if status not in ENDED:
+                rows += [
+                    replace(row, name=f"{run.record.run} {row.name}") if len(runs) > 1 else row for row in view.rows()
+                ]
+        if all(view.status in (*ENDED, LOST) for view in views):
+            reporter.progress([])
+            return
+        reporter.progress(rows)
+        time.sleep(_SECONDS)

@@ -1,0 +1,36 @@
+"""The token that opens the gateway and the page."""
+
+import hmac
+import secrets
+from pathlib import Path
+
+from caper_like.base.files import write_text
+from caper_like.settings.catalogue import home
+
+NONCE_HEADER, PROOF_HEADER = "X-Launcher-Nonce", "X-Launcher-Proof"
+
+
+def token_file() -> Path:
+    return home() / "token"
+
+
+def token() -> str:
+    """It stays the same across restarts, so that it can stand in ~/.netrc. One that others could read is replaced."""
+    file = token_file()
+    if not file.exists() or file.stat().st_mode & 0o077 or not file.read_text().strip():
+        write_text(file, passing_token() + "\n", mode=0o600)
+    return file.read_text().strip()
+
+
+def passing_token() -> str:
+    """For a link that is printed: it is worth nothing once its process has ended."""
+    return secrets.token_urlsafe(32)
+
+
+def proof(secret: str, nonce: str) -> str:
+    """Shows a client that a server knows the token, before the client gives it away to whoever has the port."""
+    return hmac.new(secret.encode(), nonce.encode(), "sha256").hexdigest()
+
+
+def matches(offered: str | None, secret: str) -> bool:
+    return offered is not None and hmac.compare_digest(offered.encode(errors="replace"), secret.encode())

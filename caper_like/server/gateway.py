@@ -1,0 +1,175 @@
+"""Cromwell's REST API, for holders of the token.
+
+Reading is forwarded. Submitting, aborting and releasing go through our own runs, so that a workflow from Caper's
+client or cromshell gets the same containers, records and reports as any other.
+"""
+
+import json
+import re
+import tempfile
+import uuid
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import flask
+from flask import Response, request
+from werkzeug.exceptions import HTTPException
+
+from caper_like.base.errors import LauncherError, Refused
+from caper_like.base.reporter import Reporter
+from caper_like.runs import control, index, metadata
+from caper_like.runs.abort import abort
+from caper_like.runs.record import ENDED, Run
+from caper_like.runs.request import Request
+from caper_like.server import submitting
+from caper_like.server.service import Service
+from caper_like.settings import loading
+from caper_like.settings.catalogue import Settings
+from caper_like.wdl import documents
+
+LARGEST_BODY = 128 * 2**20
+_LARGEST_FORWARDED = 2**20
+_LONGEST_URL = 16 * 1024
+_API = "/api/workflows/<version>"
+_FORWARDED_BODIES = re.compile(r"api/workflows/[^/]+/(query|[^/]+/labels)|api/womtool/[^/]+/describe")
+_CONTENT_TYPE = re.compile(r"application/json|multipart/form-data; boundary=[\w-]{1,70}")
+_STATUSES = {"Preparing": "Submitted", "Queued": "Submitted", "Paused": "Running", "Lost": "Running"}
+
+
+def failure(status: int, message: str) -> Response:
+    return Response(json.dumps({"status": "fail", "message": message}), status, mimetype="application/json")
+
+
+def gateway(service: Service, folder: Path, reporter: Reporter) -> flask.Blueprint:
+    routes = flask.Blueprint("gateway", __name__)
+
+    def run_with(workflow_id: str) -> Run | None:
+        return next(
+            (run for run in index.runs_under(service.settings.local_out_dir) if run.record.id == workflow_id), None
+        )
+
+    def known(workflow_id: str) -> Run:
+        return run_with(workflow_id) or flask.abort(404, f"Unrecognized workflow ID: {workflow_id}")
+
+    def status_of(run: Run) -> dict[str, Any]:
+        return {"id": run.record.id, "status": _STATUSES.get(run.status, run.status)}
+
+    @routes.errorhandler(LauncherError)
+    def refused(error: LauncherError) -> Response:
+        return failure(400 if isinstance(error, Refused) else 503, str(error))
+
+    @routes.errorhandler(HTTPException)
+    def not_served(error: HTTPException) -> Response:
+        return failure(error.code or 500, error.description or "")
+
+    @routes.get("/launcher/v1/server")
+    def about() -> dict[str, str]:
+        return {"folder": str(folder)}
+
+    @routes.post(_API, strict_slashes=False)
+    @routes.post(f"{_API}/<any(batch):batch>")
+    def submit(version: str, batch: str = "") -> tuple[Any, int]:
+        fields = {name: value.encode() for name, value in request.form.items()}
+        fields |= {name: file.read() for name, file in request.files.items()}
+        inputs, workflow_ids = _inputs_and_ids(fields, bool(batch))
+        if taken := [each for each in workflow_ids if run_with(each)]:
+            raise Refused(f"Requested workflow IDs are already in use: {', '.join(taken)}")
+        hold = fields.get("workflowOnHold", b"").strip().lower() == b"true"
+        with tempfile.TemporaryDirectory(prefix="launcher-") as scratch:
+            requests = [_as_request(fields, each, Path(scratch, str(number))) for number, each in enumerate(inputs)]
+            plans = submitting.plans_for(requests, _settings_for(fields, service.settings), reporter)
+        submitted = [
+            submitting.to_ours(plan, folder, each, hold) for plan, each in zip(plans, workflow_ids, strict=True)
+        ]
+        answers = [{"id": run.record.id, "status": run.record.status} for run in submitted]
+        return answers if batch else answers[0], 201
+
+    @routes.post(f"{_API}/<workflow_id>/abort")
+    def abort_workflow(version: str, workflow_id: str) -> dict[str, Any]:
+        if (run := known(workflow_id)).status in ENDED:
+            flask.abort(404, f"Couldn't abort {workflow_id} because no workflow with that ID is in progress")
+        abort(run)
+        return status_of(run)
+
+    @routes.post(f"{_API}/<workflow_id>/releaseHold")
+    def release_workflow(version: str, workflow_id: str) -> dict[str, Any]:
+        if (run := known(workflow_id)).status != "On Hold":
+            flask.abort(
+                403, f"Couldn't change status of workflow {workflow_id} to 'Submitted' because it is not On Hold"
+            )
+        control.release(run)
+        return status_of(run)
+
+    @routes.get(f"{_API}/<workflow_id>/<any(status, metadata):part>")
+    def read(version: str, workflow_id: str, part: str) -> Response | dict[str, Any]:
+        """Cromwell does not know a workflow for its first seconds, or after it has started afresh. We do."""
+        answer = forward("api", f"workflows/{version}/{workflow_id}/{part}")
+        if answer.status_code not in (404, 503) or not (run := run_with(workflow_id)):
+            return answer
+        return status_of(run) if part == "status" else Response(metadata.encoded(run), mimetype="application/json")
+
+    @routes.route("/<any(api, engine):area>/<path:rest>", methods=["GET", "POST", "PATCH"])
+    def forward(area: str, rest: str) -> Response:
+        """Cromwell closes a connection on a malformed request, and we must lose none. So each is made anew."""
+        path, body, headers = f"{area}/{rest}", None, {}
+        if request.method not in ("GET", "HEAD"):
+            if not _FORWARDED_BODIES.fullmatch(path):
+                flask.abort(404, "This server takes workflows only at /api/workflows/v1.")
+            if len(body := request.get_data()) > _LARGEST_FORWARDED:
+                flask.abort(413, "This request may hold 1 MiB at most.")
+            declared = _CONTENT_TYPE.match(request.content_type or "")
+            headers = {"Content-Type": declared[0] if declared else "application/json"}
+        url = f"/{quote(path)}?{urlencode(list(request.args.items(multi=True)))}"
+        if len(url) > _LONGEST_URL:
+            flask.abort(414, "The URL is too long.")
+        answer = service.engine.request("GET" if body is None else request.method, url, body, headers)
+        if not answer:
+            return failure(503, "Cromwell is starting. Try again in a few seconds.")
+        return Response(answer.body, answer.status, content_type=answer.content_type)
+
+    return routes
+
+
+def _inputs_and_ids(fields: dict[str, bytes], batch: bool) -> tuple[list[bytes], list[str]]:
+    try:
+        requested = fields.get("requestedWorkflowId", b"").decode().strip()
+        if batch:
+            inputs = [json.dumps(each).encode() for each in json.loads(fields["workflowInputs"])]
+            workflow_ids = json.loads(requested or "[]")
+        else:
+            parts = sorted(
+                (name for name in fields if re.fullmatch(r"workflowInputs(_\d+)?", name)),
+                key=lambda name: (len(name), name),
+            )
+            merged = {key: value for name in parts for key, value in documents.parse(fields[name], name).values.items()}
+            inputs, workflow_ids = [json.dumps(documents.settle(merged)).encode()], [requested] if requested else []
+        workflow_ids = [str(uuid.UUID(each)) for each in workflow_ids] or [str(uuid.uuid4()) for _ in inputs]
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise Refused(f"workflowInputs or requestedWorkflowId is malformed: {error}") from None
+    if len(set(workflow_ids)) != len(inputs):
+        raise Refused("requestedWorkflowId must hold one id for each set of inputs.")
+    return inputs, workflow_ids
+
+
+def _as_request(fields: dict[str, bytes], inputs: bytes, folder: Path) -> Request:
+    folder.mkdir()
+
+    def saved(name: str, content: bytes | None) -> str | None:
+        return str(folder / name) if content and (folder / name).write_bytes(content) else None
+
+    url = fields.get("workflowUrl", b"").decode(errors="replace")
+    if not (wdl := saved("workflow.wdl", fields.get("workflowSource") or fields.get("wdlSource")) or url):
+        raise Refused("workflowSource or workflowUrl needs to be supplied")
+    return Request(
+        wdl,
+        saved("inputs.json", inputs),
+        options=saved("options.json", fields.get("workflowOptions")),
+        labels=saved("labels.json", fields.get("labels")),
+        imports=saved("imports.zip", fields.get("workflowDependencies") or fields.get("wdlDependencies")),
+    )
+
+
+def _settings_for(fields: dict[str, bytes], settings: Settings) -> Settings:
+    backend = documents.parse(fields.get("workflowOptions", b""), "workflowOptions").values.get("backend")
+    return Settings(settings.given | loading.restore({"backend": str(backend)} if backend else {}).given)

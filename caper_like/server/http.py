@@ -1,0 +1,99 @@
+"""A web server in a thread, closed to all who lack the token."""
+
+import errno
+import socket
+import threading
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+import flask
+from flask import Response, request
+from waitress.server import create_server
+
+from caper_like.base.errors import Place, Unavailable
+from caper_like.base.processes import this_host
+from caper_like.server import access
+from caper_like.server.gateway import LARGEST_BODY, failure
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_HEADERS = {
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; sandbox",  # the page sets its own
+}
+
+
+class Listener:
+    def __init__(self, host: str | None, port: int, place: Place | None) -> None:
+        """The port is taken at once, so that one in use is an error before anything else has started."""
+        interface = "127.0.0.1" if host in (None, "localhost") else host or ""
+        try:
+            self._socket = socket.create_server(
+                (interface, port), family=socket.AF_INET6 if ":" in interface else socket.AF_INET
+            )
+        except OSError as error:
+            reason = "it is taken" if error.errno == errno.EADDRINUSE else error.strerror
+            raise Unavailable(
+                f"Cannot listen on {interface}:{port}: {reason}.",
+                "Choose another with --port; 0 picks a free one.",
+                place,
+            ) from None
+        self.port: int = self._socket.getsockname()[1]
+        self.is_loopback = interface in _LOOPBACK or interface.startswith("127.")
+        self.host = this_host() if interface in ("0.0.0.0", "::") else interface
+
+    def serve(self, blueprints: Iterable[flask.Blueprint], token: str, open_to_all: bool = False) -> None:
+        app = flask.Flask(__name__, static_folder=None)
+        app.config.update(MAX_CONTENT_LENGTH=LARGEST_BODY, MAX_FORM_MEMORY_SIZE=LARGEST_BODY)
+        app.before_request(lambda: self._guard(token, open_to_all))
+        app.after_request(lambda response: _with_headers(response, token))
+        for blueprint in blueprints:
+            app.register_blueprint(blueprint)
+        server = create_server(
+            app, sockets=[self._socket], threads=8, max_request_body_size=LARGEST_BODY, ident="launcher"
+        )
+        threading.Thread(target=server.run, daemon=True).start()
+
+    def _guard(self, token: str, open_to_all: bool) -> Response | None:
+        cookie = f"launcher-{self.port}"
+        login = request.authorization
+        by_header = login is not None and access.matches(
+            login.token if login.type == "bearer" else login.password, token
+        )
+        by_link = request.method == "GET" and access.matches(request.args.get("token"), token)
+        if not (open_to_all or by_header or by_link or access.matches(request.cookies.get(cookie), token)):
+            refusal = failure(
+                401, "Send the token from the file `token` in launcher's home, as Bearer or as the Basic password."
+            )
+            refusal.headers["WWW-Authenticate"] = 'Bearer realm="launcher"'
+            return refusal
+        # A page on another site can make a browser send its cookie, or point a name of its own at our address.
+        if not by_header and urlsplit(f"//{request.host}").hostname not in (
+            *_LOOPBACK,
+            self.host,
+            this_host().lower(),
+            socket.getfqdn() if not self.is_loopback else "",
+        ):
+            return failure(403, "This server is not known by that name.")
+        origin = request.headers.get("Origin")
+        needs_origin = not (by_header or open_to_all)
+        if (
+            request.method not in ("GET", "HEAD")
+            and (origin or needs_origin)
+            and urlsplit(origin or "").netloc != request.host
+        ):
+            return failure(403, "Requests from other sites are refused.")
+        if by_link:  # keep the token out of the address bar and the history
+            redirect = Response(status=303, headers={"Location": "/"})
+            redirect.set_cookie(cookie, token, httponly=True, samesite="Strict")
+            return redirect
+        return None
+
+
+def _with_headers(response: Response, token: str) -> Response:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
+    if nonce := request.headers.get(access.NONCE_HEADER):
+        response.headers[access.PROOF_HEADER] = access.proof(token, nonce)
+    return response

@@ -1,0 +1,101 @@
+"""Putting launcher itself in a scheduler's queue, as a leader or a server."""
+
+import re
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from caper_like.base.errors import Refused, Unavailable
+from caper_like.base.files import write_text
+from caper_like.base.reporter import Reporter
+from caper_like.base.templates import render
+from caper_like.jobs.resources import Resources
+from caper_like.jobs.schedulers import SCHEDULERS
+from caper_like.jobs.schedulers.base import Full, NoAnswer, Rejected
+from caper_like.runs import keeper, preflight
+from caper_like.runs.keeper import LEADER_MEMORY_MB, Keeper, LeaderJob
+from caper_like.settings.catalogue import CLUSTERS, Settings, home
+
+_MINUTES_TO_TRY = (2880, 1440, 720, 480, 360, 240, 120, 60, 30, 15, 10, 5)
+_SUBMIT_PAUSES = (1, 2, 5, 10)
+
+
+def plan_job(settings: Settings, name: str, reporter: Reporter) -> LeaderJob:
+    """A leader job that the scheduler would accept. Raises Refused with the scheduler's words if there is none."""
+    scheduler = SCHEDULERS[_scheduler_name(settings)](settings)
+    key = f"{scheduler.name}-leader-job-resource-param"
+    arguments = getattr(settings, key.replace("-", "_"))
+    name = re.sub(r"[^\w.-]", "_", settings.leader_job_name or name, flags=re.ASCII)
+    job = LeaderJob(scheduler=scheduler.name, name=name if name[0].isalpha() else f"leader_{name}", arguments=arguments)
+    with suppress(preflight.Busy):
+        for minutes in [None] if arguments else _MINUTES_TO_TRY:
+            job.minutes, request = minutes, Resources(memory_mb=LEADER_MEMORY_MB, minutes=minutes)
+            if not (problem := preflight.rehearse(scheduler, request, reporter, arguments)):
+                return job
+        assert problem
+        advice = (
+            problem.advice
+            if problem.advice.startswith("Set ")
+            else f"Set {key} to what the site allows. {scheduler.limits(request)}"
+        )
+        raise Refused(
+            f"{scheduler.title} refuses the leader job: {problem.message}",
+            advice.strip(),
+            problem.place or settings.place_of(key),
+        )
+    return job
+
+
+def _scheduler_name(settings: Settings) -> str:
+    if name := settings.leader_scheduler or (settings.backend in CLUSTERS and settings.backend):
+        return name
+    if len(configured := {key.partition("-")[0] for key in settings.given} & set(CLUSTERS)) == 1:
+        return configured.pop()
+    advice = f"Set backend to one of {', '.join(CLUSTERS)}. To run every task inside the leader, set leader-scheduler."
+    raise Refused("A leader job needs a scheduler.", advice, settings.place_of("backend"))
+
+
+def queue(folder: Path, record: Keeper) -> None:
+    """Submit the job that `record` describes, once, and note its id."""
+    job = record.job
+    assert job
+    before = job.earlier_ids, job.job_id
+    job.earlier_ids, job.job_id, record.state = [*job.earlier_ids, *filter(None, [job.job_id])], "", "queued"
+    script = render(
+        "leader.sh",
+        cwd=record.cwd,
+        setup=record.settings.get("job-setup"),
+        home=home(),
+        python=sys.executable,
+        folder=folder,
+    )
+    write_text(folder / "leader.sh", script, mode=0o777)
+    record.save(folder)
+    try:
+        job.job_id = _submit(folder, record)
+    except BaseException:
+        job.earlier_ids, job.job_id, record.state = *before, "stopped"
+        raise
+    finally:
+        record.save(folder)
+
+
+def _submit(folder: Path, record: Keeper) -> str:
+    scheduler, ticket = keeper.job_of(folder, record)
+    submission = ticket.submission
+    tries = 0
+    while True:
+        try:
+            return (scheduler.find(submission.name) if tries else None) or scheduler.submit(submission)
+        except Rejected as rejection:
+            raise Refused(
+                f"{scheduler.title} refuses the leader job: {rejection}", "Check its resource-param."
+            ) from None
+        except (Full, NoAnswer) as error:
+            if tries == len(_SUBMIT_PAUSES):
+                raise Unavailable(
+                    f"{scheduler.title} does not take the leader job: {error}", "Try again later."
+                ) from None
+            time.sleep(_SUBMIT_PAUSES[tries])
+            tries += 1

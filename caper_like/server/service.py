@@ -1,0 +1,227 @@
+"""Many runs in one guarded engine. A server is this with a gateway; a leader is this with one run.
+
+Runs arrive as links in the `runs` folder, so a client on any host that shares the disk can hand one over.
+"""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from caper_like.base.errors import LauncherError, Problem, as_launcher_error
+from caper_like.base.reporter import Reporter
+from caper_like.cromwell import rest
+from caper_like.cromwell.call_cache import CallCache, FinishedCall
+from caper_like.cromwell.config import provider_name
+from caper_like.cromwell.engine import Engine
+from caper_like.cromwell.events import FINAL, Event
+from caper_like.cromwell.log import Listening, Stall
+from caper_like.cromwell.plain_path import plain_path
+from caper_like.cromwell.session import News
+from caper_like.diagnose.notify import notify
+from caper_like.jobs.environments.chooser import Environments
+from caper_like.runs import kept
+from caper_like.runs.conductor import Conductor
+from caper_like.runs.execute import LAST_WORDS_SECONDS
+from caper_like.runs.finish import conclude
+from caper_like.runs.record import ABORT, ENDED, RELEASE, Run
+from caper_like.server.guarded import GuardedEngine
+
+_LOOK_SECONDS = 0.1
+_RETRY_SECONDS = 10
+
+
+class _OfRun(Reporter):
+    def __init__(self, run: Run, reporter: Reporter) -> None:
+        self._prefix, self._reporter = f"Run {run.record.run}: ", reporter
+
+    def note(self, message: str) -> None:
+        self._reporter.note(self._prefix + message)
+
+    def warn(self, problem: Problem) -> None:
+        self._reporter.warn(Problem(self._prefix + problem.message, problem.advice, problem.place))
+
+
+class _Kept:
+    def __init__(self, conductor: Conductor, reporter: Reporter) -> None:
+        self.conductor, self.run, self.reporter = conductor, conductor.run, reporter
+        self.id = conductor.run.record.id or ""
+        self.submitted_to = 0
+        """The generation of the last engine that was given it."""
+        self.final_since: float | None = None
+
+
+class Service:
+    def __init__(self, engine: Engine, folder: Path, heap_mb: int, reporter: Reporter, one_run: bool = False) -> None:
+        self.settings, self._folder, self._reporter, self._one_run = engine.settings, folder, reporter, one_run
+        self._root = plain_path(self.settings.local_out_dir)
+        self.engine = GuardedEngine(engine, self._root, plain_path(folder), heap_mb, reporter)
+        self._runs: dict[str, _Kept] = {}  # by run id
+        self._by_workflow: dict[str, _Kept | None] = {}  # None once the run has ended
+        self._unplaced: dict[str, list[Event]] = defaultdict(list)
+        self._endings = ThreadPoolExecutor(4)
+        self._ending: set[str] = set()
+        self._next_look = 0.0
+        self.last_news = self.idle_since = time.monotonic()
+        (folder / "runs").mkdir(parents=True, exist_ok=True)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._runs and not self._ending
+
+    def step(self) -> None:
+        """Do what is due. Raises only when the engine cannot be kept up."""
+        if looking := time.monotonic() > self._next_look:
+            self._next_look = time.monotonic() + _LOOK_SECONDS
+            self._admit()
+        if self.engine.is_running:
+            self.engine.check()
+        self._listen()
+        for kept_run in list(self._runs.values()) if looking else ():
+            try:
+                self._tend(kept_run)
+            except Exception as error:  # one run's trouble is not the others'
+                self._end(kept_run, error)
+        if not self.engine.is_running and not (self._one_run and self.is_idle):
+            unfinished = [each.id for each in self._runs.values() if each.conductor.workflow.status not in FINAL]
+            self.engine.start(unfinished, self._finished_calls)
+        if not self.is_idle:
+            self.idle_since = time.monotonic()
+
+    def close(self, ending: str | BaseException | None = None, allocation_ends: bool = False) -> None:
+        """End every run with `ending`, or without one, leave them and their jobs to the next server."""
+        try:
+            for kept_run in list(self._runs.values()) if ending else ():
+                self._end(kept_run, ending or "")
+        finally:
+            self.engine.stop()
+            self._listen()
+            for kept_run in list(self._runs.values()):
+                if (status := kept_run.conductor.workflow.status) in FINAL:
+                    self._end(kept_run, status)
+                else:
+                    kept_run.conductor.leave(allocation_ends)
+            self._endings.shutdown()
+
+    def _admit(self) -> None:
+        for name in sorted(set(os.listdir(self._folder / "runs")) - self._runs.keys() - set(self._ending)):
+            link = self._folder / "runs" / name
+            run = Run.open(link.resolve())
+            if not run or run.record.status in ENDED:
+                link.unlink(missing_ok=True)
+                continue
+            reporter = self._reporter if self._one_run else _OfRun(run, self._reporter)
+            try:
+                kept_run = self._runs[name] = _Kept(Conductor(run, kept.settings_of(run), reporter), reporter)
+            except (LauncherError, OSError) as error:
+                conclude(run, error)
+                continue
+            self._by_workflow |= dict.fromkeys({kept_run.id, *kept_run.conductor.workflow.workflows}, kept_run)
+            reporter.note(
+                f"{'Reattaching to' if run.record.start else 'Received'} {run.record.name}, workflow {kept_run.id}."
+            )
+
+    def _listen(self) -> None:
+        touched: set[_Kept] = set()
+        for news in self.engine.news():
+            self.last_news = time.monotonic()
+            touched.update(self._deliver(news))
+        for kept_run in touched & set(self._runs.values()):
+            kept_run.conductor.flush()
+        if touched:
+            self.engine.note_position()
+
+    def _deliver(self, news: News) -> Iterator[_Kept]:
+        if isinstance(news, Stall):
+            for each in list(self._runs.values()):
+                initialising = each.conductor.workflow.status == "Running" and not each.conductor.workflow.root
+                if each.id.startswith(news.short_id) if news.short_id else initialising:
+                    self._end(each, LauncherError(news.problem.message, news.problem.advice))
+        elif isinstance(news, Event) and news.workflow not in self._by_workflow:
+            yield from self._place(news)
+        elif not isinstance(news, Listening):
+            # The tasks of a workflow that is not ours are never run.
+            workflow = (
+                news.workflow
+                if isinstance(news, Event | FinishedCall)
+                else Path(news.folder).relative_to(self._root).parts[1]
+            )
+            if kept_run := self._by_workflow.get(workflow):
+                kept_run.conductor.hear(news)
+                yield kept_run
+
+    def _place(self, event: Event) -> Iterator[_Kept]:
+        """A subworkflow's first events come before the one that says whose it is."""
+        self._unplaced[event.workflow].append(event)
+        if event.key == "rootWorkflowId":
+            self._by_workflow[event.workflow] = self._by_workflow.get(event.value)
+            for earlier in self._unplaced.pop(event.workflow):
+                yield from self._deliver(earlier)
+        elif event.key.startswith("workflowProcessingEvents") and event.value == "PickedUp" and self.engine.is_ready:
+            self._reporter.warn(Problem(f"Aborting workflow {event.workflow}, which is no live run of this server."))
+            self._by_workflow[event.workflow] = None
+            del self._unplaced[event.workflow]
+            self.engine.request("POST", f"{rest.API}/{event.workflow}/abort")
+
+    def _tend(self, kept_run: _Kept) -> None:
+        conductor, asked = kept_run.conductor, kept_run.conductor.heed()
+        conductor.flush()
+        if conductor.workflow.status in FINAL:
+            kept_run.final_since = kept_run.final_since or time.monotonic()
+            if time.monotonic() - kept_run.final_since > LAST_WORDS_SECONDS:
+                self._end(kept_run, conductor.workflow.status)
+        elif ABORT in asked or conductor.dispatcher.failure:
+            self._end(kept_run, conductor.dispatcher.failure or "Aborted")
+        elif self.engine.is_ready and kept_run.submitted_to != self.engine.generation:
+            self._submit(kept_run, hold=kept_run.run.record.hold and RELEASE not in asked)
+        elif RELEASE in asked and conductor.workflow.status == "On Hold":
+            self.engine.request("POST", f"{rest.API}/{kept_run.id}/releaseHold")
+
+    def _submit(self, kept_run: _Kept, hold: bool) -> None:
+        """Every engine is given every run. One that it already has is refused, and one that it lost starts again."""
+        run, workflow = kept_run.run, kept.workflow_of(kept_run.run)
+        assert workflow
+        # Cromwell starts workflows of one hog group at a time, and by default each is a group of its own.
+        options = {"hogGroup": "launcher", "backend": provider_name(run.record.backend)}
+        body, content_type = rest.submission(run.engine, workflow.main, kept_run.id, hold, options)
+        if answer := self.engine.request("POST", rest.API, body, {"Content-Type": content_type}):
+            if answer.status >= 400 and rest.ALREADY_SUBMITTED not in answer.body:
+                raise LauncherError(f"Cromwell refuses the workflow: {rest.complaint(answer.body)}", "Correct that.")
+            kept_run.submitted_to = self.engine.generation
+
+    def _end(self, kept_run: _Kept, ending: str | BaseException) -> None:
+        name = kept_run.run.record.run
+        self._ending.add(name)
+        del self._runs[name]
+        self._by_workflow |= dict.fromkeys({kept_run.id, *kept_run.conductor.workflow.workflows})
+        self._endings.submit(self._wind_up, kept_run, ending).add_done_callback(lambda done: self._wound_up(name, done))
+
+    def _wound_up(self, name: str, done: Future[None]) -> None:
+        if error := done.exception():  # its link stays, so the next look takes it up again
+            first = as_launcher_error(error).problems[0]
+            self._reporter.warn(Problem(f"Run {name} cannot be ended yet. {first.message}", first.advice))
+            time.sleep(_RETRY_SECONDS)
+        self._ending.discard(name)
+
+    def _wind_up(self, kept_run: _Kept, ending: str | BaseException) -> None:
+        """In a thread, because cancelling jobs and notifying can be slow."""
+        run, conductor = kept_run.run, kept_run.conductor
+        conductor.cancel_jobs()
+        if conductor.workflow.status not in FINAL:
+            self.engine.request("POST", f"{rest.API}/{kept_run.id}/abort")
+        with suppress(OSError):
+            conductor.flush()
+            conductor.show_progress()
+        conclude(run, ending)
+        (self._folder / "runs" / run.record.run).unlink(missing_ok=True)
+        kept_run.reporter.note(f"{run.record.status}. {run.record.metadata}")
+        notify(run, kept_run.reporter)
+
+    def _finished_calls(self) -> Iterator[FinishedCall]:
+        if self._one_run:
+            yield from (call for each in self._runs.values() for call in each.conductor.reusable_calls())
+        elif cache := CallCache.for_settings(self.settings, "", {}):
+            yield from cache.reusable(Environments(self.settings, {}, self._reporter).stamp)

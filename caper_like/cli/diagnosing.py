@@ -7,9 +7,10 @@ import click
 from caper_like.base.quantities import count
 from caper_like.cli.options import Context, command
 from caper_like.cli.output import as_text, print_json, result, say, styled
+from caper_like.settings.catalogue import CLIENT
 
 
-@command()
+@command(CLIENT)
 @click.argument("names", nargs=-1, metavar="[RUN]...")
 @click.option("--show-stdout", is_flag=True, help="Also show the end of each failed task's stdout.")
 @click.option("--show-completed-task", is_flag=True, help="Also list the tasks that finished.")
@@ -23,11 +24,10 @@ def troubleshoot(
     """
     from caper_like.cli.report import report_lines
     from caper_like.diagnose.report import diagnose
-    from caper_like.diagnose.subject import subjects
+    from caper_like.manage.listing import Catalogue
 
-    reports = [
-        diagnose(subject, show_stdout) for name in names or ("last",) for subject in subjects(name, context.settings)
-    ]
+    catalogue = Catalogue(context.settings, context.reporter)
+    reports = [diagnose(subject, show_stdout) for name in names or ("last",) for subject in catalogue.subjects(name)]
     if context.as_json:
         print_json(reports[0] if len(reports) == 1 else reports)
     else:

@@ -6,15 +6,17 @@ from typing import NoReturn
 import click
 
 from caper_like import __version__
-from caper_like.base.errors import LauncherError, Unavailable, from_os_error
-from caper_like.cli import diagnosing, managing, running, setting_up
+from caper_like.base.errors import as_launcher_error
+from caper_like.cli import diagnosing, managing, results, running, serving, setting_up
 from caper_like.cli.output import say, say_problems
 from caper_like.runs.interruption import interrupt, on_stop_signal
 from caper_like.runs.record import ABORTED_EXIT_CODE
 
 _SECTIONS = {
     "Run": running.COMMANDS,
-    "Manage": managing.COMMANDS,
+    "Run from a server or a job": serving.COMMANDS,
+    "Manage": (*managing.COMMANDS, serving.ui),
+    "Results": results.COMMANDS,
     "Find out why": diagnosing.COMMANDS,
     "Set up": setting_up.COMMANDS,
 }
@@ -62,15 +64,7 @@ def main() -> NoReturn:
             import traceback
 
             traceback.print_exc()
-        known = _as_launcher_error(error)
+        known = as_launcher_error(error)
         say_problems(known.problems)
         code = known.exit_code
     sys.exit(code)
-
-
-def _as_launcher_error(error: Exception) -> LauncherError:
-    if isinstance(error, LauncherError):
-        return error
-    if isinstance(error, OSError):
-        return from_os_error(error)
-    return Unavailable(f"launcher itself failed: {error!r}", "Please report this, with what --debug adds.")

@@ -1,103 +1,191 @@
-"""list, metadata and abort."""
+"""list, metadata, and the commands that steer runs: abort, pause, resume and unhold."""
 
 import sys
+from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import click
 
+from caper_like.base.errors import Refused
 from caper_like.base.quantities import count
 from caper_like.cli.options import Context, command
-from caper_like.cli.output import STATUS_COLOURS, as_text, print_json, result, say, styled, table
+from caper_like.cli.output import STATUS_COLOURS, as_text, local_time, print_json, result, say, styled, table
+from caper_like.manage.listing import Catalogue, Entry, entry_of, filtered
 from caper_like.runs import index
-from caper_like.runs.record import ENDED, Run
+from caper_like.runs.record import ENDED, LOST, Run
+from caper_like.settings.catalogue import CLIENT
 
 _CAPERS_COLUMNS = "id,status,name,str_label,user,parent,submission"
 _TERMINAL_COLUMNS = "run,status,name,str_label,submission,id"
-_FIELDS = ("run", "id", "name", "str_label", "user", "backend", "submission", "start", "end", "labels", "metadata")
+_CAPERS_NAMES = {"workflow_id": "id", "parentWorkflowId": "parent"}
+
+runs_argument = click.argument("names", nargs=-1, required=True, metavar="RUN...")
 
 
-@command(name="list", needs_settings=False)
+@command(CLIENT, name="list")
 @click.argument("names", nargs=-1, metavar="[RUN]...")
 @click.option(
-    "-f", "--format", "columns", metavar="COLUMNS", help=f"Comma-separated, of: status, {', '.join(_FIELDS)}."
+    "-f", "--format", "columns", metavar="COLUMNS", help=f"Comma-separated, of: {', '.join(Entry.__struct_fields__)}."
 )
+@click.option("--status", "statuses", multiple=True, metavar="STATUS", help="Only runs with this status.")
+@click.option("--name", metavar="PATTERN", help="Only runs of this workflow.")
+@click.option("--label", "labels", multiple=True, metavar="[KEY=]PATTERN", help="Only runs with this label.")
 @click.option(
-    "--hide-result-before", metavar="TIME", help="Leave out runs submitted before this UTC time: 2026-06-13T10:07"
+    "--hide-result-before",
+    "after",
+    metavar="TIME",
+    help="Leave out runs submitted before this UTC time: 2026-06-13T10:07",
 )
-def list_runs(context: Context, names: tuple[str, ...], columns: str | None, hide_result_before: str | None) -> None:
+@click.option("--show-subworkflow", is_flag=True, help="Also list subworkflows.")
+def list_runs(
+    context: Context, names: tuple[str, ...], columns: str | None, show_subworkflow: bool, **filters: Any
+) -> None:
     """List runs, the newest first."""
-    rows = [
-        _row(run)
-        for run in (selected(names) if names else index.all_runs())
-        if run.record.submission > (hide_result_before or "")
-    ]
+    entries = filtered(Catalogue(context.settings, context.reporter).entries(names, show_subworkflow), **filters)
     if context.as_json:
-        print_json(rows)
+        print_json(entries)
         return
     on_terminal = sys.stdout.isatty()
     header = [name.strip() for name in (columns or (_TERMINAL_COLUMNS if on_terminal else _CAPERS_COLUMNS)).split(",")]
-    keys = ["id" if name == "workflow_id" else name for name in header]
-    if on_terminal and rows:
-        result(
-            table(
-                [
-                    [styled(name, dim=True) for name in header],
-                    *([_cell(key, row.get(key)) for key in keys] for row in rows),
-                ]
-            )
-        )
+    keys = [_CAPERS_NAMES.get(name, name) for name in header]
+    if unknown := [key for key in keys if key not in Entry.__struct_fields__]:
+        raise Refused(f"There is no column {unknown[0]}.", f"Choose from {', '.join(Entry.__struct_fields__)}.")
+    if on_terminal and entries:
+        rows = ([_cell(key, getattr(entry, key)) for key in keys] for entry in entries)
+        result(table([[styled(name, dim=True) for name in header], *rows]))
     elif on_terminal:
-        say("No runs yet. Start one with: launcher run WDL -i INPUTS")
+        say("No runs. Start one with: launcher run WDL -i INPUTS")
     else:
-        lines = ("\t".join(str(row.get(key)).replace("\t", " ") for key in keys) for row in rows)
-        result(as_text("\n".join(["\t".join(header), *lines])))
-
-
-def selected(names: tuple[str, ...]) -> list[Run]:
-    runs = index.all_runs()
-    found = {run.record.run: run for name in names for run in index.find_all(name, runs)}
-    return sorted(found.values(), key=lambda run: run.record.submission, reverse=True)
-
-
-def _row(run: Run) -> dict[str, Any]:
-    status = run.status
-    return {field: getattr(run.record, field) for field in _FIELDS} | {
-        "status": status,
-        "parent": None,
-        "folder": str(run.folder),
-    }
+        cells = attrgetter(*keys, "status")  # with one name it would not give a tuple
+        lines = ("\0".join(map(str, cells(entry)[:-1])) for entry in entries)
+        result(as_text("\n".join(["\0".join(header), *lines]).replace("\t", " ").replace("\0", "\t")))
 
 
 def _cell(key: str, value: Any) -> str:
     if key in ("submission", "start", "end") and value:
-        from datetime import datetime
-
-        return f"{datetime.fromisoformat(value).astimezone():%Y-%m-%d %H:%M}"
+        return local_time(value)
     return styled(value, fg=STATUS_COLOURS.get(value)) if key == "status" else as_text(value or "-")
 
 
-@command(needs_settings=False)
+@command(CLIENT)
 @click.argument("name", metavar="RUN")
 def metadata(context: Context, name: str) -> None:
     """Print a run's Cromwell metadata, also while it runs."""
     from caper_like.runs.metadata import encoded
 
-    click.echo(encoded(index.find(name)), nl=False)
+    catalogue = Catalogue(context.settings, context.reporter)
+    runs, theirs = catalogue.select([name])
+    if runs:
+        click.echo(encoded(index.find(name)), nl=False)
+    elif len(theirs) == 1 and catalogue.server:
+        print_json(catalogue.server.metadata(theirs[0].id or ""))
+    else:
+        raise Refused(f"{name} matches {len(theirs)} workflows.", "Name one of them.")
+
+
+@command(CLIENT)
+@runs_argument
+@click.option("--task", metavar="TASK", help="Stop only this task. Those that are running go on.")
+def abort(context: Context, names: tuple[str, ...], task: str | None) -> None:
+    """Stop runs and their jobs, also those that a lost run left."""
+    from caper_like.diagnose.notify import notify
+    from caper_like.runs.abort import abort as abort_run
+
+    if task:
+        _abort_task(context, index.select(names, newest_of_label=True), task)
+        return
+    catalogue = Catalogue(context.settings, context.reporter)
+    runs, theirs = catalogue.select(names)
+    had_ended = [run.status in ENDED for run in runs]
+    for run, was_over, leftovers in zip(runs, had_ended, abort_run(*runs), strict=True):
+        jobs = f" Cancelled {count(leftovers, 'job')} that it had left behind." if leftovers else ""
+        say(f"Run {run.record.run} {'had already ended' if was_over else 'has ended'}: {run.status}.{jobs}")
+        if run.keeper_state() not in ("starting", "ready"):
+            notify(run, context.reporter)
+    _print_entries(context, runs, _tell_their_server(catalogue, [e for e in theirs if e.status not in ENDED], "abort"))
+
+
+def _abort_task(context: Context, runs: list[Run], name: str) -> None:
+    from caper_like.diagnose import tasks
+    from caper_like.diagnose.subject import Subject
+    from caper_like.jobs.record import Phase
+    from caper_like.runs.control import cancel_task
+
+    for run in runs:
+        subject = Subject.of_run(run, context.settings)
+        jobs = {str(shard): subject.job_of(shard.last) for shard in tasks.matching(subject, name)}
+        if not (live := {task: job for task, job in jobs.items() if job and job.phase is not Phase.ENDED}):
+            raise Refused(f"{name} has no job to stop.", f"See its state with: launcher status {run.record.run}")
+        cancel_task(run, *live.values())
+        say(as_text(f"Stopped {', '.join(live)}. Tasks that have started go on, and then the run fails."))
+    _print_entries(context, runs)
+
+
+@command(CLIENT)
+@runs_argument
+def unhold(context: Context, names: tuple[str, ...]) -> None:
+    """Start runs that were submitted with --hold."""
+    from caper_like.runs.control import release
+
+    catalogue = Catalogue(context.settings, context.reporter)
+    runs, theirs = catalogue.select(names)
+    for run in [run for run in runs if run.status == "On Hold"] or runs:
+        release(run)
+        say(f"Run {run.record.run} is released.")
+    _print_entries(context, runs, _tell_their_server(catalogue, theirs, "releaseHold"))
 
 
 @command(needs_settings=False)
-@click.argument("names", nargs=-1, required=True, metavar="RUN...")
-def abort(context: Context, names: tuple[str, ...]) -> None:
-    """Stop runs and their jobs, also those that a lost run left."""
-    from caper_like.runs.abort import abort as abort_run
+@runs_argument
+def pause(context: Context, names: tuple[str, ...]) -> None:
+    """Start no further tasks, and hold the queued ones."""
+    from caper_like.runs import control
 
-    runs = selected(names)
-    for run in runs:
-        had_ended, leftovers = run.status in ENDED, abort_run(run)
-        jobs = f" Cancelled {count(leftovers, 'job')} that it had left behind." if leftovers else ""
-        say(f"Run {run.record.run} {'had already ended' if had_ended else 'has ended'}: {run.status}.{jobs}")
+    for run in (runs := _unended(names)):
+        control.pause(run)
+        say(f"Run {run.record.run} is paused. Its running tasks go on. Continue with: launcher resume {run.record.run}")
+    _print_entries(context, runs)
+
+
+@command(needs_settings=False)
+@runs_argument
+def resume(context: Context, names: tuple[str, ...]) -> None:
+    """Go on with a paused run, or reattach to a lost leader's."""
+    from caper_like.runs import control
+    from caper_like.server import leader
+
+    for run in (runs := _unended(names)):
+        was_paused = run.status not in ENDED and control.unpause(run)
+        if run.status in (LOST, "Paused"):
+            leader.resume(run, context.reporter)
+        elif was_paused:
+            say(f"Run {run.record.run} goes on.")
+        else:
+            raise Refused(
+                f"Run {run.record.run} is {run.status}, not paused or lost.",
+                f"To repeat it: launcher rerun {run.record.run}",
+            )
+    _print_entries(context, runs)
+
+
+def _unended(names: Sequence[str]) -> list[Run]:
+    """A pattern also matches old runs, which are no reason to refuse."""
+    runs = index.select(names)
+    return [run for run in runs if run.status not in ENDED] or runs
+
+
+def _tell_their_server(catalogue: Catalogue, entries: list[Entry], action: str) -> list[Entry]:
+    for entry in entries:
+        assert catalogue.server
+        entry.status = catalogue.server.act(entry.id or "", action)
+        say(as_text(f"Workflow {entry.id} is {entry.status}."))
+    return entries
+
+
+def _print_entries(context: Context, runs: Sequence[Run], theirs: Sequence[Entry] = ()) -> None:
     if context.as_json:
-        print_json([_row(run) for run in runs])
+        print_json([*map(entry_of, runs), *theirs])
 
 
-COMMANDS = (list_runs, metadata, abort)
+COMMANDS = (list_runs, metadata, abort, pause, resume, unhold)

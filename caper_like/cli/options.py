@@ -2,13 +2,14 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import click
 
 from caper_like.base.errors import Place, Problem
 from caper_like.base.urls import redact
+from caper_like.cli.output import print_json, result
 from caper_like.cli.reporter import LineReporter, make_reporter
 from caper_like.settings import declaration, loading
 from caper_like.settings.catalogue import SETTINGS, Settings
@@ -24,9 +25,16 @@ class Context(NamedTuple):
     as_json: bool
     conf: str | None
 
+    def print(self, value: object, text: str) -> None:
+        """The command's result, as JSON if that was asked for."""
+        if self.as_json:
+            print_json(value)
+        elif text:
+            result(text)
+
 
 class _SettingFlag(click.Option):
-    def __init__(self, setting: Setting[Any]) -> None:
+    def __init__(self, setting: Setting[Any], hidden: bool) -> None:
         self.setting = setting
         names = [*filter(None, [setting.short]), *(f"--{name}" for name in (setting.key, *setting.old_names))]
         is_switch = setting.parse is declaration.boolean and setting.default is not None
@@ -34,7 +42,7 @@ class _SettingFlag(click.Option):
         shape: dict[str, Any] = {"is_flag": True} if is_switch else {"multiple": True, "metavar": _metavar(setting)}
         if setting.bare:
             shape = {"is_flag": False, "flag_value": setting.bare, "metavar": "[VALUE]"}
-        super().__init__([*names, setting.key.replace("-", "_")], help=setting.help + default, **shape)
+        super().__init__([*names, setting.key.replace("-", "_")], help=setting.help + default, hidden=hidden, **shape)
 
     def text(self, value: Any) -> str:
         """Of a flag given several times the last counts, but extra arguments add up."""
@@ -56,15 +64,15 @@ class _Command(click.Command):
                 formatter.write_dl(records)
 
 
-def command(*groups: str, name: str | None = None, needs_settings: bool = True) -> Decorator:
+def command(
+    *groups: str, name: str | None = None, needs_settings: bool = True, hidden_groups: Sequence[str] = ()
+) -> Decorator:
     """Make a command whose first argument is a Context. It takes the flags of the settings in `groups`."""
 
     def decorate(function: Callable[..., int | None]) -> click.Command:
-        flags = [_SettingFlag(setting) for setting in SETTINGS.values() if setting.group in groups]
-        # Caper takes these on every command, so scripts pass them everywhere.
-        if not any(flag.setting.key == "local-loc-dir" for flag in flags):
-            flags.append(_SettingFlag(SETTINGS["local-loc-dir"]))
-            flags[-1].hidden = True
+        # Caper takes local-loc-dir on every command, and others where they do nothing, so scripts pass them.
+        accepted = (s for s in SETTINGS.values() if s.group in (*groups, *hidden_groups) or s.key == "local-loc-dir")
+        flags = [_SettingFlag(setting, hidden=setting.group not in groups) for setting in accepted]
         unused = {key: f"unused_{n}" for n, key in enumerate(UNUSED_SWITCHES | UNUSED_VALUES)}
 
         @functools.wraps(function)
@@ -111,6 +119,17 @@ def workflow_arguments(function: Callable[..., Any]) -> Any:
     ):
         function = decorator(function)
     return function
+
+
+def run_arguments(function: Callable[..., Any]) -> Any:
+    for decorator in (
+        click.option("--dry-run", is_flag=True, help="Check, download and write Cromwell's files, but run nothing."),
+        click.option("--hold", is_flag=True, help="On a server, start only after `launcher unhold`."),
+        click.option("-m", "--metadata-output", metavar="PATH", help="Also write metadata.json here."),
+        click.option("-s", "--str-label", metavar="LABEL", help="A name to find the run by."),
+    ):
+        function = decorator(function)
+    return workflow_arguments(function)
 
 
 def command_line() -> tuple[str, ...]:

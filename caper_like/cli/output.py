@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import click
@@ -61,6 +62,10 @@ def say_problems(problems: Sequence[Problem]) -> None:
             else ""
         )
         say(f"\n{count(len(problems), 'problem')}.{unseen}")
+
+
+def local_time(timestamp: str) -> str:
+    return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M}"
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -15,6 +15,13 @@ from caper_like.diagnose.waiting import Wait
 _IN_FULL = 3
 _IN_BRIEF = 8
 _LONGEST_LIST = 100
+_IDLE = {
+    "Preparing": "It is downloading its inputs.",
+    "Queued": "It is waiting for its leader job to start. `launcher hpc list` says why.",
+    "Submitted": "It is waiting for Cromwell to start it: on a server, max-concurrent-workflows run at a time.",
+    "On Hold": "It is waiting for `launcher unhold`.",
+    "Paused": "It is waiting for `launcher resume`, or for its server to be started again.",
+}
 
 
 def report_lines(report: Report, show_completed: bool = False, show_all: bool = False) -> Iterator[str]:
@@ -47,9 +54,7 @@ def report_lines(report: Report, show_completed: bool = False, show_all: bool = 
 def _idle(report: Report) -> str:
     if report.status == "Failed":
         return "The metadata records no reason. Cromwell's log may."
-    if report.status == "Preparing":
-        return "It is downloading its inputs."
-    return "No task is under way: Cromwell is starting, or is between two steps."
+    return _IDLE.get(report.status, "No task is under way: Cromwell is starting, or is between two steps.")
 
 
 def _finding_lines(finding: Finding) -> Iterator[str]:

@@ -1,76 +1,102 @@
 """run, validate, inputs and fetch."""
 
-import time
+import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from caper_like.base.errors import Refused
-from caper_like.base.quantities import count, format_duration
+from caper_like.base.quantities import count
 from caper_like.base.urls import redacted
-from caper_like.cli.options import Context, command, command_line, workflow_arguments
-from caper_like.cli.output import STATUS_COLOURS, as_text, print_json, result, say, styled
+from caper_like.cli.options import Context, command, command_line, run_arguments, workflow_arguments
+from caper_like.cli.output import as_text, print_json, result, say
 from caper_like.runs.request import Request
-from caper_like.settings.catalogue import ENGINE, ENVIRONMENTS, FOLDERS, GROUPS, INPUTS, RUNNING
+from caper_like.settings.catalogue import ENGINE, ENVIRONMENTS, FOLDERS, INPUTS, LEADERS, RUN_GROUPS, RUNNING
 
 if TYPE_CHECKING:
-    from caper_like.runs.execute import Outcome
+    from caper_like.runs.prepare import Plan
 
 
-@command(*GROUPS)
-@workflow_arguments
-@click.option("-s", "--str-label", metavar="LABEL", help="A name to find the run by.")
-@click.option("-m", "--metadata-output", metavar="PATH", help="Also write metadata.json here.")
-@click.option("--dry-run", is_flag=True, help="Check, download and write Cromwell's files, but run nothing.")
-def run(context: Context, dry_run: bool, **request: Any) -> int:
+@command(*RUN_GROUPS, hidden_groups=(LEADERS,))
+@run_arguments
+def run(context: Context, dry_run: bool, hold: bool, **request: Any) -> int:
     """Run a workflow, reusing every task that has finished.
 
     KEY=VALUE arguments override the inputs file.
     """
-    from caper_like.runs.execute import execute
+    from caper_like.cli.endings import print_results, run_here
     from caper_like.runs.prepare import Plan
 
+    if hold:
+        raise Refused("Only a server can put a run on hold.", "Use `launcher submit --hold`, or leave the flag out.")
     plan = Plan(Request(**request, command=command_line()), context.settings, context.reporter)
-    if dry_run:
-        folder = plan.dry_run()
-        context.reporter.close()
-        if context.as_json:
-            print_json({"folder": folder})
-        else:
-            result(str(folder))
-        return 0
-    outcome = execute(plan, context.reporter)
+    return print_dry_run(plan, context) if dry_run else print_results([run_here(plan, context)])
+
+
+def print_dry_run(plan: "Plan", context: Context) -> int:
+    folder = plan.dry_run()
     context.reporter.close()
-    _say_ending(outcome, context)
-    record = outcome.run.record
-    print_json(
-        {
-            "run": record.run,
-            "id": record.id,
-            "status": record.status,
-            "outputs": outcome.outputs,
-            "metadata": record.metadata,
-        }
-    )
-    return record.exit_code or 0
+    context.print({"folder": folder}, str(folder))
+    return 0
 
 
-def _say_ending(outcome: "Outcome", context: Context) -> None:
-    from caper_like.cli.report import report_lines
-    from caper_like.diagnose.report import diagnose
-    from caper_like.diagnose.subject import Subject
+@command(*RUN_GROUPS, hidden_groups=(LEADERS,))
+@click.argument("words", nargs=-1, metavar="RUN... [KEY=VALUE]...")
+@click.option("-i", "--inputs", metavar="FILE", help="Use this inputs file in place of the run's.")
+@click.option("--failed", is_flag=True, help="Only the runs that failed, of those named.")
+def rerun(context: Context, words: tuple[str, ...], inputs: str | None, failed: bool) -> int:
+    """Run again as submitted, reusing finished tasks.
 
-    record = outcome.run.record
-    done, reused = (sum(row.counts[state] for row in outcome.rows) for state in ("done", "reused"))
-    if record.status == "Failed":
-        say("\n".join(["", *report_lines(diagnose(Subject.of_run(outcome.run, context.settings))), ""]))
-        return
-    work = f"{count(done, 'task')} ran" + (f", {reused:,} reused" if reused else "")
-    work = f"all {count(reused, 'task')} reused from earlier runs" if reused > 1 and not done else work
-    status = styled(record.status, fg=STATUS_COLOURS[record.status], bold=True)
-    say(f"{status} after {format_duration(time.monotonic() - context.reporter.began)}: {work}.")
-    if record.status == "Aborted":
-        say("The same command goes on from the tasks that finished.")
+    A run goes back to its server or to a new leader, if it had one.
+    """
+    from caper_like.cli.endings import follow, print_results, run_here
+    from caper_like.manage import rerun as again
+    from caper_like.runs import index
+    from caper_like.runs.prepare import Plan
+    from caper_like.server import leader, submitting
+
+    assignments = [word for word in words if re.match(r"[\w.]+=", word)]
+    if not (names := [word for word in words if word not in assignments]):
+        raise Refused("Which run?", "Name one, as in: launcher rerun last")
+    old = index.select(names, newest_of_label=not failed)
+    if not (old := [run for run in old if not failed or run.status == "Failed"]):
+        say("None of these runs failed.")
+        print_json([])
+        return 0
+    plans = [
+        (
+            run,
+            Plan(
+                again.request_for(run, inputs, assignments), again.settings_for(run, context.settings), context.reporter
+            ),
+        )
+        for run in reversed(old)
+    ]
+    started, elsewhere = [], []
+    for run, plan in plans:
+        if (way := again.how_it_ran(run)) == "alone":
+            started.append(run_here(plan, context))
+            if started[-1].status == "Aborted":
+                break
+        else:
+            server = Path(run.record.server or "")
+            elsewhere.append(
+                leader.submit(plan, context.reporter) if way == "leader" else submitting.to_ours(plan, server)
+            )
+    follow(elsewhere, context)
+    return print_results([*started, *elsewhere])
+
+
+@command(needs_settings=False)
+@click.argument("names", nargs=-1, required=True, metavar="RUN...")
+def watch(context: Context, names: tuple[str, ...]) -> int:
+    """Show live progress from any host; exit with the result."""
+    from caper_like.cli.endings import follow, print_results
+    from caper_like.runs import index
+
+    follow(runs := index.select(names, newest_of_label=True), context)
+    return print_results(runs)
 
 
 @command(FOLDERS, INPUTS, ENGINE)
@@ -157,4 +183,4 @@ def fetch(context: Context, **request: Any) -> None:
         result(as_text(f"{url}\t{path}"))
 
 
-COMMANDS = (run, validate, inputs, fetch)
+COMMANDS = (run, rerun, watch, validate, inputs, fetch)

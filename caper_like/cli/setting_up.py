@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from caper_like.base.errors import Refused, nearest
-from caper_like.base.files import write_text
+from caper_like.base.files import unused_name, write_text
 from caper_like.cli.options import Context, command
 from caper_like.cli.output import as_text, print_json, result, say, styled, table
 from caper_like.settings import loading
@@ -34,7 +34,7 @@ def init(context: Context, backend: str, force: bool) -> None:
     if path.exists() and path.stat().st_size:
         if not force:
             raise Refused(f"{path} already exists.", "Edit it, or replace it with --force.")
-        backup = next(each for n in range(1, 10**6) if not (each := path.with_name(f"{path.name}.{n}")).exists())
+        backup = unused_name(path)
         path.rename(backup)
         say(as_text(f"The old file is now {backup}."))
     elif in_use and in_use != path:

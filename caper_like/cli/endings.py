@@ -1,0 +1,72 @@
+"""Saying how runs ended."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from caper_like.base.quantities import count, format_duration
+from caper_like.base.reporter import Row
+from caper_like.cli.options import Context
+from caper_like.cli.output import STATUS_COLOURS, print_json, say, styled
+from caper_like.cli.report import report_lines
+from caper_like.diagnose.evidence import seconds_of
+from caper_like.diagnose.notify import notify
+from caper_like.diagnose.report import diagnose
+from caper_like.diagnose.subject import Subject
+from caper_like.runs.execute import execute
+from caper_like.runs.metadata import outputs_of
+from caper_like.runs.prepare import Plan
+from caper_like.runs.record import LOST, Run
+from caper_like.runs.watch import watch
+
+_LOST_EXIT_CODE = 3
+
+
+def run_here(plan: Plan, context: Context) -> Run:
+    outcome = execute(plan, context.reporter)
+    context.reporter.close()
+    _say_ending(outcome.run, context, outcome.rows)
+    notify(outcome.run, context.reporter)
+    return outcome.run
+
+
+def follow(runs: Sequence[Run], context: Context) -> None:
+    try:
+        watch(runs, context.reporter)
+    except KeyboardInterrupt:
+        context.reporter.close()
+        say("No longer watching. The work goes on; `launcher abort` would stop it.")
+        raise
+    context.reporter.close()
+    for run in runs:
+        _say_ending(run, context)
+
+
+def print_results(runs: Sequence[Run]) -> int:
+    """One object, or an array of them for several runs. Returns the exit code of the first that did not succeed."""
+    results: list[dict[str, Any]] = [
+        {
+            "run": run.record.run,
+            "id": run.record.id,
+            "status": run.status,
+            "outputs": outputs_of(run),
+            "metadata": run.record.metadata,
+        }
+        for run in runs
+    ]
+    print_json(results[0] if len(results) == 1 else results)
+    return next(filter(None, (_LOST_EXIT_CODE if run.status == LOST else run.record.exit_code for run in runs)), 0)
+
+
+def _say_ending(run: Run, context: Context, rows: Sequence[Row] = ()) -> None:
+    record = run.record
+    if run.status in ("Failed", LOST):
+        say("\n".join(["", *report_lines(diagnose(Subject.of_run(run, context.settings))), ""]))
+        return
+    done, reused = (sum(row.counts[state] for row in rows) for state in ("done", "reused"))
+    work = f": {count(done, 'task')} ran" + (f", {reused:,} reused" if reused else "")
+    work = f": all {count(reused, 'task')} reused from earlier runs" if reused > 1 and not done else work
+    took = format_duration((seconds_of(record.end) or 0) - (seconds_of(record.submission) or 0))
+    status = styled(record.status, fg=STATUS_COLOURS[record.status], bold=True)
+    say(f"{status} after {took}{work if rows else f' (run {record.run})'}.")
+    if record.status == "Aborted":
+        say(f"To go on from the tasks that finished: launcher rerun {record.run}")

@@ -1,0 +1,196 @@
+"""server, submit, ui, and the hpc commands."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from msgspec.structs import replace
+
+from caper_like.base.errors import Refused
+from caper_like.cli.options import Context, command, command_line, run_arguments
+from caper_like.cli.output import as_text, print_json, result, say, table
+from caper_like.cli.running import print_dry_run
+from caper_like.runs.request import Request
+from caper_like.settings.catalogue import CLIENT, LEADERS, PRICES, RUN_GROUPS, RUNNING, SERVER, Settings
+
+if TYPE_CHECKING:
+    from caper_like.server.lifetime import Lifetime
+
+
+@command(*RUN_GROUPS, CLIENT, SERVER, PRICES)
+@click.option("--dry-run", is_flag=True, help="Write Cromwell's configuration, but start nothing.")
+def server(context: Context, dry_run: bool) -> None:
+    """Keep many workflows in one Cromwell, behind a token."""
+    from caper_like.server import serving
+
+    if dry_run:
+        folder = serving.dry_run(context.settings, context.reporter)
+        context.print({"folder": folder}, str(folder))
+    else:
+        _serve(context, context.settings, serving.new_lifetime(context.settings, context.reporter))
+
+
+def _serve(context: Context, settings: Settings, lifetime: "Lifetime") -> None:
+    from caper_like.server import access, serving
+    from caper_like.web.pages import pages
+
+    def on_ready(url: str) -> None:
+        context.reporter.close()
+        say(
+            as_text(f"Ready at {url}, with outputs in {settings.local_out_dir}. The token is in {access.token_file()}.")
+        )
+        context.print({"url": url, "folder": lifetime.folder, "token_file": access.token_file()}, url)
+
+    serving.serve(settings, lifetime, context.reporter, [pages(settings)], on_ready)
+
+
+@command(*RUN_GROUPS, CLIENT, hidden_groups=(LEADERS,))
+@run_arguments
+@click.option("--each", is_flag=True, help="The files after the WDL are inputs files: submit a run for each.")
+def submit(context: Context, dry_run: bool, hold: bool, each: bool, **asked: Any) -> int:
+    """Give a workflow to a server, and print the run's id."""
+    from caper_like.server import submitting
+
+    requests = _one_for_each(asked) if each else [Request(**asked, command=command_line())]
+    if dry_run:
+        return max(
+            print_dry_run(plan, context) for plan in submitting.plans_for(requests, context.settings, context.reporter)
+        )
+    submitted = []
+    for one in submitting.submit(requests, context.settings, context.reporter, hold):
+        submitted.append(one._asdict())
+        if not context.as_json:
+            result(one.run or one.id)
+    if context.as_json:
+        print_json(submitted)
+    return 0
+
+
+def _one_for_each(asked: dict[str, Any]) -> list[Request]:
+    """Each run's label is its file's name, after the -s label if there is one."""
+    files = [
+        word for word in asked["assignments"] if "=" not in word or "/" in word.partition("=")[0] or Path(word).exists()
+    ]
+    if not files or asked["inputs"]:
+        raise Refused(
+            "--each takes inputs files after the WDL, in place of -i.", "As in: launcher submit WDL --each *.json"
+        )
+    shared = replace(Request(**asked), assignments=tuple(word for word in asked["assignments"] if word not in files))
+    labels = ("-".join(filter(None, (asked["str_label"], Path(file.partition("?")[0]).stem))) for file in files)
+    return [replace(shared, inputs=file, str_label=label) for file, label in zip(files, labels, strict=True)]
+
+
+@command(PRICES)
+@click.option("--port", default=0, help="The port on loopback. Default: a free one.")
+def ui(context: Context, port: int) -> None:
+    """Serve the runs page, on loopback."""
+    import getpass
+    import signal
+
+    from caper_like.base.processes import this_host
+    from caper_like.server import access
+    from caper_like.server.http import Listener
+    from caper_like.web.pages import pages
+
+    listener, token = Listener(None, port, None), access.passing_token()
+    listener.serve([pages(context.settings)], token)
+    url = f"http://127.0.0.1:{listener.port}/?token={token}"
+    context.print({"url": url}, url)
+    say(
+        f"From another machine, first: ssh -L {listener.port}:127.0.0.1:{listener.port} {getpass.getuser()}@{this_host()}"
+    )
+    say("The link works until you press Ctrl-C.")
+    signal.pause()
+
+
+@click.group()
+def hpc() -> None:
+    """Run launcher itself as a job: submit, server, list, abort."""
+
+
+@command(*RUN_GROUPS, LEADERS, name="submit")
+@run_arguments
+def hpc_submit(context: Context, dry_run: bool, hold: bool, **request: Any) -> int:
+    """Check and download here, then run the workflow from a leader job."""
+    from caper_like.runs.prepare import Plan
+    from caper_like.server import leader
+    from caper_like.settings import loading
+
+    settings = Settings(loading.restore({"strict": "true"}).given | context.settings.given)
+    plan = Plan(Request(**request, command=command_line()), settings, context.reporter)
+    if dry_run:
+        return print_dry_run(plan, context)
+    record = leader.submit(plan, context.reporter, hold).record
+    context.reporter.close()
+    context.print([{"run": record.run, "id": record.id, "status": "Queued"}], record.run)
+    return 0
+
+
+@command(*RUN_GROUPS, CLIENT, SERVER, LEADERS, PRICES, name="server")
+def hpc_server(context: Context) -> None:
+    """Run the server as a job, and print the job's id."""
+    from caper_like.server.serving import queue_server
+
+    job_id = queue_server(context.settings, context.reporter)
+    context.reporter.close()
+    say(f"The server is queued as job {job_id}. `launcher submit` works already.")
+    context.print({"job_id": job_id}, job_id)
+
+
+@command(CLIENT, hidden_groups=(RUNNING,), name="list")
+def hpc_list(context: Context) -> None:
+    """List your leaders and servers that are queued or running."""
+    from caper_like.manage.leaders import in_queue
+
+    entries = in_queue(context.settings)
+    rows = (
+        [each.job_id, each.name, each.state, each.run or "(server)", str(each.handovers), each.reason]
+        for each in entries
+    )
+    context.print(entries, table([["job", "name", "state", "run", "handovers", "reason"], *rows]))
+
+
+@command(CLIENT, hidden_groups=(RUNNING,), name="abort")
+@click.argument("job_ids", nargs=-1, required=True, metavar="JOB_ID...")
+def hpc_abort(context: Context, job_ids: tuple[str, ...]) -> None:
+    """End leaders with their runs, or stop a server."""
+    from caper_like.diagnose.notify import notify
+    from caper_like.manage.leaders import with_job
+    from caper_like.runs.abort import abort, cancel_keepers_job
+
+    for job_id, (folder, _, run) in {job_id: with_job(job_id, context.settings) for job_id in job_ids}.items():
+        if run:
+            abort(run)
+            notify(run, context.reporter)
+        else:
+            cancel_keepers_job(folder)
+        say(f"Job {job_id}: " + (f"run {run.record.run} is {run.status}." if run else "the server is stopping."))
+    if context.as_json:
+        print_json(job_ids)
+
+
+@command(name="lead", needs_settings=False)
+@click.argument("folder", type=click.Path(path_type=Path))
+def hpc_lead(context: Context, folder: Path) -> int:
+    """What a leader job runs."""
+    import os
+
+    from caper_like.runs import keeper
+    from caper_like.server import leader, serving
+    from caper_like.server.lifetime import Lifetime
+
+    os.environ.pop("MALLOC_ARENA_MAX", None)  # it has done its work on us, and is not for the tasks
+    if not (record := keeper.read(folder)):
+        raise Refused(f"There is no server.json in {folder}.", "Does this node see the output folder?")
+    lifetime = Lifetime(folder, record, context.reporter)
+    if record.run:
+        return leader.lead(lifetime, context.reporter)
+    _serve(context, serving.settings_of_job(folder, record), lifetime)
+    return 0
+
+
+hpc_lead.hidden = True
+for subcommand in (hpc_submit, hpc_server, hpc_list, hpc_abort, hpc_lead):
+    hpc.add_command(subcommand)
+
+COMMANDS = (server, submit, hpc)

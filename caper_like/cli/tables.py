@@ -1,0 +1,79 @@
+"""A run's tree and its usage, as text."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from caper_like.base.quantities import count, format_duration, format_megabytes
+from caper_like.cli.output import STATUS_COLOURS, as_text, local_time, styled, table
+from caper_like.manage.status import STATES_BY_URGENCY, Node, Overview
+from caper_like.manage.usage import RunUsage
+from caper_like.runs.record import ENDED, Run
+
+T = TypeVar("T")
+
+_SHARDS_SHOWN = 8
+_COLOURS = {"failed": "red", "running": "blue", "done": "green", "reused": "cyan", "aborted": "yellow"}
+
+
+def status_lines(run: Run, overview: Overview, tree: list[Node], show_all: bool) -> Iterator[str]:
+    record, status = run.record, run.status
+    label = f", {record.str_label}" if record.str_label else ""
+    yield f"{as_text(f'Run {record.run} ({record.name}{label})')}: {styled(status, fg=STATUS_COLOURS.get(status), bold=True)}"
+    times = (("submitted", record.submission), ("started", record.start), ("ended", record.end))
+    yield as_text(
+        f"{record.user} on {record.backend}; " + ", ".join(f"{verb} {local_time(time)}" for verb, time in times if time)
+    )
+    if failed := overview.counts.get("failed"):
+        outlook = "" if status in ENDED else " already, so the run will fail"
+        yield styled(f"{count(failed, 'task')} failed{outlook}. See why: launcher troubleshoot {record.run}", fg="red")
+    if tree:
+        header = [styled(title, dim=True) for title in ("call", "state", "job", "host", "time")]
+        yield "\n" + table([header, *_rows(tree, "", show_all)])
+
+
+def _rows(nodes: list[Node], indent: str, show_all: bool) -> Iterator[list[str]]:
+    shown = nodes
+    if not show_all and len(nodes) > _SHARDS_SHOWN + 1 and nodes[0].name.startswith("["):
+        urgent = {
+            id(node) for node in sorted(nodes, key=lambda node: STATES_BY_URGENCY.index(node.state))[:_SHARDS_SHOWN]
+        }
+        shown = [node for node in nodes if id(node) in urgent]
+    for node in shown:
+        if task := node.task:
+            state = (
+                task.state
+                + (f" ({task.reason})" if task.reason else "")
+                + (f", attempt {task.attempt}" if task.attempt > 1 else "")
+            )
+            seconds = task.queued_seconds if task.running_seconds is None else task.running_seconds
+            facts = [task.job_id or "", task.host or "", "" if seconds is None else format_duration(seconds)]
+        else:
+            state, facts = ", ".join(f"{number} {name}" for name, number in node.counts.items()), ["", "", ""]
+        yield [as_text(indent + node.name), styled(state, fg=_COLOURS.get(node.state)), *map(as_text, facts)]
+        yield from _rows(node.children, f"{indent}  ", show_all)
+    if len(shown) < len(nodes):
+        yield [f"{indent}...", styled(f"{len(nodes) - len(shown):,} more (--all)", dim=True), "", "", ""]
+
+
+def usage_text(usage: RunUsage) -> str:
+    header = ("call", "jobs", "queued", "running", "CPU use", "peak memory", "requested", "suggested")
+    rows = [
+        [
+            as_text(call.call),
+            str(call.jobs) + (f" (+{call.reused} reused)" if call.reused else ""),
+            _known(call.queued_seconds, format_duration),
+            _known(call.running_seconds, format_duration),
+            _known(call.cpu_efficiency, "{:.0%}".format),
+            _known(call.peak_memory_mb, format_megabytes),
+            as_text(_known(call.requested, str)),
+            _known(call.suggested, str),
+        ]
+        for call in usage.calls
+    ]
+    price = f", an estimated price of {usage.price:.2f}" if usage.price is not None else ""
+    total = f"Run {usage.run}: {_known(usage.cpu_hours, '{:.3g}'.format)} CPU hours{price}."
+    return f"{table([[styled(title, dim=True) for title in header], *rows])}\n{total}"
+
+
+def _known(value: T | None, show: Callable[[T], str]) -> str:
+    return "unknown" if value is None else show(value)

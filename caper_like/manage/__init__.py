@@ -1,0 +1,1 @@
+"""Operations on runs, which the commands and the page share."""

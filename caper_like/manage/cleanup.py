@@ -1,0 +1,145 @@
+"""Freeing disk space. Nothing here follows a link, touches a live run, or breaks another run's outputs."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from caper_like.base.errors import Problem, Refused
+from caper_like.base.files import link_chain
+from caper_like.localize.cache import downloads_in
+from caper_like.manage.outputs import leaves
+from caper_like.runs import index, kept
+from caper_like.runs.jobs import open_jobs
+from caper_like.runs.metadata import outputs_of
+from caper_like.runs.record import ENDED, Run
+from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
+
+_LOGS = re.compile(rf"metadata\.json|.*/execution/(stdout|stderr|script|rc)|.*/{re.escape(HIDDEN_FOLDER)}/[^/]+")
+
+
+class Sweep(Struct):
+    """What cleaning one thing would delete."""
+
+    subject: str
+    files: list[str]
+    bytes: int
+    kept_for_others: int
+    folders: list[str]
+    """Those to take empty folders out of."""
+
+
+def plan_runs(runs: Sequence[Run], everything: bool) -> list[Sweep]:
+    Refused.raise_any(
+        Problem(
+            f"Run {run.record.run} is {run.status if run.status not in ENDED else 'not over: it has jobs left'}.",
+            f"End it first: launcher abort {run.record.run}",
+        )
+        for run in runs
+        if run.status not in ENDED or open_jobs(run)
+    )
+    going = {run.record.run for run in runs} if everything else set()
+    earliest = min((run.record.submission for run in runs), default="")
+    neighbours = {each.record.run: each for run in runs for each in index.runs_under(Path(run.record.out_dir))}
+    known = neighbours | {run.record.run: run for run in index.all_runs()}
+    # Only a run that was still going when these began can link into them.
+    others = [run for name, run in known.items() if name not in going and (run.record.end or "~") >= earliest]
+    needed = {run.record.run: _needed_by(run) for run in others}
+    return [_of_run(run, everything, needed) for run in runs]
+
+
+def _of_run(run: Run, everything: bool, needed: dict[str, set[str]]) -> Sweep:
+    root = run.record.workflow_root or ""
+    own = needed.get(run.record.run, set())
+    others = {path for name, paths in needed.items() if name != run.record.run for path in paths}
+    # The record could be edited, or the folder replaced by a link.
+    roots = [os.path.realpath(root)] if os.path.basename(root) == run.record.id and not os.path.islink(root) else []
+    files = [
+        path for top in roots for path in _files_under(top) if everything or not _LOGS.fullmatch(path[len(top) + 1 :])
+    ]
+    files = [path for path in files if not _is_within(path, own)]
+    spared = {path for path in files if _is_within(path, others)}
+    files = [path for path in files if path not in spared]
+    if everything:
+        roots.append(str(run.folder))
+        calls = Path(run.record.out_dir, HIDDEN_FOLDER, "calls", f"{run.record.run}.jsonl")
+        files += [
+            *_files_under(str(run.folder)),
+            *(str(path) for path in (calls, index.link_of(run)) if os.path.lexists(path)),
+        ]
+    return Sweep(run.record.run, files, _bytes_freed(files), len(spared), roots)
+
+
+def plan_cache(settings: Settings) -> Sweep:
+    """Downloads, rewritten sheets, images, dry runs and replays. Other files in local-loc-dir are not ours."""
+    cache, runs = settings.download_dir, index.all_runs()
+    users = [run for run in runs if run.status not in ENDED and kept.settings_of(run).download_dir == cache]
+    Refused.raise_any(
+        Problem(f"Run {run.record.run} is {run.status}, and uses {cache}.", "Wait for it, or abort it.")
+        for run in users
+    )
+    images = settings.image_dir or cache / "images"
+    scratch = [cache / "sheets", settings.own_dir / "dry-runs", settings.own_dir / "replays"]
+    downloads = [*downloads_in(cache), *(downloads_in(images) if settings.image_dir else ())]
+    pulled = (path for path in images.glob("*.sif") if re.search(r"-[0-9a-f]{12}\.sif$", path.name))
+    files = [_located(path) for top in (*scratch, *downloads, *pulled) for path in _files_under(str(top))]
+    needed = {path for run in runs if run.status == "Succeeded" for path in _needed_by(run)}
+    going = [path for path in files if path not in needed]
+    folders = [*map(str, scratch), *{str(path.parent) for path in downloads}]
+    return Sweep(str(cache), going, _bytes_freed(going), len(files) - len(going), folders)
+
+
+def sweep(planned: Sweep) -> None:
+    for path in planned.files:
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+    for top in planned.folders:
+        for folder, _, _ in os.walk(top, topdown=False):
+            with suppress(OSError):
+                os.rmdir(folder)
+
+
+def _needed_by(run: Run) -> set[str]:
+    """Every link and file on the way to a run's outputs. A live run may yet need anything that it links to."""
+    if run.status in ENDED:
+        paths = [leaf.value for leaf in leaves(outputs_of(run)) if leaf.is_path]
+    else:
+        given = (leaf.value for leaf in leaves(kept.inputs_of(run)) if leaf.is_path)
+        paths = [*given, *filter(os.path.islink, _files_under(run.record.workflow_root or ""))]
+    inside = (link for path in paths if os.path.isdir(path) for link in _files_under(path) if os.path.islink(link))
+    return {_located(step) for path in (*paths, *inside) if os.path.exists(path) for step in link_chain(path)}
+
+
+def _located(path: str) -> str:
+    """The one name of a file or link, however its folders are reached."""
+    return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+
+
+def _is_within(path: str, needed: set[str]) -> bool:
+    while needed and len(path) > 1:
+        if path in needed:
+            return True
+        path = os.path.dirname(path)
+    return False
+
+
+def _files_under(top: str) -> Iterator[str]:
+    """Files and links. A link to a folder is only a link."""
+    if os.path.islink(top) or os.path.isfile(top):
+        yield top
+        return
+    for folder, folders, files in os.walk(top):
+        yield from (os.path.join(folder, name) for name in files)
+        yield from filter(os.path.islink, (os.path.join(folder, name) for name in folders))
+
+
+def _bytes_freed(files: Iterable[str]) -> int:
+    """A file frees its space only when all its hard links go."""
+    statuses = [os.lstat(path) for path in files]
+    links = Counter((status.st_dev, status.st_ino) for status in statuses)
+    freed = {(s.st_dev, s.st_ino): s.st_size for s in statuses if links[s.st_dev, s.st_ino] == s.st_nlink}
+    return sum(freed.values())

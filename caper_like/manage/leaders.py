@@ -1,0 +1,75 @@
+"""The leaders and servers that are in a scheduler's queue."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from caper_like.base.errors import Refused, Unavailable
+from caper_like.jobs.schedulers.base import NoAnswer
+from caper_like.runs import index, keeper
+from caper_like.runs.keeper import Keeper
+from caper_like.runs.record import ENDED, Run
+from caper_like.server import discovery
+from caper_like.settings.catalogue import Settings
+
+
+class Leader(NamedTuple):
+    folder: Path
+    record: Keeper
+    run: Run | None
+    """None for a server."""
+
+
+class LeaderEntry(Struct):
+    job_id: str
+    name: str
+    state: str
+    reason: str
+    run: str | None
+    handovers: int
+
+
+def leaders(settings: Settings) -> list[Leader]:
+    live = [run for run in index.all_runs() if run.record.status not in ENDED and run.record.server]
+    folders: dict[Path, Run | None] = {Path(run.record.server or ""): run for run in live}
+    if server := discovery.announced(settings):
+        folders[server.folder] = None
+    records = ((folder, keeper.read(folder), run) for folder, run in folders.items())
+    return [
+        Leader(folder, record, run if record.run else None) for folder, record, run in records if record and record.job
+    ]
+
+
+def in_queue(settings: Settings) -> list[LeaderEntry]:
+    entries = []
+    for folder, record, run in leaders(settings):
+        scheduler, ticket = keeper.job_of(folder, record)
+        try:
+            state = scheduler.states([ticket]).get(ticket.job_id)
+        except NoAnswer as silence:
+            raise Unavailable(f"{scheduler.title} does not answer: {silence}", "Try again later.") from None
+        if state and state.stage != "ended" and record.job:
+            name = ticket.submission.name
+            entries.append(
+                LeaderEntry(
+                    ticket.job_id,
+                    name,
+                    state.stage,
+                    state.reason,
+                    run.record.run if run else None,
+                    record.job.handovers,
+                )
+            )
+    return entries
+
+
+def with_job(job_id: str, settings: Settings) -> Leader:
+    """The id of any of a run's leaders will do, since they follow one another."""
+    for leader in leaders(settings):
+        job = leader.record.job
+        if job and any(
+            job_id in (each, each.partition(".")[0].partition(";")[0]) for each in (job.job_id, *job.earlier_ids)
+        ):
+            return leader
+    raise Refused(f"Job {job_id} is no leader of yours.", "See them with: launcher hpc list")

@@ -1,0 +1,179 @@
+"""One list of runs: ours from their records, and those of a Cromwell or Caper server that is not ours."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from caper_like.base.errors import Problem, Refused, Unavailable
+from caper_like.base.reporter import Reporter
+from caper_like.runs import index
+from caper_like.runs.record import Run
+from caper_like.server import discovery
+from caper_like.settings.catalogue import Settings
+
+if TYPE_CHECKING:
+    from caper_like.cromwell.rest import Client
+    from caper_like.diagnose.subject import Subject
+
+
+class Entry(Struct, gc=False):
+    run: str | None
+    id: str | None
+    status: str
+    name: str | None
+    str_label: str | None
+    user: str | None
+    backend: str | None
+    submission: str | None
+    start: str | None
+    end: str | None
+    labels: dict[str, str]
+    metadata: str | None = None
+    parent: str | None = None
+
+
+def entry_of(run: Run) -> Entry:
+    status, r = run.status, run.record
+    return Entry(
+        r.run, r.id, status, r.name, r.str_label, r.user, r.backend, r.submission, r.start, r.end, r.labels, r.metadata
+    )
+
+
+def subworkflows_of(run: Run, settings: Settings) -> list[Entry]:
+    from caper_like.diagnose.document import Workflow
+    from caper_like.diagnose.subject import Subject
+
+    def within(workflow: Workflow, parent: str | None) -> Iterable[Entry]:
+        for inner in (attempt.sub_workflow_metadata for attempts in workflow.calls.values() for attempt in attempts):
+            if inner and not (inner.workflow_name or "").startswith("ScatterAt"):
+                record = run.record
+                times = (inner.start, inner.start, inner.end)
+                yield Entry(
+                    record.run,
+                    inner.id,
+                    inner.status,
+                    inner.workflow_name,
+                    record.str_label,
+                    record.user,
+                    record.backend,
+                    *times,
+                    {},
+                    None,
+                    parent,
+                )
+                yield from within(inner, inner.id)
+            elif inner:
+                yield from within(inner, parent)
+
+    return list(within(Subject.of_run(run, settings).workflow, run.record.id)) if run.record.has_subworkflows else []
+
+
+def filtered(
+    entries: Iterable[Entry], statuses: Sequence[str], name: str | None, labels: Sequence[str], after: str | None
+) -> list[Entry]:
+    """A label filter is a pattern for the -s label, or KEY=PATTERN for another."""
+    wanted = {status.lower().replace("-", " ").strip() for text in statuses for status in text.split(",")}
+
+    def has_label(entry: Entry, text: str) -> bool:
+        key, equals, pattern = text.rpartition("=")
+        value = entry.labels.get(key) if equals and key in entry.labels else None
+        return fnmatchcase(entry.str_label or "", text) or (value is not None and fnmatchcase(value, pattern))
+
+    return [
+        entry
+        for entry in entries
+        if (not wanted or entry.status.lower() in wanted)
+        and (not name or fnmatchcase(entry.name or "", name))
+        and (not after or (entry.submission or "~") > after)
+        and (not labels or all(has_label(entry, label) for label in labels))
+    ]
+
+
+class Catalogue:
+    """Resolves RUN arguments. A foreign server is asked only about what our own records lack."""
+
+    def __init__(self, settings: Settings, reporter: Reporter) -> None:
+        self._settings, self._reporter = settings, reporter
+
+    @functools.cached_property
+    def server(self) -> "Client | None":
+        try:
+            return discovery.foreign(self._settings)
+        except Unavailable as error:
+            if any((place := self._settings.place_of(key)) and place.line is None for key in ("hostname", "port")):
+                raise
+            if "hostname" in self._settings.given:  # a port alone is usually only where a server would listen
+                self._reporter.warn(Problem(f"{error} Its workflows are left out."))
+            return None
+
+    def entries(self, names: Sequence[str], with_subworkflows: bool) -> list[Entry]:
+        if names:
+            runs, theirs = self.select(names)
+        else:
+            runs, theirs = index.all_runs(), self._theirs(with_subworkflows)
+        entries = list(map(entry_of, runs))
+        entries += (
+            [entry for run in runs for entry in subworkflows_of(run, self._settings)] if with_subworkflows else []
+        )
+        known = {entry.id for entry in entries} if theirs else set()
+        entries += [entry for entry in theirs if entry.id not in known]
+        return sorted(entries, key=lambda entry: entry.submission or "~", reverse=True)
+
+    def select(self, names: Sequence[str]) -> tuple[list[Run], list[Entry]]:
+        everything = index.all_runs()
+        runs: dict[str, Run] = {}
+        theirs: dict[str | None, Entry] = {}
+        for name in names:
+            try:
+                runs |= {run.record.run: run for run in index.find_all(name, everything)}
+            except Refused:
+                if not (found := self.theirs_named(name)):
+                    raise
+                theirs |= {entry.id: entry for entry in found}
+        return sorted(runs.values(), key=lambda run: run.record.submission, reverse=True), list(theirs.values())
+
+    def theirs_named(self, name: str) -> list[Entry]:
+        if self.server and len(name) == 36 and name.count("-") == 4 and not set(name) & set("*?"):
+            # For its first seconds a workflow is in no listing, but can be aborted.
+            listed = [entry for entry in self._theirs(True) if entry.id == name]
+            return listed or [Entry(None, name, "Submitted", None, None, None, None, None, None, None, {})]
+        entries = self._theirs(False)
+        if name == "last":
+            return entries[:1]
+        return [
+            e
+            for e in entries
+            if (e.id or "").startswith(name) or any(fnmatchcase(text or "", name) for text in (e.id, e.str_label))
+        ]
+
+    def subjects(self, name: str) -> list["Subject"]:
+        import msgspec
+
+        from caper_like.diagnose import document
+        from caper_like.diagnose.subject import Subject, subjects
+
+        try:
+            return subjects(name, self._settings)
+        except Refused as refusal:
+            if refusal.problems[0].place or not (found := self.theirs_named(name)) or not self.server:
+                raise
+        documents = {entry.id or "": msgspec.json.encode(self.server.metadata(entry.id or "")) for entry in found}
+        return [
+            Subject(document.parse(data, source), None, source, self._settings) for source, data in documents.items()
+        ]
+
+    def _theirs(self, with_subworkflows: bool) -> list[Entry]:
+        return [_foreign_entry(row) for row in self.server.workflows(with_subworkflows)] if self.server else []
+
+
+def _foreign_entry(row: dict[str, Any]) -> Entry:
+    labels = row.get("labels", {})
+    capers = (labels.get(f"caper-{key}") for key in ("str-label", "user", "backend"))
+    times = (row.get(key) for key in ("submission", "start", "end"))
+    fields: list[Any] = [None, row["id"], row.get("status", "Submitted"), row.get("name"), *capers, *times, labels]
+    entry = Entry(*fields)
+    entry.parent = row.get("parentWorkflowId")
+    return entry

@@ -1,0 +1,129 @@
+"""A run's calls, shards and subworkflows, each with its job."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from caper_like.cromwell.events import UNFINISHED
+from caper_like.diagnose import document
+from caper_like.diagnose.document import Shard, Step, spell
+from caper_like.diagnose.evidence import seconds_of
+from caper_like.diagnose.report import has_failed
+from caper_like.diagnose.subject import Subject
+from caper_like.jobs.record import Job, Phase
+
+STATES_BY_URGENCY = ("failed", "running", "pulling", "queued", "waiting", "aborted", "done", "reused")
+
+
+class TaskStatus(Struct, kw_only=True, gc=False):
+    task: str
+    call: str
+    state: str
+    attempt: int
+    reason: str = ""
+    job_id: str | None = None
+    host: str | None = None
+    submitted: float | None = None
+    started: float | None = None
+    ended: float | None = None
+
+    @property
+    def queued_seconds(self) -> float | None:
+        until = self.started or self.ended or time.time()
+        return max(until - self.submitted, 0) if self.submitted else None
+
+    @property
+    def running_seconds(self) -> float | None:
+        return max((self.ended or time.time()) - self.started, 0) if self.started else None
+
+
+class Node(Struct, omit_defaults=True):
+    """A call, one of its shards, or a subworkflow."""
+
+    name: str
+    state: str = ""
+    counts: dict[str, int] = {}
+    task: TaskStatus | None = None
+    children: list["Node"] = []
+
+
+class Overview:
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self._shards = [shard for shard in document.shards(subject.workflow) if document.is_task(shard)]
+        self._last_jobs = [subject.job_of(shard.last) for shard in self._shards]
+        self.tasks = [self._status(shard, job) for shard, job in zip(self._shards, self._last_jobs, strict=True)]
+        self.counts = counts_of(self.tasks)
+
+    def jobs(self) -> Iterator[tuple[str, Job]]:
+        """Those of every attempt, each with its call's name."""
+        for shard, last in zip(self._shards, self._last_jobs, strict=True):
+            earlier = (self.subject.job_of(attempt) for attempt in shard.attempts[:-1])
+            yield from ((shard.name, job) for job in (*earlier, last) if job)
+
+    def tree(self) -> list[Node]:
+        root = Node("")
+        nodes: dict[tuple[Step, ...], Node] = {(): root}
+        ordered = sorted(zip(self._shards, self.tasks, strict=True), key=lambda pair: pair[0].attempts[0].start or "~")
+        for shard, task in ordered:
+            path: tuple[Step, ...] = ()
+            for step in _levels(shard.path[1:]):
+                parent, path = nodes[path], (*path, step)
+                if path not in nodes:
+                    nodes[path] = Node(spell([step]))
+                    parent.children.append(nodes[path])
+                nodes[path].counts[task.state] = nodes[path].counts.get(task.state, 0) + 1
+            nodes[path].task = task
+        for node in nodes.values():
+            node.state = worst(node.counts)
+            if all(child.name.startswith("[") for child in node.children):
+                node.children.sort(key=lambda child: int(child.name[1:-1]))
+        return root.children
+
+    def _status(self, shard: Shard, job: Job | None) -> TaskStatus:
+        last = shard.last
+        status = TaskStatus(task=str(shard), call=shard.name, state=self._state(shard, job), attempt=last.attempt)
+        if job:
+            status.reason, status.job_id, status.host = job.reason, job.last.job_id, job.last.host
+            status.submitted, status.started, status.ended = job.last.submitted, job.last.started, job.last.ended
+        elif last.job_id:  # another's backend: Cromwell's times are all there is
+            status.job_id, status.started, status.ended = str(last.job_id), seconds_of(last.start), seconds_of(last.end)
+        return status
+
+    def _state(self, shard: Shard, job: Job | None) -> str:
+        status = shard.last.execution_status
+        if status == "Done":
+            return "reused" if not job and document.decoded(shard.last.call_caching).get("hit") else "done"
+        if has_failed(self.subject, shard):
+            return "failed"
+        if status not in (*UNFINISHED, "RetryableFailure"):
+            return "aborted"
+        if job:
+            return (
+                job.phase.value
+                if job.phase is not Phase.ENDED
+                else "waiting"
+                if status == "RetryableFailure"
+                else "done"
+            )
+        return "running" if shard.last.job_id else "waiting"
+
+
+def counts_of(tasks: list[TaskStatus]) -> dict[str, int]:
+    counts = Counter(task.state for task in tasks)
+    return {state: counts[state] for state in STATES_BY_URGENCY if counts[state]}
+
+
+def worst(counts: dict[str, int]) -> str:
+    return next((state for state in STATES_BY_URGENCY if counts.get(state)), "")
+
+
+def _levels(path: tuple[Step, ...]) -> Iterator[Step]:
+    """A scattered call is one level, and its shard the next."""
+    for name, shard in path:
+        if name:
+            yield Step(name, -1)
+        if shard >= 0:
+            yield Step("", shard)

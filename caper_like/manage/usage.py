@@ -1,0 +1,103 @@
+"""What each call used against what it asked for, and what to ask for next time. None is unknown, never zero."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from caper_like.jobs.record import Job, Verdict
+from caper_like.jobs.resources import Resources
+from caper_like.manage.status import Overview
+from caper_like.runs.jobs import hours_of
+from caper_like.runs.record import Hours
+from caper_like.settings.catalogue import Settings
+
+_MEMORY_MARGIN, _MEMORY_STEP_MB = 1.3, 256
+_TIME_MARGIN, _TIME_STEP_MINUTES = 2, 10
+_TOO_SHORT_TO_JUDGE = 1.0
+
+
+class CallUsage(Struct, kw_only=True):
+    call: str
+    jobs: int
+    reused: int
+    queued_seconds: float | None = None
+    running_seconds: float | None = None
+    """These two are the longest of the call's jobs."""
+    cpu_efficiency: float | None = None
+    peak_memory_mb: float | None = None
+    requested: Resources | None = None
+    suggested: Resources | None = None
+    cpu_hours: float | None = None
+    price: float | None = None
+
+
+class RunUsage(Struct):
+    run: str | None
+    calls: list[CallUsage]
+    cpu_hours: float | None
+    price: float | None
+
+
+def usage(overview: Overview, settings: Settings) -> RunUsage:
+    by_call: dict[str, list[Job]] = defaultdict(list)
+    for name, job in overview.jobs():
+        by_call[name].append(job)
+    reused: dict[str, int] = defaultdict(int)
+    for task in overview.tasks:
+        reused[task.call] += task.state == "reused"
+    hours, run = hours_of(job for jobs in by_call.values() for job in jobs), overview.subject.run
+    calls = [_of_call(name, by_call[name], count, settings) for name, count in reused.items()]
+    return RunUsage(run.record.run if run else None, calls, hours.cpu if hours else None, price(hours, settings))
+
+
+def price(hours: Hours | None, settings: Settings) -> float | None:
+    rates = (settings.price_per_cpu_hour, settings.price_per_gb_hour, settings.price_per_gpu_hour)
+    if not hours or all(rate is None for rate in rates):
+        return None
+    return sum((rate or 0) * used for rate, used in zip(rates, (hours.cpu, hours.gb, hours.gpu), strict=True))
+
+
+def _of_call(name: str, jobs: list[Job], reused: int, settings: Settings) -> CallUsage:
+    ran = [(job, job.last.ended - job.last.started) for job in jobs if job.last.started and job.last.ended]
+    timed = [
+        (job, seconds, job.last.cpu_seconds)
+        for job, seconds in ran
+        if job.last.cpu_seconds is not None and seconds >= _TOO_SHORT_TO_JUDGE
+    ]
+    held = sum(job.request.cpu * seconds for job, seconds, _ in timed)
+    hours = hours_of(jobs)
+    result = CallUsage(
+        call=name,
+        jobs=len(jobs),
+        reused=reused,
+        queued_seconds=_most(
+            job.last.started - job.last.submitted for job in jobs if job.last.started and job.last.submitted
+        ),
+        running_seconds=_most(seconds for _, seconds in ran),
+        cpu_efficiency=sum(used for _, _, used in timed) / held if held else None,
+        peak_memory_mb=_most(job.last.peak_memory_mb for job in jobs),
+        requested=max((job.request for job in jobs), key=lambda request: request.memory_mb or 0, default=None),
+        cpu_hours=hours.cpu if hours else None,
+        price=price(hours, settings),
+    )
+    # A job that was killed, or failed early, says nothing about what is enough.
+    if any(job.verdict is Verdict.EXITED and not job.last.exit_code for job in jobs) and result.requested:
+        cores = _most(used / seconds for _, seconds, used in timed)
+        result.suggested = Resources(
+            cpu=max(1, math.ceil(cores - 0.1)) if cores is not None else result.requested.cpu,
+            memory_mb=_stepped(result.peak_memory_mb * _MEMORY_MARGIN, _MEMORY_STEP_MB)
+            if result.peak_memory_mb
+            else None,
+            minutes=_stepped((result.running_seconds or 0) / 60 * _TIME_MARGIN, _TIME_STEP_MINUTES),
+        )
+    return result
+
+
+def _most(values: Iterable[float | None]) -> float | None:
+    return max((max(value, 0) for value in values if value is not None), default=None)
+
+
+def _stepped(value: float, step: int) -> int:
+    return max(1, math.ceil(value / step)) * step

@@ -1,0 +1,1 @@
+"""The runs page: server-rendered, with nothing loaded from the network."""

@@ -69,7 +69,7 @@ class WorkflowState:
     id: str | None = None
     name: str | None = None
     root: str | None = None
-    status: str = "Submitted"
+    status: str = ""
     calls: dict[tuple[str, str, int], CallState] = field(default_factory=dict)
     workflows: set[str] = field(default_factory=set)
     """Its own id and those of its subworkflows."""

@@ -6,7 +6,6 @@ records, so another process can pick up where it stopped.
 
 import os
 import queue
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -73,9 +72,17 @@ class Dispatcher:
             self._thread.start()
 
     def _hold_or_release(self) -> None:
-        queued = [ticket_of(job) for job in self.jobs.values() if job.phase is Phase.QUEUED]
+        paused = self.paused
+        jobs = [job for job in self.jobs.values() if job.phase is Phase.QUEUED and (paused or job.held)]
         try:
-            (self._scheduler.hold if self.paused else self._scheduler.release)(queued)
+            # A job is marked before it is held and after it is released, so that a crash leaves none held for ever.
+            if not paused:
+                self._scheduler.release(list(map(ticket_of, jobs)))
+            for job in jobs:
+                job.held = paused
+                job.save()
+            if paused:
+                self._scheduler.hold(list(map(ticket_of, jobs)))
         except NoAnswer as silence:
             self._on_silence(str(silence))
             again = threading.Timer(_LONGEST_PAUSE, self._requests.put, [self._hold_or_release])
@@ -140,7 +147,7 @@ class Dispatcher:
             self._on_end(job)
         elif job.last.job_id and not job.last.verdict:
             self._watcher.add(job)
-            if job.phase is Phase.QUEUED and not self.paused and re.search("h[eo]ld", job.reason, re.IGNORECASE):
+            if job.held and not self.paused:
                 self._requests.put(self._hold_or_release)  # the run was resumed while nobody was looking
         else:
             self._unsubmitted[job.task.folder] = job

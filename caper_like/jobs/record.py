@@ -108,6 +108,8 @@ class Job(Struct):
     """Why it was refused, or has no environment."""
     engine_files: list[str] = []
     """What the work folder held before the first try."""
+    held: bool = False
+    """By us, because its run is paused."""
     format: int = FORMAT
 
     @property

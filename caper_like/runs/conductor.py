@@ -72,7 +72,8 @@ class Conductor:
         record, workflow = self.run.record, self.workflow
         root = workflow.root and self.run.real_paths(workflow.root)
         status = "Paused" if self.dispatcher.paused else workflow.status
-        status = status if status not in FINAL and record.status != "Aborting" and workflow.id else record.status
+        if not workflow.status or status in FINAL or record.status == "Aborting":
+            status = record.status
         if workflow.id and (workflow.id, root, status) != (record.id, record.workflow_root, record.status):
             record.id, record.workflow_root, record.status = workflow.id, root, status
             record.start = record.start or (timestamp() if root else None)

@@ -1,6 +1,8 @@
 import pytest
 
-from tests.support.cli import one_task
+from tests.support.cli import one_task, write
+from tests.support.counted import ONCE_EACH, counted, ran, until_slow_runs
+from tests.support.server import start_server, submit
 
 
 @pytest.fixture(params=["postgresql", "mysql"])
@@ -26,3 +28,13 @@ def test_a_wrong_password_and_a_dead_host_are_named(database, engine, launcher, 
     assert "The database refuses Cromwell" in run.err
     assert not [path for path in work.parent.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
     assert "cannot be reached" in launcher("run", "w.wdl", f"--{database}-db-port", "1", code=3).err
+
+
+def test_a_server_reattaches_after_kill_9(database, engine, launcher):
+    server = start_server(launcher)
+    run = submit(launcher, counted())
+    until_slow_runs()
+    server.popen.kill(), server.popen.wait()
+    start_server(launcher)
+    write("go", "")
+    assert (launcher("watch", run).json["status"], ran()) == ("Succeeded", ONCE_EACH)

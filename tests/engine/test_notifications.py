@@ -1,0 +1,45 @@
+import json
+import os
+import signal
+from pathlib import Path
+
+from tests.support.cli import one_task, write
+from tests.support.counted import counted, until_slow_runs
+
+
+def test_each_channel_fires_once_with_the_diagnosis(launcher, web, work, monkeypatch):
+    write("bin/sendmail", f"#!/bin/sh\ncat >>{work}/mail").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{work}/bin:{os.environ['PATH']}")
+    flags = (
+        "--notify-email",
+        "me@localhost",
+        "--notify-url",
+        web.serve("/hook/hunter2"),
+        "--on-finish",
+        'echo "$LAUNCHER_STATUS" | tee -a told',
+    )
+    run = launcher("run", one_task("no_such_tool"), "-s", "$(touch injected)", *flags, code=1)
+    launcher("abort", "last")
+    ((_, posted),) = web.requests
+    assert json.loads(posted).items() >= {"run": run.json["run"], "status": "Failed"}.items()
+    assert "no_such_tool is not on PATH" in json.loads(posted)["diagnosis"]
+    assert (
+        Path("mail").read_text().count("Subject: $(touch injected) (run ") == 1
+        and Path("told").read_text() == "Failed\n"
+    )
+    assert not Path("injected").exists()
+    assert not [path for path in work.parent.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+def test_a_failed_notification_changes_nothing(launcher, web):
+    run = launcher("run", one_task("true"), "--on-finish", "exit 9", "--notify-url", f"http://{web.address}/broken")
+    assert "exited with code 9" in run.err and "answered 500" in run.err and run.json["status"] == "Succeeded"
+
+
+def test_a_lost_run_notifies_when_it_is_aborted(launcher):
+    run = launcher.start("run", counted(), "--on-finish", "echo $LAUNCHER_STATUS >>told")
+    until_slow_runs()
+    run.popen.send_signal(signal.SIGKILL), run.popen.wait()
+    assert "launcher rerun" in launcher("resume", "last", code=2).err
+    launcher("abort", "last")
+    assert Path("told").read_text() == "Aborted\n"

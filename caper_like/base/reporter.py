@@ -35,7 +35,7 @@ class Reporter:
         """Something is wrong, but the work goes on."""
 
     @contextmanager
-    def transfer(self, label: str, size: int | None) -> Iterator[Callable[[int], None]]:
+    def transfer(self, label: str, size: int | None, verb: str = "Downloading") -> Iterator[Callable[[int], None]]:
         """Show a transfer while the block runs. Call the result with the bytes done so far."""
         yield lambda done: None
 

@@ -59,6 +59,8 @@ def print_results(runs: Sequence[Run]) -> int:
 
 def _say_ending(run: Run, context: Context, rows: Sequence[Row] = ()) -> None:
     record = run.record
+    for warning in record.warnings:
+        context.reporter.warn(warning)
     if run.status in ("Failed", LOST):
         say("\n".join(["", *report_lines(diagnose(Subject.of_run(run, context.settings))), ""]))
         return

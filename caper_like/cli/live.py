@@ -38,9 +38,9 @@ class LiveReporter(LineReporter):
             self._live.console.print(Text.from_ansi(text), soft_wrap=True)
 
     @contextmanager
-    def transfer(self, label: str, size: int | None) -> Iterator[Callable[[int], None]]:
+    def transfer(self, label: str, size: int | None, verb: str = "Downloading") -> Iterator[Callable[[int], None]]:
         bars = self._start()
-        bar = bars.add_task(as_text(label)[-40:], total=size)
+        bar = bars.add_task(f"{verb} {as_text(label)[-40:]}", total=size)
         try:
             yield lambda done: bars.update(bar, completed=done)
         finally:

@@ -41,12 +41,12 @@ class _Launcher(click.Group):
 
 @click.group(
     cls=_Launcher,
-    commands=[command for commands in _SECTIONS.values() for command in commands],
+    commands=[command for commands in _SECTIONS.values() for command in commands] + [*results.REPLACED],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, "-v", "--version", message="%(version)s")
 def launcher() -> None:
-    """Run WDL workflows on Cromwell, on this machine or a cluster."""
+    """Run WDL workflows on Cromwell, on this machine, a cluster or a cloud."""
 
 
 def main() -> NoReturn:

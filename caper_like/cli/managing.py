@@ -110,9 +110,10 @@ def _abort_task(context: Context, runs: list[Run], name: str) -> None:
     from caper_like.diagnose import tasks
     from caper_like.diagnose.subject import Subject
     from caper_like.jobs.record import Phase
-    from caper_like.runs.control import cancel_task
+    from caper_like.runs.control import cancel_task, insist_on_control
 
     for run in runs:
+        insist_on_control(run, "changed")
         subject = Subject.of_run(run, context.settings)
         jobs = {str(shard): subject.job_of(shard.last) for shard in tasks.matching(subject, name)}
         if not (live := {task: job for task, job in jobs.items() if job and job.phase is not Phase.ENDED}):

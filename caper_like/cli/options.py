@@ -14,7 +14,10 @@ from caper_like.cli.reporter import LineReporter, make_reporter
 from caper_like.settings import declaration, loading
 from caper_like.settings.catalogue import SETTINGS, Settings
 from caper_like.settings.declaration import Setting
-from caper_like.settings.unused import UNUSED_SWITCHES, UNUSED_VALUES
+from caper_like.settings.unused import UNUSED_SWITCHES
+
+# Caper takes these on every command, so scripts pass them.
+_EVERYWHERE = ("local-loc-dir", "gcp-loc-dir", "aws-loc-dir", "gcp-service-account-key-json")
 
 Decorator = Callable[[Callable[..., Any]], Any]
 
@@ -70,10 +73,9 @@ def command(
     """Make a command whose first argument is a Context. It takes the flags of the settings in `groups`."""
 
     def decorate(function: Callable[..., int | None]) -> click.Command:
-        # Caper takes local-loc-dir on every command, and others where they do nothing, so scripts pass them.
-        accepted = (s for s in SETTINGS.values() if s.group in (*groups, *hidden_groups) or s.key == "local-loc-dir")
+        accepted = (s for s in SETTINGS.values() if s.group in (*groups, *hidden_groups) or s.key in _EVERYWHERE)
         flags = [_SettingFlag(setting, hidden=setting.group not in groups) for setting in accepted]
-        unused = {key: f"unused_{n}" for n, key in enumerate(UNUSED_SWITCHES | UNUSED_VALUES)}
+        unused = {key: f"unused_{n}" for n, key in enumerate(UNUSED_SWITCHES)}
 
         @functools.wraps(function)
         def invoke(conf: str | None, debug: bool, as_json: bool, **arguments: Any) -> None:
@@ -81,7 +83,7 @@ def command(
             try:
                 for key, parameter in unused.items():
                     if arguments.pop(parameter):
-                        reason = (UNUSED_SWITCHES | UNUSED_VALUES)[key]
+                        reason = UNUSED_SWITCHES[key]
                         reporter.warn(Problem(f"This flag is ignored: {reason}.", place=Place(f"--{key}")))
                 texts = {flag.setting.key: flag.text(arguments.pop(flag.name or "")) for flag in flags}
                 settings = (
@@ -98,10 +100,7 @@ def command(
             click.Option(["-c", "--conf"], metavar="FILE", help="The configuration file."),
             click.Option(["-D", "--debug"], is_flag=True, help="Show a traceback on errors."),
             *flags,
-            *(
-                click.Option([f"--{key}", to], is_flag=key in UNUSED_SWITCHES, hidden=True)
-                for key, to in unused.items()
-            ),
+            *(click.Option([f"--{key}", to], is_flag=True, hidden=True) for key, to in unused.items()),
         ]
         return made
 

@@ -36,9 +36,9 @@ class LineReporter(Reporter):
             self.say(problem_text(problem, "warning"))
 
     @contextmanager
-    def transfer(self, label: str, size: int | None) -> Iterator[Callable[[int], None]]:
+    def transfer(self, label: str, size: int | None, verb: str = "Downloading") -> Iterator[Callable[[int], None]]:
         total = f" of {format_megabytes(size / 2**20)}" if size else ""
-        self.note(f"Downloading {label}{f' ({format_megabytes(size / 2**20)})' if size and size > 2**20 else ''}.")
+        self.note(f"{verb} {label}{f' ({format_megabytes(size / 2**20)})' if size and size > 2**20 else ''}.")
         last_line = time.monotonic()
 
         def show(done: int) -> None:
@@ -71,7 +71,7 @@ class LineReporter(Reporter):
 
 
 def waited(row: Row) -> str:
-    return f"{row.reason}, {format_duration(max(time.time() - row.since, 0))}" if row.since else ""
+    return f"{row.reason}, {format_duration(max(time.time() - row.since, 0))}" if row.since else row.reason
 
 
 def make_reporter() -> LineReporter:

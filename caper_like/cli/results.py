@@ -40,7 +40,9 @@ def outputs(context: Context, name: str, folder: Path | None, copy: bool) -> Non
     """List a run's outputs, or gather them under readable names."""
     import json
 
+    from caper_like.localize.cache import Cache
     from caper_like.manage.outputs import gather, leaves
+    from caper_like.runs.kept import settings_of
     from caper_like.runs.metadata import outputs_of
 
     run = index.find(name)
@@ -51,28 +53,30 @@ def outputs(context: Context, name: str, folder: Path | None, copy: bool) -> Non
         )
     values = outputs_of(run)
     if folder:
-        placed = gather(values, run.record.workflow_root or "", folder.absolute(), copy)
+        cache = Cache(settings_of(run), context.reporter)
+        placed = gather(values, run.record.workflow_root or "", folder.absolute(), copy, cache)
+        context.reporter.close()
         context.print(placed, as_text("\n".join(f"{output}\t{path}" for output, path in placed.items())))
     else:
         lines = (
-            f"{leaf}\t{leaf.value if leaf.is_path else json.dumps(leaf.value, ensure_ascii=False)}"
+            f"{leaf}\t{leaf.value if leaf.is_path or leaf.is_in_bucket else json.dumps(leaf.value, ensure_ascii=False)}"
             for leaf in leaves(values)
         )
         context.print(values, as_text("\n".join(lines)))
 
 
-@command(PRICES)
+@command(PRICES, hidden_groups=(CLIENT,))
 @runs_argument
 def usage(context: Context, names: tuple[str, ...]) -> None:
     """Compare what tasks used with what they asked for."""
     from caper_like.cli.tables import usage_text
-    from caper_like.diagnose.subject import Subject
     from caper_like.manage import usage as measured
+    from caper_like.manage.listing import Catalogue
     from caper_like.manage.status import Overview
 
-    usages = [
-        measured.usage(Overview(Subject.of_run(run, context.settings)), context.settings) for run in index.select(names)
-    ]
+    catalogue = Catalogue(context.settings, context.reporter)
+    subjects = {subject.source: subject for name in names for subject in catalogue.subjects(name)}
+    usages = [measured.usage(Overview(subject), context.settings) for subject in subjects.values()]
     context.print(usages[0] if len(usages) == 1 else usages, "\n\n".join(map(usage_text, usages)))
 
 
@@ -132,4 +136,15 @@ def cleanup(context: Context, names: tuple[str, ...], delete: bool, everything: 
         say("Nothing was deleted. Add --delete to do it; --json lists the files.")
 
 
+def _replaced_by_usage(name: str) -> click.Command:
+    def refuse(arguments: tuple[str, ...]) -> None:
+        advice = "Use `launcher usage RUN...`, on any backend. It suggests requests too, and --json gives the figures."
+        raise Refused(f"{name} is now part of usage.", advice)
+
+    anything = click.Argument(["arguments"], nargs=-1, type=click.UNPROCESSED)
+    settings = {"ignore_unknown_options": True}
+    return click.Command(name, settings, refuse, [anything], help="Replaced by `launcher usage`.", hidden=True)
+
+
+REPLACED = tuple(map(_replaced_by_usage, ("gcp_monitor", "gcp_res_analysis")))
 COMMANDS = (status, outputs, usage, report, cleanup)

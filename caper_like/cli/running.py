@@ -12,7 +12,7 @@ from caper_like.base.urls import redacted
 from caper_like.cli.options import Context, command, command_line, run_arguments, workflow_arguments
 from caper_like.cli.output import as_text, print_json, result, say
 from caper_like.runs.request import Request
-from caper_like.settings.catalogue import ENGINE, ENVIRONMENTS, FOLDERS, INPUTS, LEADERS, RUN_GROUPS, RUNNING
+from caper_like.settings.catalogue import CLOUD, ENGINE, ENVIRONMENTS, FOLDERS, INPUTS, LEADERS, RUN_GROUPS, RUNNING
 
 if TYPE_CHECKING:
     from caper_like.runs.prepare import Plan
@@ -167,7 +167,7 @@ def inputs(context: Context, wdl: str, imports: str | None, with_calls: bool) ->
     )
 
 
-@command(FOLDERS, INPUTS, RUNNING, ENVIRONMENTS, ENGINE)
+@command(FOLDERS, INPUTS, RUNNING, ENVIRONMENTS, CLOUD, ENGINE)
 @workflow_arguments
 def fetch(context: Context, **request: Any) -> None:
     """Download inputs and images, for a run with --offline."""

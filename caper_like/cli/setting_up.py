@@ -20,7 +20,7 @@ _RESULT_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 @click.argument("backend")
 @click.option("--force", is_flag=True, help="Replace the file, and keep the old one beside it.")
 def init(context: Context, backend: str, force: bool) -> None:
-    """Write a configuration file for local, slurm, sge, pbs or lsf."""
+    """Write a configuration file for local, slurm, sge, pbs, lsf, gcp or aws."""
     if backend.lower() not in BACKENDS:
         meant = nearest(backend, BACKENDS)
         advice = (

@@ -71,7 +71,9 @@ def usage_text(usage: RunUsage) -> str:
         for call in usage.calls
     ]
     price = f", an estimated price of {usage.price:.2f}" if usage.price is not None else ""
-    total = f"Run {usage.run}: {_known(usage.cpu_hours, '{:.3g}'.format)} CPU hours{price}."
+    total = (
+        f"{f'Run {usage.run}' if usage.run else 'In all'}: {_known(usage.cpu_hours, '{:.3g}'.format)} CPU hours{price}."
+    )
     return f"{table([[styled(title, dim=True) for title in header], *rows])}\n{total}"
 
 

@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from caper_like.base.files import FORMAT, digest
+from caper_like.base.urls import is_remote
 from caper_like.jobs.record import Environment
 from caper_like.settings.catalogue import Settings
 
@@ -103,7 +104,8 @@ class CallCache:
         for file in self._folder.glob("*.jsonl"):
             with suppress(OSError, msgspec.DecodeError, StopIteration), file.open("rb") as stream:
                 header = msgspec.json.decode(stream.readline(), type=_Header)
-                if os.path.isdir(_workflow_root(next(_calls_in(file)))):
+                root = _workflow_root(next(_calls_in(file)))
+                if is_remote(root) or os.path.isdir(root):
                     ranks[file] = len(header.inputs ^ self._header.inputs), -header.time
         return sorted(ranks, key=ranks.__getitem__)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from caper_like.base.files import write_text
 from caper_like.base.templates import FOLDER, render
 from caper_like.cromwell.dialect import HASHED_ATTRIBUTES
+from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.resources import TEXT_ATTRIBUTES
 from caper_like.settings.catalogue import CLUSTERS, Settings
 
@@ -45,6 +46,8 @@ def write(
     """Write the configuration into the layout's folder, and return the Java options that point to it."""
     by_path = settings.local_hash_strat.startswith("path")
     (layout.folder / "workflow-logs").mkdir(parents=True, exist_ok=True)  # Cromwell would let everyone write to it
+    cloud = cloud_for(settings)
+    clusters = [name for name in CLUSTERS if name == settings.backend or not single_run]
     text = render(
         "cromwell.conf",
         settings=settings,
@@ -56,7 +59,8 @@ def write(
         shared=shared_database(settings),
         password_variable=PASSWORD_VARIABLE,
         default_backend=provider_name(settings.backend),
-        backends=["Local", *(name for name in CLUSTERS if name == settings.backend or not single_run)],
+        backends=[] if cloud else ["Local", *clusters],
+        cloud=cloud,
         hashed_attributes=list(HASHED_ATTRIBUTES),
         text_attributes=[name for name in TEXT_ATTRIBUTES if name != "gpu" or version < _FIRST_WITH_OWN_GPU],
         soft_globs=settings.soft_glob_output or not hard_links_work(layout.folder),

@@ -6,6 +6,7 @@ from typing import Any
 
 from caper_like.base.errors import Problem, excerpt_of
 from caper_like.jobs.resources import BadAttribute, as_text
+from caper_like.settings.catalogue import Settings
 from caper_like.wdl import scan
 from caper_like.wdl.bundle import Bundle
 
@@ -75,9 +76,21 @@ def workflow_options(own: Mapping[str, Any], max_retries: int, environment_key: 
     return {**own, "default_runtime_attributes": defaults}
 
 
-def with_capers_defaults(options: Mapping[str, Any], attributes: Mapping[str, str]) -> dict[str, Any]:
-    """A Caper server learns of --docker and its like from the default runtime attributes."""
+def with_defaults(options: Mapping[str, Any], attributes: Mapping[str, object]) -> dict[str, Any]:
+    """A Caper server and a cloud learn of --docker and its like from the default runtime attributes."""
     return {**options, "default_runtime_attributes": {**attributes, **options.get("default_runtime_attributes", {})}}
+
+
+def for_cloud(options: Mapping[str, Any], settings: Settings, image: str | None, monitor: str | None) -> dict[str, Any]:
+    """The user's options over those that the settings ask for."""
+    attributes: dict[str, object] = {"docker": image} if image else {}
+    ours: dict[str, object] = {"monitoring_script": monitor} if monitor else {}
+    if settings.backend == "gcp":
+        attributes |= {} if settings.spot is None else {"preemptible": settings.spot}
+        ours["memory_retry_multiplier"] = settings.memory_retry_multiplier
+    else:  # Cromwell cannot tell a machine that AWS took back from any other failure
+        attributes["maxRetries"] = settings.max_retries + (settings.spot or 0)
+    return ours | with_defaults(options, attributes)
 
 
 def attribute_as_written(name: str) -> str:

@@ -16,6 +16,9 @@ WORKFLOW_STATUSES = ("On Hold", "Submitted", "Running", "Aborting", "Aborted", "
 UNFINISHED = ("NotStarted", "WaitingForQueueSpace", "QueuedInCromwell", "Starting", "Running", "Aborting")
 CALL_STATUSES = (*UNFINISHED, "Unstartable", "Aborted", "Bypassed", "RetryableFailure", "Failed", "Done")
 FINAL = ("Aborted", "Succeeded", "Failed")
+QUEUED_ON_A_CLOUD = {"Initializing": "for a machine", "AwaitingCloudQuota": "for quota"}
+"""By a call's backendStatus, what it waits for."""
+_LONGEST_FAILURE = 1000
 
 
 class Event(Struct, array_like=True, gc=False):
@@ -57,6 +60,10 @@ class CallState:
     reused: bool = False
     folder: str = ""
     accepted_codes: str = "0"
+    # Of use only for jobs that Cromwell submits itself.
+    job_id: str = ""
+    backend_status: str = ""
+    failure: str = ""
 
     def accepts(self, code: int) -> bool:
         return accepts(self.accepted_codes, code)
@@ -114,3 +121,9 @@ class WorkflowState:
                 self.by_folder[event.value] = call
             case "runtimeAttributes:continueOnReturnCode":
                 call.accepted_codes = event.value
+            case "jobId":
+                call.job_id = event.value
+            case "backendStatus":
+                call.backend_status = event.value
+            case key_of_event if key_of_event.startswith("failures") and key_of_event.endswith(":message"):
+                call.failure = event.value[:_LONGEST_FAILURE]

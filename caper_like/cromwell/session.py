@@ -15,6 +15,7 @@ from caper_like.cromwell.events import Event
 from caper_like.cromwell.log import Listening, Log, Stall
 from caper_like.cromwell.process import Jvm
 from caper_like.cromwell.warm_up import ARCHIVE, SCHEMA, main_arguments
+from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.record import Task
 from caper_like.settings.catalogue import Settings
 
@@ -70,6 +71,8 @@ class Session:
         environment = java.environment() | {"LAUNCHER_INBOX": str(self._folder / "inbox")}
         if shared := config.shared_database(settings):
             environment[config.PASSWORD_VARIABLE] = shared.password
+        if cloud := cloud_for(settings):
+            environment |= cloud.environment
         archive = engine.prepared / ARCHIVE
         command = [
             *engine.java.command(heap_mb, optimise=settings.local_hash_strat in ("file", "xxh64")),

@@ -48,7 +48,7 @@ OF_THE_JOB = (
     ),
     Cause(
         "preempted",
-        r"DUE TO PREEMPTION|TERM_PREEMPT|VM (was )?preempt|was preempted|Host EC2 .* terminated",
+        r"DUE TO PREEMPTION|TERM_PREEMPT",
         "It was preempted, each time that it ran.",
         "Use a partition that is not preemptible, or raise max-reruns.",
         Verdict.PREEMPTED,
@@ -66,6 +66,25 @@ OF_THE_JOB = (
         "Its job was cancelled by a user or an administrator.",
         "If that was not you, ask your administrator why. Then run it again.",
         Verdict.CANCELLED,
+    ),
+    # A cloud's doing.
+    Cause(
+        "preempted",
+        r"VMPreemption\(|VM (was )?preempt|was preempted|Host EC2 .* terminated",
+        "The cloud took its machine back.",
+        "Allow more tries with --spot, or use machines that are not preemptible.",
+    ),
+    Cause(
+        "node-failure",
+        r"GCP Batch task exited with VM\w+\(",
+        "Its machine stopped answering, or was restarted.",
+        "Run it again. If this repeats, the task may be exhausting the machine's memory or disk.",
+    ),
+    Cause(
+        "time-limit",
+        r"TaskRunsOverMaximumRuntime|Job attempt duration exceeded timeout",
+        "The cloud ended it at its time limit.",
+        "Split the task, or on Google Batch raise batch-timeout (7 days) in a backend file.",
     ),
     # Submission.
     Cause(
@@ -304,7 +323,8 @@ OF_THE_TASK = (
     ),
     Cause(
         "cloud-set-up",
-        r"Scopes not configured for service account|API has not been used in project|-rc\.txt",
+        r"Scopes not configured for service account|API has not been used in project|-rc\.txt|PERMISSION_DENIED"
+        r"|is not authorized to perform|Application Default Credentials are not available|Unable to load credentials",
         "The cloud did not run the job to its end.",
         "Check the credentials, that the Batch API is enabled, and the job's own log at the provider.",
     ),

@@ -30,6 +30,11 @@ class Attempt(Struct, rename="camel", gc=False):
     stderr: str | None = None
     start: str | None = None
     end: str | None = None
+    vm_start_time: str | None = None
+    vm_end_time: str | None = None
+    vm_cost_per_hour: float | None = None
+    monitoring_log: str | None = None
+    backend_logs: dict[str, str] = {}
     failures: list[Failure] = []
     sub_workflow_id: str | None = None
     sub_workflow_metadata: "Workflow | None" = None

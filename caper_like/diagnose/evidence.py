@@ -8,10 +8,9 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from caper_like.base.files import tail
 from caper_like.base.urls import is_remote, redact
 from caper_like.diagnose.document import Attempt, Shard, decoded, leaves
-from caper_like.diagnose.subject import Subject, remote_tail
+from caper_like.diagnose.subject import Subject, tail_of
 from caper_like.jobs.record import Job, Verdict
 
 _TAIL_BYTES = 16 * 1024
@@ -112,10 +111,11 @@ def log_paths(subject: Subject, attempt: Attempt, job: Job | None) -> Iterator[s
     elif stderr and not job and not is_remote(stderr):
         # Caper's and Cromwell's own backends leave the real error in these.
         yield from (f"{stderr}.{suffix}" for suffix in ("submit", "background", "check"))
+    yield from attempt.backend_logs.values()
 
 
 def read_lines(subject: Subject, path: str) -> list[str]:
-    text = remote_tail(path, subject.settings, _TAIL_BYTES) if is_remote(path) else tail(path, _TAIL_BYTES)
+    text = tail_of(path, subject.settings, _TAIL_BYTES)
     # A progress bar rewrites its line, and only its last state was ever seen.
     lines = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
     return [line for line in lines if not _NOISE.search(line)]

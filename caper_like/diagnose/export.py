@@ -11,10 +11,10 @@ import msgspec
 
 from caper_like import __version__
 from caper_like.base.files import tail
-from caper_like.base.urls import redact
+from caper_like.base.urls import is_remote, redact
 from caper_like.diagnose.evidence import log_paths
 from caper_like.diagnose.report import diagnose
-from caper_like.diagnose.subject import Subject
+from caper_like.diagnose.subject import Subject, tail_of
 from caper_like.diagnose.tasks import tasks_of
 from caper_like.runs import metadata
 from caper_like.settings.catalogue import HIDDEN_FOLDER
@@ -50,7 +50,7 @@ def _contents(subject: Subject) -> Iterator[tuple[str, str]]:
         for path in (run.folder / "run.json", run.engine / "backend.conf", *sorted(run.submitted.rglob("*.*"))):
             if path.is_file():
                 yield str(path.relative_to(run.folder)), path.read_text(errors="replace")
-        yield "engine/cromwell.log", tail(Path(run.record.server or run.engine, "cromwell.log"), 8 * LOG_BYTES)
+        yield "engine/cromwell.log", tail(run.engine_folder / "cromwell.log", 8 * LOG_BYTES)
         yield from ((f"engine/{log.name}", tail(log, LOG_BYTES)) for log in run.engine.glob("leader-*.log"))
     elif os.path.isfile(subject.source):
         yield "metadata.json", Path(subject.source).read_text(errors="replace")
@@ -58,7 +58,8 @@ def _contents(subject: Subject) -> Iterator[tuple[str, str]]:
         name = re.sub(r"[^\w.-]+", "_", str(shard))
         for attempt in shard.attempts:
             folder = subject.locate(attempt.call_root or "")
-            records = [f"{folder}/execution/script", f"{folder}/{HIDDEN_FOLDER}/job.json"] if folder else []
+            inside = ("script",) if is_remote(folder) else ("execution/script", f"{HIDDEN_FOLDER}/job.json")
+            records = [f"{folder}/{part}" for part in inside if folder]
             for file in (*log_paths(subject, attempt, subject.job_of(attempt)), *records):
-                if text := tail(file, LOG_BYTES):
+                if text := tail_of(file, subject.settings, LOG_BYTES):
                     yield f"tasks/{name}/attempt-{attempt.attempt}/{os.path.basename(file)}", text

@@ -15,7 +15,7 @@ from caper_like.diagnose import tasks
 from caper_like.diagnose.document import Shard
 from caper_like.diagnose.evidence import log_paths
 from caper_like.diagnose.report import has_failed
-from caper_like.diagnose.subject import Subject, remote_tail
+from caper_like.diagnose.subject import Subject, tail_of
 from caper_like.runs.record import ENDED, LOST
 
 _BLOCK = 2**20
@@ -40,7 +40,10 @@ class Selection:
         if run and not self._task and not self._failed:
             folder = Path(run.record.server or run.engine)
             leaders = sorted(folder.glob("leader-*.log"), key=lambda path: (len(path.name), path.name))
-            return [*(Log(path.stem, str(path)) for path in leaders), Log("Cromwell", str(folder / "cromwell.log"))]
+            return [
+                *(Log(path.stem, str(path)) for path in leaders),
+                Log("Cromwell", str(run.engine_folder / "cromwell.log")),
+            ]
         return [log for shard in self._shards() for log in _logs_of(self._subject, shard)]
 
     def read(self) -> Iterator[tuple[Log, str]]:
@@ -76,7 +79,9 @@ class Selection:
 
     def _new_text(self, path: str) -> Iterator[str]:
         if is_remote(path):
-            yield remote_tail(path, self._subject.settings, _REMOTE_TAIL)
+            text = tail_of(path, self._subject.settings, _REMOTE_TAIL)  # a cloud replaces the whole log now and then
+            yield text[self._offsets.get(path, 0) :]
+            self._offsets[path] = max(len(text), self._offsets.get(path, 0))
         elif os.path.isfile(path):
             decoder = self._decoders.setdefault(path, codecs.getincrementaldecoder("utf-8")("replace"))
             with open(path, "rb") as stream:

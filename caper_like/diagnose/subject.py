@@ -3,6 +3,7 @@
 import functools
 import mmap
 import os
+import re
 import shlex
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 import msgspec
 
 from caper_like.base.errors import LauncherError, Place, Refused
+from caper_like.base.files import tail
 from caper_like.base.urls import is_remote, redact
 from caper_like.diagnose import document
 from caper_like.diagnose.document import Attempt, Shard, Workflow, decoded
@@ -18,9 +20,11 @@ from caper_like.jobs.record import Job, read_job
 from caper_like.runs import index, kept, metadata
 from caper_like.runs.kept import KeptWorkflow
 from caper_like.runs.record import ENDED, Run
-from caper_like.settings.catalogue import Settings
+from caper_like.settings.catalogue import CLOUDS, Settings
 from caper_like.wdl.bundle import Bundle, Document
 from caper_like.wdl.interface import Call
+
+_WORKFLOW_FOLDER = re.compile(r"^(gs|s3)://.*/[0-9a-f-]{36}/?$")
 
 
 class Subject:
@@ -29,12 +33,14 @@ class Subject:
         root = workflow.workflow_root if isinstance(workflow.workflow_root, str) else ""
         here = os.path.dirname(os.path.abspath(source))
         # A workflow's folder that was copied or moved takes its metadata.json along.
-        self._moved = (root, here) if root and not run and not os.path.isdir(root) and os.path.isfile(source) else None
+        is_gone = root.startswith("/") and not os.path.isdir(root)
+        self._moved = (root, here) if is_gone and not run and os.path.isfile(source) else None
 
     @classmethod
     def of_run(cls, run: Run, settings: Settings) -> "Subject":
         file = run.record.metadata if run.status in ENDED else None
         data = _mapped(Path(file)) if file and os.path.exists(file) else metadata.encoded(run)
+        settings = kept.settings_of(run) if run.record.backend in CLOUDS else settings  # its key opens its bucket
         return cls(document.parse(data, file or run.record.run), run, run.record.run, settings)
 
     def locate(self, path: str) -> str:
@@ -97,7 +103,10 @@ class Subject:
 def subjects(name: str, settings: Settings) -> list[Subject]:
     """All that a RUN argument names."""
     if is_remote(name):
-        return [Subject(document.parse(download(name, settings), redact(name)), None, redact(name), settings)]
+        with suppress(Refused):
+            return [Subject.of_run(run, settings) for run in index.find_all(name)]
+        url = f"{name.rstrip('/')}/metadata.json" if _WORKFLOW_FOLDER.search(name) else name
+        return [Subject(document.parse(download(url, settings), redact(url)), None, redact(url), settings)]
     path = Path(name, "metadata.json") if os.path.isdir(name) else Path(name)
     try:
         return [Subject.of_run(run, settings) for run in index.find_all(name)]
@@ -124,9 +133,12 @@ def download(url: str, settings: Settings, last: int | None = None) -> bytes:
     return read_remote(url, settings, document.LARGEST, last)
 
 
-def remote_tail(url: str, settings: Settings, size: int) -> str:
+def tail_of(location: str, settings: Settings, size: int) -> str:
+    """The end of a log here or in a bucket; empty if there is none."""
+    if not is_remote(location):
+        return tail(location, size)
     try:
-        return download(url, settings, size).decode(errors="replace")
+        return download(location, settings, size).decode(errors="replace")
     except LauncherError:
         return ""
 

@@ -4,7 +4,9 @@ from collections import defaultdict
 
 from msgspec import Struct
 
-from caper_like.diagnose.document import Shard
+from caper_like.base.urls import is_remote
+from caper_like.cromwell.events import QUEUED_ON_A_CLOUD
+from caper_like.diagnose.document import Attempt, Shard
 from caper_like.diagnose.evidence import seconds_of
 from caper_like.diagnose.ranges import call_ranges
 from caper_like.diagnose.subject import Subject
@@ -29,9 +31,7 @@ def waits(subject: Subject, unfinished: list[Shard]) -> list[Wait]:
             key = ("ended", "Cromwell has yet to notice") if ended else (job.phase.value, job.reason)
             groups[key].append((shard, job.since, job.last.job_id))
         elif attempt.job_id:
-            groups["submitted", "queued or running: Cromwell cannot tell"].append(
-                (shard, seconds_of(attempt.start), str(attempt.job_id))
-            )
+            groups[_as_cromwell_sees(attempt)].append((shard, seconds_of(attempt.start), str(attempt.job_id)))
         else:
             groups["waiting", "for Cromwell to hash its inputs, or for max-concurrent-tasks"].append(
                 (shard, seconds_of(attempt.start), None)
@@ -47,3 +47,10 @@ def waits(subject: Subject, unfinished: list[Shard]) -> list[Wait]:
         )
         for (state, reason), members in groups.items()
     ]
+
+
+def _as_cromwell_sees(attempt: Attempt) -> tuple[str, str]:
+    if not is_remote(attempt.call_root or ""):
+        return "submitted", "queued or running: Cromwell cannot tell"
+    reason = QUEUED_ON_A_CLOUD.get(attempt.backend_status or "", "")
+    return "queued" if reason else "running", reason

@@ -55,21 +55,21 @@ class Cache:
             address, _, query = address.partition("#")[0].partition("?")
         host, _, path = address.partition("://")[2].partition("/")
         parent, name = posixpath.split(path)
-        safe_name = _safe_name(unquote(name) if is_web else name)
+        safe = safe_name(unquote(name) if is_web else name)
         # A name that had to change could now equal a neighbour's, so it gets a folder to itself.
-        apart = "" if safe_name in (name, unquote(name)) else name
+        apart = "" if safe in (name, unquote(name)) else name
         folder = digest(address.partition(":")[0].lower(), host, parent, query, apart)
-        return self.folder / re.sub(r"^\.|[^\w.-]", "_", host or "_")[:100] / folder / safe_name
+        return self.folder / re.sub(r"^\.|[^\w.-]", "_", host or "_")[:100] / folder / safe
 
     def has(self, url: str) -> bool:
         return self._receipt(self.path_of(url)) is not None
 
     def check(self, urls: Mapping[str, Place | None]) -> list[Problem]:
         """Ask after every URL at once, and download nothing."""
-        return self._for_each(urls, self._probe, _PROBES_AT_A_TIME)[1]
+        return self.for_each(urls, self._probe, _PROBES_AT_A_TIME)[1]
 
     def fetch_all(self, urls: Mapping[str, Place | None]) -> dict[str, Path]:
-        paths, problems, worst = self._for_each(urls, self.fetch, self._settings.max_concurrent_downloads)
+        paths, problems, worst = self.for_each(urls, self.fetch, self._settings.max_concurrent_downloads)
         worst.raise_any(problems)
         return paths
 
@@ -81,7 +81,7 @@ class Cache:
             return target
         scratch = _scratch(target)
         try:
-            version = self._probed.pop(url, None) or self._retrying(lambda: self._version(url))
+            version = self._probed.pop(url, None) or self.retrying(lambda: self._version(url))
             if not self._holds(target, version):
                 with lease(scratch / "lease", lambda holder: self._waiting(target, holder)):
                     if not self._holds(target, version):
@@ -106,13 +106,13 @@ class Cache:
                     raise StoreError(f"it is larger than {largest // 2**20} MiB", "Check the address.")
                 show(done)
 
-            store = store_for(url, self._settings.download_timeout)
+            store = store_for(url, self._settings)
             transfer = Transfer(store, url, target, _scratch(target), on_progress)
             known = [version]  # good for the first attempt; a later one must ask again
-            fetched = self._retrying(lambda: transfer.attempt(known.pop() if known else self._version(url)), transfer)
+            fetched = self.retrying(lambda: transfer.attempt(known.pop() if known else self._version(url)), transfer)
         write_json(_scratch(target) / "receipt.json", Receipt(without_credentials(url), fetched, target.stat().st_size))
 
-    def _retrying(self, action: Callable[[], T], transfer: Transfer | None = None) -> T:
+    def retrying(self, action: Callable[[], T], transfer: Transfer | None = None) -> T:
         failures = 0
         while True:
             try:
@@ -127,7 +127,7 @@ class Cache:
                 failures += 1
 
     def _version(self, url: str) -> Version:
-        return store_for(url, self._settings.download_timeout).version(url)
+        return store_for(url, self._settings).version(url)
 
     def _probe(self, url: str) -> None:
         if self._settings.offline:
@@ -143,7 +143,7 @@ class Cache:
                 if host in self._unreachable:  # or a thousand URLs on a dead host would each wait for it
                     raise self._unreachable[host]
                 timeout = min(self._settings.download_timeout, _PROBE_TIMEOUT)
-                self._probed[url] = store_for(url, timeout).version(url)
+                self._probed[url] = store_for(url, self._settings, timeout).version(url)
                 return
             except StoreError as error:
                 if last_try or not error.transient:
@@ -160,7 +160,7 @@ class Cache:
         receipt = read_json(_scratch(target) / "receipt.json", Receipt)
         return receipt if receipt and target.exists() and target.stat().st_size == receipt.size else None
 
-    def _for_each(
+    def for_each(
         self, urls: Mapping[str, Place | None], action: Callable[[str], T], workers: int
     ) -> tuple[dict[str, T], list[Problem], type[LauncherError]]:
         results: dict[str, T] = {}
@@ -192,7 +192,7 @@ def _scratch(target: Path) -> Path:
     return target.parent / ".transfers" / digest(target.name)
 
 
-def _safe_name(name: str) -> str:
+def safe_name(name: str) -> str:
     name = re.sub(r"[/\x00-\x1f\x7f]", "_", name).encode(errors="replace")[-200:].decode(errors="ignore")
     return f"_{name}" if name in ("", ".", "..", ".transfers") else name
 

@@ -1,28 +1,45 @@
-"""Files in Google Cloud Storage, with the application-default credentials, or none."""
+"""Files in Google Cloud Storage, with a service account's key, the application-default credentials, or none."""
 
 import base64
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
+import google.auth
 import requests
 import urllib3
-from google.api_core.exceptions import Forbidden, GoogleAPICallError, Unauthorized
+from google.api_core.exceptions import Forbidden, GoogleAPICallError, NotFound, RetryError, Unauthorized
 from google.auth.exceptions import GoogleAuthError
 from google.cloud import storage
+from google.cloud.storage.exceptions import DataCorruption
+from google.cloud.storage.retry import DEFAULT_RETRY
+from google.oauth2 import service_account
 
-from caper_like.localize.store import CHUNK, Body, Store, StoreError, Version, bucket_and_key, error_for_status
+from caper_like.localize.store import ORIGIN, PART, Body, Bucket, StoreError, Version, bucket_and_key, error_for_status
 
 _SIGN_IN = "Check the path, and sign in with `gcloud auth application-default login`."
-_RANGE = 8 * CHUNK  # each range is a request of its own
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+_BRIEF_RETRY = DEFAULT_RETRY.with_timeout(10)
 
 
-class GcsStore(Store):
-    def __init__(self, timeout: float) -> None:
+def credentials(key: Path | None) -> Any:
+    """None where there are none. Nothing is asked of Google yet."""
+    with suppress(GoogleAuthError, OSError, ValueError, AttributeError):
+        if key:
+            return service_account.Credentials.from_service_account_file(str(key), scopes=_SCOPES)
+        return google.auth.default(_SCOPES)[0]
+    return None
+
+
+class GcsStore(Bucket):
+    def __init__(self, timeout: float, key: Path | None) -> None:
         self._timeout = timeout
         self._clients = [storage.Client.create_anonymous_client()]
-        with suppress(GoogleAuthError):
-            self._clients.insert(0, storage.Client(project=None))
+        if "STORAGE_EMULATOR_HOST" not in os.environ and (login := credentials(key)):  # an emulator takes none
+            self._clients.insert(0, storage.Client(project=None, credentials=login))
 
     def version(self, url: str) -> Version:
         with _translated_errors():
@@ -38,10 +55,40 @@ class GcsStore(Store):
             if str(blob.generation) != version.tag:
                 raise StoreError("it changed while it was being read", transient=True)
             options = {"raw_download": True, "checksum": None, "timeout": self._timeout, "retry": None}
-            ranges = ((start, min(start + _RANGE, blob.size) - 1) for start in range(offset, blob.size, _RANGE))
+            ranges = ((start, min(start + PART, blob.size) - 1) for start in range(offset, blob.size, PART))
             yield Body(
                 version, offset, (blob.download_as_bytes(start=start, end=end, **options) for start, end in ranges)
             )
+
+    def upload(self, url: str, content: BinaryIO, size: int | None, origin: str) -> None:
+        blob = self._own_blob(url)
+        blob.chunk_size, blob.metadata = PART, {ORIGIN: origin}
+        with _translated_errors():
+            # Without its size, the content is read to its end, and so checked, before the last part completes it.
+            blob.upload_from_file(content, checksum="crc32c", timeout=self._timeout, retry=_BRIEF_RETRY)
+
+    def origin_of(self, url: str) -> str | None:
+        with suppress(StoreError), _translated_errors():
+            return str((self._blob(url).metadata or {}).get(ORIGIN, "")) or None
+        return None
+
+    def sizes_under(self, folder: str) -> dict[str, int]:
+        bucket, key = bucket_and_key(folder)
+        with _translated_errors():
+            blobs = self._clients[0].list_blobs(bucket, prefix=f"{key}/", timeout=self._timeout, retry=_BRIEF_RETRY)
+            return {f"gs://{bucket}/{blob.name}": blob.size for blob in blobs}
+
+    def delete(self, urls: Sequence[str]) -> None:
+        def delete_one(url: str) -> None:
+            with suppress(NotFound):
+                self._own_blob(url).delete(timeout=self._timeout, retry=_BRIEF_RETRY)
+
+        with _translated_errors(), ThreadPoolExecutor(8) as pool:
+            list(pool.map(delete_one, urls))
+
+    def _own_blob(self, url: str) -> Any:
+        bucket, key = bucket_and_key(url)
+        return self._clients[0].bucket(bucket).blob(key)
 
     def _blob(self, url: str) -> Any:
         bucket, key = bucket_and_key(url)
@@ -62,7 +109,9 @@ def _translated_errors() -> Iterator[None]:
         yield
     except GoogleAPICallError as error:
         raise error_for_status(int(error.code or 500), _SIGN_IN) from None
-    except (requests.RequestException, urllib3.exceptions.HTTPError):
+    except DataCorruption:
+        raise StoreError("what arrived does not match its checksum", transient=True) from None
+    except (requests.RequestException, urllib3.exceptions.HTTPError, RetryError):
         raise StoreError("Cloud Storage cannot be reached, or the connection broke", transient=True) from None
     except (GoogleAuthError, ValueError) as error:
         raise StoreError(str(error).partition("\n")[0], _SIGN_IN) from None

@@ -1,4 +1,4 @@
-"""Localizing a workflow's inputs: its files, and the files that its sheets name."""
+"""Localizing a workflow's inputs: its files, and the files that its sheets name, to this machine or to a cloud."""
 
 import os
 from collections.abc import Mapping
@@ -13,6 +13,7 @@ from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, without_credentials
 from caper_like.localize import sheets
 from caper_like.localize.cache import Cache
+from caper_like.localize.shipping import Shipper
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl.coerce import map_text
 from caper_like.wdl.interface import Interface
@@ -26,8 +27,8 @@ _TURN_OFF = "Use --no-deepcopy to leave URLs as they are."
 
 class Localized(NamedTuple):
     values: dict[str, Any]
-    downloads: dict[str, Path]
-    """By URL, without credentials."""
+    copies: dict[str, str]
+    """Where each file went, by its source without credentials."""
     mentioned: list[str]
     """Local paths in sheets and strings. Cromwell does not know of them, but a container must see them."""
 
@@ -38,27 +39,54 @@ class _Scan(Struct):
 
 
 class Localizer:
-    def __init__(self, cache: Cache, settings: Settings, reporter: Reporter) -> None:
+    def __init__(self, cache: Cache, settings: Settings, reporter: Reporter, cloud_folder: str | None = None) -> None:
+        self.shipper = Shipper(cloud_folder, cache, settings, reporter) if cloud_folder else None
         self._cache, self._settings, self._reporter = cache, settings, reporter
-        self._local: dict[str, str] = {}  # by URL
+        self._cloud = [cloud_folder] if cloud_folder else []
+        self._local: dict[str, str] = {}  # downloads, by URL
+        self._moved: dict[str, str] = {}  # where tasks will find what they cannot read in place
+        self._to_ship: set[str] = set()
         self._contents: dict[str, list[str]] = {}  # the locations in each sheet
         self._rewritten: dict[str, str] = {}
 
     def urls_in_local_sheets(self, values: Mapping[str, Any], interface: Interface | None) -> dict[str, Place | None]:
         """What can be checked before anything is downloaded."""
-        return self._follow(dict.fromkeys(self._texts(values, interface, self._kinds)), download=False)
+        found = self._follow(dict.fromkeys(self._texts(values, interface, self._kinds)), download=False)
+        return {location: place for location, place in found.items() if place and is_remote(location)}
+
+    def unshippable(self, values: Mapping[str, Any], interface: Interface) -> list[Problem]:
+        """Local inputs that a cloud's tasks would never get."""
+        kinds = ("Directory", "File") if self._settings.no_deepcopy else ("Directory",)
+        advice = "Give a URL in the cloud's own store. Only files are uploaded, and not with no-deepcopy."
+        local = (text for text in self._texts(values, interface, kinds) if self.shipper and not is_remote(text))
+        return [Problem(f"{path} is on this machine, and would not be uploaded.", advice) for path in local]
 
     def localize(self, values: Mapping[str, Any], interface: Interface | None) -> Localized:
-        self._follow(
-            dict.fromkeys(self._texts(values, interface, self._kinds)), download=not self._settings.no_deepcopy
-        )
+        moves = not self._settings.no_deepcopy
+        found = self._follow(dict.fromkeys(self._texts(values, interface, self._kinds)), download=moves)
+        self._moved = self._local
+        if (shipper := self.shipper) and moves:
+            # A String that only looks like a path is left alone, as on this machine.
+            files = {*self._texts(values, interface, ("File",)), *(text for text, place in found.items() if place)}
+            self._moved = {
+                location: shipper.destination_of(location)
+                for location in found
+                if (
+                    not shipper.is_there(location)
+                    if is_remote(location)
+                    else location in files and os.path.isfile(location)
+                )
+            }
         localized = {
             key: map_text(value, _type_of(key, interface), self._kinds, self._resolve) for key, value in values.items()
         }
+        if self.shipper:
+            self.shipper.ship_all({source: found.get(source) for source in self._to_ship})
+            return Localized(localized, {without_credentials(source): to for source, to in self._moved.items()}, [])
         listed = [location for locations in self._contents.values() for location in locations]
         mentioned = [*listed, *self._texts(localized, interface, ("String",)), *self._rewritten.values()]
         mentioned = [self._local.get(text, text) for text in mentioned]
-        downloads = {without_credentials(url): Path(path) for url, path in self._local.items()}
+        downloads = {without_credentials(url): path for url, path in self._local.items()}
         return Localized(localized, downloads, [text for text in dict.fromkeys(mentioned) if text.startswith("/")])
 
     @property
@@ -81,7 +109,7 @@ class Localizer:
         seen = dict(level)
         for _ in range(DEEPEST_SHEET + 1):
             if download:
-                urls = {location: place for location, place in level.items() if is_remote(location)}
+                urls = {location: place for location, place in level.items() if self._must_download(location)}
                 self._local |= {url: str(path) for url, path in self._cache.fetch_all(urls).items()}
             below: dict[str, Place | None] = {}
             for location in level:
@@ -90,12 +118,16 @@ class Localizer:
                     place = Place(without_credentials(location) if is_remote(location) else location)
                     below |= {inner: place for inner in self._locations_in(path) if inner not in seen}
             if not below:
-                return {location: place for location, place in seen.items() if place and is_remote(location)}
+                return seen
             seen |= below
             level = below
         raise Refused(
             f"Sheets name other sheets more than {DEEPEST_SHEET} deep.", _TURN_OFF, next(iter(level.values()))
         )
+
+    def _must_download(self, location: str) -> bool:
+        """For a cloud, only sheets pass through this machine's disk."""
+        return is_remote(location) and (not self.shipper or sheets.is_sheet(self._cache.path_of(location).name))
 
     def _locations_in(self, path: str) -> list[str]:
         if path not in self._contents:
@@ -129,34 +161,36 @@ class Localizer:
         return [*urls, *paths]
 
     def _resolve(self, location: str) -> str:
-        """The local path for a location: for a sheet with URLs somewhere beneath it, that of a rewritten copy."""
+        """Where tasks find a location. A sheet with anything that moves beneath it gives way to a rewritten copy."""
         path = self._local.get(location, location)
-        if not self._downloads_beneath(path):
-            return path
+        if not self._moved_beneath(path):
+            if location in self._moved:
+                self._to_ship.add(location)
+            return self._moved.get(location, location)
         if path not in self._rewritten:
             # The copy's path depends on the sheet's alone, so sheets that name each other can both be written.
-            self._rewritten[path] = str(self._cache.folder / "sheets" / digest(path) / os.path.basename(path))
-            self._write_copy(path)
+            copy = str(self._cache.folder / "sheets" / digest(path, *self._cloud) / os.path.basename(path))
+            self._rewritten[path] = self.shipper.destination_of(copy) if self.shipper else copy
+            self._write_copy(path, Path(copy))
+            self._to_ship.add(copy)
         return self._rewritten[path]
 
-    def _downloads_beneath(self, sheet: str) -> list[str]:
-        pending, seen, downloads = [sheet], {sheet}, []
+    def _moved_beneath(self, sheet: str) -> list[str]:
+        pending, seen, moved = [sheet], {sheet}, []
         while pending:
             for location in self._contents.get(pending.pop(), ()):
-                if location in self._local:
-                    downloads.append(self._local[location])
+                if location in self._moved:
+                    moved.append(self._moved[location])
                 if (path := self._local.get(location, location)) not in seen:
                     seen.add(path)
                     pending.append(path)
-        return downloads
+        return moved
 
-    def _write_copy(self, sheet: str) -> None:
-        copy = Path(self._rewritten[sheet])
+    def _write_copy(self, sheet: str, copy: Path) -> None:
         replacements = {old: new for old in self._contents[sheet] if (new := self._resolve(old)) != old}
         # The copy keeps its time, and so its cached calls, until the sheet or a download beneath it changes.
-        made_from = digest(
-            *(stamp(Path(path)) for path in (sheet, *self._downloads_beneath(sheet))), *replacements.values()
-        )
+        downloads = [] if self.shipper else self._moved_beneath(sheet)
+        made_from = digest(*(stamp(Path(path)) for path in (sheet, *downloads)), *replacements.values())
         note = copy.parent / ".made-from"
         if not copy.exists() or read_json(note, str) != made_from:
             with replacing(copy) as output:

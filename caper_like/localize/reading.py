@@ -27,7 +27,7 @@ def read_remote(url: str, settings: Settings, most: int, last: int | None = None
     """A remote file, or only its `last` bytes, straight into memory."""
     data = bytearray()
     try:
-        store = store_for(url, settings.download_timeout)
+        store = store_for(url, settings)
         version = store.version(url)
         with store.open(url, max((version.size or 0) - last, 0) if last and version.tag else 0, version) as body:
             for chunk in body.chunks:

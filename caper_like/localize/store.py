@@ -1,12 +1,15 @@
-"""What a remote store must offer for its files to be downloaded."""
+"""What a remote store must offer for its files to be downloaded, and a cloud's own for them to be written."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from typing import BinaryIO
 
 from msgspec import Struct
 
 CHUNK = 2**20
+PART = 8 * CHUNK
+ORIGIN = "launcher-origin"
 
 
 class Version(Struct, frozen=True, omit_defaults=True):
@@ -55,6 +58,24 @@ class Store(ABC):
     @abstractmethod
     def open(self, url: str, offset: int, version: Version) -> AbstractContextManager[Body]:
         """The content from `offset`, if the file is still `version`; else all of it, or a transient error."""
+
+
+class Bucket(Store):
+    @abstractmethod
+    def upload(self, url: str, content: BinaryIO, size: int | None, origin: str) -> None:
+        """In parts, checked, and under its name only when whole. `origin` is stored with it."""
+
+    @abstractmethod
+    def origin_of(self, url: str) -> str | None:
+        """None if there is no such object, or it has none."""
+
+    @abstractmethod
+    def sizes_under(self, folder: str) -> dict[str, int]:
+        """By URL."""
+
+    @abstractmethod
+    def delete(self, urls: Sequence[str]) -> None:
+        """All of one bucket. One that is already gone is no error."""
 
 
 def bucket_and_key(url: str) -> tuple[str, str]:

@@ -2,19 +2,28 @@
 
 import functools
 import threading
+from pathlib import Path
 
-from caper_like.localize.store import Store, StoreError
+from caper_like.localize.store import Bucket, Store, StoreError
+from caper_like.settings.catalogue import Settings
 
 _creating = threading.Lock()
 
 
-def store_for(url: str, timeout: float) -> Store:
+def store_for(url: str, settings: Settings, timeout: float | None = None) -> Store:
+    scheme = url.partition(":")[0].lower()
     with _creating:
-        return _store(url.partition(":")[0].lower(), timeout)
+        return _store(scheme, timeout or settings.download_timeout, settings.gcp_service_account_key_json)
+
+
+def bucket_for(url: str, settings: Settings) -> Bucket:
+    if not isinstance(store := store_for(url, settings), Bucket):
+        raise StoreError("it is not in a bucket", "Give a path, or a gs:// or s3:// URL.")
+    return store
 
 
 @functools.cache
-def _store(scheme: str, timeout: float) -> Store:
+def _store(scheme: str, timeout: float, google_key: Path | None) -> Store:
     try:
         if scheme == "s3":
             from caper_like.localize.s3 import S3Store
@@ -23,7 +32,7 @@ def _store(scheme: str, timeout: float) -> Store:
         if scheme == "gs":
             from caper_like.localize.gcs import GcsStore
 
-            return GcsStore(timeout)
+            return GcsStore(timeout, google_key)
     except ImportError:
         extra, package = ("s3", "boto3") if scheme == "s3" else ("gcs", "google-cloud-storage")
         advice = f"In launcher's checkout, run: pip install '.[{extra}]' (or, anywhere: pip install {package})"

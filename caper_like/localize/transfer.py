@@ -13,6 +13,24 @@ from caper_like.base.files import digest
 from caper_like.localize.store import CHUNK, Store, StoreError, Version
 
 
+class Checksums:
+    """Those that a store offers for a file, computed over what arrives."""
+
+    def __init__(self, version: Version) -> None:
+        self._version = version
+        self._hashers = {algorithm: _hasher(algorithm) for algorithm in version.checksums}
+
+    def update(self, chunk: bytes) -> None:
+        for hasher in self._hashers.values():
+            hasher.update(chunk)
+
+    def verify(self, size: int) -> None:
+        computed = {algorithm: hasher.digest().hex() for algorithm, hasher in self._hashers.items()}
+        if computed != self._version.checksums or self._version.size not in (None, size):
+            advice = "Run the command again. If this repeats, the file is damaged on the server."
+            raise StoreError("what arrived does not match its length or checksum", advice, transient=True)
+
+
 class Transfer:
     def __init__(self, store: Store, url: str, target: Path, scratch: Path, on_progress: Callable[[int], None]) -> None:
         """`scratch` is this file's own folder, on the same file system as `target`."""
@@ -38,33 +56,34 @@ class Transfer:
             version, partial = body.version, self._partial(body.version)
             for outdated in set(self._scratch.glob("*.part")) - {partial}:
                 outdated.unlink(missing_ok=True)
-            hashers = {algorithm: _hasher(algorithm) for algorithm in version.checksums}
+            checksums = Checksums(version)
             # Without O_APPEND or O_TRUNC, a holder that lost its lease only writes the same bytes to the same places.
             with open(os.open(partial, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as stream:
-                while hashers and (earlier := stream.read(min(CHUNK, body.offset - stream.tell()))):
-                    _update(hashers, earlier)
+                while version.checksums and (earlier := stream.read(min(CHUNK, body.offset - stream.tell()))):
+                    checksums.update(earlier)
                     self._on_progress(stream.tell())
                 done = stream.seek(body.offset)
                 for chunk in body.chunks:
                     done += stream.write(chunk)
-                    _update(hashers, chunk)
+                    checksums.update(chunk)
                     self.advanced = bool(version.tag) and done > offset
                     self._on_progress(done)
                 if version.size is not None and done < version.size:
                     raise StoreError(f"the server sent only {done:,} of {version.size:,} bytes", transient=True)
                 stream.truncate()
-        self._publish(partial, version, {algorithm: hasher.digest().hex() for algorithm, hasher in hashers.items()})
+        self._publish(partial, checksums)
         return version
 
     def _partial(self, version: Version) -> Path:
         return self._scratch / f"{digest(version.tag, version.size) if version.tag else os.getpid()}.part"
 
-    def _publish(self, partial: Path, version: Version, checksums: dict[str, str]) -> None:
-        if checksums != version.checksums or version.size not in (None, _size(partial)):
+    def _publish(self, partial: Path, checksums: Checksums) -> None:
+        try:
+            checksums.verify(_size(partial))
+        except StoreError:
             partial.unlink(missing_ok=True)
             self.advanced = False
-            advice = "Run the command again. If this repeats, the file is damaged on the server."
-            raise StoreError("what arrived does not match its length or checksum", advice, transient=True)
+            raise
         # The same content keeps its time, or every task that reads it would run again.
         if self._target.exists() and filecmp.cmp(partial, self._target, shallow=False):
             partial.unlink()
@@ -82,8 +101,3 @@ def _hasher(algorithm: str) -> Any:
 
         return google_crc32c.Checksum()
     return hashlib.new(algorithm, usedforsecurity=False)
-
-
-def _update(hashers: dict[str, Any], chunk: bytes) -> None:
-    for hasher in hashers.values():
-        hasher.update(chunk)

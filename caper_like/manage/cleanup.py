@@ -1,5 +1,6 @@
 """Freeing disk space. Nothing here follows a link, touches a live run, or breaks another run's outputs."""
 
+import itertools
 import os
 import re
 from collections import Counter
@@ -10,8 +11,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from caper_like.base.errors import Problem, Refused
-from caper_like.base.files import link_chain
-from caper_like.localize.cache import downloads_in
+from caper_like.base.files import Follower, link_chain
+from caper_like.base.urls import is_remote
+from caper_like.localize.cache import downloads_in, failure
+from caper_like.localize.store import StoreError
+from caper_like.localize.stores import bucket_for
 from caper_like.manage.outputs import leaves
 from caper_like.runs import index, kept
 from caper_like.runs.jobs import open_jobs
@@ -20,6 +24,10 @@ from caper_like.runs.record import ENDED, Run
 from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
 
 _LOGS = re.compile(rf"metadata\.json|.*/execution/(stdout|stderr|script|rc)|.*/{re.escape(HIDDEN_FOLDER)}/[^/]+")
+_LOGS_ON_A_CLOUD = re.compile(
+    r"metadata\.json|.*/(stdout|stderr|script|rc|monitoring\.log|[^/]+-(std(out|err)\.log|rc\.txt))"
+)
+_OBJECT = re.compile(rb'(?:gs|s3)://[^"]+')
 
 
 class Sweep(Struct):
@@ -31,6 +39,8 @@ class Sweep(Struct):
     kept_for_others: int
     folders: list[str]
     """Those to take empty folders out of."""
+    settings: Settings | None = None
+    """What opens the bucket, if any of the files are in one."""
 
 
 def plan_runs(runs: Sequence[Run], everything: bool) -> list[Sweep]:
@@ -40,7 +50,7 @@ def plan_runs(runs: Sequence[Run], everything: bool) -> list[Sweep]:
             f"End it first: launcher abort {run.record.run}",
         )
         for run in runs
-        if run.status not in ENDED or open_jobs(run)
+        if run.status not in ENDED or open_jobs(run) or run.record.cloud_jobs_left
     )
     going = {run.record.run for run in runs} if everything else set()
     earliest = min((run.record.submission for run in runs), default="")
@@ -57,10 +67,14 @@ def _of_run(run: Run, everything: bool, needed: dict[str, set[str]]) -> Sweep:
     own = needed.get(run.record.run, set())
     others = {path for name, paths in needed.items() if name != run.record.run for path in paths}
     # The record could be edited, or the folder replaced by a link.
-    roots = [os.path.realpath(root)] if os.path.basename(root) == run.record.id and not os.path.islink(root) else []
-    files = [
-        path for top in roots for path in _files_under(top) if everything or not _LOGS.fullmatch(path[len(top) + 1 :])
-    ]
+    folders = {root, os.path.dirname(run.record.metadata or "")}
+    folders = {each for each in folders if os.path.basename(each) == run.record.id and not os.path.islink(each)}
+    roots = [os.path.realpath(each) for each in folders if not is_remote(each)]
+    settings = kept.settings_of(run)
+    objects = _objects_under(root, settings) if root in folders and is_remote(root) else {}
+    listed = [*((top, path) for top in set(roots) for path in _files_under(top)), *((root, url) for url in objects)]
+    logs = _LOGS_ON_A_CLOUD if objects else _LOGS
+    files = [path for top, path in listed if everything or not logs.fullmatch(path[len(top) + 1 :])]
     files = [path for path in files if not _is_within(path, own)]
     spared = {path for path in files if _is_within(path, others)}
     files = [path for path in files if path not in spared]
@@ -71,7 +85,8 @@ def _of_run(run: Run, everything: bool, needed: dict[str, set[str]]) -> Sweep:
             *_files_under(str(run.folder)),
             *(str(path) for path in (calls, index.link_of(run)) if os.path.lexists(path)),
         ]
-    return Sweep(run.record.run, files, _bytes_freed(files), len(spared), roots)
+    freed = _bytes_freed(path for path in files if path not in objects) + sum(objects.get(path, 0) for path in files)
+    return Sweep(run.record.run, files, freed, len(spared), roots, settings)
 
 
 def plan_cache(settings: Settings) -> Sweep:
@@ -94,7 +109,13 @@ def plan_cache(settings: Settings) -> Sweep:
 
 
 def sweep(planned: Sweep) -> None:
-    for path in planned.files:
+    # The bucket comes first: if it fails, the run's record is still there for another try.
+    if planned.settings and (objects := list(filter(is_remote, planned.files))):
+        try:
+            bucket_for(objects[0], planned.settings).delete(objects)
+        except StoreError as error:
+            raise failure("delete", objects[0], error) from None
+    for path in itertools.filterfalse(is_remote, planned.files):
         with suppress(FileNotFoundError):
             os.unlink(path)
     for top in planned.folders:
@@ -106,12 +127,25 @@ def sweep(planned: Sweep) -> None:
 def _needed_by(run: Run) -> set[str]:
     """Every link and file on the way to a run's outputs. A live run may yet need anything that it links to."""
     if run.status in ENDED:
-        paths = [leaf.value for leaf in leaves(outputs_of(run)) if leaf.is_path]
+        values = list(leaves(outputs_of(run)))
+        paths, objects = (
+            [leaf.value for leaf in values if leaf.is_path],
+            {leaf.value for leaf in values if leaf.is_in_bucket},
+        )
     else:
+        objects = {url.decode() for line in Follower(run.events).lines() for url in _OBJECT.findall(line)}
+        objects |= {leaf.value for leaf in leaves(kept.inputs_of(run)) if leaf.is_in_bucket}
         given = (leaf.value for leaf in leaves(kept.inputs_of(run)) if leaf.is_path)
         paths = [*given, *filter(os.path.islink, _files_under(run.record.workflow_root or ""))]
     inside = (link for path in paths if os.path.isdir(path) for link in _files_under(path) if os.path.islink(link))
-    return {_located(step) for path in (*paths, *inside) if os.path.exists(path) for step in link_chain(path)}
+    return objects | {_located(step) for path in (*paths, *inside) if os.path.exists(path) for step in link_chain(path)}
+
+
+def _objects_under(folder: str, settings: Settings) -> dict[str, int]:
+    try:
+        return bucket_for(folder, settings).sizes_under(folder)
+    except StoreError as error:
+        raise failure("list", folder, error) from None
 
 
 def _located(path: str) -> str:
@@ -120,7 +154,7 @@ def _located(path: str) -> str:
 
 
 def _is_within(path: str, needed: set[str]) -> bool:
-    while needed and len(path) > 1:
+    while needed and "/" in path[1:]:
         if path in needed:
             return True
         path = os.path.dirname(path)

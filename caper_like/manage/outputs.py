@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from caper_like.base.errors import Problem, Refused
 from caper_like.base.files import replacing
+from caper_like.localize.cache import Cache
 
 
 class Leaf(NamedTuple):
@@ -22,6 +23,10 @@ class Leaf(NamedTuple):
     @property
     def is_path(self) -> bool:
         return isinstance(self.value, str) and self.value.startswith("/") and "\0" not in self.value
+
+    @property
+    def is_in_bucket(self) -> bool:
+        return isinstance(self.value, str) and self.value.startswith(("gs://", "s3://"))
 
     def __str__(self) -> str:
         return self.output + "".join(f"[{step}]" for step in self.within)
@@ -38,14 +43,20 @@ def leaves(values: Mapping[str, Any]) -> Iterator[Leaf]:
     return (leaf for output, value in sorted(values.items()) for leaf in below(output, (), value))
 
 
-def gather(outputs: Mapping[str, Any], root: str, folder: Path, copy: bool) -> dict[str, Path]:
+def gather(outputs: Mapping[str, Any], root: str, folder: Path, copy: bool, cache: Cache) -> dict[str, Path]:
     """Put each file at FOLDER/OUTPUT/NAME, with its indexes before the name where names repeat. Nothing is overwritten.
 
-    A hard link is used where one can be made, because it outlives the run's folder.
+    A hard link is used where one can be made, because it outlives the run's folder. A cloud's come by way of the cache.
     """
-    files = [
-        leaf for leaf in leaves(outputs) if leaf.is_path and (leaf.value.startswith(root) or os.path.isfile(leaf.value))
+    found = list(leaves(outputs))
+    out_dir = root.rsplit("/", 2)[0]  # reused outputs are in another workflow's folder
+    local = cache.fetch_all(
+        {leaf.value: None for leaf in found if leaf.is_in_bucket and leaf.value.startswith(f"{out_dir}/")}
+    )
+    found = [
+        leaf._replace(value=str(local.get(leaf.value, leaf.value))) if leaf.is_in_bucket else leaf for leaf in found
     ]
+    files = [leaf for leaf in found if leaf.is_path and (leaf.value.startswith(root) or os.path.isfile(leaf.value))]
     repeats = Counter((leaf.output, os.path.basename(leaf.value)) for leaf in files)
     targets: dict[Path, Leaf] = {}
     for leaf in files:

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from caper_like.cromwell.events import UNFINISHED
+from caper_like.base.urls import is_remote
+from caper_like.cromwell.events import QUEUED_ON_A_CLOUD, UNFINISHED
 from caper_like.diagnose import document
-from caper_like.diagnose.document import Shard, Step, spell
+from caper_like.diagnose.document import Attempt, Shard, Step, spell
 from caper_like.diagnose.evidence import seconds_of
 from caper_like.diagnose.report import has_failed
 from caper_like.diagnose.subject import Subject
+from caper_like.jobs.clouds.base import LOST_MACHINE
 from caper_like.jobs.record import Job, Phase
 
 STATES_BY_URGENCY = ("failed", "running", "pulling", "queued", "waiting", "aborted", "done", "reused")
@@ -63,6 +65,13 @@ class Overview:
             earlier = (self.subject.job_of(attempt) for attempt in shard.attempts[:-1])
             yield from ((shard.name, job) for job in (*earlier, last) if job)
 
+    def cloud_attempts(self) -> Iterator[tuple[str, Attempt]]:
+        """Those that had a job on a cloud, each with its call's name."""
+        for shard in self._shards:
+            yield from (
+                (shard.name, each) for each in shard.attempts if each.job_id and is_remote(each.call_root or "")
+            )
+
     def tree(self) -> list[Node]:
         root = Node("")
         nodes: dict[tuple[Step, ...], Node] = {(): root}
@@ -88,8 +97,15 @@ class Overview:
         if job:
             status.reason, status.job_id, status.host = job.reason, job.last.job_id, job.last.host
             status.submitted, status.started, status.ended = job.last.submitted, job.last.started, job.last.ended
-        elif last.job_id:  # another's backend: Cromwell's times are all there is
-            status.job_id, status.started, status.ended = str(last.job_id), seconds_of(last.start), seconds_of(last.end)
+        elif last.job_id:  # a cloud, or another's backend: Cromwell's times are all there is
+            status.job_id, status.submitted, status.ended = (
+                str(last.job_id),
+                seconds_of(last.start),
+                seconds_of(last.end),
+            )
+            status.reason = _on_a_cloud(shard, status.state)
+            if last.vm_start_time or status.state != "queued":
+                status.started = seconds_of(last.vm_start_time or last.start)
         return status
 
     def _state(self, shard: Shard, job: Job | None) -> str:
@@ -108,7 +124,16 @@ class Overview:
                 if status == "RetryableFailure"
                 else "done"
             )
-        return "running" if shard.last.job_id else "waiting"
+        if not shard.last.job_id or status == "RetryableFailure":
+            return "waiting"
+        return "queued" if shard.last.backend_status in QUEUED_ON_A_CLOUD else "running"
+
+
+def _on_a_cloud(shard: Shard, state: str) -> str:
+    if state == "queued":
+        return QUEUED_ON_A_CLOUD[shard.last.backend_status or ""]
+    failures = (message for attempt in shard.attempts[:-1] for message in document.leaves(attempt.failures))
+    return next((f"rerun after {lost[0]}" for message in failures if (lost := LOST_MACHINE.search(message))), "")
 
 
 def counts_of(tasks: list[TaskStatus]) -> dict[str, int]:

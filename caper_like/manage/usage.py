@@ -6,8 +6,10 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from caper_like.diagnose.document import Attempt
 from caper_like.jobs.record import Job, Verdict
 from caper_like.jobs.resources import Resources
+from caper_like.manage.cloud_usage import as_jobs, cost_of
 from caper_like.manage.status import Overview
 from caper_like.runs.jobs import hours_of
 from caper_like.runs.record import Hours
@@ -40,16 +42,26 @@ class RunUsage(Struct):
     price: float | None
 
 
-def usage(overview: Overview, settings: Settings) -> RunUsage:
+def usage(overview: Overview, settings: Settings, most_logs: float = math.inf) -> RunUsage:
+    """On a cloud, each job's measures cost a request. Past `most_logs` jobs they stay unknown."""
     by_call: dict[str, list[Job]] = defaultdict(list)
     for name, job in overview.jobs():
         by_call[name].append(job)
+    on_cloud: dict[str, list[Attempt]] = defaultdict(list)
+    for name, attempt in overview.cloud_attempts():
+        on_cloud[name].append(attempt)
+    every_attempt = [attempt for attempts in on_cloud.values() for attempt in attempts]
+    for name, attempts in on_cloud.items():
+        by_call[name] += as_jobs(attempts, overview.subject.settings, read_logs=len(every_attempt) <= most_logs)
     reused: dict[str, int] = defaultdict(int)
     for task in overview.tasks:
         reused[task.call] += task.state == "reused"
     hours, run = hours_of(job for jobs in by_call.values() for job in jobs), overview.subject.run
     calls = [_of_call(name, by_call[name], count, settings) for name, count in reused.items()]
-    return RunUsage(run.record.run if run else None, calls, hours.cpu if hours else None, price(hours, settings))
+    for call in calls:
+        call.price = cost_of(on_cloud[call.call]) or call.price
+    total = cost_of(every_attempt) or price(hours, settings)
+    return RunUsage(run.record.run if run else None, calls, hours.cpu if hours else None, total)
 
 
 def price(hours: Hours | None, settings: Settings) -> float | None:
@@ -83,7 +95,7 @@ def _of_call(name: str, jobs: list[Job], reused: int, settings: Settings) -> Cal
         price=price(hours, settings),
     )
     # A job that was killed, or failed early, says nothing about what is enough.
-    if any(job.verdict is Verdict.EXITED and not job.last.exit_code for job in jobs) and result.requested:
+    if any(job.verdict is Verdict.EXITED and not job.last.exit_code for job in jobs) and result.requested and ran:
         cores = _most(used / seconds for _, seconds, used in timed)
         result.suggested = Resources(
             cpu=max(1, math.ceil(cores - 0.1)) if cores is not None else result.requested.cpu,

@@ -5,9 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from caper_like.base.errors import Unavailable
+from caper_like.cromwell.events import WorkflowState
 from caper_like.jobs.cancel import cancel_jobs
+from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.schedulers.base import NoAnswer
 from caper_like.runs import keeper, kept
+from caper_like.runs.cloud_jobs import cancel_cloud_jobs, open_cloud_jobs
 from caper_like.runs.finish import finish
 from caper_like.runs.jobs import open_jobs
 from caper_like.runs.preflight import scheduler_for
@@ -27,13 +30,27 @@ def _see_to_the_end(run: Run) -> int:
     leader = keeper.read(Path(run.record.server)) if run.record.server else None
     if run.record.status not in ENDED and leader and leader.run:
         cancel_keepers_job(Path(run.record.server or ""))
+    on_cloud = _cancel_cloud_jobs(run)
     leftovers = open_jobs(run)
     in_allocation = bool(leader and leader.job)
     if leftovers and (problem := cancel_jobs(leftovers, scheduler_for(kept.settings_of(run)), in_allocation)):
         Unavailable.raise_any([problem])
     if run.record.status not in ENDED:
         finish(run, "Aborted")
-    return sum(bool(job.last.job_id) for job in leftovers)
+    return on_cloud + sum(bool(job.last.job_id) for job in leftovers)
+
+
+def _cancel_cloud_jobs(run: Run) -> int:
+    if not (cloud := cloud_for(kept.settings_of(run))):
+        return 0
+    workflow = WorkflowState.from_file(run.events)
+    left = len({*run.record.cloud_jobs_left, *open_cloud_jobs(workflow)})
+    if problem := cancel_cloud_jobs(run, workflow, cloud):
+        Unavailable.raise_any([problem])
+    if left:
+        run.record.warnings = []
+        run.save()
+    return left
 
 
 def await_keeper(run: Run, done: Callable[[], bool]) -> None:

@@ -10,6 +10,7 @@ from caper_like.base.errors import Place, Problem, Refused, collecting
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, redact
 from caper_like.cromwell.engine import Engine
+from caper_like.jobs.clouds import cloud_for
 from caper_like.localize.cache import Cache
 from caper_like.localize.localizer import Localizer
 from caper_like.localize.reading import read_bytes
@@ -60,7 +61,8 @@ def check(request: Request, engine: Engine, cache: Cache, reporter: Reporter, in
     with collecting(problems):
         assigned = from_arguments(request.assignments, interface)
 
-    localizer = Localizer(cache, settings, reporter)
+    cloud = cloud_for(settings)
+    localizer = Localizer(cache, settings, reporter, cloud.loc_dir if cloud and cloud.has_loc_dir else None)
     values = {key: settle(value) for each in (given, assigned) if each for key, value in each.values.items()}
     if interface:
         inputs = Inputs(interface)
@@ -78,7 +80,7 @@ def check(request: Request, engine: Engine, cache: Cache, reporter: Reporter, in
         if settings.ignore_womtool:
             values = inputs.unknown | values
         else:
-            problems += inputs.problems
+            problems += [*inputs.problems, *localizer.unshippable(values, interface)]
             with collecting(problems):
                 if not settings.no_deepcopy:
                     problems += cache.check({**localizer.urls_in_local_sheets(values, interface), **inputs.urls})

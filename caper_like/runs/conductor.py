@@ -14,10 +14,12 @@ from caper_like.cromwell.call_cache import CallCache, FinishedCall
 from caper_like.cromwell.events import FINAL, CallState, Event, WorkflowState
 from caper_like.cromwell.session import Withdrawal
 from caper_like.jobs.cancel import cancel_jobs, displace
+from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.dispatcher import Dispatcher
 from caper_like.jobs.record import Job, Task, Verdict, read_job
 from caper_like.jobs.retries import deserves_retry
 from caper_like.runs import kept
+from caper_like.runs.cloud_jobs import cancel_cloud_jobs, explain_failures
 from caper_like.runs.preflight import scheduler_for
 from caper_like.runs.progress import rows_of
 from caper_like.runs.record import CANCEL_PREFIX, PAUSE, Run
@@ -37,6 +39,8 @@ class Conductor:
         self.dispatcher = Dispatcher(scheduler, environments, run.job_index, self._give_back, reporter)
         inputs = read_json(run.engine / "inputs.json", dict[str, Any]) or {}
         self._call_cache = CallCache.for_settings(settings, run.record.run, inputs)
+        self._cloud = cloud_for(settings)
+        self._failed_on_the_cloud: list[tuple[Event, CallState]] = []
         self._unwritten = bytearray()
         self._failed: set[str] = set()
         self._asked: set[str] = set()
@@ -50,8 +54,8 @@ class Conductor:
             case Event():
                 self.workflow.apply(news)
                 self._unwritten += msgspec.json.encode(news) + b"\n"
-                if news.call and (news.key, news.value) == ("executionStatus", "Failed"):
-                    self._note_failure(news.call, self.workflow.calls[news.workflow, news.call, news.shard])
+                if news.call and news.key == "executionStatus" and news.value in ("Failed", "RetryableFailure"):
+                    self._note_failure(news, self.workflow.calls[news.workflow, news.call, news.shard])
                 if len(self._unwritten) > _MOST_UNWRITTEN:
                     self.flush()
             case FinishedCall() if self._call_cache:
@@ -65,6 +69,10 @@ class Conductor:
 
     def flush(self) -> None:
         """Write down what was heard, and show it."""
+        if self._cloud and (failed := self._failed_on_the_cloud):
+            self._failed_on_the_cloud = []
+            for event in explain_failures(self._cloud, failed, self._reporter):
+                self.hear(event)
         if self._unwritten:
             with self.run.events.open("ab") as events:
                 events.write(self._unwritten)
@@ -112,6 +120,11 @@ class Conductor:
         if problem := cancel_jobs(list(jobs.values()), self._scheduler):
             self._reporter.warn(problem)
 
+    def cancel_cloud_jobs(self) -> None:
+        """Only once Cromwell is aborting or gone, or it would submit them again."""
+        if self._cloud and (problem := cancel_cloud_jobs(self.run, self.workflow, self._cloud)):
+            self.run.record.warnings.append(problem)
+
     def leave(self, allocation_ends: bool) -> None:
         """Stop conducting, and leave the jobs to a successor. Those inside our own allocation must start again."""
         self.dispatcher.stop()
@@ -126,8 +139,10 @@ class Conductor:
     def _give_back(self, job: Job) -> None:
         handoff.give_back(job, deserves_retry(job, self._settings), self._call_of(job))
 
-    def _note_failure(self, name: str, call: CallState) -> None:
-        if name in self._failed or not call.is_task:
+    def _note_failure(self, event: Event, call: CallState) -> None:
+        if self._cloud and call.job_id:
+            self._failed_on_the_cloud.append((event, call))
+        if (name := call.name) in self._failed or not call.is_task or event.value != "Failed":
             return
         self._failed.add(name)
         if any(other.is_task and other.status == "Running" for other in self.workflow.calls.values()):

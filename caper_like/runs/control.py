@@ -5,6 +5,7 @@ from caper_like.base.files import digest
 from caper_like.jobs.record import Job, Phase, read_job
 from caper_like.runs.abort import await_keeper
 from caper_like.runs.record import CANCEL_PREFIX, ENDED, LOST, PAUSE, RELEASE, Run
+from caper_like.settings.catalogue import DISPATCHED
 
 
 def release(run: Run) -> None:
@@ -17,7 +18,7 @@ def release(run: Run) -> None:
 
 
 def pause(run: Run) -> None:
-    _insist_on_life(run, "paused")
+    insist_on_control(run, "paused")
     run.ask(PAUSE)
     await_keeper(run, lambda: run.record.status in ("Paused", "Preparing", "On Hold"))
 
@@ -32,14 +33,16 @@ def unpause(run: Run) -> bool:
 
 
 def cancel_task(run: Run, *jobs: Job) -> None:
-    _insist_on_life(run, "changed")
     for job in jobs:
         run.ask(f"{CANCEL_PREFIX}{digest(job.task.folder)}", job.task.folder)
     await_keeper(run, lambda: all((read_job(job.task.folder) or job).phase is Phase.ENDED for job in jobs))
 
 
-def _insist_on_life(run: Run, verb: str) -> None:
+def insist_on_control(run: Run, verb: str) -> None:
     if run.status in (*ENDED, LOST):
         raise Refused(
             f"Run {run.record.run} cannot be {verb}: it is {run.status}.", "See your runs with: launcher list"
         )
+    if run.record.backend not in DISPATCHED:
+        message = f"Run {run.record.run} cannot be {verb}: on {run.record.backend}, Cromwell submits the jobs itself."
+        raise Refused(message, "Abort it, and later rerun it: finished tasks are reused.")

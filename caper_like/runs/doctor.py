@@ -10,16 +10,19 @@ from typing import Literal
 
 from msgspec import Struct
 
-from caper_like.base.errors import LauncherError, as_launcher_error
+from caper_like.base.errors import LauncherError, Refused, as_launcher_error
 from caper_like.base.quantities import count, format_megabytes
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell.config import hard_links_work
 from caper_like.cromwell.engine import Engine
 from caper_like.cromwell.session import check_database
+from caper_like.jobs.clouds import cloud_for
+from caper_like.jobs.clouds.base import Cloud
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers import capacity
 from caper_like.runs import preflight
+from caper_like.runs.cloud_checks import site_problems
 from caper_like.runs.probe import probe
 from caper_like.settings.catalogue import CLUSTERS, Settings
 
@@ -45,6 +48,9 @@ def examine(settings: Settings, reporter: Reporter, wait: float) -> Iterator[Che
         "containers": lambda: _containers(settings, reporter),
         "scheduler": lambda: _scheduler(settings, reporter, wait),
     }
+    if cloud := cloud_for(settings):
+        del steps["containers"], steps["scheduler"]
+        steps["cloud"] = lambda: _cloud(cloud)
     for subject, step in steps.items():
         try:
             yield from step()
@@ -155,3 +161,8 @@ def _scheduler(settings: Settings, reporter: Reporter, wait: float) -> Iterator[
         yield Check("test job", "warning", f"Compute nodes cannot submit jobs: {result.nested_refusal}", fix)
     elif scheduler.is_cluster:
         yield Check("test job", "ok", "Compute nodes can submit jobs, so launcher itself can run as one.")
+
+
+def _cloud(cloud: Cloud) -> Iterator[Check]:
+    Refused.raise_any(site_problems(cloud))
+    yield Check("cloud", "ok", f"There are credentials, and {cloud.out_dir} can be written. No job was submitted.")

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from caper_like.runs.interruption import heeding, on_stop_signal
 from caper_like.runs.prepare import Plan
 from caper_like.runs.progress import rows_of
 from caper_like.runs.record import ABORT, Run
+from caper_like.settings.catalogue import CLOUDS
 
 _BUSY_TICK, _IDLE_TICK = 0.01, 0.2
 _BUSY_SECONDS = 5.0
@@ -126,6 +128,10 @@ class Execution:
         finally:
             conductor.cancel_jobs()
             self._session.stop(_SHUTDOWN_SECONDS)
+            if self._settings.backend in CLOUDS:
+                with suppress(LauncherError, OSError):
+                    self._listen(conductor)  # for the ids of the last jobs that it submitted
+                conductor.cancel_cloud_jobs()
         conductor.show_progress()
         return rows_of(conductor.workflow, conductor.dispatcher.jobs)
 

@@ -1,33 +1,38 @@
 """Downloading all that a workflow will need, for nodes without network."""
 
-from pathlib import Path
 from typing import NamedTuple
 
-from caper_like.base.errors import LauncherError, Problem, Unavailable
+from caper_like.base.errors import LauncherError, Problem, Refused, Unavailable
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell.engine import Engine
+from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Environment
 from caper_like.localize.cache import Cache
 from caper_like.runs.check import Checked, check
+from caper_like.runs.cloud_checks import site_problems
 from caper_like.runs.preflight import choose_environments, foresee
 from caper_like.runs.request import Request
 from caper_like.settings.catalogue import Settings
 
 
 class Fetched(NamedTuple):
-    files: dict[str, Path]
+    files: dict[str, str]
     images: list[Environment]
 
 
 def fetch(request: Request, settings: Settings, reporter: Reporter) -> Fetched:
     checked = check(request, Engine(settings, reporter), Cache(settings, reporter), reporter)
-    files = checked.localizer.localize(checked.inputs, checked.interface).downloads
+    if cloud := cloud_for(settings):
+        Refused.raise_any(site_problems(cloud))
+    files = checked.localizer.localize(checked.inputs, checked.interface).copies
     environments = Environments(settings, checked.interface.meta if checked.interface else {}, reporter)
     return Fetched(files, pull_images(checked, environments, reporter))
 
 
 def pull_images(checked: Checked, environments: Environments, reporter: Reporter) -> list[Environment]:
+    if checked.localizer.shipper:  # a cloud pulls its own
+        return []
     if computed := [task.call.name for task in foresee(checked) if not task.images_known]:
         message = f"The image of {', '.join(computed[:5])} is computed during the run, so it cannot be pulled ahead."
         reporter.warn(Problem(message, "Pass the image's name as a plain input."))

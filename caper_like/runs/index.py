@@ -51,6 +51,9 @@ def find_all(name: str, runs: list[Run] | None = None) -> list[Run]:
         return runs[:1]
     if exact := [run for run in runs if name in (run.record.run, run.record.id, run.record.str_label)]:
         return exact
+    folder = name.removesuffix("metadata.json").rstrip("/")
+    if "://" in name and (in_bucket := [run for run in runs if run.record.workflow_root == folder]):
+        return in_bucket
     if at_path := run_at(Path(name)):
         return [at_path]
     if "*" in name or "?" in name:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from caper_like.base.files import FORMAT, digest, read_json, write_json
 from caper_like.base.processes import Process
+from caper_like.settings.catalogue import CLOUDS
 
 if TYPE_CHECKING:
     from caper_like.jobs.schedulers.base import Scheduler, Ticket
@@ -72,6 +73,11 @@ def state_of(folder: Path, patience: float = LOST_AFTER_SECONDS) -> str:
     if keeper.state == "queued" and _job_exists(folder, keeper):
         return "queued"
     return state_of(folder, patience) if read(folder) != keeper else "dead"
+
+
+def engine_folder(server: Path, backend: str) -> Path:
+    """A server has one engine for this machine and the clusters, and one for each cloud."""
+    return server / backend if backend in CLOUDS else server
 
 
 def log_of(folder: Path, job: LeaderJob) -> Path:

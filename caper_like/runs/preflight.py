@@ -13,6 +13,7 @@ from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell.dialect import check_attributes
 from caper_like.cromwell.plain_path import plain_path
+from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.environments.chooser import IMAGE_ATTRIBUTES, Environments
 from caper_like.jobs.record import Environment
 from caper_like.jobs.resources import BadAttribute, Resources, as_text, from_attributes
@@ -20,7 +21,8 @@ from caper_like.jobs.schedulers import SCHEDULERS
 from caper_like.jobs.schedulers.base import Full, NoAnswer, Rejected, Scheduler, Submission
 from caper_like.jobs.site import tool_environment
 from caper_like.runs.check import Checked
-from caper_like.settings.catalogue import BACKENDS, HIDDEN_FOLDER, Settings
+from caper_like.runs.cloud_checks import check_cloud
+from caper_like.settings.catalogue import BACKENDS, DISPATCHED, HIDDEN_FOLDER, Settings
 from caper_like.wdl.interface import UNKNOWN, Call
 
 _MOST_REHEARSALS = 40
@@ -35,7 +37,7 @@ class Foreseen(NamedTuple):
 
 
 def scheduler_for(settings: Settings) -> Scheduler:
-    """A backend of the user's own never hands a task over, so any scheduler would do for it."""
+    """A cloud, or a backend of the user's own, never hands a task over, so any scheduler would do for it."""
     if settings.backend not in BACKENDS and not settings.backend_file:
         meant = nearest(settings.backend, BACKENDS)
         advice = (
@@ -87,7 +89,9 @@ def check_site(
     settings = scheduler.settings
     if settings.backend_file and not os.access(settings.backend_file, os.R_OK):
         raise Refused(f"Cannot read {settings.backend_file}.", "Check the path.", settings.place_of("backend-file"))
-    if settings.backend not in BACKENDS:
+    if cloud := cloud_for(settings):
+        check_cloud(cloud, checked, environments.default_docker, reporter)
+    if settings.backend not in DISPATCHED:
         return []
     tool_environment(settings)
     problems: list[Problem] = []

@@ -4,6 +4,7 @@ import getpass
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 from caper_like.base.errors import Place, Refused
 from caper_like.base.files import write_json
@@ -11,6 +12,7 @@ from caper_like.base.lease import heartbeat
 from caper_like.base.processes import Process
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
+from caper_like.base.templates import FOLDER
 from caper_like.base.urls import is_remote, redact
 from caper_like.cromwell import dialect
 from caper_like.cromwell.engine import Engine
@@ -19,13 +21,15 @@ from caper_like.cromwell.session import check_database, configure
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Environment
 from caper_like.localize.cache import Cache
+from caper_like.localize.shipping import Shipper
 from caper_like.runs import index, kept, preflight
 from caper_like.runs.check import check
+from caper_like.runs.cloud_checks import write_problem
 from caper_like.runs.finish import conclude
 from caper_like.runs.interruption import heeding
 from caper_like.runs.record import Run, RunRecord
 from caper_like.runs.request import Request
-from caper_like.settings.catalogue import BACKENDS, Settings
+from caper_like.settings.catalogue import DISPATCHED, Settings
 
 
 class Plan:
@@ -34,14 +38,14 @@ class Plan:
     def __init__(self, request: Request, settings: Settings, reporter: Reporter, runs_elsewhere: bool = False) -> None:
         """A request that `runs_elsewhere` goes to a server that is not ours, whose site and backends we cannot check."""
         self.settings, self._reporter = settings, reporter
-        self._on_our_backend = settings.backend in BACKENDS and not runs_elsewhere
+        self._on_our_backend = settings.backend in DISPATCHED and not runs_elsewhere
         self.engine = Engine(settings, reporter)
         scheduler = None if runs_elsewhere else preflight.scheduler_for(settings)
         self.checked = check(request, self.engine, Cache(settings, reporter), reporter)
         self.environments = Environments(
             settings, self.checked.interface.meta if self.checked.interface else {}, reporter
         )
-        self._metadata_copy = _metadata_copy(request.metadata_output)
+        self._metadata_copy = _metadata_copy(request.metadata_output, settings)
         _make_writable(settings.own_dir, settings.place_of("local-out-dir"))
         self.root = plain_path(settings.local_out_dir)
         self._images: list[Environment] = []
@@ -112,12 +116,7 @@ class Plan:
         checked, ours = self.checked, self._on_our_backend
         localized = checked.localizer.localize(checked.inputs, checked.interface)
         environment_key = self.environments.cache_key(dialect.names_images(checked.bundle)) if ours else None
-        own_options = (
-            checked.options
-            if ours
-            else dialect.with_capers_defaults(checked.options, self.environments.capers_attributes())
-        )
-        options = dialect.workflow_options(own_options, self.settings.max_retries, environment_key)
+        options = dialect.workflow_options(self._options(), self.settings.max_retries, environment_key)
         labels = {
             "caper-backend": self.settings.backend,
             "caper-user": getpass.getuser(),
@@ -130,13 +129,34 @@ class Plan:
         write_json(folder / "labels.json", labels | ({"caper-str-label": str_label} if str_label else {}))
         return localized.mentioned
 
+    def _options(self) -> dict[str, Any]:
+        options = self.checked.options
+        if self._on_our_backend:
+            return options
+        if shipper := self.checked.localizer.shipper:
+            return dialect.for_cloud(options, self.settings, self.environments.default_docker, self._monitor(shipper))
+        return dialect.with_defaults(options, self.environments.capers_attributes())
 
-def _metadata_copy(location: str | None) -> str | None:
+    def _monitor(self, shipper: Shipper) -> str | None:
+        """The URL of the script that measures each task. Only Google Batch runs one."""
+        script = self.settings.gcp_monitoring_script or str(FOLDER / "monitor.sh")
+        if self.settings.backend != "gcp" or script.lower() == "none":
+            return None
+        if shipper.is_there(script):
+            return script
+        script = script if is_remote(script) else os.path.abspath(os.path.expanduser(script))
+        shipper.ship(script, shipper.destination_of(script))
+        return shipper.destination_of(script)
+
+
+def _metadata_copy(location: str | None, settings: Settings) -> str | None:
     """Checked now, because a mistake would otherwise show after days."""
     if not location:
         return None
     if is_remote(location):
-        raise Refused("metadata.json can only be written to this machine's disks.", "Give a path.", Place("-m"))
+        url = f"{location}metadata.json" if location.endswith("/") else location
+        Refused.raise_any(filter(None, [write_problem(url.rpartition("/")[0], settings, Place("-m"))]))
+        return url
     path = Path(location).expanduser().absolute()
     path = path / "metadata.json" if path.is_dir() or location.endswith("/") else path
     _make_writable(path.parent, Place("-m"))

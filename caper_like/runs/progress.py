@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from caper_like.base.reporter import NOT_YET_RUNNING, STATES, Row
-from caper_like.cromwell.events import CallState, WorkflowState
+from caper_like.cromwell.events import QUEUED_ON_A_CLOUD, CallState, WorkflowState
 from caper_like.jobs.record import Job, Phase, Verdict
 
 
@@ -18,6 +18,8 @@ def rows_of(workflow: WorkflowState, jobs: Mapping[str, Job]) -> list[Row]:
         row.counts[state] += 1
         if job and state in NOT_YET_RUNNING and job.reason and (row.since is None or job.since < row.since):
             row.reason, row.since = f"{state} {job.reason}" if state != "queued" else f"queued: {job.reason}", job.since
+        elif not job and state == "queued":
+            row.reason = f"queued {QUEUED_ON_A_CLOUD[call.backend_status]}"
     return list(rows.values())
 
 
@@ -31,7 +33,9 @@ def state_of(call: CallState, job: Job | None, dispatched: bool) -> str:
         return "waiting"
     if not job:
         started = call.status == "Running" and call.folder and not call.reused
-        return "running" if started and not dispatched else "waiting"
+        if started and not dispatched:
+            return "queued" if call.backend_status in QUEUED_ON_A_CLOUD else "running"
+        return "waiting"
     if job.phase is not Phase.ENDED:
         return job.phase.value
     # Cromwell notices the end of a job only at its next poll.

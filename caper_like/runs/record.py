@@ -63,6 +63,9 @@ class RunRecord(Struct, kw_only=True, gc=False):
     hours: Hours | None = None
     problems: list[Problem] = []
     """What ended the run, where that was not a task."""
+    warnings: list[Problem] = []
+    """What went wrong in ending it."""
+    cloud_jobs_left: list[str] = []
 
 
 class Run:
@@ -133,6 +136,12 @@ class Run:
     @property
     def engine(self) -> Path:
         return self.folder / "engine"
+
+    @property
+    def engine_folder(self) -> Path:
+        """Of the Cromwell that runs it: its own, or one of its server's."""
+        server = Path(self.record.server or self.engine)
+        return server if server == self.engine else keeper.engine_folder(server, self.record.backend)
 
     @property
     def events(self) -> Path:

@@ -18,6 +18,7 @@ from werkzeug.exceptions import HTTPException
 
 from caper_like.base.errors import LauncherError, Refused
 from caper_like.base.reporter import Reporter
+from caper_like.jobs.clouds import PROVIDERS
 from caper_like.runs import control, index, metadata
 from caper_like.runs.abort import abort
 from caper_like.runs.record import ENDED, Run
@@ -25,7 +26,7 @@ from caper_like.runs.request import Request
 from caper_like.server import submitting
 from caper_like.server.service import Service
 from caper_like.settings import loading
-from caper_like.settings.catalogue import Settings
+from caper_like.settings.catalogue import CLUSTERS, Settings
 from caper_like.wdl import documents
 
 LARGEST_BODY = 128 * 2**20
@@ -84,6 +85,15 @@ def gateway(service: Service, folder: Path, reporter: Reporter) -> flask.Bluepri
         ]
         answers = [{"id": run.record.id, "status": run.record.status} for run in submitted]
         return answers if batch else answers[0], 201
+
+    @routes.get(f"{_API}/backends")
+    def backends(version: str) -> Response | dict[str, Any]:
+        """Those of all the engines, also of the ones that have not been needed yet."""
+        if (answer := forward("api", f"workflows/{version}/backends")).status_code != 200:
+            return answer
+        listed = json.loads(answer.get_data())
+        clouds = (name for name, cloud in PROVIDERS.items() if not any(cloud(service.settings).setting_problems()))
+        return {**listed, "supportedBackends": sorted({*listed["supportedBackends"], *CLUSTERS, *clouds})}
 
     @routes.post(f"{_API}/<workflow_id>/abort")
     def abort_workflow(version: str, workflow_id: str) -> dict[str, Any]:
@@ -172,4 +182,4 @@ def _as_request(fields: dict[str, bytes], inputs: bytes, folder: Path) -> Reques
 
 def _settings_for(fields: dict[str, bytes], settings: Settings) -> Settings:
     backend = documents.parse(fields.get("workflowOptions", b""), "workflowOptions").values.get("backend")
-    return Settings(settings.given | loading.restore({"backend": str(backend)} if backend else {}).given)
+    return loading.changed(settings, backend=str(backend or ""))

@@ -20,6 +20,8 @@ _SHUTDOWN_SECONDS = 3.0
 
 class GuardedEngine:
     def __init__(self, engine: Engine, root: Path, folder: Path, heap_mb: int, reporter: Reporter) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.settings = engine.settings
         self._session, self._heap_mb, self._reporter = Session(engine, root, folder), heap_mb, reporter
         self._session.database.recall_position()
         self._slots: Slots | None = None
@@ -60,6 +62,8 @@ class GuardedEngine:
 
     def check(self) -> None:
         """Stop an engine that is dead or unguarded, so that `start` is due. Raises if that keeps happening."""
+        if not self.is_running:
+            return
         trouble = self._session.death()
         try:
             if self._slots:

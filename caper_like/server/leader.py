@@ -8,10 +8,13 @@ from caper_like.base.errors import LauncherError, Refused
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell.config import shared_database
 from caper_like.cromwell.engine import Engine
+from caper_like.cromwell.events import WorkflowState
 from caper_like.cromwell.session import discard_working_files
 from caper_like.diagnose.notify import notify
 from caper_like.jobs.cancel import cancel_jobs
+from caper_like.jobs.clouds import cloud_for
 from caper_like.runs import keeper, kept
+from caper_like.runs.cloud_jobs import cancel_cloud_jobs
 from caper_like.runs.execute import Execution, rest
 from caper_like.runs.fetch import pull_images
 from caper_like.runs.finish import conclude
@@ -115,6 +118,8 @@ def _from_the_call_cache(run: Run, engine: Engine, lifetime: Lifetime, reporter:
     """Servers on one database would take each other's workflows, so this is single-run mode."""
     reporter.note(f"With db={engine.settings.db}, this leader starts a new workflow and reuses what has finished.")
     cancel_jobs(open_jobs(run), scheduler_for(engine.settings), in_allocation=True)  # those of a leader that was killed
+    if cloud := cloud_for(engine.settings):
+        cancel_cloud_jobs(run, WorkflowState.from_file(run.events), cloud)
     run.events.unlink(missing_ok=True)
     execution = Execution(run, engine, reporter)
     ending: str | BaseException | None

@@ -1,8 +1,10 @@
-"""Many runs in one guarded engine. A server is this with a gateway; a leader is this with one run.
+"""Many runs in guarded engines. A server is this with a gateway; a leader is this with one run.
 
 Runs arrive as links in the `runs` folder, so a client on any host that shares the disk can hand one over.
+A cloud makes every workflow in its engine sign in, so each has an engine of its own, started when first needed.
 """
 
+import functools
 import os
 import time
 from collections import defaultdict
@@ -23,12 +25,14 @@ from caper_like.cromwell.plain_path import plain_path
 from caper_like.cromwell.session import News
 from caper_like.diagnose.notify import notify
 from caper_like.jobs.environments.chooser import Environments
-from caper_like.runs import kept
+from caper_like.runs import keeper, kept
 from caper_like.runs.conductor import Conductor
 from caper_like.runs.execute import LAST_WORDS_SECONDS
 from caper_like.runs.finish import conclude
 from caper_like.runs.record import ABORT, ENDED, RELEASE, Run
 from caper_like.server.guarded import GuardedEngine
+from caper_like.settings import loading
+from caper_like.settings.catalogue import CLOUDS
 
 _LOOK_SECONDS = 0.1
 _RETRY_SECONDS = 10
@@ -46,8 +50,8 @@ class _OfRun(Reporter):
 
 
 class _Kept:
-    def __init__(self, conductor: Conductor, reporter: Reporter) -> None:
-        self.conductor, self.run, self.reporter = conductor, conductor.run, reporter
+    def __init__(self, conductor: Conductor, engine: GuardedEngine, reporter: Reporter) -> None:
+        self.conductor, self.run, self.engine, self.reporter = conductor, conductor.run, engine, reporter
         self.id = conductor.run.record.id or ""
         self.submitted_to = 0
         """The generation of the last engine that was given it."""
@@ -58,7 +62,11 @@ class Service:
     def __init__(self, engine: Engine, folder: Path, heap_mb: int, reporter: Reporter, one_run: bool = False) -> None:
         self.settings, self._folder, self._reporter, self._one_run = engine.settings, folder, reporter, one_run
         self._root = plain_path(self.settings.local_out_dir)
-        self.engine = GuardedEngine(engine, self._root, plain_path(folder), heap_mb, reporter)
+        self._heap_mb = heap_mb
+        home = folder if one_run else keeper.engine_folder(folder, self.settings.backend)
+        self.engine = GuardedEngine(engine, self._root, self._plain(home), heap_mb, reporter)
+        """That of the default backend. It is always up, and answers the gateway."""
+        self._engines = {keeper.engine_folder(folder, self.settings.backend): self.engine}
         self._runs: dict[str, _Kept] = {}  # by run id
         self._by_workflow: dict[str, _Kept | None] = {}  # None once the run has ended
         self._unplaced: dict[str, list[Event]] = defaultdict(list)
@@ -77,17 +85,18 @@ class Service:
         if looking := time.monotonic() > self._next_look:
             self._next_look = time.monotonic() + _LOOK_SECONDS
             self._admit()
-        if self.engine.is_running:
-            self.engine.check()
+        for engine in list(self._engines.values()):
+            self._check(engine)
         self._listen()
         for kept_run in list(self._runs.values()) if looking else ():
             try:
                 self._tend(kept_run)
             except Exception as error:  # one run's trouble is not the others'
                 self._end(kept_run, error)
-        if not self.engine.is_running and not (self._one_run and self.is_idle):
-            unfinished = [each.id for each in self._runs.values() if each.conductor.workflow.status not in FINAL]
-            self.engine.start(unfinished, self._finished_calls)
+        for engine in self._engines.values():
+            if not engine.is_running and (self._runs_in(engine) or (engine is self.engine and not self._one_run)):
+                unfinished = [each.id for each in self._runs_in(engine) if each.conductor.workflow.status not in FINAL]
+                engine.start(unfinished, functools.partial(self._finished_calls, engine))
         if not self.is_idle:
             self.idle_since = time.monotonic()
 
@@ -97,7 +106,8 @@ class Service:
             for kept_run in list(self._runs.values()) if ending else ():
                 self._end(kept_run, ending or "")
         finally:
-            self.engine.stop()
+            for engine in self._engines.values():
+                engine.stop()
             self._listen()
             for kept_run in list(self._runs.values()):
                 if (status := kept_run.conductor.workflow.status) in FINAL:
@@ -105,6 +115,32 @@ class Service:
                 else:
                     kept_run.conductor.leave(allocation_ends)
             self._endings.shutdown()
+
+    def _engine_for(self, backend: str) -> GuardedEngine:
+        folder = keeper.engine_folder(self._folder, backend)
+        if folder not in self._engines:
+            # Engines on one shared database would take each other's workflows.
+            settings = loading.changed(self.settings, backend=backend if backend in CLOUDS else "local", db="file")
+            engine = Engine(settings, self._reporter)
+            self._engines[folder] = GuardedEngine(
+                engine, self._root, self._plain(folder), self._heap_mb, self._reporter
+            )
+        return self._engines[folder]
+
+    def _plain(self, inner: Path) -> Path:
+        return plain_path(self._folder) / inner.relative_to(self._folder)
+
+    def _runs_in(self, engine: GuardedEngine) -> list[_Kept]:
+        return [each for each in self._runs.values() if each.engine is engine]
+
+    def _check(self, engine: GuardedEngine) -> None:
+        try:
+            engine.check()
+        except LauncherError as error:
+            if engine is self.engine:
+                raise
+            for kept_run in self._runs_in(engine):
+                self._end(kept_run, error)
 
     def _admit(self) -> None:
         for name in sorted(set(os.listdir(self._folder / "runs")) - self._runs.keys() - set(self._ending)):
@@ -115,7 +151,9 @@ class Service:
                 continue
             reporter = self._reporter if self._one_run else _OfRun(run, self._reporter)
             try:
-                kept_run = self._runs[name] = _Kept(Conductor(run, kept.settings_of(run), reporter), reporter)
+                engine = self._engine_for(run.record.backend)
+                settings = loading.changed(kept.settings_of(run), db=engine.settings.db)
+                kept_run = self._runs[name] = _Kept(Conductor(run, settings, reporter), engine, reporter)
             except (LauncherError, OSError) as error:
                 conclude(run, error)
                 continue
@@ -125,23 +163,24 @@ class Service:
             )
 
     def _listen(self) -> None:
-        touched: set[_Kept] = set()
-        for news in self.engine.news():
-            self.last_news = time.monotonic()
-            touched.update(self._deliver(news))
-        for kept_run in touched & set(self._runs.values()):
-            kept_run.conductor.flush()
-        if touched:
-            self.engine.note_position()
+        for engine in self._engines.values():
+            touched: set[_Kept] = set()
+            for news in engine.news():
+                self.last_news = time.monotonic()
+                touched.update(self._deliver(news, engine))
+            for kept_run in touched & set(self._runs.values()):
+                kept_run.conductor.flush()
+            if touched:
+                engine.note_position()
 
-    def _deliver(self, news: News) -> Iterator[_Kept]:
+    def _deliver(self, news: News, engine: GuardedEngine) -> Iterator[_Kept]:
         if isinstance(news, Stall):
-            for each in list(self._runs.values()):
+            for each in self._runs_in(engine):
                 initialising = each.conductor.workflow.status == "Running" and not each.conductor.workflow.root
                 if each.id.startswith(news.short_id) if news.short_id else initialising:
                     self._end(each, LauncherError(news.problem.message, news.problem.advice))
         elif isinstance(news, Event) and news.workflow not in self._by_workflow:
-            yield from self._place(news)
+            yield from self._place(news, engine)
         elif not isinstance(news, Listening):
             # The tasks of a workflow that is not ours are never run.
             workflow = (
@@ -153,18 +192,18 @@ class Service:
                 kept_run.conductor.hear(news)
                 yield kept_run
 
-    def _place(self, event: Event) -> Iterator[_Kept]:
+    def _place(self, event: Event, engine: GuardedEngine) -> Iterator[_Kept]:
         """A subworkflow's first events come before the one that says whose it is."""
         self._unplaced[event.workflow].append(event)
         if event.key == "rootWorkflowId":
             self._by_workflow[event.workflow] = self._by_workflow.get(event.value)
             for earlier in self._unplaced.pop(event.workflow):
-                yield from self._deliver(earlier)
-        elif event.key.startswith("workflowProcessingEvents") and event.value == "PickedUp" and self.engine.is_ready:
+                yield from self._deliver(earlier, engine)
+        elif event.key.startswith("workflowProcessingEvents") and event.value == "PickedUp" and engine.is_ready:
             self._reporter.warn(Problem(f"Aborting workflow {event.workflow}, which is no live run of this server."))
             self._by_workflow[event.workflow] = None
             del self._unplaced[event.workflow]
-            self.engine.request("POST", f"{rest.API}/{event.workflow}/abort")
+            engine.request("POST", f"{rest.API}/{event.workflow}/abort")
 
     def _tend(self, kept_run: _Kept) -> None:
         conductor, asked = kept_run.conductor, kept_run.conductor.heed()
@@ -175,10 +214,10 @@ class Service:
                 self._end(kept_run, conductor.workflow.status)
         elif ABORT in asked or conductor.dispatcher.failure:
             self._end(kept_run, conductor.dispatcher.failure or "Aborted")
-        elif self.engine.is_ready and kept_run.submitted_to != self.engine.generation:
+        elif kept_run.engine.is_ready and kept_run.submitted_to != kept_run.engine.generation:
             self._submit(kept_run, hold=kept_run.run.record.hold and RELEASE not in asked)
         elif RELEASE in asked and conductor.workflow.status == "On Hold":
-            self.engine.request("POST", f"{rest.API}/{kept_run.id}/releaseHold")
+            kept_run.engine.request("POST", f"{rest.API}/{kept_run.id}/releaseHold")
 
     def _submit(self, kept_run: _Kept, hold: bool) -> None:
         """Every engine is given every run. One that it already has is refused, and one that it lost starts again."""
@@ -187,10 +226,10 @@ class Service:
         # Cromwell starts workflows of one hog group at a time, and by default each is a group of its own.
         options = {"hogGroup": "launcher", "backend": provider_name(run.record.backend)}
         body, content_type = rest.submission(run.engine, workflow.main, kept_run.id, hold, options)
-        if answer := self.engine.request("POST", rest.API, body, {"Content-Type": content_type}):
+        if answer := kept_run.engine.request("POST", rest.API, body, {"Content-Type": content_type}):
             if answer.status >= 400 and rest.ALREADY_SUBMITTED not in answer.body:
                 raise LauncherError(f"Cromwell refuses the workflow: {rest.complaint(answer.body)}", "Correct that.")
-            kept_run.submitted_to = self.engine.generation
+            kept_run.submitted_to = kept_run.engine.generation
 
     def _end(self, kept_run: _Kept, ending: str | BaseException) -> None:
         name = kept_run.run.record.run
@@ -211,7 +250,8 @@ class Service:
         run, conductor = kept_run.run, kept_run.conductor
         conductor.cancel_jobs()
         if conductor.workflow.status not in FINAL:
-            self.engine.request("POST", f"{rest.API}/{kept_run.id}/abort")
+            kept_run.engine.request("POST", f"{rest.API}/{kept_run.id}/abort")
+        conductor.cancel_cloud_jobs()
         with suppress(OSError):
             conductor.flush()
             conductor.show_progress()
@@ -220,8 +260,8 @@ class Service:
         kept_run.reporter.note(f"{run.record.status}. {run.record.metadata}")
         notify(run, kept_run.reporter)
 
-    def _finished_calls(self) -> Iterator[FinishedCall]:
+    def _finished_calls(self, engine: GuardedEngine) -> Iterator[FinishedCall]:
         if self._one_run:
             yield from (call for each in self._runs.values() for call in each.conductor.reusable_calls())
-        elif cache := CallCache.for_settings(self.settings, "", {}):
+        elif cache := CallCache.for_settings(engine.settings, "", {}):
             yield from cache.reusable(Environments(self.settings, {}, self._reporter).stamp)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import flask
 
-from caper_like.base.errors import Problem, Unavailable
+from caper_like.base.errors import Problem, Refused, Unavailable
 from caper_like.base.files import read_json, write_json
 from caper_like.base.lease import heartbeat
 from caper_like.base.quantities import format_duration
@@ -16,6 +16,7 @@ from caper_like.base.reporter import Reporter
 from caper_like.cromwell.engine import Engine
 from caper_like.cromwell.plain_path import plain_path
 from caper_like.cromwell.session import check_database, configure, log_to
+from caper_like.jobs.clouds import cloud_for
 from caper_like.runs import index, keeper, kept, preflight
 from caper_like.runs.execute import rest
 from caper_like.runs.keeper import Keeper
@@ -35,6 +36,8 @@ def new_lifetime(settings: Settings, reporter: Reporter) -> Lifetime:
 
 def checked_engine(settings: Settings, reporter: Reporter) -> Engine:
     preflight.scheduler_for(settings)
+    if cloud := cloud_for(settings):
+        Refused.raise_any(cloud.setting_problems())
     engine = Engine(settings, reporter)
     engine.check_pins()
     check_database(settings)
@@ -43,6 +46,8 @@ def checked_engine(settings: Settings, reporter: Reporter) -> Engine:
 
 
 def dry_run(settings: Settings, reporter: Reporter) -> Path:
+    if cloud := cloud_for(settings):
+        Refused.raise_any(cloud.setting_problems())
     relative = Path(HIDDEN_FOLDER, "dry-runs", index.new_id())
     root = plain_path(settings.local_out_dir)
     settings.own_dir.mkdir(parents=True, exist_ok=True)
@@ -71,7 +76,7 @@ def serve(
             stack.callback(discovery.heartbeat_file(settings).unlink, missing_ok=True)
             stack.enter_context(heartbeat(discovery.heartbeat_file(settings)))
         if settings.cromwell_stdout:
-            log_to(settings.cromwell_stdout, lifetime.folder)
+            log_to(settings.cromwell_stdout, keeper.engine_folder(lifetime.folder, settings.backend))
         _warn_of_exposure(settings, listener, reporter)
         service = Service(engine, lifetime.folder, settings.java_heap_server, reporter)
         listener.serve(

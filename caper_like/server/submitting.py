@@ -17,13 +17,13 @@ from caper_like.server import discovery
 from caper_like.server.discovery import Ours
 from caper_like.server.handing_in import hand_in
 from caper_like.settings import loading
-from caper_like.settings.catalogue import DATABASE, ENGINE, SETTINGS, Settings
+from caper_like.settings.catalogue import CLOUD, DATABASE, ENGINE, SETTINGS, Settings
 
 _THE_SERVERS_OWN = {
     "local-out-dir",
     "backend-file",
-    *(key for key, each in SETTINGS.items() if each.group in (ENGINE, DATABASE)),
-}
+    *(key for key, each in SETTINGS.items() if each.group in (ENGINE, DATABASE, CLOUD)),
+} - {"spot", "gcp-loc-dir", "aws-loc-dir", "gcp-monitoring-script"}
 
 
 class Submitted(NamedTuple):
@@ -59,7 +59,11 @@ def submit(requests: Sequence[Request], settings: Settings, reporter: Reporter, 
             reporter.note(
                 f"The server is {'still starting' if server.state == 'starting' else 'queued'}, and will take this once it is up."
             )
-        for plan in plans_for(requests, settings_under(server.folder, settings), reporter):
+        effective = settings_under(server.folder, settings)
+        for key in sorted(loading.typed_now(settings).keys() & _THE_SERVERS_OWN):
+            if not SETTINGS[key].secret and loading.shown(settings, key) != loading.shown(effective, key):
+                reporter.warn(Problem(f"{key} is ignored: the server's own counts.", place=settings.place_of(key)))
+        for plan in plans_for(requests, effective, reporter):
             record = to_ours(plan, server.folder, hold=hold).record
             yield Submitted(record.run, record.id or "", record.status)
         return

@@ -13,6 +13,7 @@ from caper_like.settings.declaration import (
     arguments,
     boolean,
     comma_list,
+    lenient_path,
     minutes,
     multiplier,
     optional,
@@ -24,10 +25,14 @@ from caper_like.settings.declaration import (
     switch,
     web_address,
     whole_number,
+    word_list,
 )
 
 CLUSTERS = ("slurm", "sge", "pbs", "lsf")
-BACKENDS = ("local", *CLUSTERS)
+DISPATCHED = ("local", *CLUSTERS)
+"""The backends whose jobs we run ourselves."""
+CLOUDS = ("gcp", "aws")
+BACKENDS = (*DISPATCHED, *CLOUDS)
 HIDDEN_FOLDER = ".launcher"
 
 # Groups, in the order of the reference page. A command takes the flags of the groups that it uses.
@@ -37,13 +42,14 @@ RUNNING = "Running"
 ENVIRONMENTS = "Containers and environments"
 CLUSTER = "Any cluster"
 SCHEDULERS = "Slurm, SGE, PBS and LSF"
+CLOUD = "Google Batch and AWS Batch"
 ENGINE = "Engine"
 DATABASE = "Call cache and database"
 NOTIFICATIONS = "Notifications"
 CLIENT = "Finding a server"
 SERVER = "Server"
 LEADERS = "Leader jobs"
-RUN_GROUPS = (FOLDERS, INPUTS, RUNNING, ENVIRONMENTS, CLUSTER, SCHEDULERS, ENGINE, DATABASE, NOTIFICATIONS)
+RUN_GROUPS = (FOLDERS, INPUTS, RUNNING, ENVIRONMENTS, CLUSTER, SCHEDULERS, CLOUD, ENGINE, DATABASE, NOTIFICATIONS)
 PRICES = "Prices"
 GROUPS = (*RUN_GROUPS, CLIENT, SERVER, LEADERS, PRICES)
 
@@ -77,14 +83,23 @@ def _image(help: str) -> Setting[str | None]:
     return optional(str, help, group=ENVIRONMENTS, bare="true")
 
 
+def _of_cloud(help: str, *old_names: str, init: str = "") -> Setting[str | None]:
+    return optional(str, help, group=CLOUD, old_names=old_names, init=(init,))
+
+
+def _duplication(cloud: str) -> Setting[str]:
+    text = f"Whether a task that is reused on {cloud} refers to the earlier outputs, or copies them."
+    return Setting(Choice("reference", "copy"), "reference", text, group=CLOUD)
+
+
 class Settings(Values):
-    local_out_dir = Setting(path, ".", "Where outputs go.", group=FOLDERS, old_names=("out-dir",), init=BACKENDS)
+    local_out_dir = Setting(path, ".", "Where outputs go.", group=FOLDERS, old_names=("out-dir",), init=DISPATCHED)
     local_loc_dir = optional(
         path,
         "Where downloaded inputs are kept. Default: .launcher/cache in the output folder.",
         group=FOLDERS,
         old_names=("tmp-dir",),
-        init=BACKENDS,
+        init=DISPATCHED,
     )
     image_dir = optional(path, "Where Apptainer images are kept. Default: images in local-loc-dir.", group=FOLDERS)
 
@@ -128,7 +143,7 @@ class Settings(Values):
         "auto",
         "What tasks run in. auto picks what this machine has for what each task names; host uses no container.",
         group=ENVIRONMENTS,
-        init=BACKENDS,
+        init=DISPATCHED,
     )
     docker = _image("Run tasks in Docker. A value is the default image; without one, the WDL's is used.")
     singularity = _image("Run tasks in Apptainer or Singularity. A value is the default image.")
@@ -184,6 +199,27 @@ class Settings(Values):
     lsf_queue = optional(str, "LSF queue. List them with: bqueues", group=SCHEDULERS, init=("lsf",))
     lsf_extra_param = _extra("bsub", "lsf")
     lsf_resource_param = _resources("bsub")
+
+    spot = optional(whole_number(0), "Try each task on a preemptible machine this many times first.", group=CLOUD)
+    gcp_prj = _of_cloud("The Google Cloud project's id.", init="gcp")
+    gcp_out_dir = _of_cloud("Where outputs go, as gs://BUCKET/FOLDER.", "out-gcs-bucket", init="gcp")
+    gcp_loc_dir = _of_cloud("Where inputs are uploaded. Default: .launcher/cache in gcp-out-dir.", "tmp-gcs-bucket")
+    gcp_region = Setting(str, "us-central1", "The region that jobs run in.", group=CLOUD, init=("gcp",))
+    gcp_zones = optional(word_list, "Zones for tasks that name none. Default: the region's b and c.", group=CLOUD)
+    gcp_service_account_key_json = optional(
+        lenient_path,
+        "A service account's key. Default: the application-default credentials.",
+        group=CLOUD,
+        init=("gcp",),
+    )
+    gcp_compute_service_account = _of_cloud("The account that jobs run as. Default: Compute Engine's default one.")
+    gcp_monitoring_script = _of_cloud("A script (path or URL) that runs beside each task, in place of ours; or none.")
+    gcp_call_caching_dup_strat = _duplication("Google Batch")
+    aws_batch_arn = _of_cloud("The ARN of the job queue.", init="aws")
+    aws_out_dir = _of_cloud("Where outputs go, as s3://BUCKET/FOLDER.", "out-s3-bucket", init="aws")
+    aws_loc_dir = _of_cloud("Where inputs are uploaded. Default: .launcher/cache in aws-out-dir.", "tmp-s3-bucket")
+    aws_region = _of_cloud("The region. Default: that of the job queue.")
+    aws_call_caching_dup_strat = _duplication("AWS Batch")
 
     engine_dir = optional(
         path, "Where Cromwell and Java (1 GB) are installed. Default: engine in the home.", group=ENGINE

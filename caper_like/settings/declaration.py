@@ -150,6 +150,11 @@ def path(text: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(text)))
 
 
+def lenient_path(text: str) -> Path:
+    """For a setting that few runs use, and that must not stop the others. An unset variable stays as it is."""
+    return Path(os.path.abspath(os.path.expanduser(os.path.expandvars(text))))
+
+
 def path_or_url(text: str) -> str:
     return text if is_remote(text) else str(path(text))
 
@@ -167,3 +172,7 @@ def arguments(text: str) -> list[str]:
 
 def comma_list(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def word_list(text: str) -> list[str]:
+    return text.replace(",", " ").split()

@@ -11,7 +11,7 @@ from caper_like.base.urls import redact
 from caper_like.settings import ini
 from caper_like.settings.catalogue import SETTINGS, Settings, home
 from caper_like.settings.declaration import Given
-from caper_like.settings.unused import UNUSED_KEYS
+from caper_like.settings.unused import LIFE_SCIENCES, UNUSED_KEYS
 
 HIDDEN = "(hidden)"
 _LARGEST_FILE = 2**20
@@ -67,6 +67,10 @@ def restore(texts: Mapping[str, str]) -> Settings:
     return Settings(_parse(entries, []))
 
 
+def changed(settings: Settings, **texts: str) -> Settings:
+    return Settings(settings.given | restore({key.replace("_", "-"): text for key, text in texts.items()}).given)
+
+
 def remember(settings: Settings) -> dict[str, str]:
     """What was set, without secrets, in a form that means the same from any folder."""
     return {key: shown(settings, key) for key in settings.given if not SETTINGS[key].secret}
@@ -95,6 +99,8 @@ def _file_entries(file: Path, problems: list[Problem], reporter: Reporter) -> It
             problems.append(entry)
         elif entry.key in _CURRENT_NAME:
             yield entry._replace(key=_CURRENT_NAME[entry.key])
+        elif entry.key == LIFE_SCIENCES and entry.text.lower() not in ("", "false"):
+            reporter.warn(Problem(f"This key is ignored: {UNUSED_KEYS[entry.key]}.", "Remove it.", entry.place))
         elif entry.key not in UNUSED_KEYS:
             reporter.warn(Problem(f"Unknown key {entry.key} is ignored.", _suggestion(entry.key), entry.place))
 

@@ -1,7 +1,7 @@
 """Caper's settings that do nothing here. They are accepted, so that its files and command lines keep working."""
 
 _ALWAYS_WRITTEN = "metadata.json is always written, once, when a run ends"
-_CLOUD = "it belongs to Caper's cloud backends, which this release does not have"
+LIFE_SCIENCES = "use-google-cloud-life-sciences"
 _COMMAND = "give it on the command line of the command that it belongs to"
 
 
@@ -10,20 +10,13 @@ def _because(reason: str, keys: str) -> dict[str, str]:
 
 
 UNUSED_SWITCHES = {
-    **_because(_ALWAYS_WRITTEN, "disable-auto-write-metadata"),
-    **_because(_CLOUD, "use-gsutil-for-s3 use-google-cloud-life-sciences"),
+    "disable-auto-write-metadata": _ALWAYS_WRITTEN,
+    "use-gsutil-for-s3": "files are streamed between stores without gsutil",
+    LIFE_SCIENCES: "Google has closed the Life Sciences API, so Google Batch is used",
 }
-
-UNUSED_VALUES = _because(
-    _CLOUD,
-    """gcp-prj gcp-region gcp-zones gcp-out-dir out-gcs-bucket gcp-loc-dir tmp-gcs-bucket gcp-monitoring-script
-    gcp-call-caching-dup-strat gcp-service-account-key-json aws-batch-arn aws-region aws-out-dir out-s3-bucket
-    aws-loc-dir tmp-s3-bucket aws-call-caching-dup-strat""",
-)
 
 UNUSED_KEYS = {
     **UNUSED_SWITCHES,
-    **UNUSED_VALUES,
     **_because(_ALWAYS_WRITTEN, "auto-write-metadata auto-update-metadata"),
     **_because(
         _COMMAND,

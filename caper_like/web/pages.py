@@ -16,12 +16,14 @@ from werkzeug.exceptions import HTTPException
 from caper_like.base.errors import LauncherError, Refused
 from caper_like.base.files import tail
 from caper_like.base.reporter import Reporter
+from caper_like.base.urls import is_remote
 from caper_like.diagnose.export import export
 from caper_like.diagnose.notify import notify
 from caper_like.diagnose.subject import Subject
+from caper_like.localize.cache import Cache
 from caper_like.manage.listing import subworkflows_of
 from caper_like.manage.usage import price
-from caper_like.runs import control, index
+from caper_like.runs import control, index, kept
 from caper_like.runs.abort import abort
 from caper_like.runs.record import ENDED, LOST, Run
 from caper_like.server import leader
@@ -32,7 +34,7 @@ from caper_like.web.run_page import console_of, may_serve, page_of
 RUNS_PER_PAGE = 50
 _POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; form-action 'self'; frame-ancestors 'none'"
 _RERUN_SECONDS = 120
-_LARGEST_SHOWN = 8 * 2**20
+_LARGEST_SHOWN, _LARGEST_FETCHED = 8 * 2**20, 256 * 2**20
 
 
 def pages(settings: Settings) -> flask.Blueprint:
@@ -97,6 +99,8 @@ def pages(settings: Settings) -> flask.Blueprint:
     def file(name: str) -> Response:
         if not may_serve(_run(name), path := request.args.get("path", "")):
             flask.abort(404, "This is not one of the run's files, or it is gone.")
+        if is_remote(path):
+            path = str(Cache(kept.settings_of(_run(name)), Reporter()).fetch(path, largest=_LARGEST_FETCHED))
         with open(path, "rb") as stream:
             is_text = os.path.getsize(path) <= _LARGEST_SHOWN and b"\0" not in stream.read(4096)
         # Never by its own type: a task's HTML would run with the page's rights.

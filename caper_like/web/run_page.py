@@ -6,18 +6,19 @@ import os
 import re
 from typing import Any
 
-from caper_like.base.files import read_json, tail
+from caper_like.base.files import read_json
 from caper_like.base.urls import redact, redacted
 from caper_like.diagnose.document import decoded
 from caper_like.diagnose.logs import Selection
 from caper_like.diagnose.report import diagnose
-from caper_like.diagnose.subject import Subject
+from caper_like.diagnose.subject import Subject, tail_of
 from caper_like.manage.outputs import leaves
 from caper_like.manage.status import STATES_BY_URGENCY, Overview
 from caper_like.manage.usage import usage
 from caper_like.runs import kept
+from caper_like.runs.metadata import outputs_of
 from caper_like.runs.record import ENDED, LOST, PAUSE, Run
-from caper_like.settings.catalogue import Settings
+from caper_like.settings.catalogue import DISPATCHED, Settings
 from caper_like.wdl.coerce import map_text
 from caper_like.web.drawings import Graph, Timeline
 from caper_like.web.rendering import render
@@ -47,7 +48,7 @@ def page_of(run: Run, settings: Settings, page: int = 1, task: str | None = None
         run=run.record,
         status=status,
         live=status not in ENDED,
-        can_pause=status in ("Running", "Submitted"),
+        can_pause=status in ("Running", "Submitted") and run.record.backend in DISPATCHED,
         can_resume=status == "On Hold"
         or PAUSE in run.requests()
         or (status == LOST and (run.engine / "leader.sh").exists()),
@@ -59,7 +60,7 @@ def page_of(run: Run, settings: Settings, page: int = 1, task: str | None = None
         pages=1 if standalone else math.ceil(len(tasks) / TASKS_PER_PAGE),
         timeline=Timeline(overview.tasks),
         graph=Graph(interface.name, interface.calls, overview.tasks) if interface and interface.calls else None,
-        usage=usage(overview, settings),
+        usage=usage(overview, settings, most_logs=TASKS_PER_PAGE if status in ENDED else 0),
         inputs=[(leaf, local_values.get(str(leaf), leaf.value)) for leaf in inputs[:MOST_VALUES]],
         input_files=input_files(run),
         outputs=outputs[:MOST_VALUES],
@@ -76,7 +77,11 @@ def report_of(run: Run, settings: Settings) -> str:
 
 def console_of(subject: Subject, task: str | None) -> str:
     logs = Selection(subject, task, failed=False, follow=False).logs()
-    texts = (f"==> {log.title} <==\n{text}" for log in logs[:12] if (text := tail(log.path, _CONSOLE_BYTES)))
+    texts = (
+        f"==> {log.title} <==\n{text}"
+        for log in logs[:12]
+        if (text := tail_of(log.path, subject.settings, _CONSOLE_BYTES))
+    )
     return redact(_ESCAPES.sub("", "\n".join(texts))) or "Nothing has been printed."
 
 
@@ -101,6 +106,8 @@ def may_serve(run: Run, path: str) -> bool:
 
     A link in there may lead to an input, or into the run that a result was reused from, and nowhere else.
     """
+    if path.startswith(("gs://", "s3://")):
+        return path in input_files(run) or any(leaf.value == path for leaf in leaves(outputs_of(run)))
     if "\0" in path or not os.path.isfile(path):
         return False
     inputs, real = input_files(run), os.path.realpath(path)

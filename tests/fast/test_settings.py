@@ -49,7 +49,7 @@ def load(text, heard=None, **flags):
         ("slurm-extra-param=--comment 'a # b'", "slurm_extra_param", ["--comment", "a # b"]),
         (f"slurm-resource-param={PLACEHOLDERS}", "slurm_resource_param", PLACEHOLDERS),
         ("postgresql-db-password=#a%b#c", "postgresql_db_password", "#a%b#c"),
-        ("ip=node1\nout-s3-bucket=s3://b\nno-server-heartbeat=True\nuse-google-cloud-life-sciences=True", "db", "file"),
+        ("ip=node1\nout-s3-bucket=s3://b\nno-server-heartbeat=True\nuse-gsutil-for-s3=True", "db", "file"),
     ],
 )
 def test_files_as_people_keep_them(text, name, value):
@@ -159,3 +159,8 @@ def test_a_quoted_value_comes_back_whole(value, after):
 @given(st.text())
 def test_any_text_gives_entries_or_problems_on_its_own_lines(text):
     assert all(1 <= item.place.line <= text.count("\n") + 1 for item in ini.parse(text, "f"))
+
+
+def test_the_closed_life_sciences_api_gets_a_warning():
+    loading.load(write("my.conf", "gcp-prj=p\nuse-google-cloud-life-sciences=True"), {}, heard := Heard())
+    assert [(warning.place.line, "Batch is used" in warning.message) for warning in heard.warnings] == [(2, True)]

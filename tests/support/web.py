@@ -69,9 +69,14 @@ class _Handler(BaseHTTPRequestHandler):
         return None
 
     def do_POST(self):
-        self.server.owner.requests.append((self.path, self.rfile.read(int(self.headers["Content-Length"]))))
-        self.send_response(200 if self.path in self.server.owner.files else 500)
+        web = self.server.owner
+        web.requests.append((self.path, self.rfile.read(int(self.headers["Content-Length"] or 0))))
+        self.send_response(200 if self.path in web.files else 500)
         self.end_headers()
+        self.wfile.write(web.files[self.path].content if self.path in web.files else b"")
+
+    def do_DELETE(self):
+        self.do_POST()
 
     def log_message(self, *_):
         pass

@@ -48,6 +48,10 @@ class Environments:
         kind = self.mode if self.mode in ("host", "conda") else ""
         return " ".join([kind, *(redact(image) for image in defaults.values() if kind != "host")]).strip()
 
+    @property
+    def default_docker(self) -> str | None:
+        return {**self._of_workflow, **self._given}.get("docker")
+
     def capers_attributes(self) -> dict[str, str]:
         image = {**self._of_workflow, **self._given}.get(self.mode)
         return (

@@ -1,0 +1,77 @@
+"""What both clouds offer. An SDK is imported only by the method that calls the cloud."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+from caper_like.base.errors import Problem
+from caper_like.settings.catalogue import SETTINGS, Settings
+
+API_SECONDS = 10
+LOST_MACHINE = re.compile(r"VM\w+\(5000\d\)|Host EC2 \(instance \S+\) terminated")
+"""How each provider says that a job's machine was taken away."""
+_FOLDER = re.compile(r"[a-z0-9][a-z0-9._-]+(/[\w./+=-]*)?", re.ASCII)  # Cromwell's job scripts do not quote it
+
+
+class Cloud(ABC):
+    name: ClassVar[str]
+    title: ClassVar[str]
+    scheme: ClassVar[str]
+    required: ClassVar[tuple[str, ...]]
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @property
+    def out_dir(self) -> str:
+        return self._text(f"{self.name}-out-dir").rstrip("/")
+
+    @property
+    def loc_dir(self) -> str:
+        return self._text(f"{self.name}-loc-dir").rstrip("/") or f"{self.out_dir}/.launcher/cache"
+
+    @property
+    def has_loc_dir(self) -> bool:
+        return self.loc_dir.startswith(f"{self.scheme}://")
+
+    @property
+    def folders(self) -> dict[str, str]:
+        """By setting, those that are set and well-formed."""
+        texts = {key: self._text(key).rstrip("/") for key in (f"{self.name}-out-dir", f"{self.name}-loc-dir")}
+        prefix = f"{self.scheme}://"
+        return {
+            key: url for key, url in texts.items() if url.startswith(prefix) and _FOLDER.fullmatch(url[len(prefix) :])
+        }
+
+    def setting_problems(self) -> Iterator[Problem]:
+        """They are judged here, not when they are read, so that a mistake in them stops no other backend."""
+        for key in self.required:
+            if not self._text(key):
+                yield Problem(
+                    f"{self.title} needs {key}.", f"Set it. {SETTINGS[key].help}", self.settings.place_of("backend")
+                )
+        for key in (f"{self.name}-out-dir", f"{self.name}-loc-dir"):
+            if self._text(key) and key not in self.folders:
+                advice = f"Expected {self.scheme}://BUCKET/FOLDER, in letters, digits and _./+=- alone."
+                yield Problem(f"{key} cannot be {self._text(key)!r}.", advice, self.settings.place_of(key))
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables that Cromwell's own SDK needs."""
+        return {}
+
+    @abstractmethod
+    def credential_problem(self) -> Problem | None:
+        """Whether there are credentials at all. Raises StoreError if the SDK is not installed."""
+
+    @abstractmethod
+    def cancel(self, job_ids: Sequence[str]) -> None:
+        """Raises Unavailable unless every job is gone or on its way."""
+
+    def reasons(self, job_ids: Sequence[str]) -> dict[str, str]:
+        """Why jobs failed, where Cromwell does not pass that on. Those that cannot be asked after are left out."""
+        return {}
+
+    def _text(self, key: str) -> str:
+        return str(self.settings.given[key].value) if key in self.settings.given else ""

@@ -1,0 +1,131 @@
+"""Putting files into a cloud's own store, from this machine or straight from another store."""
+
+import getpass
+import io
+import os
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from caper_like.base.errors import Place, Refused
+from caper_like.base.files import digest, stamp
+from caper_like.base.processes import this_host
+from caper_like.base.reporter import Reporter
+from caper_like.base.urls import is_remote, without_credentials
+from caper_like.localize.cache import Cache, Stopped, failure, safe_name
+from caper_like.localize.store import CHUNK, Body, Store, StoreError, Version
+from caper_like.localize.stores import bucket_for, store_for
+from caper_like.localize.transfer import Checksums
+from caper_like.settings.catalogue import Settings
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+_MOST_BREAKS_IN_PLACE = 3
+
+
+class Shipper:
+    def __init__(self, folder: str, cache: Cache, settings: Settings, reporter: Reporter) -> None:
+        """`folder` is a URL in the store that the workflow's tasks read from."""
+        self._folder, self._cache, self._settings, self._reporter = folder, cache, settings, reporter
+
+    def is_there(self, location: str) -> bool:
+        return location.lower().startswith(self._folder[: self._folder.index("://") + 3])
+
+    def destination_of(self, location: str) -> str:
+        """Files of one folder share one, so an index stays beside its data."""
+        if is_remote(location):
+            return f"{self._folder}/{self._cache.path_of(location).relative_to(self._cache.folder)}"
+        parent, name = os.path.split(location)
+        apart = "" if safe_name(name) == name else name
+        return f"{self._folder}/local/{digest(this_host(), getpass.getuser(), parent, apart)}/{safe_name(name)}"
+
+    def ship_all(self, sources: Mapping[str, Place | None]) -> None:
+        _, problems, worst = self._cache.for_each(
+            sources,
+            lambda source: self.ship(source, self.destination_of(source)),
+            self._settings.max_concurrent_downloads,
+        )
+        worst.raise_any(problems)
+
+    def ship(self, source: str, destination: str) -> None:
+        """An object remembers which version of its source it holds, so that is not sent twice."""
+        if self._settings.offline:
+            raise Refused(f"{without_credentials(source)} must be uploaded, and offline is set.", "Turn offline off.")
+        try:
+            self._cache.retrying(lambda: self._attempt(source, destination))
+        except StoreError as error:
+            raise failure(f"copy {without_credentials(source)} to", destination, error) from None
+
+    def _attempt(self, source: str, destination: str) -> None:
+        store = store_for(source, self._settings) if is_remote(source) else _Disk()
+        bucket, version = bucket_for(destination, self._settings), store.version(source)
+        origin = digest(version.tag, version.size, length=32)
+        if version.tag and bucket.origin_of(destination) == origin:
+            return
+        with ExitStack() as stack:
+            show = stack.enter_context(
+                self._reporter.transfer(destination.rpartition("/")[2], version.size, "Uploading")
+            )
+            chunks = stack.enter_context(closing(self._checked_chunks(store, source, version, show)))
+            bucket.upload(destination, io.BufferedReader(_Stream(chunks), CHUNK), version.size, origin)
+
+    def _checked_chunks(
+        self, store: Store, source: str, version: Version, show: Callable[[int], None]
+    ) -> Generator[bytes, None, None]:
+        """All of one version, over as many connections as it takes. Raising keeps the upload from being completed."""
+        checksums, done, breaks = Checksums(version), 0, 0
+        while True:
+            began_at = done
+            try:
+                with store.open(source, done, version) as body:
+                    if body.offset != done or body.version.tag != version.tag:
+                        breaks = _MOST_BREAKS_IN_PLACE
+                        raise StoreError("it changed, or its server cannot resume", transient=True)
+                    for chunk in body.chunks:
+                        if self._cache.stop.is_set():
+                            raise Stopped
+                        checksums.update(chunk)
+                        show(done := done + len(chunk))
+                        yield chunk
+                if done < (version.size or 0):
+                    raise StoreError(f"the server sent only {done:,} of {version.size:,} bytes", transient=True)
+                break
+            except StoreError as error:
+                breaks = 0 if done > began_at else breaks + 1
+                if not error.transient or not version.tag or breaks > _MOST_BREAKS_IN_PLACE:
+                    raise
+        checksums.verify(done)
+
+
+class _Disk(Store):
+    def version(self, url: str) -> Version:
+        return Version(os.path.getsize(url), stamp(Path(url)))
+
+    @contextmanager
+    def open(self, url: str, offset: int, version: Version) -> Iterator[Body]:
+        with open(url, "rb") as stream:
+            stream.seek(offset)
+            yield Body(self.version(url), offset, iter(lambda: stream.read(CHUNK), b""))
+
+
+class _Stream(io.RawIOBase):
+    """Chunks, as the file that an SDK wants."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._rest, self._position = chunks, memoryview(b""), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        target = memoryview(buffer)
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(target), len(self._rest))
+        target[:size], self._rest = self._rest[:size], self._rest[size:]
+        self._position += size
+        return size

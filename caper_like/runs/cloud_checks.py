@@ -1,0 +1,62 @@
+"""All that would stop a run on a cloud, found before anything is uploaded."""
+
+import io
+import os
+from collections.abc import Iterator
+
+from caper_like.base.errors import Place, Problem, Refused
+from caper_like.base.reporter import Reporter
+from caper_like.base.urls import redact
+from caper_like.jobs.clouds.base import Cloud
+from caper_like.localize.store import StoreError
+from caper_like.localize.stores import bucket_for
+from caper_like.runs.check import Checked
+from caper_like.settings.catalogue import Settings
+
+_TASKS_NAMED = 10
+
+
+def check_cloud(cloud: Cloud, checked: Checked, default_image: str | None, reporter: Reporter) -> None:
+    Refused.raise_any([*site_problems(cloud), *_image_problems(checked, default_image)])
+    if cloud.name == "aws" and cloud.settings.spot:
+        message = "On AWS, only the job queue can ask for Spot machines. spot adds retries for those that are lost."
+        reporter.warn(Problem(message, "Use a queue with a Spot compute environment.", cloud.settings.place_of("spot")))
+
+
+def site_problems(cloud: Cloud) -> Iterator[Problem]:
+    yield from cloud.setting_problems()
+    try:
+        bucket_for(f"{cloud.scheme}://", cloud.settings)
+    except StoreError as error:
+        yield Problem(f"{cloud.title} cannot be used: {error}.", error.advice)
+        return
+    if problem := cloud.credential_problem():
+        yield problem
+        return
+    for key, folder in cloud.folders.items():
+        if problem := write_problem(folder, cloud.settings, cloud.settings.place_of(key)):
+            yield problem
+
+
+def write_problem(folder: str, settings: Settings, place: Place | None) -> Problem | None:
+    probe = f"{folder}/.launcher/probe-{os.urandom(6).hex()}"
+    try:
+        bucket = bucket_for(folder, settings)
+        bucket.upload(probe, io.BytesIO(b"probe"), None, "")
+        bucket.delete([probe])
+    except StoreError as error:
+        advice = f"You must be able to write and delete there. {error.advice}"
+        return Problem(f"Cannot write to {redact(folder)}: {error}.", advice, place)
+    return None
+
+
+def _image_problems(checked: Checked, default_image: str | None) -> Iterator[Problem]:
+    if default_image or "docker" in checked.options.get("default_runtime_attributes", {}) or not checked.interface:
+        return
+    bare = {
+        call.task_at: call for call in checked.interface.calls if not call.is_workflow and "docker" not in call.runtime
+    }
+    advice = "Give it a docker attribute, or name a default with --docker IMAGE."
+    for line, call in list(bare.items())[:_TASKS_NAMED]:
+        place = checked.bundle.place(line.document, line.number)
+        yield Problem(f"{call.name} has no image, and a cloud runs only containers.", advice, place)

@@ -6,6 +6,7 @@
     </encoder>
   </appender>
   <logger name="hsqldb" level="WARN"/>
+  <logger name="org.http4s" level="WARN"/>
   <logger name="liquibase" level="WARN"/>
   <logger name="com.zaxxer.hikari" level="WARN"/>
   <root level="INFO">

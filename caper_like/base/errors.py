@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
+from caper_like.base.disk import is_full
+
 
 class Place(Struct, frozen=True, omit_defaults=True):
     """A file and line, a flag, or an environment variable."""
@@ -81,7 +83,7 @@ def _from_os_error(error: OSError) -> LauncherError:
     import errno
 
     where = f" {error.filename}" if error.filename else ""
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if is_full(error):
         full = "The disk is full" if error.errno == errno.ENOSPC else "Your disk quota is used up"
         return Unavailable(
             f"{full}: could not write{where or ' a file'}.",

@@ -44,6 +44,19 @@ def write_json(path: Path, value: object, mode: int = 0o666) -> None:
         stream.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
+def append(path: Path, lines: bytes) -> None:
+    """All or nothing, so that a full disk leaves no half line for the next to join."""
+    with path.open("ab", buffering=0) as stream:
+        size, rest = stream.tell(), memoryview(lines)
+        try:
+            while rest:
+                rest = rest[stream.write(rest) :]
+        except OSError as error:
+            stream.truncate(size)
+            error.filename = str(path)
+            raise
+
+
 def read_json(path: Path | str, kind: type[T]) -> T | None:
     """One of our own records, or None where it is absent or damaged."""
     try:

@@ -51,6 +51,11 @@ def format_megabytes(megabytes: float) -> str:
     return f"{megabytes:.0f} MB" if megabytes < 1024 else f"{round(megabytes / 1024, 1):g} GB"
 
 
+def format_amount(amount: float) -> str:
+    """Hours or money. A little is not shown as nothing."""
+    return "<0.01" if 0 < amount < 0.01 else f"{amount:,.2f}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

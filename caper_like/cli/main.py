@@ -21,9 +21,10 @@ _SECTIONS = {
     "Set up": setting_up.COMMANDS,
 }
 _EXAMPLES = (
-    ("launcher run pipeline.wdl -i inputs.json", "Run, or go on after a failure."),
-    ("launcher validate pipeline.wdl -i inputs.json", "Find every mistake first."),
-    ("launcher troubleshoot last", "See what failed, and why."),
+    ("launcher run pipeline.wdl -i inputs.json", "Run, or go on."),
+    ("launcher validate pipeline.wdl -i inputs.json", "Find every mistake."),
+    ("launcher hpc submit pipeline.wdl -i inputs.json", "Run from a cluster job."),
+    ("launcher troubleshoot last", "See what failed and why."),
 )
 
 

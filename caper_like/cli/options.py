@@ -9,6 +9,7 @@ import click
 
 from caper_like.base.errors import Place, Problem
 from caper_like.base.urls import redact
+from caper_like.cli.completing import add_completion
 from caper_like.cli.output import print_json, result
 from caper_like.cli.reporter import LineReporter, make_reporter
 from caper_like.settings import declaration, loading
@@ -102,6 +103,8 @@ def command(
             *flags,
             *(click.Option([f"--{key}", to], is_flag=True, hidden=True) for key, to in unused.items()),
         ]
+        for parameter in made.params:
+            add_completion(parameter)
         return made
 
     return decorate

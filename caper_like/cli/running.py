@@ -12,13 +12,23 @@ from caper_like.base.urls import redacted
 from caper_like.cli.options import Context, command, command_line, run_arguments, workflow_arguments
 from caper_like.cli.output import as_text, print_json, result, say
 from caper_like.runs.request import Request
-from caper_like.settings.catalogue import CLOUD, ENGINE, ENVIRONMENTS, FOLDERS, INPUTS, LEADERS, RUN_GROUPS, RUNNING
+from caper_like.settings.catalogue import (
+    CLOUD,
+    ENGINE,
+    ENVIRONMENTS,
+    FOLDERS,
+    INPUTS,
+    LEADERS,
+    RUN_GROUPS,
+    RUNNING,
+    SERVER,
+)
 
 if TYPE_CHECKING:
     from caper_like.runs.prepare import Plan
 
 
-@command(*RUN_GROUPS, hidden_groups=(LEADERS,))
+@command(*RUN_GROUPS, hidden_groups=(LEADERS, SERVER))
 @run_arguments
 def run(context: Context, dry_run: bool, hold: bool, **request: Any) -> int:
     """Run a workflow, reusing every task that has finished.

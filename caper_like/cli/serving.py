@@ -11,7 +11,7 @@ from caper_like.cli.options import Context, command, command_line, run_arguments
 from caper_like.cli.output import as_text, print_json, result, say, table
 from caper_like.cli.running import print_dry_run
 from caper_like.runs.request import Request
-from caper_like.settings.catalogue import CLIENT, LEADERS, PRICES, RUN_GROUPS, RUNNING, SERVER, Settings
+from caper_like.settings.catalogue import CLIENT, CLOUD, LEADERS, PRICES, RUN_GROUPS, RUNNING, SERVER, Settings
 
 if TYPE_CHECKING:
     from caper_like.server.lifetime import Lifetime
@@ -103,12 +103,19 @@ def ui(context: Context, port: int) -> None:
     signal.pause()
 
 
-@click.group()
+class _Hpc(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Caper also takes flags before the subcommand."""
+        at = next((position for position, word in enumerate(args) if word in self.commands), 0)
+        return super().parse_args(ctx, [*args[at : at + 1], *args[:at], *args[at + 1 :]])
+
+
+@click.group(cls=_Hpc)
 def hpc() -> None:
     """Run launcher itself as a job: submit, server, list, abort."""
 
 
-@command(*RUN_GROUPS, LEADERS, name="submit")
+@command(*RUN_GROUPS, LEADERS, hidden_groups=(SERVER,), name="submit")
 @run_arguments
 def hpc_submit(context: Context, dry_run: bool, hold: bool, **request: Any) -> int:
     """Check and download here, then run the workflow from a leader job."""
@@ -116,7 +123,9 @@ def hpc_submit(context: Context, dry_run: bool, hold: bool, **request: Any) -> i
     from caper_like.server import leader
     from caper_like.settings import loading
 
-    settings = Settings(loading.restore({"strict": "true"}).given | context.settings.given)
+    settings = (
+        context.settings if "strict" in context.settings.given else loading.changed(context.settings, strict="true")
+    )
     plan = Plan(Request(**request, command=command_line()), settings, context.reporter)
     if dry_run:
         return print_dry_run(plan, context)
@@ -137,7 +146,8 @@ def hpc_server(context: Context) -> None:
     context.print({"job_id": job_id}, job_id)
 
 
-@command(CLIENT, hidden_groups=(RUNNING,), name="list")
+@command(CLIENT, hidden_groups=(RUNNING, CLOUD), name="list")
+@click.option("--dry-run", is_flag=True, hidden=True, expose_value=False)
 def hpc_list(context: Context) -> None:
     """List your leaders and servers that are queued or running."""
     from caper_like.manage.leaders import in_queue
@@ -150,15 +160,19 @@ def hpc_list(context: Context) -> None:
     context.print(entries, table([["job", "name", "state", "run", "handovers", "reason"], *rows]))
 
 
-@command(CLIENT, hidden_groups=(RUNNING,), name="abort")
+@command(CLIENT, hidden_groups=(RUNNING, CLOUD), name="abort")
+@click.option("--dry-run", is_flag=True, help="Only say what would be ended.")
 @click.argument("job_ids", nargs=-1, required=True, metavar="JOB_ID...")
-def hpc_abort(context: Context, job_ids: tuple[str, ...]) -> None:
+def hpc_abort(context: Context, job_ids: tuple[str, ...], dry_run: bool) -> None:
     """End leaders with their runs, or stop a server."""
     from caper_like.diagnose.notify import notify
     from caper_like.manage.leaders import with_job
     from caper_like.runs.abort import abort, cancel_keepers_job
 
     for job_id, (folder, _, run) in {job_id: with_job(job_id, context.settings) for job_id in job_ids}.items():
+        if dry_run:
+            say(f"Job {job_id}: would end {f'run {run.record.run}' if run else 'the server'}.")
+            continue
         if run:
             abort(run)
             notify(run, context.reporter)

@@ -1,4 +1,4 @@
-"""init, config, install and doctor."""
+"""init, config, install, doctor and completion."""
 
 from pathlib import Path
 
@@ -20,7 +20,10 @@ _RESULT_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 @click.argument("backend")
 @click.option("--force", is_flag=True, help="Replace the file, and keep the old one beside it.")
 def init(context: Context, backend: str, force: bool) -> None:
-    """Write a configuration file for local, slurm, sge, pbs, lsf, gcp or aws."""
+    """Write a configuration file for a backend.
+
+    BACKEND is local, slurm, sge, pbs, lsf, gcp or aws.
+    """
     if backend.lower() not in BACKENDS:
         meant = nearest(backend, BACKENDS)
         advice = (
@@ -108,4 +111,17 @@ def doctor(context: Context, wait: int) -> int:
     return 3 if any(check.result == "error" for check in checks) else 0
 
 
-COMMANDS = (init, config, install, doctor)
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print the script that completes commands, flags and runs.
+
+    In ~/.bashrc: eval "$(launcher completion bash)"
+    """
+    from click.shell_completion import shell_complete
+
+    shell_complete(context.find_root().command, {}, "launcher", "_LAUNCHER_COMPLETE", f"{shell}_source")
+
+
+COMMANDS = (init, config, install, doctor, completion)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from caper_like.base.quantities import count, format_duration, format_megabytes
+from caper_like.base.quantities import count, format_amount, format_duration, format_megabytes
 from caper_like.cli.output import STATUS_COLOURS, as_text, local_time, styled, table
 from caper_like.manage.status import STATES_BY_URGENCY, Node, Overview
 from caper_like.manage.usage import RunUsage
@@ -70,9 +70,9 @@ def usage_text(usage: RunUsage) -> str:
         ]
         for call in usage.calls
     ]
-    price = f", an estimated price of {usage.price:.2f}" if usage.price is not None else ""
+    price = f", an estimated price of {format_amount(usage.price)}" if usage.price is not None else ""
     total = (
-        f"{f'Run {usage.run}' if usage.run else 'In all'}: {_known(usage.cpu_hours, '{:.3g}'.format)} CPU hours{price}."
+        f"{f'Run {usage.run}' if usage.run else 'In all'}: {_known(usage.cpu_hours, format_amount)} CPU hours{price}."
     )
     return f"{table([[styled(title, dim=True) for title in header], *rows])}\n{total}"
 

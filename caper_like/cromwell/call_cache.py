@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from caper_like.base.files import FORMAT, digest
+from caper_like.base.files import FORMAT, append, digest
 from caper_like.base.urls import is_remote
 from caper_like.jobs.record import Environment
 from caper_like.settings.catalogue import Settings
@@ -60,9 +60,8 @@ class CallCache:
 
     def add(self, call: FinishedCall) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
-        with self._own.open("ab") as stream:
-            header = b"" if stream.tell() else msgspec.json.encode(self._header) + b"\n"
-            stream.write(header + msgspec.json.encode(call) + b"\n")
+        has_header = self._own.exists() and self._own.stat().st_size
+        append(self._own, msgspec.json.Encoder().encode_lines([call] if has_header else [self._header, call]))
 
     @classmethod
     def for_settings(cls, settings: Settings, run: str, inputs: Mapping[str, object]) -> "CallCache | None":

@@ -4,9 +4,11 @@ HSQLDB admits one process, so no two engines ever share one. Each starts from a 
 and the finished calls of earlier runs, and we read what it adds from its journal, which is text as well.
 """
 
+import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +66,12 @@ class Database:
 
     def note_position(self) -> None:
         write_json(self._folder / "read.json", self._journal.offset)
+
+    def roll_back(self) -> None:
+        """Drop what Cromwell wrote after the position was last noted. On a full disk it may have holes."""
+        self.recall_position()
+        with suppress(FileNotFoundError):
+            os.truncate(self._folder / "db.log", min(self._journal.offset, (self._folder / "db.log").stat().st_size))
 
     def reopen(self, workflows: Iterable[str]) -> None:
         """Have the next engine pick up these workflows at once, and no others. All news must have been read.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from caper_like.base.disk import lacks_room
 from caper_like.base.errors import Problem
 from caper_like.base.files import tail
 from caper_like.base.quantities import timestamp
@@ -201,6 +202,11 @@ def _of_run(subject: Subject) -> Iterator[Finding]:
         return
     if subject.workflow.status == LOST:
         yield _lost(run)
+    elif subject.workflow.status not in ENDED and lacks_room(run.folder):
+        advice = "Free some space. A server or a leader then goes on by itself."
+        yield Finding(
+            cause="disk-full", message=f"The disk of {run.record.out_dir} is full.", count=1, calls=[], advice=advice
+        )
     for problem in run.record.problems:
         yield _of_problem(subject, problem)
 

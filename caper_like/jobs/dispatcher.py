@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from caper_like.base.errors import LauncherError, Problem, as_launcher_error
-from caper_like.base.files import digest
+from caper_like.base.files import append, digest
 from caper_like.base.reporter import Reporter
 from caper_like.jobs import retries
 from caper_like.jobs.cancel import cancel_jobs
@@ -125,8 +125,7 @@ class Dispatcher:
         job = Job(
             task, self._scheduler.name, Resources(), Phase.WAITING, time.time(), engine_files=os.listdir(task.work_dir)
         )
-        with self._index.open("a") as index:
-            index.write(f"{task.folder}\n")
+        append(self._index, f"{task.folder}\n".encode())
         self.jobs[task.folder] = job
         try:
             job.request = self._request_of(task)

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from caper_like.base.errors import Problem
-from caper_like.base.files import read_json
+from caper_like.base.files import append, read_json
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import handoff
@@ -74,8 +74,7 @@ class Conductor:
             for event in explain_failures(self._cloud, failed, self._reporter):
                 self.hear(event)
         if self._unwritten:
-            with self.run.events.open("ab") as events:
-                events.write(self._unwritten)
+            append(self.run.events, bytes(self._unwritten))
             self._unwritten.clear()
         record, workflow = self.run.record, self.workflow
         root = workflow.root and self.run.real_paths(workflow.root)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from caper_like.base.disk import Disk
 from caper_like.base.errors import LauncherError, Problem
 from caper_like.base.lease import heartbeat
 from caper_like.base.reporter import Reporter, Row
@@ -81,8 +82,10 @@ class Execution:
         self._session.run(self._folder / "wdl" / workflow.main, conductor.reusable_calls())
         run.record.status = "Submitted"
         run.save()
+        disk = Disk(run.folder)
         last_news, slow_after = time.monotonic(), time.monotonic() + _SLOW_START_SECONDS
         while not should_stop() and ABORT not in conductor.heed():
+            disk.check()
             death = self._session.death()  # asked first, so that all it said before dying is read below
             if self._listen(conductor):
                 last_news = time.monotonic()

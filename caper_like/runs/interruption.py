@@ -14,12 +14,17 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 def on_stop_signal(action: Callable[[], None], signals: Iterable[int] = _SIGNALS) -> Iterator[None]:
     # Under nohup a hang-up is ignored, and must stay so.
     wanted = [number for number in signals if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, lambda *_: action()) for number in wanted}
+    before = {number: signal.signal(number, lambda *_: action()) for number in wanted if _in_main_thread()}
     try:
         yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def _in_main_thread() -> bool:
+    """Signals are the whole process's, so work in another thread neither takes nor sends them."""
+    return threading.current_thread() is threading.main_thread()
 
 
 def interrupt() -> None:
@@ -30,6 +35,8 @@ def interrupt() -> None:
 def heeding(request: Path) -> Iterator[None]:
     """Turn the appearance of a file into a SIGTERM."""
     done = threading.Event()
+    if not _in_main_thread():
+        done.set()
 
     def watch() -> None:
         while not done.wait(0.5):

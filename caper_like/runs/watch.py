@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from caper_like.base.disk import lacks_room
+from caper_like.base.errors import Problem
 from caper_like.base.files import Follower
 from caper_like.base.reporter import Reporter, Row
 from caper_like.cromwell.events import WorkflowState, read_events
@@ -50,6 +52,8 @@ def watch(runs: Sequence[Run], reporter: Reporter) -> None:
                 )
                 reporter.note(f"Run {run.record.run} ({run.record.name}): {status}{waiting}.")
             if status not in ENDED:
+                if lacks_room(run.folder):
+                    reporter.warn(Problem(f"The disk of {run.record.out_dir} is full.", "Free some space."))
                 rows += [
                     replace(row, name=f"{run.record.run} {row.name}") if len(runs) > 1 else row for row in view.rows()
                 ]

@@ -103,6 +103,13 @@ class GuardedEngine:
             self._slots.close()
         self._slots = None
 
+    def roll_back(self) -> None:
+        """Stop at once, and have the next engine begin from the last position that was noted."""
+        had_begun = self.is_ready
+        self.stop(grace=0)
+        if had_begun:
+            self._session.database.roll_back()
+
     def _claim(self, port: int) -> None:
         jvm = self._session.jvm
         assert jvm

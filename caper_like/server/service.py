@@ -13,6 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from caper_like.base.disk import Disk, is_full
 from caper_like.base.errors import LauncherError, Problem, as_launcher_error
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import rest
@@ -73,16 +74,42 @@ class Service:
         self._endings = ThreadPoolExecutor(4)
         self._ending: set[str] = set()
         self._next_look = 0.0
+        self._disk, self._awaiting_room = Disk(folder), False
         self.last_news = self.idle_since = time.monotonic()
         (folder / "runs").mkdir(parents=True, exist_ok=True)
 
     @property
     def is_idle(self) -> bool:
-        return not self._runs and not self._ending
+        return not self._runs and not self._ending and not self._awaiting_room
 
     def step(self) -> None:
         """Do what is due. Raises only when the engine cannot be kept up."""
-        if looking := time.monotonic() > self._next_look:
+        try:
+            self._disk.check()
+            self._step()
+        except OSError as error:
+            if not is_full(error):
+                raise
+            self._stand_still(error)
+        else:
+            if self._awaiting_room:
+                self._awaiting_room = False
+                self._reporter.note("There is room again. Going on.")
+
+    def _stand_still(self, error: OSError) -> None:
+        """Let go of everything, as a server that is stopped does. The first step that finds room reattaches."""
+        for engine in self._engines.values():
+            engine.roll_back()
+        for kept_run in self._runs.values():
+            kept_run.conductor.dispatcher.stop()
+        self._runs.clear()
+        if not self._awaiting_room:
+            self._awaiting_room = True
+            advice = "Free some space. Jobs go on, and so will their runs, by themselves."
+            self._reporter.warn(Problem(str(as_launcher_error(error)), advice))
+
+    def _step(self) -> None:
+        if looking := self._awaiting_room or time.monotonic() > self._next_look:
             self._next_look = time.monotonic() + _LOOK_SECONDS
             self._admit()
         for engine in list(self._engines.values()):
@@ -92,6 +119,8 @@ class Service:
             try:
                 self._tend(kept_run)
             except Exception as error:  # one run's trouble is not the others'
+                if is_full(error):
+                    raise
                 self._end(kept_run, error)
         for engine in self._engines.values():
             if not engine.is_running and (self._runs_in(engine) or (engine is self.engine and not self._one_run)):
@@ -155,6 +184,8 @@ class Service:
                 settings = loading.changed(kept.settings_of(run), db=engine.settings.db)
                 kept_run = self._runs[name] = _Kept(Conductor(run, settings, reporter), engine, reporter)
             except (LauncherError, OSError) as error:
+                if is_full(error):
+                    raise
                 conclude(run, error)
                 continue
             self._by_workflow |= dict.fromkeys({kept_run.id, *kept_run.conductor.workflow.workflows}, kept_run)
@@ -212,8 +243,10 @@ class Service:
             kept_run.final_since = kept_run.final_since or time.monotonic()
             if time.monotonic() - kept_run.final_since > LAST_WORDS_SECONDS:
                 self._end(kept_run, conductor.workflow.status)
-        elif ABORT in asked or conductor.dispatcher.failure:
-            self._end(kept_run, conductor.dispatcher.failure or "Aborted")
+        elif ABORT in asked:
+            self._end(kept_run, "Aborted")
+        elif conductor.dispatcher.failure:
+            raise conductor.dispatcher.failure
         elif kept_run.engine.is_ready and kept_run.submitted_to != kept_run.engine.generation:
             self._submit(kept_run, hold=kept_run.run.record.hold and RELEASE not in asked)
         elif RELEASE in asked and conductor.workflow.status == "On Hold":

@@ -288,7 +288,7 @@ class Settings(Values):
         "Abort the server's runs when it stops, instead of leaving their jobs running.", group=SERVER
     )
     exit_when_idle = optional(seconds, "Stop once there has been no workflow for this long, such as 30m.", group=SERVER)
-    max_concurrent_workflows = Setting(whole_number(1), "40", "Workflows and subworkflows at a time.", group=SERVER)
+    max_concurrent_workflows = Setting(whole_number(1), "40", "Workflows at a time.", group=SERVER)
     java_heap_server = Setting(parse_megabytes, "10G", "The server's largest heap.", group=SERVER)
 
     leader_job_name = optional(

@@ -2,6 +2,7 @@
 
 _ALWAYS_WRITTEN = "metadata.json is always written, once, when a run ends"
 LIFE_SCIENCES = "use-google-cloud-life-sciences"
+_NOW_USAGE = "`launcher usage` replaces gcp_monitor and gcp_res_analysis"
 _COMMAND = "give it on the command line of the command that it belongs to"
 
 
@@ -18,6 +19,7 @@ UNUSED_SWITCHES = {
 UNUSED_KEYS = {
     **UNUSED_SWITCHES,
     **_because(_ALWAYS_WRITTEN, "auto-write-metadata auto-update-metadata"),
+    **_because(_NOW_USAGE, "json-format in-file-vars-def-json reduce-in-file-vars target-resources plot-pdf"),
     **_because(
         _COMMAND,
         """inputs options labels imports str-label hold metadata-output dry-run debug format hide-result-before

@@ -87,7 +87,7 @@ def pages(settings: Settings) -> flask.Blueprint:
 
     @routes.get("/runs/<name>/subworkflows")
     def subworkflows(name: str) -> Response:
-        return _html(render("subworkflows.html", entries=subworkflows_of(_run(name), settings)))
+        return _html(render("subworkflows.html", entries=subworkflows_of(run := _run(name), settings), run=run.record))
 
     @routes.get("/runs/<name>/console")
     def console(name: str) -> Response:

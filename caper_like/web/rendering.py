@@ -1,6 +1,7 @@
 """The page's templates. Everything that they print is escaped."""
 
 import functools
+import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -8,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
-from caper_like.base.quantities import format_duration, format_megabytes
+from caper_like.base.quantities import format_amount, format_duration, format_megabytes
 from caper_like.diagnose.evidence import seconds_of
 
 FOLDER = Path(__file__).parent
@@ -32,6 +34,10 @@ def _or_dash(show: Callable[[Any], str]) -> Callable[[Any], str]:
     return lambda value: "\u2013" if value is None else show(value)
 
 
+def _with_code(text: str) -> Markup:
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
 def _elapsed(start: str | None, end: str | None) -> float | None:
     return (seconds_of(end) or time.time()) - began if (began := seconds_of(start)) else None
 
@@ -50,7 +56,8 @@ def _environment() -> jinja2.Environment:
         duration=_or_dash(format_duration),
         megabytes=_or_dash(format_megabytes),
         percent=_or_dash("{:.0%}".format),
-        price=_or_dash("{:.2f}".format),
+        amount=_or_dash(format_amount),
+        with_code=_with_code,
         text=_or_dash(str),
         moment=_or_dash(lambda text: f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M}"),
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from caper_like.base.files import read_json
 from caper_like.base.urls import redact, redacted
+from caper_like.cromwell.log import without_shutdown
 from caper_like.diagnose.document import decoded
 from caper_like.diagnose.logs import Selection
 from caper_like.diagnose.report import diagnose
@@ -82,7 +83,8 @@ def console_of(subject: Subject, task: str | None) -> str:
         for log in logs[:12]
         if (text := tail_of(log.path, subject.settings, _CONSOLE_BYTES))
     )
-    return redact(_ESCAPES.sub("", "\n".join(texts))) or "Nothing has been printed."
+    text = "\n".join(texts)
+    return redact(_ESCAPES.sub("", text if task else without_shutdown(text))) or "Nothing has been printed."
 
 
 def input_files(run: Run) -> set[str]:

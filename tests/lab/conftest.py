@@ -1,6 +1,5 @@
 """Real components from scripts/lab. Each test process starts its own, when first needed. A missing one fails."""
 
-import fcntl
 import os
 import shutil
 import subprocess
@@ -36,9 +35,7 @@ def components():
     def up(name):
         if name not in started:
             folder = tempfile.mkdtemp(prefix=f"lab-{name}-")
-            with open(Path(tempfile.gettempdir(), "launcher-lab.lock"), "w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)  # the scripts install packages
-                started[name] = folder, script(name, "up", folder)
+            started[name] = folder, script(name, "up", folder)
         return started[name][1]
 
     yield up

@@ -1,0 +1,68 @@
+"""What users already have: croo, Caper's client, older Cromwells, and an account that is not root."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import EXAMPLES, REPOSITORY, eventually, one_task, write
+from tests.support.server import start_server, token
+
+EXAMPLE = (EXAMPLES / "read_stats.wdl", "-i", EXAMPLES / "inputs.json")
+
+
+def output_of(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_croo_organises_our_outputs(lab, engine, launcher):
+    run = launcher("run", *EXAMPLE).json
+    write("croo.json", {"read_stats.merge_rows": {"report": {"path": "qc/${basename}", "table": "QC/Report"}}})
+    output_of(lab("croo")["LAB_CROO"], run["metadata"], "--out-def-json", "croo.json", "--out-dir", "organised")
+    assert Path("organised/qc/report.tsv").samefile(run["outputs"]["read_stats.report"])
+
+
+def test_capers_client_works_through_netrc(lab, engine, launcher):
+    port = start_server(launcher).url.rpartition(":")[2]
+    write(Path.home() / ".netrc", f"machine localhost login me password {token()}")
+    write(Path.home() / ".caper/default.conf", f"port={port}\nwomtool={engine}/share/cromwell/womtool.jar")
+    caper = lab("croo")["LAB_CAPER"]
+    one_task("echo theirs")
+    output_of(caper, "submit", "w.wdl", "-s", "from-caper", "--hold", "--ignore-womtool")
+    eventually(lambda: "On Hold" in output_of(caper, "list", "from-caper"))
+    output_of(caper, "unhold", "from-caper")
+    assert launcher("watch", "from-caper").json["outputs"] == {"w.t.out": "theirs"}
+    eventually(lambda: '"w.t.out": "theirs"' in output_of(caper, "metadata", "from-caper"))
+
+
+@pytest.mark.parametrize("release", ["79", "86"])
+def test_an_older_cromwell_runs_and_reuses_the_example(release, engine, launcher, monkeypatch):
+    monkeypatch.delenv("LAUNCHER_CONDA_CHANNEL")
+    first, second = (launcher("run", *EXAMPLE, "--cromwell-version", release) for _ in range(2))
+    assert first.json["outputs"]["read_stats.total_reads"] == second.json["outputs"]["read_stats.total_reads"] == 480
+    assert first.metadata()["workflowProcessingEvents"][0]["cromwellVersion"] == release
+    assert "all 9 tasks reused" in second.err
+
+
+def test_the_example_without_root_in_an_awkward_folder(engine, work):
+    """The interpreter, the checkout and the engine may be below root's home, so a private mount shows them to nobody."""
+    folder = work / 'it\'s "m\u00fd" dir'
+    shutil.copytree(EXAMPLES, folder)
+    output_of("chown", "-R", "nobody", work.parent)
+    needed = {Path(path).resolve() for path in (sys.base_prefix, sys.prefix, REPOSITORY, engine.parent)}
+    mounts = []
+    for closed in {parent for path in needed for parent in path.parents if not parent.stat().st_mode & 0o001}:
+        mounts += [f"mkdir {work}/view{len(mounts)}; cd {work}/view{len(mounts)}; mount --rbind {closed} .; cd ."]
+        mounts += [
+            f"mount -t tmpfs -o mode=755 view {closed}; for each in * .[!.]*; do ln -s $PWD/$each {closed}/; done"
+        ]
+    script = f"""set -e; {"; ".join(mounts) or ":"}; cd "$1"
+        exec setpriv --reuid nobody --regid nogroup --clear-groups {sys.executable} -m caper_like run read_stats.wdl -i inputs.json"""
+    result = output_of("unshare", "--mount", "bash", "-c", script, "-", folder, env=os.environ | {"LC_ALL": "C"})
+    assert '"read_stats.total_reads": 480' in result
+    assert {path.owner() for path in folder.rglob("*")} == {"nobody"}

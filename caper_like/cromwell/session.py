@@ -101,6 +101,9 @@ class Session:
         code = self.jvm.exit_code() if self.jvm else None
         return None if code is None else self._log.explain_exit(code)
 
+    def was_killed(self) -> bool:
+        return bool(self.jvm and (self.jvm.exit_code() or 0) < 0)
+
     def stop(self, grace: float) -> None:
         if self.jvm:
             self.jvm.stop(grace)

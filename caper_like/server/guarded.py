@@ -25,7 +25,9 @@ class GuardedEngine:
         self._session, self._heap_mb, self._reporter = Session(engine, root, folder), heap_mb, reporter
         self._session.database.recall_position()
         self._slots: Slots | None = None
-        self._started, self._was_ready = 0.0, False
+        self._started = 0.0
+        self._may_recover = False
+        """An engine that ends by itself before it was ever ready would only do so again."""
         self._restarts: deque[float] = deque(maxlen=MOST_RESTARTS)
         self.generation = 0
         """Counts the engines that have come up."""
@@ -65,6 +67,7 @@ class GuardedEngine:
         if not self.is_running:
             return
         trouble = self._session.death()
+        self._may_recover |= bool(trouble and self._session.was_killed())
         try:
             if self._slots:
                 self._slots.check()
@@ -77,7 +80,7 @@ class GuardedEngine:
             self._count_restart(trouble)
 
     def _count_restart(self, trouble: LauncherError) -> None:
-        if not self._was_ready:
+        if not self._may_recover:
             raise trouble
         if len(self._restarts) == MOST_RESTARTS and time.monotonic() - self._restarts[0] < WITHIN_SECONDS:
             first = trouble.problems[0]
@@ -116,6 +119,6 @@ class GuardedEngine:
         try:
             self._slots = Slots(port, on_loss=jvm.kill)
         except SlotLost:
-            self._was_ready = True  # it can start, so it is worth another try
+            self._may_recover = True
             return
-        self._was_ready, self.generation = True, self.generation + 1
+        self._may_recover, self.generation = True, self.generation + 1

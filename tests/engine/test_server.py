@@ -82,6 +82,13 @@ def test_a_restart_reattaches_and_each_task_runs_once(launcher, blow):
     )
 
 
+def test_an_engine_that_is_killed_while_it_starts_is_started_again(launcher):
+    server = launcher.start("server", "--port", "0")
+    eventually(lambda: Path(".launcher/server/cromwell.log").exists())
+    server.jvm().kill()
+    server.until_it_says("Restarting it").until_it_says("Ready at")
+
+
 def test_aborting_with_the_server_up_down_and_on_exit(launcher):
     def start_one(tag):
         write("counter", "")

@@ -1,13 +1,11 @@
 """Many runs in guarded engines. A server is this with a gateway; a leader is this with one run.
 
 Runs arrive as links in the `runs` folder, so a client on any host that shares the disk can hand one over.
-A cloud makes every workflow in its engine sign in, so each has an engine of its own, started when first needed.
 """
 
 import functools
 import os
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -20,20 +18,19 @@ from caper_like.cromwell import rest
 from caper_like.cromwell.call_cache import CallCache, FinishedCall
 from caper_like.cromwell.config import provider_name
 from caper_like.cromwell.engine import Engine
-from caper_like.cromwell.events import FINAL, Event
+from caper_like.cromwell.events import FINAL
 from caper_like.cromwell.log import Listening, Stall
-from caper_like.cromwell.plain_path import plain_path
-from caper_like.cromwell.session import News
 from caper_like.diagnose.notify import notify
 from caper_like.jobs.environments.chooser import Environments
-from caper_like.runs import keeper, kept
+from caper_like.runs import kept
 from caper_like.runs.conductor import Conductor
 from caper_like.runs.execute import LAST_WORDS_SECONDS
 from caper_like.runs.finish import conclude
 from caper_like.runs.record import ABORT, ENDED, RELEASE, Run
+from caper_like.server.engines import Engines
 from caper_like.server.guarded import GuardedEngine
+from caper_like.server.routing import Router
 from caper_like.settings import loading
-from caper_like.settings.catalogue import CLOUDS
 
 _LOOK_SECONDS = 0.1
 _RETRY_SECONDS = 10
@@ -62,15 +59,9 @@ class _Kept:
 class Service:
     def __init__(self, engine: Engine, folder: Path, heap_mb: int, reporter: Reporter, one_run: bool = False) -> None:
         self.settings, self._folder, self._reporter, self._one_run = engine.settings, folder, reporter, one_run
-        self._root = plain_path(self.settings.local_out_dir)
-        self._heap_mb = heap_mb
-        home = folder if one_run else keeper.engine_folder(folder, self.settings.backend)
-        self.engine = GuardedEngine(engine, self._root, self._plain(home), heap_mb, reporter)
-        """That of the default backend. It is always up, and answers the gateway."""
-        self._engines = {keeper.engine_folder(folder, self.settings.backend): self.engine}
+        self._engines = Engines(engine, folder, heap_mb, reporter, only_one=one_run)
+        self.engine, self._router = self._engines.default, Router(self._engines.root, reporter)
         self._runs: dict[str, _Kept] = {}  # by run id
-        self._by_workflow: dict[str, _Kept | None] = {}  # None once the run has ended
-        self._unplaced: dict[str, list[Event]] = defaultdict(list)
         self._endings = ThreadPoolExecutor(4)
         self._ending: set[str] = set()
         self._next_look = 0.0
@@ -98,10 +89,11 @@ class Service:
 
     def _stand_still(self, error: OSError) -> None:
         """Let go of everything, as a server that is stopped does. The first step that finds room reattaches."""
-        for engine in self._engines.values():
+        for engine in self._engines:
             engine.roll_back()
         for kept_run in self._runs.values():
             kept_run.conductor.dispatcher.stop()
+            self._router.drop(kept_run.conductor)
         self._runs.clear()
         if not self._awaiting_room:
             self._awaiting_room = True
@@ -112,7 +104,7 @@ class Service:
         if looking := self._awaiting_room or time.monotonic() > self._next_look:
             self._next_look = time.monotonic() + _LOOK_SECONDS
             self._admit()
-        for engine in list(self._engines.values()):
+        for engine in self._engines:
             self._check(engine)
         self._listen()
         for kept_run in list(self._runs.values()) if looking else ():
@@ -122,7 +114,7 @@ class Service:
                 if is_full(error):
                     raise
                 self._end(kept_run, error)
-        for engine in self._engines.values():
+        for engine in self._engines:
             if not engine.is_running and (self._runs_in(engine) or (engine is self.engine and not self._one_run)):
                 unfinished = [each.id for each in self._runs_in(engine) if each.conductor.workflow.status not in FINAL]
                 engine.start(unfinished, functools.partial(self._finished_calls, engine))
@@ -135,7 +127,7 @@ class Service:
             for kept_run in list(self._runs.values()) if ending else ():
                 self._end(kept_run, ending or "")
         finally:
-            for engine in self._engines.values():
+            for engine in self._engines:
                 engine.stop()
             self._listen()
             for kept_run in list(self._runs.values()):
@@ -144,20 +136,6 @@ class Service:
                 else:
                     kept_run.conductor.leave(allocation_ends)
             self._endings.shutdown()
-
-    def _engine_for(self, backend: str) -> GuardedEngine:
-        folder = keeper.engine_folder(self._folder, backend)
-        if folder not in self._engines:
-            # Engines on one shared database would take each other's workflows.
-            settings = loading.changed(self.settings, backend=backend if backend in CLOUDS else "local", db="file")
-            engine = Engine(settings, self._reporter)
-            self._engines[folder] = GuardedEngine(
-                engine, self._root, self._plain(folder), self._heap_mb, self._reporter
-            )
-        return self._engines[folder]
-
-    def _plain(self, inner: Path) -> Path:
-        return plain_path(self._folder) / inner.relative_to(self._folder)
 
     def _runs_in(self, engine: GuardedEngine) -> list[_Kept]:
         return [each for each in self._runs.values() if each.engine is engine]
@@ -180,7 +158,7 @@ class Service:
                 continue
             reporter = self._reporter if self._one_run else _OfRun(run, self._reporter)
             try:
-                engine = self._engine_for(run.record.backend)
+                engine = self._engines.for_backend(run.record.backend)
                 settings = loading.changed(kept.settings_of(run), db=engine.settings.db)
                 kept_run = self._runs[name] = _Kept(Conductor(run, settings, reporter), engine, reporter)
             except (LauncherError, OSError) as error:
@@ -188,53 +166,31 @@ class Service:
                     raise
                 conclude(run, error)
                 continue
-            self._by_workflow |= dict.fromkeys({kept_run.id, *kept_run.conductor.workflow.workflows}, kept_run)
+            self._router.add(kept_run.conductor)
             reporter.note(
                 f"{'Reattaching to' if run.record.start else 'Received'} {run.record.name}, workflow {kept_run.id}."
             )
 
     def _listen(self) -> None:
-        for engine in self._engines.values():
-            touched: set[_Kept] = set()
+        for engine in self._engines:
+            touched: set[Conductor] = set()
             for news in engine.news():
                 self.last_news = time.monotonic()
-                touched.update(self._deliver(news, engine))
-            for kept_run in touched & set(self._runs.values()):
-                kept_run.conductor.flush()
+                if isinstance(news, Stall):
+                    self._end_stalled(news, engine)
+                elif not isinstance(news, Listening):
+                    touched.update(self._router.deliver(news, engine))
+            for conductor in touched:
+                if conductor.run.record.run in self._runs:
+                    conductor.flush()
             if touched:
                 engine.note_position()
 
-    def _deliver(self, news: News, engine: GuardedEngine) -> Iterator[_Kept]:
-        if isinstance(news, Stall):
-            for each in self._runs_in(engine):
-                initialising = each.conductor.workflow.status == "Running" and not each.conductor.workflow.root
-                if each.id.startswith(news.short_id) if news.short_id else initialising:
-                    self._end(each, LauncherError(news.problem.message, news.problem.advice))
-        elif isinstance(news, Event) and news.workflow not in self._by_workflow:
-            yield from self._place(news, engine)
-        elif not isinstance(news, Listening):
-            # The tasks of a workflow that is not ours are never run.
-            workflow = (
-                news.workflow
-                if isinstance(news, Event | FinishedCall)
-                else Path(news.folder).relative_to(self._root).parts[1]
-            )
-            if kept_run := self._by_workflow.get(workflow):
-                kept_run.conductor.hear(news)
-                yield kept_run
-
-    def _place(self, event: Event, engine: GuardedEngine) -> Iterator[_Kept]:
-        """A subworkflow's first events come before the one that says whose it is."""
-        self._unplaced[event.workflow].append(event)
-        if event.key == "rootWorkflowId":
-            self._by_workflow[event.workflow] = self._by_workflow.get(event.value)
-            for earlier in self._unplaced.pop(event.workflow):
-                yield from self._deliver(earlier, engine)
-        elif event.key.startswith("workflowProcessingEvents") and event.value == "PickedUp" and engine.is_ready:
-            self._reporter.warn(Problem(f"Aborting workflow {event.workflow}, which is no live run of this server."))
-            self._by_workflow[event.workflow] = None
-            del self._unplaced[event.workflow]
-            engine.request("POST", f"{rest.API}/{event.workflow}/abort")
+    def _end_stalled(self, stall: Stall, engine: GuardedEngine) -> None:
+        for each in self._runs_in(engine):
+            initialising = each.conductor.workflow.status == "Running" and not each.conductor.workflow.root
+            if each.id.startswith(stall.short_id) if stall.short_id else initialising:
+                self._end(each, LauncherError(stall.problem.message, stall.problem.advice))
 
     def _tend(self, kept_run: _Kept) -> None:
         conductor, asked = kept_run.conductor, kept_run.conductor.heed()
@@ -268,7 +224,7 @@ class Service:
         name = kept_run.run.record.run
         self._ending.add(name)
         del self._runs[name]
-        self._by_workflow |= dict.fromkeys({kept_run.id, *kept_run.conductor.workflow.workflows})
+        self._router.drop(kept_run.conductor)
         self._endings.submit(self._wind_up, kept_run, ending).add_done_callback(lambda done: self._wound_up(name, done))
 
     def _wound_up(self, name: str, done: Future[None]) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from benchmarks.harness import LAUNCHER, SCRIPTS, Bench, Figure, at_most
+from benchmarks.harness import LAUNCHER, SCRIPTS, Bench, Figure, at_most, linear
 
 HELLO = SCRIPTS / "workflows/hello.wdl"
 FILES = "version 1.0\nworkflow w { input { Array[File] files } }\n"
@@ -25,7 +25,7 @@ def start(bench: Bench) -> Iterator[Figure]:
 def validate(bench: Bench) -> Iterator[Figure]:
     for wdl, limit in ((HELLO, 1.5), (bench.options.atac, 3)):
         if wdl:
-            homes = [{"LAUNCHER_HOME": str(bench.folder())} for _ in range(bench.options.repeat)]
+            homes = [bench.new_home() for _ in range(bench.options.repeat)]
             first = statistics.median(bench.time(LAUNCHER, "validate", wdl, env=home).seconds for home in homes)
             yield at_most(f"Validate {wdl.name}", first, limit, "s")
             yield at_most(
@@ -40,11 +40,7 @@ def validate(bench: Bench) -> Iterator[Figure]:
     for size in (10_000, 100_000):
         (folder / "in.json").write_text(json.dumps({"w.files": names[:size]}, indent=1))
         seconds.append(bench.median(LAUNCHER, "validate", "w.wdl", "-i", "in.json", cwd=folder).seconds)
-    yield _linear("Validate 100,000 file inputs", "10,000", *seconds)
-
-
-def _linear(measure: str, tenth: str, small: float, large: float) -> Figure:
-    return Figure(measure, f"{large:.2f} s; {tenth}: {small:.2f} s", f"at most 10 times {tenth}", large <= 10 * small)
+    yield linear("Validate 100,000 file inputs", "10,000", *seconds)
 
 
 class _Files(SimpleHTTPRequestHandler):
@@ -83,6 +79,25 @@ def download(bench: Bench) -> Iterator[Figure]:
     yield at_most("Its memory", max(timing.peak_mb for timing in timings["ours"]), 100, "MB")
 
 
+def upload(bench: Bench) -> Iterator[Figure]:
+    folder = bench.folder()
+    (folder / "w.wdl").write_text(FILES)
+    with (folder / "big.bam").open("wb") as big:
+        big.writelines([os.urandom(2**20)] * 1024)
+    cloud = (
+        "-b",
+        "aws",
+        "--aws-out-dir",
+        "s3://lab/out",
+        "--aws-batch-arn",
+        "arn:aws:batch:us-east-1:123456789012:job-queue/q",
+    )
+    with bench.lab("s3") as env:
+        timing = bench.time(LAUNCHER, "fetch", "w.wdl", "files=big.bam", *cloud, cwd=folder, env=env)
+    shutil.rmtree(folder)
+    yield Figure("Memory to upload 1 GiB to the S3 emulator", f"{timing.peak_mb:.0f} MB")
+
+
 def troubleshoot(bench: Bench) -> Iterator[Figure]:
     timings = []
     for shards in (10_000, 100_000):
@@ -94,7 +109,7 @@ def troubleshoot(bench: Bench) -> Iterator[Figure]:
     yield at_most(f"Troubleshoot 10,000 shards, 500 failed ({size_mb:.0f} MB)", small.seconds, 1, "s")
     yield at_most("Its memory", small.peak_mb, 200, "MB")
     yield at_most("Its length", len(small.out.splitlines()), 60, "lines")
-    yield _linear("Troubleshoot 100,000 shards", "10,000", small.seconds, large.seconds)
+    yield linear("Troubleshoot 100,000 shards", "10,000", small.seconds, large.seconds)
 
 
 def write_metadata(root: Path, shards: int) -> Path:
@@ -131,4 +146,4 @@ def write_metadata(root: Path, shards: int) -> Path:
     return root / "metadata.json"
 
 
-CASES = {case.__name__: case for case in (start, validate, download, troubleshoot)}
+CASES = {case.__name__: case for case in (start, validate, download, upload, troubleshoot)}

@@ -38,6 +38,10 @@ def at_most(measure: str, value: float, limit: float, unit: str) -> Figure:
     return Figure(measure, f"{value:.{2 if value < 10 else 0}f} {unit}", f"at most {limit:g} {unit}", value <= limit)
 
 
+def linear(measure: str, tenth: str, small: float, large: float) -> Figure:
+    return Figure(measure, f"{large:.2f} s; {tenth}: {small:.2f} s", f"at most 10 times {tenth}", large <= 10 * small)
+
+
 class Bench:
     def __init__(self, scratch: Path, options: argparse.Namespace) -> None:
         scratch.chmod(0o755)
@@ -56,6 +60,10 @@ class Bench:
 
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def new_home(self) -> dict[str, str]:
+        (home := self.folder()).joinpath("default.conf").touch()
+        return {"LAUNCHER_HOME": str(home)}
 
     def time(self, *command: object, cwd: Path | None = None, env: dict[str, str] | None = None) -> Timing:
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
@@ -90,7 +98,7 @@ class Bench:
         if self.options.caper:
             return self.options.caper
         self.time(sys.executable, "-m", "venv", self.scratch / "caper")
-        self.time(self.scratch / "caper/bin/pip", "install", "caper==2.3.2")
+        self.time(self.scratch / "caper/bin/pip", "install", "caper==2.3.2", "setuptools<80")
         return self.scratch / "caper/bin/caper"
 
     @contextmanager

@@ -1,57 +1,101 @@
-"""Whole runs, with call caching on, beside Caper."""
+"""Whole runs, with call caching on."""
 
-import json
 import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import LAUNCHER, SCRIPTS, Bench, Figure, at_most
+from benchmarks import rivals
+from benchmarks.harness import LAUNCHER, SCRIPTS, Bench, Figure, at_most, linear
 
 WORKFLOWS = SCRIPTS / "workflows"
+FAN = WORKFLOWS / "fan.wdl"
+ONE_FILE = "version 1.0\nworkflow w { call t }\ntask t { input { File data } command <<< true >>> }\n"
+_WITHOUT_OUR_FLAGS = """#!/bin/bash
+for word; do shift; [[ $word == -XX:+UseSerialGC || $word == -XX:TieredStopAtLevel=1 ]] || set -- "$@" "$word"; done
+exec {java} "$@"
+"""
 
 
-def beside_caper(
-    bench: Bench, title: str, wdl: Path, factor: float, *flags: str, env: dict[str, str] | None = None
-) -> Iterator[Figure]:
-    engine = bench.engine
-    ours = bench.median(LAUNCHER, "run", wdl, *flags, env=env)
-    folder = bench.folder()
-    (folder / "caper.conf").write_text(f"backend=local\ncromwell={engine['cromwell']}\nwomtool={engine['womtool']}\n")
-    same_java = {"PATH": f"{Path(engine['java']).parent}:{os.environ['PATH']}", "HOME": str(folder), **(env or {})}
-    theirs = bench.time(
-        bench.caper, "run", wdl, "-c", "caper.conf", "-m", "metadata.json", *flags, cwd=folder, env=same_java
+def _against_caper(title: str, ours: float, capers: float, factor: float) -> Figure:
+    result = f"{ours:.1f} s; Caper {capers:.0f} s: {capers / ours:.1f} times faster"
+    return Figure(title, result, f"{factor:g} times", capers / ours >= factor)
+
+
+def _beside_all(bench: Bench, title: str, wdl: Path, factor: float) -> Iterator[Figure]:
+    _ = bench.engine
+    ours = bench.median(LAUNCHER, "run", wdl).seconds
+    yield _against_caper(title, ours, rivals.caper(bench, wdl), factor)
+    tuned = rivals.tuned_engine(bench, wdl)
+    yield Figure(
+        "The tuned engine alone", f"{tuned:.1f} s: launcher adds {ours - tuned:.1f} s", "at most 2 s", ours - tuned <= 2
     )
-    if json.loads((folder / "metadata.json").read_text())["status"] != "Succeeded":  # Caper exits 0 either way
-        sys.exit(f"Caper failed on {wdl}")
-    ratio = theirs.seconds / ours.seconds
-    result = f"{ours.seconds:.1f} s; Caper {theirs.seconds:.0f} s: {ratio:.1f} times faster"
-    yield Figure(title, result, f"{factor:g} times", ratio >= factor)
+    yield Figure(
+        "Plain Cromwell; miniwdl", f"{rivals.plain_cromwell(bench, wdl):.0f} s; {rivals.miniwdl(bench, wdl):.1f} s"
+    )
 
 
 def one(bench: Bench) -> Iterator[Figure]:
-    return beside_caper(bench, "One task", WORKFLOWS / "hello.wdl", 4)
+    return _beside_all(bench, "One task", WORKFLOWS / "hello.wdl", 4)
 
 
 def chain(bench: Bench) -> Iterator[Figure]:
-    return beside_caper(bench, "Chain of 8", WORKFLOWS / "chain.wdl", 4.5)
+    return _beside_all(bench, "Chain of 8", WORKFLOWS / "chain.wdl", 4.5)
 
 
 def scatter(bench: Bench) -> Iterator[Figure]:
-    return beside_caper(bench, "Scatter of 100", WORKFLOWS / "fan.wdl", 8)
+    return _beside_all(bench, "Scatter of 100", FAN, 8)
 
 
 def slurm(bench: Bench) -> Iterator[Figure]:
     wdl = bench.folder() / "fan.wdl"  # Caper hangs on a task without memory
-    wdl.write_text((WORKFLOWS / "fan.wdl").read_text().replace(">>>", '>>>\n  runtime { memory: "256 MB" }'))
+    wdl.write_text(FAN.read_text().replace(">>>", '>>>\n  runtime { memory: "256 MB" }'))
     with bench.lab("slurm") as env:
-        yield from beside_caper(bench, "Scatter of 100 on Slurm", wdl, 5, "-b", "slurm", env=env)
+        ours = bench.median(LAUNCHER, "run", wdl, "-b", "slurm", env=env).seconds
+        yield _against_caper("Scatter of 100 on Slurm", ours, rivals.caper(bench, wdl, "-b", "slurm", env=env), 5)
+
+
+def cached(bench: Bench) -> Iterator[Figure]:
+    bench.time(LAUNCHER, "run", FAN, cwd=(folder := bench.folder()))
+    yield Figure("Scatter of 100 again, all reused", f"{bench.median(LAUNCHER, 'run', FAN, cwd=folder).seconds:.1f} s")
+
+
+def large(bench: Bench) -> Iterator[Figure]:
+    hundred, thousand = (bench.time(LAUNCHER, "run", FAN, f"width={width}").seconds for width in (100, 1000))
+    yield linear("Scatter of 1,000", "100", hundred, thousand)
+    folder, java = bench.folder(), Path(bench.engine["java"])
+    (folder / "java").write_text(_WITHOUT_OUR_FLAGS.format(java=java))
+    (folder / "java").chmod(0o755)
+    (folder / "javac").symlink_to(java.with_name("javac"))
+    (folder / "cromwell-89").symlink_to(Path(bench.env["LAUNCHER_ENGINE_DIR"], "cromwell-89"))
+    flags = ("--java", folder / "java", "--engine-dir", folder)
+    bench.time(LAUNCHER, "install", *flags)
+    stock = bench.time(LAUNCHER, "run", FAN, "width=1000", *flags).seconds
+    yield Figure(
+        "The same with Java's default compiler and collector",
+        f"{stock:.0f} s",
+        "no faster than ours",
+        stock >= thousand,
+    )
+
+
+def hashing(bench: Bench) -> Iterator[Figure]:
+    folder = bench.folder()
+    (folder / "w.wdl").write_text(ONE_FILE)
+    with (folder / "big.bam").open("wb") as big:
+        big.writelines([os.urandom(2**20)] * 5 * 1024)
+    os.sync()
+    command = (LAUNCHER, "run", folder / "w.wdl", f"t.data={folder}/big.bam", "--local-hash-strat")
+    times = (
+        f"`{way}` {bench.time(*command, way).seconds:.1f} s" for way in ("path+modtime", "fingerprint", "xxh64", "file")
+    )
+    yield Figure("One task with a 5 GiB input", ", ".join(times))
+    (folder / "big.bam").unlink()
 
 
 def memory(bench: Bench) -> Iterator[Figure]:
     """Cromwell logs every command in full, so long commands make a long log."""
     folder = bench.folder()
-    text = (WORKFLOWS / "fan.wdl").read_text().replace("command <<<", "command <<<\n" + f"# {'x' * 1000}\n" * 200)
+    text = FAN.read_text().replace("command <<<", "command <<<\n" + f"# {'x' * 1000}\n" * 200)
     (folder / "fan.wdl").write_text(text)
     _ = bench.engine
     timing = bench.time(LAUNCHER, "run", "fan.wdl", "width=1000", cwd=folder)
@@ -59,4 +103,4 @@ def memory(bench: Bench) -> Iterator[Figure]:
     yield at_most(f"launcher's memory, 1,000 tasks and a {log_mb:.0f} MB log", timing.peak_mb, 150, "MB")
 
 
-CASES = {case.__name__: case for case in (one, chain, scatter, slurm, memory)}
+CASES = {case.__name__: case for case in (one, chain, scatter, slurm, cached, large, hashing, memory)}

@@ -1,0 +1,56 @@
+"""The same workflow in other hands. Each returns the seconds that the whole process took."""
+
+import json
+import os
+import statistics
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.harness import LAUNCHER, Bench
+from caper_like.base.reporter import Reporter
+from caper_like.cromwell.engine import Engine
+from caper_like.cromwell.session import Session
+from caper_like.settings import loading
+
+_ITS_OWN_JOBS = 'backend.providers.Local.config { run-in-background = true, submit = "/bin/bash ${script}" }'
+
+
+def caper(bench: Bench, wdl: Path, *flags: str, env: dict[str, str] | None = None) -> float:
+    engine, folder = bench.engine, bench.folder()
+    (folder / "caper.conf").write_text(f"backend=local\ncromwell={engine['cromwell']}\nwomtool={engine['womtool']}\n")
+    same_java = {"PATH": f"{Path(engine['java']).parent}:{os.environ['PATH']}", "HOME": str(folder), **(env or {})}
+    timing = bench.time(
+        bench.caper, "run", wdl, "-c", "caper.conf", "-m", "out.json", *flags, cwd=folder, env=same_java
+    )
+    if json.loads((folder / "out.json").read_text())["status"] != "Succeeded":  # Caper exits 0 either way
+        sys.exit(f"Caper failed on {wdl}")
+    return timing.seconds
+
+
+def plain_cromwell(bench: Bench, wdl: Path) -> float:
+    return bench.time(bench.engine["java"], "-jar", bench.engine["cromwell"], "run", wdl).seconds
+
+
+def miniwdl(bench: Bench, wdl: Path) -> float:
+    return bench.median(sys.executable, Path(__file__).with_name("miniwdl_on_host.py"), "run", wdl).seconds
+
+
+def tuned_engine(bench: Bench, wdl: Path) -> float:
+    """Cromwell with all of our tuning, running its tasks itself, with nothing of launcher beside it."""
+
+    def once() -> float:
+        root = bench.folder()
+        (root / "own.conf").write_text(_ITS_OWN_JOBS)
+        staged = Path(bench.time(LAUNCHER, "run", wdl, "--dry-run", cwd=root).out.strip())
+        settings = loading.restore({"engine-dir": bench.env["LAUNCHER_ENGINE_DIR"], "backend-file": f"{root}/own.conf"})
+        session = Session(Engine(settings, Reporter()), root, staged)
+        began = time.perf_counter()
+        session.run(wdl, [])
+        while (code := session.jvm.exit_code()) is None:
+            time.sleep(0.01)
+        seconds = time.perf_counter() - began
+        session.stop(0)
+        return seconds if code == 0 else sys.exit(f"The tuned engine failed on {wdl}")
+
+    return statistics.median(once() for _ in range(bench.options.repeat))

@@ -18,6 +18,7 @@ from caper_like.localize.cache import Cache
 from caper_like.settings.catalogue import Settings
 
 OLDEST = 79
+_FIRST_WITH_GOOGLE_BATCH = 88  # in the form that we configure
 Tool = Literal["cromwell", "womtool"]
 
 
@@ -39,11 +40,14 @@ class Engine:
         return installed(self.settings, self.version, self._reporter) / f"share/cromwell/{tool}.jar"
 
     def check_pins(self) -> None:
-        """Warn about jars that will be passed over, or that disagree."""
+        """Warn about jars that will be passed over, or that disagree, and refuse one that the backend cannot use."""
         if (womtool := self._pinned("womtool")) and womtool[1] != self.version:
             message = f"Womtool {womtool[1]} may judge a WDL differently from Cromwell {self.version}."
             self._reporter.warn(Problem(message, "Remove this setting.", self.settings.place_of("womtool")))
-        self._pinned("cromwell")
+        if self.version < _FIRST_WITH_GOOGLE_BATCH and self.settings.backend == "gcp":
+            message = f"The gcp backend needs Cromwell {_FIRST_WITH_GOOGLE_BATCH} or later, not {self.version}."
+            place = self.settings.place_of("cromwell") or self.settings.place_of("cromwell-version")
+            raise Refused(message, "Remove this setting.", place)
 
     @functools.cached_property
     def java(self) -> Java:

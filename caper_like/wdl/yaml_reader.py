@@ -22,6 +22,9 @@ def parse_yaml(text: str, document: Document) -> Any:
         line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
         message = f"This is neither JSON nor YAML: {getattr(error, 'problem', 'it holds control characters')}."
         advice = "JSON starts with {. YAML has lines like `input: value`, indented with spaces."
+        if (invisible := text.find("\u00a0")) >= 0:
+            message += f" Line {text.count(chr(10), 0, invisible) + 1} has a no-break space."
+            advice = "Type it again as a plain one."
         raise Refused(
             message, advice, Place(document.name, line, column), redact(excerpt_of(text, line, column))
         ) from None

@@ -120,6 +120,7 @@ def test_every_mistake_comes_in_one_report(web):
         ("\nfastq: \u201ca.fq\u201d", 2, "curly quotes"),
         ('{"fastq": "a.fq",\n"fastq": "a.fq"}', 2, "given twice"),
         ('{"fastq": "a.fq",\n"w.fastq": "a.fq"}', 2, "given twice"),
+        ("fastq:\u00a0a.fq\nthreads: 1", 2, "Line 1 has a no-break space"),
         ("fastq: a.fq\nfastq: a.fq", 2, "given twice"),
         ('{"fastq": "a.fq",\n"note": "caf\xe9"}'.encode("latin-1"), 2, "not UTF-8"),
         ('{"fastq": "a.fq"}'.encode("utf-16"), 1, "not UTF-8"),

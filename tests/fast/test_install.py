@@ -93,3 +93,8 @@ def test_a_jar_of_ones_own_by_url_is_kept(web):
 def test_a_jar_that_is_not_one_is_refused():
     assert "is not a jar" in problems_of(jar, cromwell=write("page.jar", "<html>"))[0].message
     assert "no jar at" in problems_of(jar, cromwell="cromwell-86.jar")[0].message
+
+
+def test_google_batch_is_refused_on_a_cromwell_that_lacks_it():
+    engine = Engine(settings_with(backend="gcp", cromwell=write("cromwell-82.jar", "")), Reporter())
+    assert "needs Cromwell 88" in problems_of(engine.check_pins)[0].message

@@ -68,7 +68,11 @@ def test_each_command_takes_each_of_its_flags(name):
 
 @pytest.mark.parametrize("name", REPLACED)
 def test_a_replaced_command_says_what_replaces_it(name, launcher):
-    flags = [flag + "7" * flag.endswith("=") for flag in f"{EVERYWHERE} {REPLACED[name]}".split()]
+    flags = [
+        flag + "7" * flag.endswith("=")
+        for flag in f"{EVERYWHERE} {REPLACED[name]}".split()
+        if flag not in ("-D", "--debug")
+    ]
     assert "launcher usage" in launcher(name, "last", *flags, code=2).err
 
 

@@ -55,14 +55,14 @@ def test_the_example_without_root_in_an_awkward_folder(engine, work):
     shutil.copytree(EXAMPLES, folder)
     output_of("chown", "-R", "nobody", work.parent)
     needed = {Path(path).resolve() for path in (sys.base_prefix, sys.prefix, REPOSITORY, engine.parent)}
-    mounts = []
-    for closed in {parent for path in needed for parent in path.parents if not parent.stat().st_mode & 0o001}:
-        mounts += [f"mkdir {work}/view{len(mounts)}; cd {work}/view{len(mounts)}; mount --rbind {closed} .; cd ."]
-        mounts += [
-            f"mount -t tmpfs -o mode=755 view {closed}; for each in * .[!.]*; do ln -s $PWD/$each {closed}/; done"
-        ]
-    script = f"""set -e; {"; ".join(mounts) or ":"}; cd "$1"
-        exec setpriv --reuid nobody --regid nogroup --clear-groups {sys.executable} -m caper_like run read_stats.wdl -i inputs.json"""
+    closed = {parent for path in needed for parent in path.parents if not parent.stat().st_mode & 0o001}
+    lines = ["set -e"]
+    for number, path in enumerate(needed):
+        lines += [f"mkdir view{number}", f"mount --bind {path} view{number}"]
+    lines += [f"mkdir -p {parent}; mount -t tmpfs -o mode=755 open {parent}" for parent in sorted(closed)]
+    lines += [f"mkdir -p {path}; mount --bind view{number} {path}" for number, path in enumerate(needed)]
+    as_nobody = f"setpriv --reuid nobody --regid nogroup --clear-groups env {sys.executable}"
+    script = "\n".join([*lines, 'cd "$1"', f"{as_nobody} -m caper_like run read_stats.wdl -i inputs.json"])
     result = output_of("unshare", "--mount", "bash", "-c", script, "-", folder, env=os.environ | {"LC_ALL": "C"})
     assert '"read_stats.total_reads": 480' in result
     assert {path.owner() for path in folder.rglob("*")} == {"nobody"}

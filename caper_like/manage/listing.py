@@ -3,14 +3,15 @@
 import functools
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
 from caper_like.base.errors import Problem, Refused, Unavailable
 from caper_like.base.reporter import Reporter
-from caper_like.runs import index
-from caper_like.runs.record import Run
+from caper_like.runs import index, keeper
+from caper_like.runs.record import ENDED, Run
 from caper_like.server import discovery
 from caper_like.settings.catalogue import Settings
 
@@ -35,8 +36,19 @@ class Entry(Struct, gc=False):
     parent: str | None = None
 
 
-def entry_of(run: Run) -> Entry:
-    status, r = run.status, run.record
+def entries_of(runs: Iterable[Run]) -> list[Entry]:
+    """A server is looked at once, however many of the runs are its."""
+    state_of = functools.cache(lambda server: keeper.state_of(Path(server)))
+    return [
+        entry_of(run, run.status_given(state_of(run.record.server)))
+        if run.record.server and run.record.status not in ENDED
+        else entry_of(run)
+        for run in runs
+    ]
+
+
+def entry_of(run: Run, status: str = "") -> Entry:
+    status, r = status or run.status, run.record
     return Entry(
         r.run, r.id, status, r.name, r.str_label, r.user, r.backend, r.submission, r.start, r.end, r.labels, r.metadata
     )
@@ -114,7 +126,7 @@ class Catalogue:
             runs, theirs = self.select(names)
         else:
             runs, theirs = index.all_runs(), self._theirs(with_subworkflows)
-        entries = list(map(entry_of, runs))
+        entries = entries_of(runs)
         entries += (
             [entry for run in runs for entry in subworkflows_of(run, self._settings)] if with_subworkflows else []
         )

@@ -93,13 +93,15 @@ class Run:
         """The record's word, unless the process that should be keeping it true is gone."""
         if self.record.status in ENDED:
             return self.record.status
-        state = self.keeper_state()
-        if state in ("starting", "ready"):
+        return self.status_given(self.keeper_state())
+
+    def status_given(self, keeper_state: str) -> str:
+        if keeper_state in ("starting", "ready"):
             return self.record.status
         self.refresh()  # it may have ended since the record was read
-        if self.record.status in ENDED or (self.record.status == "On Hold" and state != "dead"):
+        if self.record.status in ENDED or (self.record.status == "On Hold" and keeper_state != "dead"):
             return self.record.status
-        return {"queued": "Queued", "stopped": "Paused"}.get(state, LOST)
+        return {"queued": "Queued", "stopped": "Paused"}.get(keeper_state, LOST)
 
     def keeper_state(self) -> str:
         """Of the process that keeps the run: queued, starting, ready, stopped or dead."""

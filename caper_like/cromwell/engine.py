@@ -13,7 +13,7 @@ from caper_like.base.urls import is_remote, redact
 from caper_like.cromwell import java
 from caper_like.cromwell.install import build_once, engine_dir, installation, installed
 from caper_like.cromwell.java import Java
-from caper_like.cromwell.warm_up import TIMERS, warm_up
+from caper_like.cromwell.warm_up import ADDITIONS, warm_up
 from caper_like.localize.cache import Cache
 from caper_like.settings.catalogue import Settings
 
@@ -64,11 +64,11 @@ class Engine:
 
     @functools.cached_property
     def prepared(self) -> Path:
-        """The migrated tables, the short timers and the class archive, which fit only this very jar and Java."""
+        """The migrated tables, our compiled additions and the class archive, which fit only this very jar and Java."""
         program, jar = self.java.path.resolve(), self.jar("cromwell").resolve()
         link = (
             engine_dir(self.settings)
-            / f"prepared-{self.version}-{digest(jar, stamp(jar), program, stamp(program), TIMERS.read_text())}"
+            / f"prepared-{self.version}-{digest(jar, stamp(jar), program, stamp(program), *map(Path.read_text, ADDITIONS))}"
         )
         return build_once(
             link, lambda folder: warm_up(self.java, jar, self.version, folder, self._reporter), self._reporter

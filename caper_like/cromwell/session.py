@@ -73,6 +73,9 @@ class Session:
             environment[config.PASSWORD_VARIABLE] = shared.password
         if cloud := cloud_for(settings):
             environment |= cloud.environment
+        # A workflow's own write_lines goes into Java's temporary folder, where every node must find it.
+        (self._folder / "written").mkdir(exist_ok=True)
+        options = [*options, f"-Djava.io.tmpdir={self._folder}/written"]
         archive = engine.prepared / ARCHIVE
         command = [
             *engine.java.command(heap_mb, optimise=settings.local_hash_strat in ("file", "xxh64")),

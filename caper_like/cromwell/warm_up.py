@@ -17,32 +17,33 @@ from caper_like.settings.catalogue import Settings
 
 SCHEMA = "schema.sql"
 ARCHIVE = "classes.jsa"
-TIMERS = FOLDER / "ShortTimers.java"
-_TIMERS_JAR = "timers.jar"
+ADDITIONS = (FOLDER / "ShortTimers.java", FOLDER / "WrittenFiles.java")
+_ADDITIONS_JAR = "additions.jar"
 _FIRST_JAVA_WITH_ARCHIVES = 13
 
 
 def main_arguments(jar: Path, prepared: Path, short_timers: bool = True) -> list[str]:
     """What tells Java to run Cromwell. A class archive fits only the class path that it was made with."""
-    timers = prepared.resolve() / _TIMERS_JAR
-    scheduler = [f"-Dakka.scheduler.implementation={TIMERS.stem}"] if timers.exists() and short_timers else []
-    class_path = [jar.resolve(), timers] if timers.exists() else [jar.resolve()]
-    return [*scheduler, "-cp", ":".join(map(str, class_path)), "cromwell.CromwellApp"]
+    if not (additions := prepared.resolve() / _ADDITIONS_JAR).exists():
+        return ["-cp", str(jar.resolve()), "cromwell.CromwellApp"]
+    scheduler = ["-Dakka.scheduler.implementation=ShortTimers"] if short_timers else []
+    class_path = f"{jar.resolve()}:{additions}"
+    return [*scheduler, "-Dlauncher.actor-factory=WrittenFiles", "-cp", class_path, "cromwell.CromwellApp"]
 
 
-def _compile_timers(jvm: Java, jar: Path, scratch: Path, folder: Path, reporter: Reporter) -> None:
+def _compile_additions(jvm: Java, jar: Path, scratch: Path, folder: Path, reporter: Reporter) -> None:
     javac = jvm.path.resolve().with_name("javac")
-    reply = call(
-        [javac, "-J-Xmx512m", "-proc:none", "-cp", jar, "-d", scratch, TIMERS], timeout=300, env=java.environment()
-    )
-    if not reply.ok:
+    command: list[str | Path] = [javac, "-J-Xmx512m", "-proc:none", "-cp", jar, "-d", scratch, *ADDITIONS]
+    if not (reply := call(command, timeout=300, env=java.environment())).ok:
         message = (
-            f"Each task will take a few seconds longer, because our short timers do not compile: {reply.words[:200]}"
+            "Our additions to Cromwell do not compile. Each task will take a few seconds longer, and one that reads a "
+            f"file from write_lines is reused only with local-hash-strat=xxh64: {reply.words[:200]}"
         )
         reporter.warn(Problem(message, "They need a JDK. launcher's own Java is one."))
         return
-    with zipfile.ZipFile(folder / _TIMERS_JAR, "w") as archive:
-        archive.write(scratch / f"{TIMERS.stem}.class", f"{TIMERS.stem}.class")
+    with zipfile.ZipFile(folder / _ADDITIONS_JAR, "w") as archive:
+        for compiled in scratch.glob("*.class"):
+            archive.write(compiled, compiled.name)
 
 
 def warm_up(jvm: Java, jar: Path, version: int, folder: Path, reporter: Reporter) -> None:
@@ -55,7 +56,7 @@ def warm_up(jvm: Java, jar: Path, version: int, folder: Path, reporter: Reporter
             shutil.copy(FOLDER / template, scratch)
         archive = [f"-XX:ArchiveClassesAtExit={folder / ARCHIVE}"] if jvm.version >= _FIRST_JAVA_WITH_ARCHIVES else []
         options = config.write(Settings(), version, layout, backend_file=scratch / "warm-up.conf")
-        _compile_timers(jvm, jar, scratch, folder, reporter)
+        _compile_additions(jvm, jar, scratch, folder, reporter)
         command = [*jvm.command(1024), *archive, *options, *main_arguments(jar, folder), "run", "warm-up.wdl"]
         reply = call(command, timeout=900, env=java.environment(), cwd=scratch)
         # Only the archive is written after this line, and Cromwell runs without one.

@@ -88,6 +88,15 @@ def test_finished_work_is_never_done_twice(launcher):
     assert index["waited_on_by"] == ["w.align"]
 
 
+def test_a_file_that_the_workflow_writes_is_beside_the_outputs_and_counts_by_its_content(launcher, work):
+    text = one_task("cat ~{f}", inputs="File f").read_text()
+    body = "input { String word } File f = write_lines([word]) call t { input: f = f } output { File kept = f }"
+    write("w.wdl", text.replace("call t", body))
+    runs = [launcher("run", "w.wdl", f"word={word}") for word in "aab"]
+    assert [run.reused()["w.t"] for run in runs] == [[False], [True], [False]]
+    assert runs[0].json["outputs"]["w.kept"].startswith(f"{work}/.launcher/")
+
+
 def test_a_deleted_output_is_made_again(launcher):
     one_task("echo a >a.txt", outputs='File a = "a.txt"')
     Path(launcher("run", "w.wdl").json["outputs"]["w.t.a"]).unlink()

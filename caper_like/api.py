@@ -93,7 +93,10 @@ def submit(
 
 def find(name: str | None = None) -> list[Run]:
     """The runs that a RUN argument names, or all of them, the newest first."""
-    return [_described(each) for each in (index.find_all(name) if name else index.all_runs())]
+    try:
+        return [_described(each) for each in (index.find_all(name) if name else index.all_runs())]
+    except index.NoSuchRun:
+        return []
 
 
 def diagnose(run: Run | Location, *, conf: Location | None = None, **settings: object) -> dict[str, Any]:

@@ -48,6 +48,8 @@ def format_duration(seconds: float) -> str:
 
 
 def format_megabytes(megabytes: float) -> str:
+    if 0 < megabytes < 1:
+        return f"{math.ceil(megabytes * 1024)} KB"
     return f"{megabytes:.0f} MB" if megabytes < 1024 else f"{round(megabytes / 1024, 1):g} GB"
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from caper_like.base.errors import Problem
 
 NOT_YET_RUNNING = ("waiting", "pulling", "queued")
-STATES = (*NOT_YET_RUNNING, "running", "done", "reused", "failed")
+STATES = (*NOT_YET_RUNNING, "running", "done", "reused", "failed", "aborted")
 
 
 class Row(Struct):

@@ -58,7 +58,9 @@ def inspect(context: Context, name: str, task: str | None) -> None:
 @click.argument("task", required=False)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the task or the run ends.")
 @click.option("--failed", is_flag=True, help="The logs of the tasks that failed.")
-@click.option("--export", metavar="FILE.zip", type=click.Path(path_type=Path), help="Write a bug report instead.")
+@click.option(
+    "--export", metavar="FILE.zip", type=click.Path(dir_okay=False, path_type=Path), help="Write a bug report instead."
+)
 def logs(context: Context, name: str, task: str | None, follow: bool, failed: bool, export: Path | None) -> None:
     """Print the logs of a task, or Cromwell's for a run."""
     from caper_like.base.files import replacing
@@ -71,7 +73,7 @@ def logs(context: Context, name: str, task: str | None, follow: bool, failed: bo
         with replacing(export.absolute()) as output:
             files = write_export(subject, output)
         say(f"Wrote {count(files, 'file')}. Logs hold whatever the tasks printed, so look before you share it.")
-        result(as_text(export))
+        context.print({"file": export}, as_text(export))
         return
     selection = Selection(subject, task, failed, follow)
     if context.as_json:

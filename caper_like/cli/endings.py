@@ -65,7 +65,9 @@ def _say_ending(run: Run, context: Context, rows: Sequence[Row] = ()) -> None:
         say("\n".join(["", *report_lines(diagnose(Subject.of_run(run, context.settings))), ""]))
         return
     done, reused = (sum(row.counts[state] for row in rows) for state in ("done", "reused"))
-    work = f": {count(done, 'task')} ran" + (f", {reused:,} reused" if reused else "")
+    work = f": {count(done, 'task')} {'finished' if record.status == 'Aborted' else 'ran'}" + (
+        f", {reused:,} reused" if reused else ""
+    )
     work = f": all {count(reused, 'task')} reused from earlier runs" if reused > 1 and not done else work
     took = format_duration((seconds_of(record.end) or 0) - (seconds_of(record.submission) or 0))
     status = styled(record.status, fg=STATUS_COLOURS[record.status], bold=True)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 _COLOURS = {"running": "blue", "done": "green", "reused": "cyan", "failed": "bold red"}
-_ONLY_WHEN_USED = ("pulling", "queued")
+_ONLY_WHEN_USED = ("pulling", "queued", "aborted")
 
 
 class LiveReporter(LineReporter):

@@ -133,7 +133,7 @@ def unhold(context: Context, names: tuple[str, ...]) -> None:
     runs, theirs = catalogue.select(names)
     for run in [run for run in runs if run.status == "On Hold"] or runs:
         release(run)
-        say(f"Run {run.record.run} is released.")
+        say(f"Run {run.record.run} is released.{_once_its_server_is_up(run)}")
     _print_entries(context, runs, _tell_their_server(catalogue, theirs, "releaseHold"))
 
 
@@ -163,11 +163,13 @@ def resume(context: Context, names: tuple[str, ...]) -> None:
         elif was_paused:
             say(f"Run {run.record.run} goes on.")
         else:
-            raise Refused(
-                f"Run {run.record.run} is {run.status}, not paused or lost.",
-                f"To repeat it: launcher rerun {run.record.run}",
-            )
+            advice = "To repeat it: launcher rerun" if run.status in ENDED else "To follow it: launcher watch"
+            raise Refused(f"Run {run.record.run} is {run.status}, not paused or lost.", f"{advice} {run.record.run}")
     _print_entries(context, runs)
+
+
+def _once_its_server_is_up(run: Run) -> str:
+    return " It starts once its server is started again." if run.keeper_state() in ("stopped", "dead") else ""
 
 
 def _unended(names: Sequence[str]) -> list[Run]:

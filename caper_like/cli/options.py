@@ -56,6 +56,16 @@ class _SettingFlag(click.Option):
 
 
 class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """A flag whose value is optional would take the WDL after it for an image."""
+        bare = {f"--{key}": setting.bare for key, setting in SETTINGS.items() if setting.bare}
+        following = [*args[1:], ""]
+        words = [
+            f"{word}={bare[word]}" if word in bare and after.lower().endswith(".wdl") else word
+            for word, after in zip(args, following, strict=False)
+        ]
+        return super().parse_args(ctx, words)
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
@@ -110,12 +120,25 @@ def command(
     return decorate
 
 
+def _only_one(context: click.Context, parameter: click.Parameter, files: tuple[str, ...]) -> str | None:
+    if len(set(files)) > 1:
+        raise click.BadParameter("it is given twice. Merge the files, add KEY=VALUE arguments, or use `submit --each`.")
+    return files[0] if files else None
+
+
 def workflow_arguments(function: Callable[..., Any]) -> Any:
     for decorator in (
         click.option("-p", "--imports", metavar="ZIP", help="A zip of imported WDL files. Seldom needed."),
         click.option("-l", "--labels", metavar="FILE", help="Labels for the workflow."),
         click.option("-o", "--options", metavar="FILE", help="Cromwell's workflow options."),
-        click.option("-i", "--inputs", metavar="FILE", help="The inputs, in JSON or YAML: a path or a URL."),
+        click.option(
+            "-i",
+            "--inputs",
+            metavar="FILE",
+            multiple=True,
+            callback=_only_one,
+            help="The inputs, in JSON or YAML: a path or a URL.",
+        ),
         click.argument("assignments", nargs=-1, metavar="[KEY=VALUE]..."),
         click.argument("wdl"),
     ):

@@ -20,7 +20,7 @@ _IDLE = {
     "Queued": "It is waiting for its leader job to start. `launcher hpc list` says why.",
     "Submitted": "It is waiting for Cromwell to start it: on a server, max-concurrent-workflows run at a time.",
     "On Hold": "It is waiting for `launcher unhold`.",
-    "Paused": "It is waiting for `launcher resume`, or for its server to be started again.",
+    "Paused": "It is waiting for `launcher resume`.",
 }
 
 

@@ -34,7 +34,13 @@ def status(context: Context, name: str, show_all: bool) -> None:
 
 @command()
 @click.argument("name", metavar="RUN")
-@click.option("--to", "folder", metavar="DIR", type=click.Path(path_type=Path), help="Gather the files here, by link.")
+@click.option(
+    "--to",
+    "folder",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Gather the files here, by link.",
+)
 @click.option("--copy", is_flag=True, help="With --to, copy them instead.")
 def outputs(context: Context, name: str, folder: Path | None, copy: bool) -> None:
     """List a run's outputs, or gather them under readable names."""
@@ -45,6 +51,8 @@ def outputs(context: Context, name: str, folder: Path | None, copy: bool) -> Non
     from caper_like.runs.kept import settings_of
     from caper_like.runs.metadata import outputs_of
 
+    if copy and not folder:
+        raise Refused("--copy needs a folder to copy to.", "Add --to DIR.")
     run = index.find(name)
     if run.status != "Succeeded":
         raise Refused(
@@ -88,7 +96,7 @@ def usage(context: Context, names: tuple[str, ...]) -> None:
     "file",
     metavar="FILE.html",
     required=True,
-    type=click.Path(path_type=Path),
+    type=click.Path(dir_okay=False, path_type=Path),
     help="The file to write.",
 )
 def report(context: Context, name: str, file: Path) -> None:
@@ -133,7 +141,7 @@ def cleanup(context: Context, names: tuple[str, ...], delete: bool, everything: 
     ]
     context.print(summaries, as_text("\n".join(lines)))
     if not delete:
-        say("Nothing was deleted. Add --delete to do it; --json lists the files.")
+        say(f"Nothing was deleted. Add --delete to do it{'' if context.as_json else '; --json lists the files'}.")
 
 
 def _replaced_by_usage(name: str) -> click.Command:

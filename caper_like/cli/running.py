@@ -54,8 +54,12 @@ def print_dry_run(plan: "Plan", context: Context) -> int:
 @command(*RUN_GROUPS, hidden_groups=(LEADERS,))
 @click.argument("words", nargs=-1, metavar="RUN... [KEY=VALUE]...")
 @click.option("-i", "--inputs", metavar="FILE", help="Use this inputs file in place of the run's.")
-@click.option("--failed", is_flag=True, help="Only the runs that failed, of those named.")
-def rerun(context: Context, words: tuple[str, ...], inputs: str | None, failed: bool) -> int:
+@click.option("-s", "--str-label", metavar="LABEL", help="Use this label in place of the run's.")
+@click.option("--failed", is_flag=True, help="Of the runs named, only those that failed and were not run again since.")
+@click.option("--dry-run", is_flag=True, help="Check, download and write Cromwell's files, but run nothing.")
+def rerun(
+    context: Context, words: tuple[str, ...], inputs: str | None, str_label: str | None, failed: bool, dry_run: bool
+) -> int:
     """Run again as submitted, reusing finished tasks.
 
     A run goes back to its server or to a new leader, if it had one.
@@ -70,22 +74,23 @@ def rerun(context: Context, words: tuple[str, ...], inputs: str | None, failed: 
     if not (names := [word for word in words if word not in assignments]):
         raise Refused("Which run?", "Name one, as in: launcher rerun last")
     old = index.select(names, newest_of_label=not failed)
-    if not (old := [run for run in old if not failed or run.status == "Failed"]):
-        say("None of these runs failed.")
+    if not (old := again.still_failed(old) if failed else old):
+        say("None of these runs has a failure that is still to be run again.")
         print_json([])
         return 0
-    plans = [
-        (
-            run,
-            Plan(
-                again.request_for(run, inputs, assignments), again.settings_for(run, context.settings), context.reporter
-            ),
+    plans = []
+    for run in reversed(old):
+        request = again.request_for(run, inputs, assignments, str_label)
+        plans.append(
+            (run, Plan(request, again.settings_for(run, context.settings, context.reporter), context.reporter))
         )
-        for run in reversed(old)
-    ]
+    if dry_run:
+        return max(print_dry_run(plan, context) for _, plan in plans)
     started, elsewhere = [], []
     for run, plan in plans:
         if (way := again.how_it_ran(run)) == "alone":
+            if run.record.server:
+                say(f"The server of run {run.record.run} is not up, so this runs here.")
             started.append(run_here(plan, context))
             if started[-1].status == "Aborted":
                 break

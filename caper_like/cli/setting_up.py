@@ -40,10 +40,10 @@ def init(context: Context, backend: str, force: bool) -> None:
         backup = unused_name(path)
         path.rename(backup)
         say(as_text(f"The old file is now {backup}."))
-    elif in_use and in_use != path:
+    elif in_use and not context.conf and in_use != path:
         say(as_text(f"{in_use} is no longer read. Copy over any settings that you still need."))
     write_text(path, starter_file(backend.lower()), mode=0o600)
-    say("Edit this file, then test it with: launcher doctor")
+    say(as_text(f"Edit this file, then test it with: launcher doctor{f' -c {context.conf}' if context.conf else ''}"))
     if context.as_json:
         print_json({"file": path})
     else:

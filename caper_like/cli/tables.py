@@ -45,7 +45,7 @@ def _rows(nodes: list[Node], indent: str, show_all: bool) -> Iterator[list[str]]
                 + (f" ({task.reason})" if task.reason else "")
                 + (f", attempt {task.attempt}" if task.attempt > 1 else "")
             )
-            seconds = task.queued_seconds if task.running_seconds is None else task.running_seconds
+            seconds = task.queued_seconds if task.state == "queued" else task.running_seconds
             facts = [task.job_id or "", task.host or "", "" if seconds is None else format_duration(seconds)]
         else:
             state, facts = ", ".join(f"{number} {name}" for name, number in node.counts.items()), ["", "", ""]

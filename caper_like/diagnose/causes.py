@@ -67,6 +67,13 @@ OF_THE_JOB = (
         "If that was not you, ask your administrator why. Then run it again.",
         Verdict.CANCELLED,
     ),
+    Cause(
+        "stopped",
+        r"was stopped with `launcher abort --task`",
+        "It was stopped with `launcher abort --task`.",
+        "Run the workflow again when you want it to finish.",
+        Verdict.STOPPED,
+    ),
     # A cloud's doing.
     Cause(
         "preempted",
@@ -149,7 +156,7 @@ OF_THE_JOB = (
     Cause(
         "not-started",
         r"^FATAL: +container creation failed|Cannot connect to the Docker daemon",
-        "Its job began, but its container or environment did not start.",
+        "Its job began, but its command did not: its container or environment did not start.",
         "Check the runtime on a compute node with `launcher doctor`.",
         Verdict.NOT_STARTED,
     ),
@@ -204,6 +211,12 @@ OF_THE_TASK = (
         "Run it with launcher, which drops them.",
     ),
     # The task's tools and files.
+    Cause(
+        "shell-syntax",
+        r"/(task\.sh|script): line \d+: (syntax error near|syntax error: unexpected end|unexpected EOF)",
+        "Its command is not valid bash.",
+        "Look for an unclosed quote, loop or here-document, also in its inputs' names. `launcher inspect` shows it.",
+    ),
     Cause(
         "tools-missing",
         r"pipeline (dependencies|environment .*) not found|can't find '__main__' module in ''",

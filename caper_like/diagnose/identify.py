@@ -11,7 +11,7 @@ from caper_like.jobs.record import Verdict
 # Verdicts that only say which step failed, and the causes that can say more about that step.
 _REFINEMENTS = {
     Verdict.REFUSED: ("wrong-account-or-partition", "no-submit-host", "submit-syntax"),
-    Verdict.NOT_STARTED: ("image-unavailable", "image-without-bash", "job-setup", "disk-full"),
+    Verdict.NOT_STARTED: ("image-unavailable", "image-without-bash", "job-setup", "disk-full", "shell-syntax"),
     Verdict.NO_ENVIRONMENT: ("disk-full",),
     Verdict.KILLED: ("disk-full",),
 }

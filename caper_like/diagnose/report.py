@@ -202,6 +202,9 @@ def _of_run(subject: Subject) -> Iterator[Finding]:
         return
     if subject.workflow.status == LOST:
         yield _lost(run)
+    elif subject.workflow.status not in ENDED and run.keeper_state() == "stopped":
+        advice = f"Start it again on the output folder {run.record.out_dir}, and it reattaches."
+        yield Finding(cause="server-stopped", message="The run's server was stopped.", count=1, calls=[], advice=advice)
     elif subject.workflow.status not in ENDED and lacks_room(run.folder):
         advice = "Free some space. A server or a leader then goes on by itself."
         yield Finding(
@@ -240,4 +243,7 @@ def _lost(run: Run) -> Finding:
             f"Start it again on the same output folder, and it reattaches. Or: launcher abort {name}",
         )
     message = f"The run's {who} died without ending it. Its last sign of life was at {timestamp(run.last_heartbeat())}."
+    if server and server.job and server.state == "queued":
+        message = f"The run's {who} left the queue before it began: it was cancelled, or could not start."
+        advice = f"Queue another with `launcher resume {name}`, or end the run with `launcher abort {name}`."
     return Finding(cause="lost", message=message, count=1, calls=[], advice=advice, evidence=evidence)

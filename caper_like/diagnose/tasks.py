@@ -42,7 +42,7 @@ def matching(found: Subject, name: str) -> list[Shard]:
         meant = nearest(re.split(r"[\[:]", name)[0].rpartition(".")[2], names)
         listed = call_ranges(shard for shard in tasks if not meant or shard.path[-1].name == meant)
         advice = f"It has {', '.join(listed[:12])}." if tasks else "It has started no task."
-        raise Refused(f"{found.source} has no task {name}.", advice)
+        raise Refused(f"{found.source} has started no task {name}.", advice)
     return shards
 
 

@@ -34,6 +34,8 @@ class Verdict(StrEnum):
     """The job began but the task did not: its set-up line or container failed."""
     REFUSED = "refused"
     NO_ENVIRONMENT = "no-environment"
+    STOPPED = "stopped"
+    """By `launcher abort --task`."""
     ABORTED = "aborted"
     """Stopped by us, because its run was."""
 

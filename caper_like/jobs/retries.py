@@ -11,7 +11,8 @@ from caper_like.jobs.resources import Resources
 from caper_like.settings.catalogue import Settings
 
 NOT_THE_TASKS_FAULT = (Verdict.PREEMPTED, Verdict.NODE_FAILURE)
-_HOPELESS = (Verdict.REFUSED, Verdict.NO_ENVIRONMENT, Verdict.CANCELLED, Verdict.ABORTED, *NOT_THE_TASKS_FAULT)
+_ON_PURPOSE = (Verdict.CANCELLED, Verdict.STOPPED, Verdict.ABORTED)
+_HOPELESS = (Verdict.REFUSED, Verdict.NO_ENVIRONMENT, *_ON_PURPOSE, *NOT_THE_TASKS_FAULT)
 
 
 def next_request(failed: Job, settings: Settings) -> Resources:

@@ -10,8 +10,9 @@ _WORDS = {
     Verdict.CANCELLED: "was cancelled by a user or an administrator",
     Verdict.PREEMPTED: "was preempted",
     Verdict.NODE_FAILURE: "lost its node",
-    Verdict.NOT_STARTED: "could not start: its job-setup line, container or environment failed",
+    Verdict.NOT_STARTED: "ended before its command began",
     Verdict.NO_ENVIRONMENT: "has no environment to run in",
+    Verdict.STOPPED: "was stopped with `launcher abort --task`",
     Verdict.ABORTED: "was stopped with its run",
 }
 

@@ -1,6 +1,7 @@
 """One list of runs: ours from their records, and those of a Cromwell or Caper server that is not ours."""
 
 import functools
+import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -11,7 +12,7 @@ from msgspec import Struct
 from caper_like.base.errors import Problem, Refused, Unavailable
 from caper_like.base.reporter import Reporter
 from caper_like.runs import index, keeper
-from caper_like.runs.record import ENDED, Run
+from caper_like.runs.record import ENDED, STATUSES, Run
 from caper_like.server import discovery
 from caper_like.settings.catalogue import Settings
 
@@ -88,6 +89,12 @@ def filtered(
 ) -> list[Entry]:
     """A label filter is a pattern for the -s label, or KEY=PATTERN for another."""
     wanted = {status.lower().replace("-", " ").strip() for text in statuses for status in text.split(",")}
+
+    if unknown := wanted - {status.lower() for status in STATUSES}:
+        raise Refused(f"There is no status {min(unknown)}.", f"Choose from {', '.join(STATUSES)}.")
+    if after and not re.match(r"\d{4}(-\d\d){0,2}([T ][\d:.]+Z?)?$", after):
+        raise Refused(f"{after!r} is not a time.", "Write it in UTC, as 2026-06-13 or 2026-06-13T10:07.")
+    after = after and after.replace(" ", "T")
 
     def has_label(entry: Entry, text: str) -> bool:
         key, equals, pattern = text.rpartition("=")

@@ -4,15 +4,30 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from caper_like.base.errors import Refused
-from caper_like.runs import keeper, kept
+from caper_like.base.errors import Problem, Refused
+from caper_like.base.reporter import Reporter
+from caper_like.runs import index, keeper, kept
 from caper_like.runs.record import ENDED, Run
 from caper_like.runs.request import Request
 from caper_like.settings import loading
 from caper_like.settings.catalogue import SETTINGS, Settings
 
 
-def request_for(run: Run, inputs: str | None, assignments: Sequence[str]) -> Request:
+def still_failed(runs: Sequence[Run]) -> list[Run]:
+    """Those that failed, and that no later run has replaced: their rerun, or one of their workflow under their label."""
+    records = [run.record for run in index.all_runs()]
+    repeated = {record.rerun_of for record in records}
+    newest = {(record.name, record.str_label): record.run for record in reversed(records)}
+    return [
+        run
+        for run in runs
+        if run.status == "Failed"
+        and (name := run.record.run) not in repeated
+        and (not run.record.str_label or newest.get((run.record.name, run.record.str_label), name) == name)
+    ]
+
+
+def request_for(run: Run, inputs: str | None, assignments: Sequence[str], str_label: str | None) -> Request:
     name, workflow = run.record.run, kept.workflow_of(run)
     if run.status not in ENDED:
         raise Refused(
@@ -27,15 +42,18 @@ def request_for(run: Run, inputs: str | None, assignments: Sequence[str]) -> Req
         tuple(assignments),
         options,
         labels,
-        str_label=run.record.str_label,
+        str_label=str_label or run.record.str_label,
         rerun_of=name,
         origins=workflow.origins,
     )
 
 
-def settings_for(run: Run, current: Settings) -> Settings:
+def settings_for(run: Run, current: Settings, reporter: Reporter) -> Settings:
     """The run's own, under any flags of this command. Secrets are not kept, so they are today's."""
     secrets = {key: given for key, given in current.given.items() if SETTINGS[key].secret}
+    for key in set(run.record.secret_keys) - secrets.keys():
+        message = f"Run {run.record.run} had {key} set. That is a secret, and was not kept."
+        reporter.warn(Problem(message, f"Give --{key} again, or put it in the configuration file."))
     flags = {key: given for key, given in current.given.items() if given.place.source.startswith("--")}
     return Settings(loading.overlaid(secrets | kept.settings_of(run).given, flags))
 

@@ -96,7 +96,7 @@ class Conductor:
                 self._reporter.note("Paused: running tasks go on, and no others start." if paused else "Resumed.")
                 self.dispatcher.pause(paused)
             for name in (name for name in self._asked if name.startswith(CANCEL_PREFIX)):
-                self.dispatcher.withdraw((self.run.folder / name).read_text(), Verdict.CANCELLED)
+                self.dispatcher.withdraw((self.run.folder / name).read_text(), Verdict.STOPPED)
                 (self.run.folder / name).unlink()
         return self._asked
 

@@ -14,6 +14,10 @@ from caper_like.settings.catalogue import HIDDEN_FOLDER, home
 _ID_CHARACTERS = "abcdefghjkmnpqrstuvwxyz234567890"
 
 
+class NoSuchRun(Refused):
+    """A name matches nothing, as opposed to too much."""
+
+
 def new_id() -> str:
     """Eight characters that start with a letter outside a-f, so that no prefix is also a workflow's or a job's."""
     first, *rest = os.urandom(8)
@@ -66,7 +70,7 @@ def find_all(name: str, runs: list[Run] | None = None) -> list[Run]:
         if len(found) > 1:
             raise Refused(f"{name} is the start of several runs: {_listed(found)}.", "Give more of the id.")
     if not found:
-        raise Refused(f"No run matches {name}.", "See your runs with: launcher list")
+        raise NoSuchRun(f"No run matches {name}.", "See your runs with: launcher list")
     return found
 
 

@@ -30,6 +30,7 @@ from caper_like.runs.interruption import heeding
 from caper_like.runs.record import Run, RunRecord
 from caper_like.runs.request import Request
 from caper_like.settings.catalogue import DISPATCHED, Settings
+from caper_like.settings.loading import secrets_of
 
 
 class Plan:
@@ -69,6 +70,7 @@ class Plan:
             submission=timestamp(),
             owner=Process.current(),
             rerun_of=request.rerun_of,
+            secret_keys=list(secrets_of(self.settings)),
             command=list(request.command or ("launcher", "rerun", run_id)),
             cwd=os.getcwd(),
             out_dir=str(self.settings.local_out_dir),

@@ -27,7 +27,9 @@ def state_of(call: CallState, job: Job | None, dispatched: bool) -> str:
     """Unless tasks are `dispatched` by us, the backend is the user's own and Cromwell's word is all there is."""
     if call.status == "Done":
         return "reused" if call.reused else "done"
-    if call.status in ("Failed", "Aborted", "Unstartable"):
+    if call.status == "Aborted" or (job and job.verdict is Verdict.ABORTED):
+        return "aborted"
+    if call.status in ("Failed", "Unstartable"):
         return "failed"
     if call.status == "RetryableFailure":
         return "waiting"

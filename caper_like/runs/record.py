@@ -14,6 +14,7 @@ from caper_like.runs import keeper
 
 ENDED = ("Succeeded", "Failed", "Aborted")
 LOST = "Lost"
+STATUSES = ("Queued", "Preparing", "Submitted", "On Hold", "Running", "Paused", "Aborting", *ENDED, LOST)
 ABORTED_EXIT_CODE = 130
 ABORT, PAUSE, RELEASE, CANCEL_PREFIX = "abort", "pause", "release", "cancel-"
 
@@ -47,6 +48,8 @@ class RunRecord(Struct, kw_only=True, gc=False):
     """The folder of the server or leader that keeps this run, and then writes this record."""
     hold: bool = False
     rerun_of: str | None = None
+    secret_keys: list[str] = []
+    """The settings that were set, and whose values are not kept."""
     command: list[str] = []
     cwd: str
     out_dir: str

@@ -35,6 +35,7 @@ _LONGEST_URL = 16 * 1024
 _API = "/api/workflows/<version>"
 _FORWARDED_BODIES = re.compile(r"api/workflows/[^/]+/(query|[^/]+/labels)|api/womtool/[^/]+/describe")
 _CONTENT_TYPE = re.compile(r"application/json|multipart/form-data; boundary=[\w-]{1,70}")
+_SCRATCH = re.compile(r"\S*/launcher-\w+/\d+/")  # where a submission's parts were put, to be checked
 _STATUSES = {"Preparing": "Submitted", "Queued": "Submitted", "Paused": "Running", "Lost": "Running"}
 
 
@@ -58,7 +59,7 @@ def gateway(service: Service, folder: Path, reporter: Reporter) -> flask.Bluepri
 
     @routes.errorhandler(LauncherError)
     def refused(error: LauncherError) -> Response:
-        return failure(400 if isinstance(error, Refused) else 503, str(error))
+        return failure(400 if isinstance(error, Refused) else 503, _SCRATCH.sub("", str(error)))
 
     @routes.errorhandler(HTTPException)
     def not_served(error: HTTPException) -> Response:

@@ -14,7 +14,7 @@ def test_run_find_and_diagnose():
     with ThreadPoolExecutor() as pool:
         bad = pool.submit(api.run, wdl, write("in.yaml", "t.f: in\nt.code: 5"), max_retries=0).result()
     assert (good.status, good.outputs, bad.status) == ("Succeeded", {"w.t.out": "text"}, "Failed")
-    assert api.find() == [bad, good] and api.find("go*") == [good]
+    assert api.find() == [bad, good] and api.find("go*") == [good] and api.find("zzz") == []
     (problem,) = api.diagnose(bad)["problems"]
     assert (problem["calls"], problem["usage"]["exit_code"], problem["attempts"]) == (["w.t"], 5, 1)
     assert api.diagnose(Path(good.metadata))["status"] == "Succeeded"

@@ -51,9 +51,11 @@ def test_one_task_is_stopped_and_the_rest_go_on(launcher):
     write("go", "")
     assert [call["executionStatus"] for call in run.wait(1).metadata()["calls"]["w.t"]] == ["Failed", "Done"]
 
+    assert launcher("troubleshoot", "--json").json["problems"][0]["cause"] == "stopped"
+
     Path("w.wdl").unlink()
     again = launcher("rerun", "*", "--failed")
-    assert again.reused() == {"w.t": [False, True]}
+    assert again.reused() == {"w.t": [False, True]} and launcher("rerun", "first try", "--failed").json == []
     assert launcher("list", "-f", "status,str_label").out.splitlines()[1:] == [
         "Succeeded\tfirst try",
         "Failed\tfirst try",

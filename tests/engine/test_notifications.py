@@ -27,7 +27,7 @@ def test_each_channel_fires_once_with_the_diagnosis(launcher, web, work, monkeyp
         Path("mail").read_text().count("Subject: $(touch injected) (run ") == 1
         and Path("told").read_text() == "Failed\n"
     )
-    assert not Path("injected").exists()
+    assert not Path("injected").exists() and "had notify-url set" in launcher("rerun", "last", "--dry-run").err
     assert not [path for path in work.parent.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
 
 

@@ -122,3 +122,8 @@ def test_following_a_log(launcher):
     eventually(lambda: "first" in follower.out)
     write("go", "")
     assert follower.wait().out.endswith("first\nsecond\n") and run.wait()
+
+
+def test_a_command_that_does_not_parse_is_not_blamed_on_a_container(launcher):
+    for command in ("for x in 1 2; do echo $x", "echo it's", "cat <<EOF\n  a\n  EOF"):
+        assert "not valid bash" in launcher("run", one_task(command), "--max-retries", "0", code=1).err

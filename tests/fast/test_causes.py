@@ -74,6 +74,8 @@ IN_LOGS = [
     ("image-unavailable", "FATAL: Unable to handle docker://a/b uri"),
     ("image-without-bash", "shell /bin/sh doesn't exist in container"),
     ("job-setup", "launcher: job-setup failed with exit code 1."),
+    ("stopped", "Job w.t:NA:1 was stopped with `launcher abort --task`"),
+    ("shell-syntax", "/out/call-t/execution/script: line 27: syntax error near unexpected token `)'"),
     ("not-started", "Cannot connect to the Docker daemon at unix:///var/run/docker.sock"),
     ("disk-full", "sort: write failed: No space left on device"),
     ("java-version", "compiled by a more recent version of the Java Runtime (class file version 55.0)"),

@@ -1,0 +1,13 @@
+"""The causes that can be named. To add one, add a row, and a test in tests/fast/test_causes.py.
+
+The first row that fits wins, so the particular ones come first. A row fits if the job's verdict is its `verdict`,
+or, when no verdict of ours contradicts it, if its signature is found. `{name}` is a group of the signature.
+"""
+
+from caper_like.diagnose.causes.cause import UNKNOWN, Cause
+from caper_like.diagnose.causes.of_the_job import OF_THE_JOB
+from caper_like.diagnose.causes.of_the_task import OF_THE_TASK
+
+__all__ = ["CAUSES", "OF_THE_TASK", "UNKNOWN", "Cause"]
+
+CAUSES = OF_THE_JOB + OF_THE_TASK

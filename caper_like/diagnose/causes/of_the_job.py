@@ -1,0 +1,138 @@
+"""What happens to a job from outside. For our own jobs the record decides among these: a task may print anything."""
+
+from caper_like.diagnose.causes.cause import MORE_MEMORY, Cause
+from caper_like.jobs.record import Verdict
+
+OF_THE_JOB = (
+    # The scheduler's or the kernel's doing.
+    Cause(
+        "out-of-memory",
+        r"oom[-_ ]kill|[Ee]xceeded (job )?memory limit|TERM_MEMLIMIT|job killed: p?v?mem |Out ?Of ?Memory(?!Error)",
+        "It was killed for using more memory than it asked for.",
+        MORE_MEMORY,
+        Verdict.OUT_OF_MEMORY,
+        raises="memory",
+    ),
+    Cause(
+        "time-limit",
+        r"DUE TO TIME LIMIT|TERM_RUNLIMIT|job killed: walltime",
+        "It was killed at its time limit.",
+        "Give it more time, on a partition or queue that allows it.",
+        Verdict.TIMEOUT,
+        raises="time",
+    ),
+    Cause(
+        "preempted",
+        r"DUE TO PREEMPTION|TERM_PREEMPT",
+        "It was preempted, each time that it ran.",
+        "Use a partition that is not preemptible, or raise max-reruns.",
+        Verdict.PREEMPTED,
+    ),
+    Cause(
+        "node-failure",
+        r"DUE TO NODE FAILURE",
+        "Its node failed.",
+        "Run it again. If one host keeps failing, tell your administrator, and exclude it in the *-extra-param setting.",
+        Verdict.NODE_FAILURE,
+    ),
+    Cause(
+        "cancelled",
+        r"\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+ \*\*\*|TERM_(OWNER|ADMIN)",
+        "Its job was cancelled by a user or an administrator.",
+        "If that was not you, ask your administrator why. Then run it again.",
+        Verdict.CANCELLED,
+    ),
+    Cause(
+        "stopped",
+        r"was stopped with `launcher abort --task`",
+        "It was stopped with `launcher abort --task`.",
+        "Run the workflow again when you want it to finish.",
+        Verdict.STOPPED,
+    ),
+    # A cloud's doing.
+    Cause(
+        "preempted",
+        r"VMPreemption\(|VM (was )?preempt|was preempted|Host EC2 .* terminated",
+        "The cloud took its machine back.",
+        "Allow more tries with --spot, or use machines that are not preemptible.",
+    ),
+    Cause(
+        "node-failure",
+        r"GCP Batch task exited with VM\w+\(",
+        "Its machine stopped answering, or was restarted.",
+        "Run it again. If this repeats, the task may be exhausting the machine's memory or disk.",
+    ),
+    Cause(
+        "time-limit",
+        r"TaskRunsOverMaximumRuntime|Job attempt duration exceeded timeout",
+        "The cloud ended it at its time limit.",
+        "Split the task, or on Google Batch raise batch-timeout (7 days) in a backend file.",
+    ),
+    # Submission.
+    Cause(
+        "wrong-account-or-partition",
+        r"Invalid (account|partition name|qos)|unknown queue|Unknown queue|No such queue|parallel environment .* does not exist",
+        "The scheduler does not know this account, partition, queue or QOS, or you may not use it.",
+        "Correct the setting. `launcher doctor` lists the valid values.",
+    ),
+    Cause(
+        "job-limit",
+        r"MaxSubmitJob|jobs are allowed per user|Maximum number of jobs already in queue",
+        "You reached the site's limit on queued jobs.",
+        "Lower max-concurrent-tasks. launcher waits for room by itself.",
+    ),
+    Cause(
+        "scheduler-busy",
+        r"Socket timed out on send/recv|Unable to contact slurm controller",
+        "The scheduler was too busy to take the job, or was down.",
+        "Run it again. launcher waits for a busy scheduler by itself.",
+    ),
+    Cause(
+        "no-submit-host",
+        r"is no submit host|could not connect to trqauthd|(sbatch|qsub|bsub): (command )?not found",
+        "Jobs cannot be submitted from the host that the workflow ran on.",
+        "Start the workflow on a login node, or use -b local inside one large job.",
+    ),
+    Cause(
+        "submit-syntax",
+        r"node\(s\) specification error|MEMLIMI?T value should be|Could not find job ID from stdout|is not a memory value",
+        "The submit command does not fit this site's scheduler.",
+        "Set pbs-dialect, memory-unit or memory-resource, and test them with `launcher doctor`.",
+    ),
+    Cause(
+        "request-refused",
+        r"Requested (node|partition) configuration|Requested time limit is invalid|More processors requested"
+        r"|Memory (required by task is not available|specification can not be satisfied)|no suitable queues",
+        "The scheduler refused what it asked for.",
+        "Lower the request, cap it with max-cpu, max-memory or max-time, or choose a larger partition.",
+        Verdict.REFUSED,
+    ),
+    # Containers.
+    Cause(
+        "image-unavailable",
+        r"Unable to handle docker://|manifest (for \S+ not found|unknown)|pull access denied|\"mksquashfs\": executable"
+        r"|could not open image|CannotPullContainerError|EnvironmentLocationNotFound",
+        "Its image or environment could not be had.",
+        "Check the name and tag. For nodes without network, run `launcher fetch` on the login node first.",
+        Verdict.NO_ENVIRONMENT,
+    ),
+    Cause(
+        "image-without-bash",
+        r"shell /bin/(ba)?sh doesn't exist in container|(stat|exec:?) \"?/bin/bash\"?: no such file",
+        "Its image has no /bin/bash, which Cromwell's scripts need.",
+        "Use an image that has bash.",
+    ),
+    Cause(
+        "job-setup",
+        r"launcher: job-setup failed",
+        "The job-setup line failed on the node.",
+        "Try that line in a job of its own.",
+    ),
+    Cause(
+        "not-started",
+        r"^FATAL: +container creation failed|Cannot connect to the Docker daemon",
+        "Its job began, but its command did not: its container or environment did not start.",
+        "Check the runtime on a compute node with `launcher doctor`.",
+        Verdict.NOT_STARTED,
+    ),
+)

@@ -84,11 +84,11 @@ class SchedulerSuite:
         with Jobs(backend=site, scheduler_poll_interval="1h") as jobs:
             running = [jobs.wait(jobs.submit(until_exists("go"), name=f"t{n}"), "running") for n in range(4)]
             jobs.dispatcher.stop()
-            scheduler, tickets = scheduler_for(jobs.settings), [ticket_of(job) for job in running]
-            scheduler.states(tickets)  # the first look also asks PBS for its dialect
             write("queries", "")
-            assert [state.stage for state in scheduler.states(tickets).values()] == ["running"] * 4
-            assert len(Path("queries").read_text().splitlines()) == 1
+            states = scheduler_for(jobs.settings).states([ticket_of(job) for job in running])
+            assert [state.stage for state in states.values()] == ["running"] * 4
+            queries = [word for word in Path("queries").read_text().splitlines() if word != "--version"]
+            assert len(queries) == 1  # PBS is also asked for its dialect, once
 
     def test_values_stay_text(self, site, monkeypatch):
         wrap(monkeypatch, SUBMIT[site], 'printf "%s\\n" "$@" >$cd_/arguments; real "$@"')

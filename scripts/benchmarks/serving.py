@@ -19,8 +19,10 @@ _QUIET = ["--disable-background-networking", "--disable-component-update", "--di
 def _serving(bench: Bench, home: dict[str, str], *arguments: str) -> Iterator[str]:
     """Yields the address once it is printed."""
     command = [LAUNCHER, *arguments, "--port", "0"]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    # As in a terminal of its own: Linux shares the CPU out by session.
     with subprocess.Popen(
-        command, cwd=bench.folder(), env=bench.env | home, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        command, cwd=bench.folder(), env=bench.env | home, start_new_session=True, **streams
     ) as process:
         try:
             yield process.stdout.readline().strip()

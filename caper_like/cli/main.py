@@ -1,5 +1,6 @@
 """The entry point, and the one place where errors become messages and exit codes."""
 
+import gc
 import sys
 from typing import NoReturn
 
@@ -51,6 +52,7 @@ def launcher() -> None:
 
 
 def main() -> NoReturn:
+    gc.freeze()  # what the imports made stays, and searching it for garbage is a good part of a short command
     try:
         with on_stop_signal(interrupt):
             code = launcher.main(prog_name="launcher", standalone_mode=False)

@@ -19,6 +19,7 @@ from caper_like.settings.unused import UNUSED_SWITCHES
 
 # Caper takes these on every command, so scripts pass them.
 _EVERYWHERE = ("local-loc-dir", "gcp-loc-dir", "aws-loc-dir", "gcp-service-account-key-json")
+_UNUSED = {key: f"unused_{n}" for n, key in enumerate(UNUSED_SWITCHES)}
 
 Decorator = Callable[[Callable[..., Any]], Any]
 
@@ -56,6 +57,35 @@ class _SettingFlag(click.Option):
 
 
 class _Command(click.Command):
+    """Its shared options are made when it is used: those of all commands together would slow every start."""
+
+    def __init__(self, *arguments: Any, groups: Sequence[str], hidden_groups: Sequence[str], **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._groups, self._all_groups = groups, (*groups, *hidden_groups)
+        for parameter in self.params:
+            add_completion(parameter)
+
+    @functools.cached_property
+    def flags(self) -> list[_SettingFlag]:
+        accepted = (s for s in SETTINGS.values() if s.group in self._all_groups or s.key in _EVERYWHERE)
+        return [_SettingFlag(setting, hidden=setting.group not in self._groups) for setting in accepted]
+
+    @functools.cached_property
+    def _shared(self) -> list[click.Option]:
+        options = [
+            click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),
+            click.Option(["-c", "--conf"], metavar="FILE", help="The configuration file."),
+            click.Option(["-D", "--debug"], is_flag=True, help="Show a traceback on errors."),
+            *self.flags,
+            *(click.Option([f"--{key}", to], is_flag=True, hidden=True) for key, to in _UNUSED.items()),
+        ]
+        for option in options:
+            add_completion(option)
+        return options
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        return [*super().get_params(ctx), *self._shared]
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """A flag whose value is optional would take the WDL after it for an image."""
         bare = {f"--{key}": setting.bare for key, setting in SETTINGS.items() if setting.bare}
@@ -84,19 +114,15 @@ def command(
     """Make a command whose first argument is a Context. It takes the flags of the settings in `groups`."""
 
     def decorate(function: Callable[..., int | None]) -> click.Command:
-        accepted = (s for s in SETTINGS.values() if s.group in (*groups, *hidden_groups) or s.key in _EVERYWHERE)
-        flags = [_SettingFlag(setting, hidden=setting.group not in groups) for setting in accepted]
-        unused = {key: f"unused_{n}" for n, key in enumerate(UNUSED_SWITCHES)}
-
         @functools.wraps(function)
         def invoke(conf: str | None, debug: bool, as_json: bool, **arguments: Any) -> None:
             reporter = make_reporter()
             try:
-                for key, parameter in unused.items():
+                for key, parameter in _UNUSED.items():
                     if arguments.pop(parameter):
                         reason = UNUSED_SWITCHES[key]
                         reporter.warn(Problem(f"This flag is ignored: {reason}.", place=Place(f"--{key}")))
-                texts = {flag.setting.key: flag.text(arguments.pop(flag.name or "")) for flag in flags}
+                texts = {flag.setting.key: flag.text(arguments.pop(flag.name or "")) for flag in made.flags}
                 settings = (
                     loading.load(loading.configuration_file(conf), texts, reporter) if needs_settings else Settings()
                 )
@@ -105,16 +131,7 @@ def command(
                 reporter.close()
             raise click.exceptions.Exit(code or 0)
 
-        made = click.command(name, cls=_Command)(invoke)
-        made.params += [
-            click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),
-            click.Option(["-c", "--conf"], metavar="FILE", help="The configuration file."),
-            click.Option(["-D", "--debug"], is_flag=True, help="Show a traceback on errors."),
-            *flags,
-            *(click.Option([f"--{key}", to], is_flag=True, hidden=True) for key, to in unused.items()),
-        ]
-        for parameter in made.params:
-            add_completion(parameter)
+        made = click.command(name, cls=_Command, groups=groups, hidden_groups=hidden_groups)(invoke)
         return made
 
     return decorate

@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 
+import click
 import pytest
 
 from caper_like.cli.main import launcher
@@ -23,7 +24,7 @@ def test_links_commands_and_flags_exist(page):
         name, *arguments = words.split()
         command = launcher.get_command(None, name)
         command = command.commands[arguments[0]] if hasattr(command, "commands") else command
-        flags = {flag for parameter in command.params for flag in parameter.opts} | {"--help"}
+        flags = {flag for parameter in command.get_params(click.Context(command)) for flag in parameter.opts}
         assert {word.strip("[]").partition("=")[0] for word in arguments if re.match(r"\[?--?[a-z]", word)} <= flags, (
             words
         )

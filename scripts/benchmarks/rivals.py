@@ -1,4 +1,4 @@
-"""The same workflow in other hands. Each returns the seconds that the whole process took."""
+"""The same workflow in other hands. Each returns seconds."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import LAUNCHER, Bench
+from caper_like.base.files import Follower
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell.engine import Engine
 from caper_like.cromwell.session import Session
@@ -37,7 +38,10 @@ def miniwdl(bench: Bench, wdl: Path) -> float:
 
 
 def tuned_engine(bench: Bench, wdl: Path) -> float:
-    """Cromwell with all of our tuning, running its tasks itself, with nothing of launcher beside it."""
+    """Cromwell with all of our tuning, running its tasks itself, with nothing of launcher beside it.
+
+    The clock stops when the workflow ends, because launcher does not wait for Cromwell's own exit either.
+    """
 
     def once() -> float:
         root = bench.folder()
@@ -47,10 +51,13 @@ def tuned_engine(bench: Bench, wdl: Path) -> float:
         session = Session(Engine(settings, Reporter()), root, staged)
         began = time.perf_counter()
         session.run(wdl, [])
-        while (code := session.jvm.exit_code()) is None:
-            time.sleep(0.01)
+        log = Follower(staged / "cromwell.log")
+        while not any(b"completed with status 'Succeeded'" in line for line in log.lines()):
+            if session.jvm.exit_code() is not None:
+                sys.exit(f"The tuned engine failed on {wdl}")
+            time.sleep(0.02)
         seconds = time.perf_counter() - began
         session.stop(0)
-        return seconds if code == 0 else sys.exit(f"The tuned engine failed on {wdl}")
+        return seconds
 
     return statistics.median(once() for _ in range(bench.options.repeat))

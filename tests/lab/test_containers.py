@@ -116,6 +116,14 @@ def test_a_workflow_in_podman(podman, engine, launcher):
     assert (out.read_text(), out.owner(), out.stat().st_mode & stat.S_IWOTH) == ("lab\ndata", "nobody", 0)
 
 
+def test_a_container_ends_only_once_its_streams_are_written(podman, engine, launcher):
+    # $! is the `tee` that Cromwell's script copies stderr with. Here it lags, as on a busy machine.
+    lag = "copier=$!; kill -STOP $copier; (sleep 0.5; kill -CONT $copier) &>/dev/null &"
+    image = f'docker: "{podman["LAB_REGISTRY_IMAGE"]}"'
+    one_task(f"{lag}\necho last words >&2", image, outputs="String out = read_string(stderr())")
+    assert launcher("run", "w.wdl", "--environment", "podman").json["outputs"] == {"w.t.out": "last words"}
+
+
 def test_abort_stops_the_container(podman):
     with Jobs(environment="podman") as jobs:
         job = jobs.submit("trap '' TERM; touch up; sleep 300", docker=podman["LAB_PODMAN_IMAGE"])

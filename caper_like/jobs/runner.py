@@ -7,9 +7,14 @@ It starts for every job, so it imports only a few built-in modules, and nothing 
 
 import os
 import select
-import signal
 import sys
 import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # the same without its enums, whose import is a third of the start-up time
 
 DUPLICATE = 75
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
@@ -151,4 +156,4 @@ def main(prefix: str, job_id: str, stop_command: str, *command: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    os._exit(main(*sys.argv[1:]))  # all is written and closed, so the interpreter need not tidy up

@@ -25,7 +25,7 @@ from caper_like.runs.progress import rows_of
 from caper_like.runs.record import ABORT, Run
 from caper_like.settings.catalogue import CLOUDS
 
-_BUSY_TICK, _IDLE_TICK = 0.01, 0.2
+_BUSY_TICK, _IDLE_TICK = 0.025, 0.2
 _BUSY_SECONDS = 5.0
 _SLOW_START_SECONDS = 90.0
 LAST_WORDS_SECONDS = 0.15

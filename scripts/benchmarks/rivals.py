@@ -1,5 +1,6 @@
 """The same workflow in other hands. Each returns seconds."""
 
+import itertools
 import json
 import os
 import statistics
@@ -41,9 +42,10 @@ def tuned_engine(bench: Bench, wdl: Path) -> float:
     """Cromwell with all of our tuning, running its tasks itself, with nothing of launcher beside it.
 
     The clock stops when the workflow ends, because launcher does not wait for Cromwell's own exit either.
+    A run that fails is left out: alone, Cromwell now and then reads a task's stdout before it is written.
     """
 
-    def once() -> float:
+    def once() -> float | None:
         root = bench.folder()
         (root / "own.conf").write_text(_ITS_OWN_JOBS)
         staged = Path(bench.time(LAUNCHER, "run", wdl, "--dry-run", cwd=root).out.strip())
@@ -54,10 +56,13 @@ def tuned_engine(bench: Bench, wdl: Path) -> float:
         log = Follower(staged / "cromwell.log")
         while not any(b"completed with status 'Succeeded'" in line for line in log.lines()):
             if session.jvm.exit_code() is not None:
-                sys.exit(f"The tuned engine failed on {wdl}")
+                session.stop(0)
+                return None
             time.sleep(0.02)
         seconds = time.perf_counter() - began
         session.stop(0)
         return seconds
 
-    return statistics.median(once() for _ in range(bench.options.repeat))
+    attempts = (once() for _ in range(3 * bench.options.repeat))
+    times = list(itertools.islice(filter(None, attempts), bench.options.repeat))
+    return statistics.median(times) if times else sys.exit(f"The tuned engine failed on {wdl}")

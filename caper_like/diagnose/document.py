@@ -10,6 +10,7 @@ from caper_like.base.errors import Place, Refused
 from caper_like.jobs.record import Job
 
 LARGEST = 4 * 2**30
+_DEEPEST = 200
 
 
 class Failure(Struct, rename="camel", gc=False):
@@ -104,6 +105,7 @@ def parse(data: bytes | memoryview, name: str) -> Workflow:
         raise Refused("This file is empty.", advice, Place(name))
     try:
         workflow = msgspec.json.decode(data[3:] if start.startswith(b"\xef\xbb\xbf") else data, type=Workflow)
+        _check_depth(workflow)
     except msgspec.ValidationError as error:
         raise Refused(f"This is JSON, but not a workflow's metadata: {error}.", advice, Place(name)) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -116,6 +118,19 @@ def parse(data: bytes | memoryview, name: str) -> Workflow:
     if not workflow.status or not (workflow.id or workflow.calls or workflow.failures or workflow.workflow_name):
         raise Refused("This is JSON, but not a workflow's metadata: it has no id and status.", advice, Place(name))
     return workflow
+
+
+def _check_depth(workflow: Workflow) -> None:
+    """Our walks recurse, and the decoder of a newer Python goes deeper than they can."""
+    workflows, failures = [workflow], list[Failure]()
+    for _ in range(_DEEPEST):
+        attempts = [attempt for each in workflows for of_call in each.calls.values() for attempt in of_call]
+        failures = [cause for failure in failures for cause in failure.caused_by or ()]
+        failures += [failure for each in workflows for failure in each.failures]
+        failures += [failure for each in attempts for failure in each.failures]
+        workflows = [attempt.sub_workflow_metadata for attempt in attempts if attempt.sub_workflow_metadata]
+    if workflows or failures:
+        raise RecursionError
 
 
 def shards(workflow: Workflow, above: tuple[Step, ...] = ()) -> Iterator[Shard]:

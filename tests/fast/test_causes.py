@@ -234,7 +234,8 @@ def test_escapes_and_markup_print_as_text(launcher):
         ('{"w.fastq": "a"}', "no id and status"),
         ("[1]", "not a workflow's"),
         ("<html>", "not JSON"),
-        ('{"failures":' + '[{"causedBy":' * 9999, "nested too deeply"),
+        *(('{"failures":' + '[{"causedBy":' * n + "[]" + "}]" * n + "}", "nested too deeply") for n in (201, 9999)),
+        ('{"calls":{"w.s":[{"subWorkflowMetadata":' * 201 + "{}" + "}]}}" * 201, "nested too deeply"),
     ],
     ids=lambda value: value[:20],
 )

@@ -22,7 +22,7 @@ _FINAL_MESSAGE = re.compile(
     rf"exited with return code {_FINAL_MARK}(.*?)\s+which couldn't be converted to an Integer", re.DOTALL
 )
 _PUBLISH_RC = re.compile(r"^mv \S+/rc\.tmp \S+/rc\s*\Z", re.MULTILINE)
-_AWAIT_STREAMS = 'for _ in {1..100}; do [ -n "$(jobs -rp)" ] || break; sleep 0.02; done\n'
+_AWAIT_STREAMS = 'for s in 0.002 0.008 0.04 0.15 0.3 0.5 1; do [ -n "$(jobs -rp)" ] || break; sleep $s; done\n'
 """A container's end would kill the `tee`s that copy the task's streams. A daemon that the task left keeps them alive."""
 _ATTEMPT = re.compile(r"(.*)/attempt-(\d+)")
 _NO_MEMORY_REQUEST = ("", "0", "1")
@@ -42,7 +42,7 @@ def take(submit_script: Path, root: Path) -> Task:
     )
     if not task.script.exists():
         # The script's own status is that of its last line. A scheduler's accounts should show the task's.
-        ending = f'{_AWAIT_STREAMS}exit "$(cat {shlex.quote(task.exit_file)})"\n'
+        ending = f'{_AWAIT_STREAMS}exit "$(< {shlex.quote(task.exit_file)})"\n'
         write_text(task.script, _PUBLISH_RC.sub("", (work_dir / "script").read_text(errors="surrogateescape")) + ending)
     return task
 

@@ -6,6 +6,8 @@ import pytest
 
 from caper_like.jobs.record import Verdict
 from tests.support import stand_in
+from tests.support.cli import eventually, write
+from tests.support.counted import ONCE_EACH, counted, ran, until_slow_runs
 from tests.support.inside import Jobs
 from tests.support.scheduler_suite import SchedulerSuite, until_exists
 
@@ -36,6 +38,14 @@ class StandInSuite(SchedulerSuite):
             (work / "site/down").unlink()
             (work / "go").touch()
             assert [jobs.wait(job).last.exit_code for job in (first, second)] == [0, 0]
+
+    def test_a_leader_runs_the_workflow(self, site, engine, launcher):
+        run = launcher("hpc", "submit", counted(), "-b", site).out.strip()
+        until_slow_runs()
+        assert [job["run"] for job in launcher("hpc", "list", "-b", site, "--json").json] == [run]
+        write("go", "")
+        assert (launcher("watch", run).json["status"], ran()) == ("Succeeded", ONCE_EACH)
+        eventually(lambda: not launcher("hpc", "list", "-b", site, "--json").json)
 
 
 class TestTorque(StandInSuite):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from caper_like.base.files import write_text
 from caper_like.base.templates import FOLDER, render
 from caper_like.cromwell.dialect import HASHED_ATTRIBUTES
+from caper_like.cromwell.events import HANDED_OVER
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.resources import TEXT_ATTRIBUTES
 from caper_like.settings.catalogue import CLUSTERS, Settings
@@ -61,6 +62,7 @@ def write(
         default_backend=provider_name(settings.backend),
         backends=[] if cloud else ["Local", *clusters],
         cloud=cloud,
+        handed_over=HANDED_OVER,
         hashed_attributes=list(HASHED_ATTRIBUTES),
         text_attributes=[name for name in TEXT_ATTRIBUTES if name != "gpu" or version < _FIRST_WITH_OWN_GPU],
         soft_globs=settings.soft_glob_output or not hard_links_work(layout.folder),

@@ -18,6 +18,8 @@ CALL_STATUSES = (*UNFINISHED, "Unstartable", "Aborted", "Bypassed", "RetryableFa
 FINAL = ("Aborted", "Succeeded", "Failed")
 QUEUED_ON_A_CLOUD = {"Initializing": "for a machine", "AwaitingCloudQuota": "for quota"}
 """By a call's backendStatus, what it waits for."""
+HANDED_OVER = "0"
+"""The job id that our providers give Cromwell. No scheduler has such a job: the true id is in the job's record."""
 _LONGEST_FAILURE = 1000
 
 
@@ -121,7 +123,7 @@ class WorkflowState:
                 self.by_folder[event.value] = call
             case "runtimeAttributes:continueOnReturnCode":
                 call.accepted_codes = event.value
-            case "jobId":
+            case "jobId" if event.value != HANDED_OVER:
                 call.job_id = event.value
             case "backendStatus":
                 call.backend_status = event.value

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from caper_like.base.quantities import timestamp
-from caper_like.cromwell.events import FINAL, UNFINISHED
+from caper_like.cromwell.events import FINAL, HANDED_OVER, UNFINISHED
 from caper_like.cromwell.handoff import in_our_words
 from caper_like.cromwell.metadata import CALLS_BEGIN, Assembler, Json
 from caper_like.jobs.record import Phase, Verdict, read_job
@@ -67,9 +67,10 @@ def outputs_of(run: Run) -> dict[str, Any]:
 
 def _add_job(call: Json) -> None:
     """Cromwell knows neither the scheduler's job id nor, for a killed task, the exit code."""
+    if call.get("jobId") == HANDED_OVER:
+        del call["jobId"]
     if not (job := read_job(call["callRoot"]) if "callRoot" in call else None):
         return
-    call.pop("jobId", None)
     if job.last.job_id:
         call["jobId"] = job.last.job_id
     if job.phase is Phase.ENDED:

@@ -14,7 +14,7 @@ def rows_of(workflow: WorkflowState, jobs: Mapping[str, Job]) -> list[Row]:
             continue
         row = rows.get(call.name) or rows.setdefault(call.name, Row(call.name, dict.fromkeys(STATES, 0)))
         job = jobs.get(call.folder)
-        state = state_of(call, job, dispatched=bool(jobs))
+        state = state_of(call, job)
         row.counts[state] += 1
         if job and state in NOT_YET_RUNNING and job.reason and (row.since is None or job.since < row.since):
             row.reason, row.since = f"{state} {job.reason}" if state != "queued" else f"queued: {job.reason}", job.since
@@ -23,8 +23,7 @@ def rows_of(workflow: WorkflowState, jobs: Mapping[str, Job]) -> list[Row]:
     return list(rows.values())
 
 
-def state_of(call: CallState, job: Job | None, dispatched: bool) -> str:
-    """Unless tasks are `dispatched` by us, the backend is the user's own and Cromwell's word is all there is."""
+def state_of(call: CallState, job: Job | None) -> str:
     if call.status == "Done":
         return "reused" if call.reused else "done"
     if call.status == "Aborted" or (job and job.verdict is Verdict.ABORTED):
@@ -34,8 +33,7 @@ def state_of(call: CallState, job: Job | None, dispatched: bool) -> str:
     if call.status == "RetryableFailure":
         return "waiting"
     if not job:
-        started = call.status == "Running" and call.folder and not call.reused
-        if started and not dispatched:
+        if call.job_id:  # a cloud, or a backend of the user's own: Cromwell's word is all there is
             return "queued" if call.backend_status in QUEUED_ON_A_CLOUD else "running"
         return "waiting"
     if job.phase is not Phase.ENDED:

@@ -1,0 +1,36 @@
+"""What progress, `status` and `troubleshoot` say of a task that has no job record."""
+
+import uuid
+
+import pytest
+
+from caper_like.base.quantities import timestamp
+from caper_like.cromwell.events import HANDED_OVER, Event
+from caper_like.runs.conductor import Conductor
+from caper_like.runs.prepare import Plan
+from caper_like.runs.progress import rows_of
+from caper_like.runs.request import Request
+from tests.support.cli import one_task
+from tests.support.inside import Heard, settings_with
+
+
+@pytest.mark.parametrize(
+    ("job_id", "state", "job_ids"),
+    [(None, "waiting", []), (HANDED_OVER, "waiting", []), ("4711", "running", ["4711"])],
+    ids=["being prepared", "on its way to the dispatcher", "submitted by the user's own backend"],
+)
+def test_a_task_runs_only_once_it_has_a_job(launcher, work, job_id, state, job_ids):
+    plan = Plan(Request(str(one_task("true"))), settings_with(), Heard())
+    plan.stage(run := plan.create_run())
+    conductor, workflow = Conductor(run, plan.settings, Heard()), str(uuid.uuid4())
+    call = {"backend": "Local", "callRoot": f"{work}/call-t", "executionStatus": "Running", "jobId": job_id}
+    conductor.hear(Event(workflow, None, -1, 1, "status", "Running", "string", timestamp()))
+    for key, value in call.items():
+        if value:
+            conductor.hear(Event(workflow, "w.t", -1, 1, key, value, "string", timestamp()))
+    conductor.flush()
+
+    (row,) = rows_of(conductor.workflow, {})
+    assert [name for name, number in row.counts.items() if number] == [state]
+    assert launcher("status", "last", "--json").json["counts"] == {state: 1}
+    assert [wait["job_ids"] for wait in launcher("troubleshoot", "--json").json["waiting"]] == [job_ids]

@@ -92,7 +92,8 @@ class TestWorkflows:
         )
         assert run.json["outputs"]["read_stats.total_reads"] == 480
         job_id = run.metadata()["calls"]["read_stats.merge_rows"][0]["jobId"]
-        assert eventually(lambda: slurm("sacct", "-nXP", "-j", job_id, "-o", "JobName")).startswith("merge_rows")
+        # Accounting calls a job "allocation" until the controller's record of it arrives.
+        eventually(lambda: slurm("sacct", "-nXP", "-j", job_id, "-o", "JobName").startswith("merge_rows"))
         assert (
             launcher("inspect", job_id, "--json").json["attempts"][0]["submit_command"].startswith("sbatch --parsable")
         )

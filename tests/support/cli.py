@@ -16,10 +16,13 @@ EXAMPLES = REPOSITORY / "examples"
 def eventually(condition, seconds=120):
     """The condition's first true value. The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
+    while True:
+        began = time.monotonic()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, "The condition never came true."
-        time.sleep(0.1)
-    return value
+        # A condition that starts a process must not take the CPU from what it waits for.
+        time.sleep(min(max(0.1, 2 * (time.monotonic() - began)), 2))
 
 
 def is_gone(pid):

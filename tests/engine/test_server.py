@@ -94,7 +94,7 @@ def test_aborting_with_the_server_up_down_and_on_exit(launcher):
         write("counter", "")
         run = submit(launcher, counted(), f"tag={tag}")
         until_slow_runs()
-        eventually(lambda: "w.slow: running since" in launcher("troubleshoot", run).out)
+        eventually(lambda: "w.sub.slow: running since" in launcher("troubleshoot", run).out)
         return int(launcher("inspect", run, "slow", "--json").json["attempts"][0]["usage"]["job_id"])
 
     server = start_server(launcher)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -72,7 +73,14 @@ class Process:
         return self
 
     def jvm(self):
-        return eventually(lambda: [child for child in self.popen.children(recursive=True) if child.name() == "java"])[0]
+        def find():
+            for child in self.popen.children():
+                with suppress(psutil.NoSuchProcess):
+                    if child.name() == "java":
+                        return child
+            return None
+
+        return eventually(find)
 
     def metadata(self):
         return json.loads(Path(self.json["metadata"]).read_text())

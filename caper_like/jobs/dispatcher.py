@@ -222,9 +222,9 @@ class Dispatcher:
         if not job.tries or job.last.verdict:
             unique = digest(job.task.folder, len(job.tries), length=8)
             job.tries.append(Try(self._scheduler.job_name(job.task.name, unique)))
-            write_job_script(
-                job, self._environments.launch(job), self._settings.job_setup, self._scheduler.job_id_variable
-            )
+            launch = self._environments.launch(job)
+            job.last.stop_command = list(launch.stop)
+            write_job_script(job, launch, self._settings.job_setup, self._scheduler.job_id_variable)
         elif job.last.submitted and (
             found := job.last.job_id if note_start(job) else self._scheduler.find(job.last.name)
         ):

@@ -77,6 +77,8 @@ class Try(Struct, omit_defaults=True):
     name: str
     """Unique, so that the job can be found when a submission's answer is lost."""
     command: list[str] = []
+    stop_command: list[str] = []
+    """Ends its container, where that is not among the job's own processes."""
     job_id: str | None = None
     submitted: float | None = None
     host: str | None = None

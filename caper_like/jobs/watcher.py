@@ -24,7 +24,7 @@ def submission_of(job: Job) -> Submission:
 
 
 def ticket_of(job: Job) -> Ticket:
-    return Ticket(job.last.job_id or "", submission_of(job))
+    return Ticket(job.last.job_id or "", submission_of(job), job.last.stop_command)
 
 
 @dataclass

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import stat
 import subprocess
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from caper_like.jobs.cancel import cancel_jobs
-from caper_like.jobs.record import Verdict
+from caper_like.jobs.record import Verdict, read_job
 from tests.support.cli import eventually, one_task, write
 from tests.support.inside import Jobs, stdout_of
 from tests.support.scheduler_suite import wrap
@@ -25,7 +26,8 @@ def apptainer(lab, monkeypatch):
 def podman(lab, monkeypatch):
     """The lab's Podman runs as nobody, who must be able to write where the tasks do."""
     environment = lab("podman", "registry")
-    wrap(monkeypatch, "podman", 'cd /; [ "$1" != pull ] || set -- pull --tls-verify=false "${@:2}"; real "$@"')
+    cases = 'pull) set -- pull --tls-verify=false "${@:2}";; kill) sleep "${KILL_LAG:-0}";;'
+    wrap(monkeypatch, "podman", f'cd /; case $1 in {cases} esac; real "$@"')
     previous = os.umask(0)
     yield environment
     os.umask(previous)
@@ -124,15 +126,21 @@ def test_a_container_ends_only_once_its_streams_are_written(podman, engine, laun
     assert launcher("run", "w.wdl", "--environment", "podman").json["outputs"] == {"w.t.out": "last words"}
 
 
-def test_abort_stops_the_container(podman):
+@pytest.mark.parametrize("way", ["abort", "abort with a slow runtime", "kill -9 of the runner"])
+def test_a_container_does_not_outlive_its_job(podman, monkeypatch, way):
+    if "slow" in way:  # slower than the grace that a job's processes get
+        monkeypatch.setenv("KILL_LAG", "4")
     with Jobs(environment="podman") as jobs:
         job = jobs.submit("trap '' TERM; touch up; sleep 300", docker=podman["LAB_PODMAN_IMAGE"])
         eventually(Path(job.task.work_dir, "up").exists)
-        jobs.dispatcher.stop()
-        cancel_jobs([job], jobs.scheduler)
-    eventually(
-        lambda: not subprocess.run(["podman", "ps", "--quiet"], capture_output=True, check=True).stdout, seconds=30
-    )
+        if "abort" in way:
+            jobs.dispatcher.stop()
+            cancel_jobs([read_job(job.task.folder)], jobs.scheduler)
+        else:
+            os.kill(int(job.last.job_id), signal.SIGKILL)
+            assert jobs.wait(job).verdict is Verdict.KILLED
+    listing = ["podman", "ps", "--quiet", "--filter", f"name={job.last.name}"]
+    eventually(lambda: not subprocess.run(listing, capture_output=True, check=True).stdout, seconds=30)
 
 
 def test_a_conda_environment(engine):

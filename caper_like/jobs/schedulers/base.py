@@ -27,6 +27,7 @@ class Ticket(NamedTuple):
 
     job_id: str
     submission: Submission
+    stop_command: Sequence[str] = ()
 
 
 class State(NamedTuple):

@@ -6,11 +6,13 @@ import subprocess
 import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import ClassVar
 
 import psutil
 
+from caper_like.base.commands import call
 from caper_like.base.quantities import count, format_megabytes
 from caper_like.jobs.record import Verdict
 from caper_like.jobs.resources import Resources
@@ -22,6 +24,7 @@ from caper_like.settings.catalogue import Settings
 # Every process of a job inherits this, so that it is found after its parent has died and never by a reused pid.
 _MARK = "LAUNCHER_JOB"
 _GRACE_SECONDS = 3
+_STOP_CONTAINER_SECONDS = 30
 
 
 class Local(Scheduler):
@@ -102,6 +105,7 @@ class Local(Scheduler):
             with suppress(psutil.Error):
                 process.kill()
         self._signal(tickets, signal.SIGKILL)
+        _stop_containers(tickets)
 
     def hold(self, tickets: Sequence[Ticket]) -> None:
         """A job here is never queued: it runs from the moment it is submitted."""
@@ -115,6 +119,14 @@ class Local(Scheduler):
             with suppress(psutil.Error):
                 process.send_signal(number)
         return processes
+
+
+def _stop_containers(tickets: Sequence[Ticket]) -> None:
+    """A runner stops its own, unless it is killed first. Stopping one that is gone does no harm."""
+    with ThreadPoolExecutor() as pool:
+        for ticket in tickets:
+            if ticket.stop_command:
+                pool.submit(call, ticket.stop_command, timeout=_STOP_CONTAINER_SECONDS)
 
 
 def _wait(processes: list[psutil.Process]) -> None:

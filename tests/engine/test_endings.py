@@ -30,6 +30,7 @@ def test_stopping_a_run_stops_everything(launcher, way):
     assert not [c for c in jvm.net_connections() if c.status == "LISTEN"]
     if way == "abort":
         eventually(lambda: "w.slow: running since" in launcher("troubleshoot").out)
+        assert launcher("troubleshoot", "--json").json["waiting"][0]["state"] == "running"
         assert launcher("metadata", "last").json["calls"]["w.quick"][0]["executionStatus"] == "Done"
         launcher("abort", "last")
     else:

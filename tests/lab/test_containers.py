@@ -139,7 +139,7 @@ def test_a_container_does_not_outlive_its_job(podman, monkeypatch, way):
         else:
             os.kill(int(job.last.job_id), signal.SIGKILL)
             assert jobs.wait(job).verdict is Verdict.KILLED
-    listing = ["podman", "ps", "--quiet", "--filter", f"name={job.last.name}"]
+    listing = ["podman", "ps", "--quiet"]
     eventually(lambda: not subprocess.run(listing, capture_output=True, check=True).stdout, seconds=30)
 
 

@@ -14,15 +14,15 @@ import msgspec
 
 from caper_like.base.errors import LauncherError, Problem, Refused, Unavailable, nearest
 from caper_like.base.reporter import Reporter
+from caper_like.base.signals import interrupt, on_stop_signal
 from caper_like.diagnose import report
-from caper_like.diagnose.notify import notify
+from caper_like.lifecycle.execute import execute
+from caper_like.lifecycle.notify import notify
 from caper_like.manage.listing import Catalogue
+from caper_like.planning.prepare import Plan
+from caper_like.planning.request import Request
 from caper_like.runs import index, record
-from caper_like.runs.execute import execute
-from caper_like.runs.interruption import interrupt, on_stop_signal
 from caper_like.runs.metadata import outputs_of
-from caper_like.runs.prepare import Plan
-from caper_like.runs.request import Request
 from caper_like.runs.watch import watch
 from caper_like.server import submitting
 from caper_like.settings import loading

@@ -9,12 +9,12 @@ from caper_like.cli.options import Context
 from caper_like.cli.output import STATUS_COLOURS, print_json, say, styled
 from caper_like.cli.report import report_lines
 from caper_like.diagnose.evidence import seconds_of
-from caper_like.diagnose.notify import notify
 from caper_like.diagnose.report import diagnose
 from caper_like.diagnose.subject import Subject
-from caper_like.runs.execute import execute
+from caper_like.lifecycle.execute import execute
+from caper_like.lifecycle.notify import notify
+from caper_like.planning.prepare import Plan
 from caper_like.runs.metadata import outputs_of
-from caper_like.runs.prepare import Plan
 from caper_like.runs.record import LOST, Run
 from caper_like.runs.watch import watch
 

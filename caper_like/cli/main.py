@@ -8,9 +8,9 @@ import click
 
 from caper_like import __version__
 from caper_like.base.errors import as_launcher_error
+from caper_like.base.signals import interrupt, on_stop_signal
 from caper_like.cli import diagnosing, managing, results, running, serving, setting_up
 from caper_like.cli.output import say, say_problems
-from caper_like.runs.interruption import interrupt, on_stop_signal
 from caper_like.runs.record import ABORTED_EXIT_CODE
 
 _SECTIONS = {

@@ -89,8 +89,8 @@ def metadata(context: Context, name: str) -> None:
 @click.option("--task", metavar="TASK", help="Stop only this task. Those that are running go on.")
 def abort(context: Context, names: tuple[str, ...], task: str | None) -> None:
     """Stop runs and their jobs, also those that a lost run left."""
-    from caper_like.diagnose.notify import notify
-    from caper_like.runs.abort import abort as abort_run
+    from caper_like.lifecycle.abort import abort as abort_run
+    from caper_like.lifecycle.notify import notify
 
     if task:
         _abort_task(context, index.select(names, newest_of_label=True), task)
@@ -101,7 +101,7 @@ def abort(context: Context, names: tuple[str, ...], task: str | None) -> None:
     for run, was_over, leftovers in zip(runs, had_ended, abort_run(*runs), strict=True):
         jobs = f" Cancelled {count(leftovers, 'job')} that it had left behind." if leftovers else ""
         say(f"Run {run.record.run} {'had already ended' if was_over else 'has ended'}: {run.status}.{jobs}")
-        if run.keeper_state() not in ("starting", "ready"):
+        if run.host_state() not in ("starting", "ready"):
             notify(run, context.reporter)
     _print_entries(context, runs, _tell_their_server(catalogue, [e for e in theirs if e.status not in ENDED], "abort"))
 
@@ -110,7 +110,7 @@ def _abort_task(context: Context, runs: list[Run], name: str) -> None:
     from caper_like.diagnose import tasks
     from caper_like.diagnose.subject import Subject
     from caper_like.jobs.record import Phase
-    from caper_like.runs.control import cancel_task, insist_on_control
+    from caper_like.lifecycle.control import cancel_task, insist_on_control
 
     for run in runs:
         insist_on_control(run, "changed")
@@ -127,7 +127,7 @@ def _abort_task(context: Context, runs: list[Run], name: str) -> None:
 @runs_argument
 def unhold(context: Context, names: tuple[str, ...]) -> None:
     """Start runs that were submitted with --hold."""
-    from caper_like.runs.control import release
+    from caper_like.lifecycle.control import release
 
     catalogue = Catalogue(context.settings, context.reporter)
     runs, theirs = catalogue.select(names)
@@ -141,7 +141,7 @@ def unhold(context: Context, names: tuple[str, ...]) -> None:
 @runs_argument
 def pause(context: Context, names: tuple[str, ...]) -> None:
     """Start no further tasks, and hold the queued ones."""
-    from caper_like.runs import control
+    from caper_like.lifecycle import control
 
     for run in (runs := _unended(names)):
         control.pause(run)
@@ -153,7 +153,7 @@ def pause(context: Context, names: tuple[str, ...]) -> None:
 @runs_argument
 def resume(context: Context, names: tuple[str, ...]) -> None:
     """Go on with a paused run, or reattach to a lost leader's."""
-    from caper_like.runs import control
+    from caper_like.lifecycle import control
     from caper_like.server import leader
 
     for run in (runs := _unended(names)):
@@ -169,7 +169,7 @@ def resume(context: Context, names: tuple[str, ...]) -> None:
 
 
 def _once_its_server_is_up(run: Run) -> str:
-    return " It starts once its server is started again." if run.keeper_state() in ("stopped", "dead") else ""
+    return " It starts once its server is started again." if run.host_state() in ("stopped", "dead") else ""
 
 
 def _unended(names: Sequence[str]) -> list[Run]:

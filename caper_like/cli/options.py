@@ -1,6 +1,7 @@
 """What every command shares: the settings as flags, -c, --debug and --json."""
 
 import functools
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from caper_like.base.errors import Place, Problem
 from caper_like.base.urls import redact
 from caper_like.cli.completing import add_completion
 from caper_like.cli.output import print_json, result
-from caper_like.cli.reporter import LineReporter, make_reporter
+from caper_like.cli.reporter import LineReporter
 from caper_like.settings import declaration, loading
 from caper_like.settings.catalogue import SETTINGS, Settings
 from caper_like.settings.declaration import Setting
@@ -116,7 +117,7 @@ def command(
     def decorate(function: Callable[..., int | None]) -> click.Command:
         @functools.wraps(function)
         def invoke(conf: str | None, debug: bool, as_json: bool, **arguments: Any) -> None:
-            reporter = make_reporter()
+            reporter = _make_reporter()
             try:
                 for key, parameter in _UNUSED.items():
                     if arguments.pop(parameter):
@@ -135,6 +136,14 @@ def command(
         return made
 
     return decorate
+
+
+def _make_reporter() -> LineReporter:
+    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+        return LineReporter()
+    from caper_like.cli.live import LiveReporter
+
+    return LiveReporter()
 
 
 def _only_one(context: click.Context, parameter: click.Parameter, files: tuple[str, ...]) -> str | None:

@@ -1,7 +1,5 @@
 """Progress on stderr where that is a file or a pipe: one line for each change."""
 
-import os
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -72,11 +70,3 @@ class LineReporter(Reporter):
 
 def waited(row: Row) -> str:
     return f"{row.reason}, {format_duration(max(time.time() - row.since, 0))}" if row.since else row.reason
-
-
-def make_reporter() -> LineReporter:
-    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-        return LineReporter()
-    from caper_like.cli.live import LiveReporter
-
-    return LiveReporter()

@@ -48,8 +48,8 @@ def outputs(context: Context, name: str, folder: Path | None, copy: bool) -> Non
 
     from caper_like.localize.cache import Cache
     from caper_like.manage.outputs import gather, leaves
-    from caper_like.runs.kept import settings_of
     from caper_like.runs.metadata import outputs_of
+    from caper_like.runs.submitted import settings_of
 
     if copy and not folder:
         raise Refused("--copy needs a folder to copy to.", "Add --to DIR.")

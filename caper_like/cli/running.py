@@ -11,7 +11,7 @@ from caper_like.base.quantities import count
 from caper_like.base.urls import redacted
 from caper_like.cli.options import Context, command, command_line, run_arguments, workflow_arguments
 from caper_like.cli.output import as_text, print_json, result, say
-from caper_like.runs.request import Request
+from caper_like.planning.request import Request
 from caper_like.settings.catalogue import (
     CLOUD,
     ENGINE,
@@ -25,7 +25,7 @@ from caper_like.settings.catalogue import (
 )
 
 if TYPE_CHECKING:
-    from caper_like.runs.prepare import Plan
+    from caper_like.planning.prepare import Plan
 
 
 @command(*RUN_GROUPS, hidden_groups=(LEADERS, SERVER))
@@ -36,7 +36,7 @@ def run(context: Context, dry_run: bool, hold: bool, **request: Any) -> int:
     KEY=VALUE arguments override the inputs file.
     """
     from caper_like.cli.endings import print_results, run_here
-    from caper_like.runs.prepare import Plan
+    from caper_like.planning.prepare import Plan
 
     if hold:
         raise Refused("Only a server can put a run on hold.", "Use `launcher submit --hold`, or leave the flag out.")
@@ -66,8 +66,8 @@ def rerun(
     """
     from caper_like.cli.endings import follow, print_results, run_here
     from caper_like.manage import rerun as again
+    from caper_like.planning.prepare import Plan
     from caper_like.runs import index
-    from caper_like.runs.prepare import Plan
     from caper_like.server import leader, submitting
 
     assignments = [word for word in words if re.match(r"[\w.]+=", word)]
@@ -121,15 +121,15 @@ def validate(context: Context, **request: Any) -> int:
 
     With no inputs, the WDL alone is checked.
     """
-    from caper_like.cromwell.engine import Engine
+    from caper_like.cromwell.installation import Installation
     from caper_like.localize.cache import Cache
-    from caper_like.runs.check import check
+    from caper_like.planning.check import check
 
     settings, reporter, asked = context.settings, context.reporter, Request(**request)
     has_inputs = bool(asked.inputs or asked.assignments)
     try:
         checked = check(
-            asked, Engine(settings, reporter), Cache(settings, reporter), reporter, inputs_needed=has_inputs
+            asked, Installation(settings, reporter), Cache(settings, reporter), reporter, inputs_needed=has_inputs
         )
     except Refused as refusal:
         if context.as_json:
@@ -156,13 +156,13 @@ def validate(context: Context, **request: Any) -> int:
 @click.option("--all", "with_calls", is_flag=True, help="Also list the optional inputs of calls.")
 def inputs(context: Context, wdl: str, imports: str | None, with_calls: bool) -> None:
     """Print an inputs template, with types, defaults and help."""
-    from caper_like.cromwell.engine import Engine
+    from caper_like.cromwell.installation import Installation
     from caper_like.localize.cache import Cache
-    from caper_like.runs.workflow import load
+    from caper_like.planning.workflow import load
     from caper_like.wdl.template import listed_inputs, template
 
     settings, reporter = context.settings, context.reporter
-    _, interface, problems = load(wdl, imports, Engine(settings, reporter), Cache(settings, reporter), reporter)
+    _, interface, problems = load(wdl, imports, Installation(settings, reporter), Cache(settings, reporter), reporter)
     Refused.raise_any(problems)
     if not interface:
         raise Refused("The inputs of this WDL cannot be listed without Womtool.", "Turn ignore-womtool off.")
@@ -186,7 +186,7 @@ def inputs(context: Context, wdl: str, imports: str | None, with_calls: bool) ->
 @workflow_arguments
 def fetch(context: Context, **request: Any) -> None:
     """Download inputs and images, for a run with --offline."""
-    from caper_like.runs.fetch import fetch as fetch_all
+    from caper_like.planning.fetch import fetch as fetch_all
 
     files, images = fetch_all(Request(**request), context.settings, context.reporter)
     context.reporter.close()

@@ -10,7 +10,7 @@ from caper_like.base.errors import Refused
 from caper_like.cli.options import Context, command, command_line, run_arguments
 from caper_like.cli.output import as_text, print_json, result, say, table
 from caper_like.cli.running import print_dry_run
-from caper_like.runs.request import Request
+from caper_like.planning.request import Request
 from caper_like.settings.catalogue import CLIENT, CLOUD, LEADERS, PRICES, RUN_GROUPS, RUNNING, SERVER, Settings
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ def hpc() -> None:
 @run_arguments
 def hpc_submit(context: Context, dry_run: bool, hold: bool, **request: Any) -> int:
     """Check and download here, then run the workflow from a leader job."""
-    from caper_like.runs.prepare import Plan
+    from caper_like.planning.prepare import Plan
     from caper_like.server import leader
     from caper_like.settings import loading
 
@@ -165,9 +165,9 @@ def hpc_list(context: Context) -> None:
 @click.argument("job_ids", nargs=-1, required=True, metavar="JOB_ID...")
 def hpc_abort(context: Context, job_ids: tuple[str, ...], dry_run: bool) -> None:
     """End leaders with their runs, or stop a server."""
-    from caper_like.diagnose.notify import notify
+    from caper_like.lifecycle.abort import abort, cancel_hosts_job
+    from caper_like.lifecycle.notify import notify
     from caper_like.manage.leaders import with_job
-    from caper_like.runs.abort import abort, cancel_keepers_job
 
     for job_id, (folder, _, run) in {job_id: with_job(job_id, context.settings) for job_id in job_ids}.items():
         if dry_run:
@@ -177,7 +177,7 @@ def hpc_abort(context: Context, job_ids: tuple[str, ...], dry_run: bool) -> None
             abort(run)
             notify(run, context.reporter)
         else:
-            cancel_keepers_job(folder)
+            cancel_hosts_job(folder)
         say(f"Job {job_id}: " + (f"run {run.record.run} is {run.status}." if run else "the server is stopping."))
     if context.as_json:
         print_json(job_ids)
@@ -189,12 +189,12 @@ def hpc_lead(context: Context, folder: Path) -> int:
     """What a leader job runs."""
     import os
 
-    from caper_like.runs import keeper
+    from caper_like.runs import hosts
     from caper_like.server import leader, serving
     from caper_like.server.lifetime import Lifetime
 
     os.environ.pop("MALLOC_ARENA_MAX", None)  # it has done its work on us, and is not for the tasks
-    if not (record := keeper.read(folder)):
+    if not (record := hosts.read(folder)):
         raise Refused(f"There is no server.json in {folder}.", "Does this node see the output folder?")
     lifetime = Lifetime(folder, record, context.reporter)
     if record.run:

@@ -73,9 +73,9 @@ def config(context: Context, show_all: bool) -> None:
 @command(ENGINE)
 def install(context: Context) -> None:
     """Install Cromwell and Java now, instead of on first use."""
-    from caper_like.cromwell.engine import Engine
+    from caper_like.cromwell.installation import Installation
 
-    engine = Engine(context.settings, context.reporter)
+    engine = Installation(context.settings, context.reporter)
     engine.check_pins()
     parts = {
         "cromwell": engine.jar("cromwell"),
@@ -94,7 +94,7 @@ def install(context: Context) -> None:
 @click.option("--wait", default=300, metavar="SECONDS", help="How long the test job may take. Default: 300")
 def doctor(context: Context, wait: int) -> int:
     """Check this machine and its cluster, with one tiny real job."""
-    from caper_like.runs.doctor import examine
+    from caper_like.manage.doctor import examine
 
     checks = []
     for check in examine(context.settings, context.reporter, wait):

@@ -1,1 +1,1 @@
-"""All that knows Cromwell: installation, configuration, process, log, database and metadata."""
+"""Cromwell as an engine: its installation, configuration, process, log, database and scripts."""

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from caper_like.base.files import write_text
 from caper_like.base.templates import FOLDER, render
-from caper_like.cromwell.dialect import HASHED_ATTRIBUTES
-from caper_like.cromwell.events import HANDED_OVER
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.resources import TEXT_ATTRIBUTES
+from caper_like.runs.attributes import HASHED_ATTRIBUTES
+from caper_like.runs.events import HANDED_OVER
 from caper_like.settings.catalogue import CLUSTERS, Settings
 
 PASSWORD_VARIABLE = "LAUNCHER_DB_PASSWORD"

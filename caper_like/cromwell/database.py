@@ -15,7 +15,7 @@ from typing import Any
 from caper_like.base.files import Follower, read_json, replacing, write_json, write_text
 from caper_like.cromwell import hsqldb
 from caper_like.cromwell.call_cache import FinishedCall
-from caper_like.cromwell.events import Event
+from caper_like.runs.events import Event
 
 _ENTRY, _AGGREGATION, _OUTPUT, _FILE = (
     f"CALL_CACHING_{part}ENTRY" for part in ("", "AGGREGATION_", "SIMPLETON_", "DETRITUS_")

@@ -6,14 +6,10 @@ from typing import Any
 
 from caper_like.base.errors import Problem, excerpt_of
 from caper_like.jobs.resources import BadAttribute, as_text
+from caper_like.runs.attributes import DOCKER, ENVIRONMENT_KEY
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl import scan
 from caper_like.wdl.bundle import Bundle
-
-DOCKER = "docker_image"
-"""Under its own name, `docker` is looked up in a registry, and a failed lookup turns call caching off."""
-ENVIRONMENT_KEY = "environment_key"
-HASHED_ATTRIBUTES = (DOCKER, "singularity", "conda", "environment", ENVIRONMENT_KEY)
 
 _FIRST_WITH_1_1 = 92
 _ATTRIBUTE_FORMS = {
@@ -91,7 +87,3 @@ def for_cloud(options: Mapping[str, Any], settings: Settings, image: str | None,
     else:  # Cromwell cannot tell a machine that AWS took back from any other failure
         attributes["maxRetries"] = settings.max_retries + (settings.spot or 0)
     return ours | with_defaults(options, attributes)
-
-
-def attribute_as_written(name: str) -> str:
-    return {DOCKER: "docker", ENVIRONMENT_KEY: "environment"}.get(name, name)

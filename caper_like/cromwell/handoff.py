@@ -9,18 +9,15 @@ import shlex
 from pathlib import Path
 
 from caper_like.base.files import write_text
-from caper_like.cromwell.dialect import DOCKER, ENVIRONMENT_KEY
-from caper_like.cromwell.events import CallState
 from caper_like.jobs.record import Job, Task, Verdict
 from caper_like.jobs.words import ending_words
+from caper_like.runs.attributes import DOCKER, ENVIRONMENT_KEY
+from caper_like.runs.events import CallState
+from caper_like.runs.metadata import VERDICT_MARK
 
 _KILLED = 79
 """What Cromwell itself writes for a job that vanished: an ordinary failure, which maxRetries covers."""
 _TAKEN_FOR_ABORTS = (130, 137, 143)
-_FINAL_MARK = "launcher: "
-_FINAL_MESSAGE = re.compile(
-    rf"exited with return code {_FINAL_MARK}(.*?)\s+which couldn't be converted to an Integer", re.DOTALL
-)
 _PUBLISH_RC = re.compile(r"^mv \S+/rc\.tmp \S+/rc\s*\Z", re.MULTILINE)
 _AWAIT_STREAMS = 'for s in 0.002 0.008 0.04 0.15 0.3 0.5 1; do [ -n "$(jobs -rp)" ] || break; sleep $s; done\n'
 """A container's end would kill the `tee`s that copy the task's streams. A daemon that the task left keeps them alive."""
@@ -55,17 +52,12 @@ def give_back(job: Job, may_retry: bool, call: CallState) -> None:
         text = str(_KILLED)
     else:
         # Cromwell neither retries nor accepts an rc that is not a number, whatever continueOnReturnCode says.
-        text = _FINAL_MARK + ending_words(job, job.verdict or Verdict.KILLED)
+        text = VERDICT_MARK + ending_words(job, job.verdict or Verdict.KILLED)
     work_dir = Path(job.task.work_dir)
     for stream in ("stdout", "stderr"):  # failOnStderr reads it even for a task that never ran
         if job.verdict is not Verdict.EXITED and not (work_dir / stream).exists():
             (work_dir / stream).touch()
     write_text(work_dir / "rc", f"{text}\n")
-
-
-def in_our_words(message: str) -> str:
-    """Cromwell's complaint about an rc that is not a number, as the plain statement that the rc holds."""
-    return _FINAL_MESSAGE.sub(r"\1", message) if _FINAL_MARK in message else message
 
 
 def _attributes(submit_script: str) -> dict[str, str]:

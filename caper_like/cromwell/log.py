@@ -13,7 +13,6 @@ _ENTRY = re.compile(r"\d{4}-\d\d-\d\d [\d:,]+ (\w+) +(.*)")
 _NOISE = re.compile(r"\s*(at |\.\.\. \d+ (more|common)|$)")
 _EXCEPTION = re.compile(r"^(Caused by: )?([\w$]+\.)+[\w$]*(Exception|Error|Failure)[\w$]*: ")
 _SHORT_ID = re.compile(r"UUID\(([0-9a-f]{8})|WorkflowActor-([0-9a-f]{8})")
-_SHUTDOWN = re.compile(r"^[\d :,-]+ INFO +(.*[Ss]hut(ting)? down.*|.* (stopped|closed))\n", re.MULTILINE)
 _LINES_PER_ENTRY = 40
 _LONGEST_LINE = 4096
 
@@ -105,8 +104,3 @@ class Log:
                 f"Its log is {self.path}.",
             )
         return Unavailable(message, advice, excerpt="\n".join(line[:240] for line in text.splitlines()[-8:]))
-
-
-def without_shutdown(text: str) -> str:
-    """Every log ends in a screenful of these lines, which hide the ones that matter."""
-    return _SHUTDOWN.sub("", text)

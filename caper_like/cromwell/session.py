@@ -10,13 +10,13 @@ from caper_like.base.errors import LauncherError, Unavailable
 from caper_like.base.files import Follower, unused_name
 from caper_like.cromwell import config, database, handoff, java
 from caper_like.cromwell.call_cache import FinishedCall
-from caper_like.cromwell.engine import Engine
-from caper_like.cromwell.events import Event
+from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.log import Listening, Log, Stall
 from caper_like.cromwell.process import Jvm
 from caper_like.cromwell.warm_up import ARCHIVE, SCHEMA, main_arguments
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.record import Task
+from caper_like.runs.events import Event
 from caper_like.settings.catalogue import Settings
 
 
@@ -29,14 +29,14 @@ class Withdrawal(NamedTuple):
 News = Event | FinishedCall | Task | Withdrawal | Stall | Listening
 
 
-def configure(engine: Engine, root: Path, folder: Path, single_run: bool = True) -> list[str]:
+def configure(engine: Installation, root: Path, folder: Path, single_run: bool = True) -> list[str]:
     """Write the configuration of an engine that keeps its files in `folder`. Returns Java's options for it."""
     layout = config.Layout(root, folder, database.url_of(folder / "database"))
     return config.write(engine.settings, engine.version, layout, engine.settings.backend_file, single_run)
 
 
 class Session:
-    def __init__(self, engine: Engine, root: Path, folder: Path) -> None:
+    def __init__(self, engine: Installation, root: Path, folder: Path) -> None:
         """Both paths must need no quoting."""
         self._engine, self._root, self._folder = engine, root, folder
         self.database = database.Database(folder / "database", (engine.prepared / SCHEMA).read_text())

@@ -8,7 +8,7 @@ from pathlib import Path
 from caper_like.base.commands import call
 from caper_like.base.errors import Problem, Refused, Unavailable, excerpt_of
 from caper_like.cromwell import java
-from caper_like.cromwell.engine import Engine
+from caper_like.cromwell.installation import Installation
 from caper_like.wdl.bundle import Bundle
 from caper_like.wdl.interface import Input, Interface
 from caper_like.wdl.types import parse_womtool_type
@@ -19,7 +19,7 @@ _JVM_TROUBLE = re.compile(
 _POSITION = re.compile(r"line (\d+),? col(?:umn)? (\d+)", re.IGNORECASE)
 
 
-def interface_of(bundle: Bundle, engine: Engine) -> Interface:
+def interface_of(bundle: Bundle, engine: Installation) -> Interface:
     """The inputs of a WDL that Womtool accepts. Raises Refused with Womtool's words for one that it does not."""
     with tempfile.TemporaryDirectory(prefix="launcher-") as folder:
         main = bundle.write(Path(folder))

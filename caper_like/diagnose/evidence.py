@@ -9,9 +9,9 @@ from datetime import datetime
 from msgspec import Struct
 
 from caper_like.base.urls import is_remote, redact
-from caper_like.diagnose.document import Attempt, Shard, decoded, leaves
 from caper_like.diagnose.subject import Subject, tail_of
 from caper_like.jobs.record import Job, Verdict
+from caper_like.runs.document import Attempt, Shard, decoded, leaves
 
 _TAIL_BYTES = 16 * 1024
 _LONGEST_LINE = 240

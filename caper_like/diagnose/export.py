@@ -47,11 +47,11 @@ def _contents(subject: Subject) -> Iterator[tuple[str, str]]:
     yield "diagnosis.json", msgspec.json.format(msgspec.json.encode(about)).decode()
     if run := subject.run:
         yield "metadata.json", metadata.encoded(run).decode()
-        for path in (run.folder / "run.json", run.engine / "backend.conf", *sorted(run.submitted.rglob("*.*"))):
+        for path in (run.folder / "run.json", run.staged / "backend.conf", *sorted(run.submitted.rglob("*.*"))):
             if path.is_file():
                 yield str(path.relative_to(run.folder)), path.read_text(errors="replace")
         yield "engine/cromwell.log", tail(run.engine_folder / "cromwell.log", 8 * LOG_BYTES)
-        yield from ((f"engine/{log.name}", tail(log, LOG_BYTES)) for log in run.engine.glob("leader-*.log"))
+        yield from ((f"engine/{log.name}", tail(log, LOG_BYTES)) for log in run.staged.glob("leader-*.log"))
     elif os.path.isfile(subject.source):
         yield "metadata.json", Path(subject.source).read_text(errors="replace")
     for shard in sorted(tasks_of(subject), key=lambda shard: shard.last.execution_status == "Done")[:MOST_TASKS]:

@@ -5,12 +5,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from caper_like.diagnose.document import Attempt, Shard, decoded
 from caper_like.diagnose.evidence import Case
 from caper_like.diagnose.reuse import Reuse, reuse_of
 from caper_like.diagnose.subject import Subject
 from caper_like.diagnose.usage import Usage, usage_of
 from caper_like.jobs.resources import Resources
+from caper_like.runs.document import Attempt, Shard, decoded
 
 
 class AttemptSummary(Struct):

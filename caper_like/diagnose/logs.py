@@ -3,6 +3,7 @@
 import codecs
 import functools
 import os
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,16 +11,17 @@ from typing import NamedTuple
 
 from caper_like.base.errors import Refused
 from caper_like.base.urls import is_remote
-from caper_like.cromwell.events import UNFINISHED
 from caper_like.diagnose import tasks
-from caper_like.diagnose.document import Shard
 from caper_like.diagnose.evidence import log_paths
 from caper_like.diagnose.report import has_failed
 from caper_like.diagnose.subject import Subject, tail_of
+from caper_like.runs.document import Shard
+from caper_like.runs.events import UNFINISHED
 from caper_like.runs.record import ENDED, LOST
 
 _BLOCK = 2**20
 _REMOTE_TAIL = 16 * 2**20
+_SHUTDOWN = re.compile(r"^[\d :,-]+ INFO +(.*[Ss]hut(ting)? down.*|.* (stopped|closed))\n", re.MULTILINE)
 
 
 class Log(NamedTuple):
@@ -38,7 +40,7 @@ class Selection:
     def logs(self) -> list[Log]:
         run = self._subject.run
         if run and not self._task and not self._failed:
-            folder = Path(run.record.server or run.engine)
+            folder = Path(run.record.server or run.staged)
             leaders = sorted(folder.glob("leader-*.log"), key=lambda path: (len(path.name), path.name))
             return [
                 *(Log(path.stem, str(path)) for path in leaders),
@@ -97,3 +99,8 @@ def _logs_of(subject: Subject, shard: Shard) -> list[Log]:
         paths = [path for path in paths if not path.endswith(job.file("stderr").name)]
     title = f"{shard} attempt {attempt.attempt}" if attempt.attempt > 1 else str(shard)
     return [Log(f"{title} {os.path.basename(path)}", path) for path in paths]
+
+
+def without_shutdown(text: str) -> str:
+    """Every log ends in a screenful of these lines, which hide the ones that matter."""
+    return _SHUTDOWN.sub("", text)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from caper_like.diagnose.document import Shard, spell
+from caper_like.runs.document import Shard, spell
 
 Indexes = tuple[str, ...]
 

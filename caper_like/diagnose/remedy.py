@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from caper_like.base.quantities import format_duration, format_megabytes
 from caper_like.diagnose.evidence import Case
-from caper_like.runs import kept
+from caper_like.runs import submitted
 from caper_like.wdl.interface import Formula, Interface
 
 _WORDS_IN_NAME = {"memory": ("mem", "ram", "gb", "mb"), "time": ("time", "hr", "hour", "min")}
@@ -21,7 +21,7 @@ def more_of(attribute: str, case: Case) -> Remedy | None:
     """`attribute` is memory or time."""
     subject, job = case.subject, case.job
     had = job and (job.request.memory_mb or job.last.memory_limit_mb if attribute == "memory" else job.request.minutes)
-    if subject.run and had and (cap := getattr(kept.settings_of(subject.run), f"max_{attribute}")) and had >= cap:
+    if subject.run and had and (cap := getattr(submitted.settings_of(subject.run), f"max_{attribute}")) and had >= cap:
         value = f"{2 * cap}{'M' if attribute == 'memory' else 'm'}"
         return Remedy(
             f"max-{attribute} caps its request. Try --max-{attribute}={value}.", [f"--max-{attribute}={value}"]

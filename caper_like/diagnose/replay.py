@@ -13,12 +13,12 @@ from msgspec.structs import replace
 from caper_like.base.errors import Refused
 from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
-from caper_like.cromwell.plain_path import plain_path
-from caper_like.diagnose.document import Shard
 from caper_like.diagnose.subject import Subject
+from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import Job, Try
 from caper_like.jobs.site import tool_environment
-from caper_like.runs import kept
+from caper_like.runs import submitted
+from caper_like.runs.document import Shard
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 
@@ -37,8 +37,8 @@ class Replay:
             raise Refused(
                 f"The files of {shard} are gone from {shard.last.call_root}.", "Run the workflow again instead."
             )
-        self._settings = kept.settings_of(run)
-        self._environments = kept.environments_of(run, self._settings, reporter)
+        self._settings = submitted.settings_of(run)
+        self._environments = submitted.environments_of(run, self._settings, reporter)
         self._environments.prepare(original.environment).result()
         (root / HIDDEN_FOLDER / "replays").mkdir(exist_ok=True)
         self._job = _copy(

@@ -11,10 +11,8 @@ from caper_like.base.disk import lacks_room
 from caper_like.base.errors import Problem
 from caper_like.base.files import tail
 from caper_like.base.quantities import timestamp
-from caper_like.cromwell.events import UNFINISHED, accepts
-from caper_like.diagnose import document, remedy
+from caper_like.diagnose import remedy
 from caper_like.diagnose.causes import UNKNOWN
-from caper_like.diagnose.document import Shard, leaves
 from caper_like.diagnose.evidence import Case, Excerpt, read_lines, seconds_of
 from caper_like.diagnose.identify import Match, identify
 from caper_like.diagnose.ranges import call_ranges
@@ -22,7 +20,9 @@ from caper_like.diagnose.subject import Subject
 from caper_like.diagnose.usage import Usage, usage_of
 from caper_like.diagnose.waiting import Wait, waits
 from caper_like.jobs.record import Phase, Verdict
-from caper_like.runs import keeper
+from caper_like.runs import document, hosts
+from caper_like.runs.document import Shard, leaves
+from caper_like.runs.events import UNFINISHED, accepts
 from caper_like.runs.record import ENDED, LOST, Run
 
 _EVIDENCE_LINES = 10
@@ -202,7 +202,7 @@ def _of_run(subject: Subject) -> Iterator[Finding]:
         return
     if subject.workflow.status == LOST:
         yield _lost(run)
-    elif subject.workflow.status not in ENDED and run.keeper_state() == "stopped":
+    elif subject.workflow.status not in ENDED and run.host_state() == "stopped":
         advice = f"Start it again on the output folder {run.record.out_dir}, and it reattaches."
         yield Finding(cause="server-stopped", message="The run's server was stopped.", count=1, calls=[], advice=advice)
     elif subject.workflow.status not in ENDED and lacks_room(run.folder):
@@ -229,12 +229,12 @@ def _of_problem(subject: Subject, problem: Problem) -> Finding:
 
 def _lost(run: Run) -> Finding:
     name, folder = run.record.run, Path(run.record.server or run.folder)
-    server = keeper.read(folder)
+    server = hosts.read(folder)
     owner = server.owner if server else run.record.owner
     who = f"process {owner.pid} on {owner.host}" if owner else "process"
     advice, evidence = f"End what is left with `launcher abort {name}`.", []
     if server and server.job:
-        who, log = f"leader, job {server.job.job_id},", keeper.log_of(folder, server.job)
+        who, log = f"leader, job {server.job.job_id},", hosts.log_of(folder, server.job)
         advice = f"Reattach to its jobs with `launcher resume {name}`, or cancel them with `launcher abort {name}`."
         evidence = [Excerpt(str(log), lines[-_EVIDENCE_LINES:]) for lines in [tail(log).splitlines()] if lines]
     elif server:

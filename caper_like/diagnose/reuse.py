@@ -8,11 +8,11 @@ from typing import Any
 from msgspec import Struct
 
 from caper_like.base.errors import LauncherError
-from caper_like.cromwell.dialect import HASHED_ATTRIBUTES, attribute_as_written
-from caper_like.diagnose.document import Shard, decoded
 from caper_like.diagnose.subject import Subject
 from caper_like.diagnose.tasks import tasks_of
 from caper_like.runs import index
+from caper_like.runs.attributes import HASHED_ATTRIBUTES, attribute_as_written
+from caper_like.runs.document import Shard, decoded
 from caper_like.runs.record import Run
 
 _RUNS_LOOKED_AT = 20

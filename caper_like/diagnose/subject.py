@@ -14,12 +14,11 @@ import msgspec
 from caper_like.base.errors import LauncherError, Place, Refused
 from caper_like.base.files import tail
 from caper_like.base.urls import is_remote, redact
-from caper_like.diagnose import document
-from caper_like.diagnose.document import Attempt, Shard, Workflow, decoded
 from caper_like.jobs.record import Job, read_job
-from caper_like.runs import index, kept, metadata
-from caper_like.runs.kept import KeptWorkflow
+from caper_like.runs import document, index, metadata, submitted
+from caper_like.runs.document import Attempt, Shard, Workflow, decoded
 from caper_like.runs.record import ENDED, Run
+from caper_like.runs.submitted import SubmittedWorkflow
 from caper_like.settings.catalogue import CLOUDS, Settings
 from caper_like.wdl.bundle import Bundle, Document
 from caper_like.wdl.interface import Call
@@ -40,7 +39,7 @@ class Subject:
     def of_run(cls, run: Run, settings: Settings) -> "Subject":
         file = run.record.metadata if run.status in ENDED else None
         data = _mapped(Path(file)) if file and os.path.exists(file) else metadata.encoded(run)
-        settings = kept.settings_of(run) if run.record.backend in CLOUDS else settings  # its key opens its bucket
+        settings = submitted.settings_of(run) if run.record.backend in CLOUDS else settings  # its key opens its bucket
         return cls(document.parse(data, file or run.record.run), run, run.record.run, settings)
 
     def locate(self, path: str) -> str:
@@ -52,10 +51,10 @@ class Subject:
         return None
 
     @functools.cached_property
-    def source_code(self) -> KeptWorkflow | None:
+    def source_code(self) -> SubmittedWorkflow | None:
         """From the run, or else from the WDL that Cromwell copies into the metadata, if that imports nothing."""
         if self.run:
-            return kept.workflow_of(self.run)
+            return submitted.workflow_of(self.run)
         if not isinstance(text := self._submitted.get("workflow"), str) or not text:
             return None
         from caper_like.wdl import parser, scan
@@ -66,12 +65,12 @@ class Subject:
             if outline.imports
             else parser.read(Bundle("main", {"main": Document(name, text, outline.version)})).interface
         )
-        return KeptWorkflow("main", {"main": name}, interface)
+        return SubmittedWorkflow("main", {"main": name}, interface)
 
     @functools.cached_property
     def inputs(self) -> dict[str, Any]:
         if self.run:
-            return kept.inputs_of(self.run)
+            return submitted.inputs_of(self.run)
         with suppress(msgspec.DecodeError, TypeError):
             return msgspec.json.decode(self._submitted.get("inputs") or "{}", type=dict[str, Any])
         return {}

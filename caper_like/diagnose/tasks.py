@@ -3,11 +3,10 @@
 import re
 
 from caper_like.base.errors import Refused, nearest
-from caper_like.diagnose import document
-from caper_like.diagnose.document import Shard
 from caper_like.diagnose.ranges import call_ranges
 from caper_like.diagnose.subject import Subject, subject
-from caper_like.runs import index
+from caper_like.runs import document, index
+from caper_like.runs.document import Shard
 from caper_like.runs.jobs import jobs_of
 from caper_like.settings.catalogue import Settings
 

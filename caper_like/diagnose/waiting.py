@@ -5,12 +5,12 @@ from collections import defaultdict
 from msgspec import Struct
 
 from caper_like.base.urls import is_remote
-from caper_like.cromwell.events import QUEUED_ON_A_CLOUD
-from caper_like.diagnose.document import Attempt, Shard
 from caper_like.diagnose.evidence import seconds_of
 from caper_like.diagnose.ranges import call_ranges
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.record import Phase
+from caper_like.runs.document import Attempt, Shard
+from caper_like.runs.events import QUEUED_ON_A_CLOUD
 
 
 class Wait(Struct):

@@ -17,7 +17,7 @@ from caper_like.localize.cache import downloads_in, failure
 from caper_like.localize.store import StoreError
 from caper_like.localize.stores import bucket_for
 from caper_like.manage.outputs import leaves
-from caper_like.runs import index, kept
+from caper_like.runs import index, submitted
 from caper_like.runs.jobs import open_jobs
 from caper_like.runs.metadata import outputs_of
 from caper_like.runs.record import ENDED, Run
@@ -70,7 +70,7 @@ def _of_run(run: Run, everything: bool, needed: dict[str, set[str]]) -> Sweep:
     folders = {root, os.path.dirname(run.record.metadata or "")}
     folders = {each for each in folders if os.path.basename(each) == run.record.id and not os.path.islink(each)}
     roots = [os.path.realpath(each) for each in folders if not is_remote(each)]
-    settings = kept.settings_of(run)
+    settings = submitted.settings_of(run)
     objects = _objects_under(root, settings) if root in folders and is_remote(root) else {}
     listed = [*((top, path) for top in set(roots) for path in _files_under(top)), *((root, url) for url in objects)]
     logs = _LOGS_ON_A_CLOUD if objects else _LOGS
@@ -92,7 +92,7 @@ def _of_run(run: Run, everything: bool, needed: dict[str, set[str]]) -> Sweep:
 def plan_cache(settings: Settings) -> Sweep:
     """Downloads, rewritten sheets, images, dry runs and replays. Other files in local-loc-dir are not ours."""
     cache, runs = settings.download_dir, index.all_runs()
-    users = [run for run in runs if run.status not in ENDED and kept.settings_of(run).download_dir == cache]
+    users = [run for run in runs if run.status not in ENDED and submitted.settings_of(run).download_dir == cache]
     Refused.raise_any(
         Problem(f"Run {run.record.run} is {run.status}, and uses {cache}.", "Wait for it, or abort it.")
         for run in users
@@ -134,8 +134,8 @@ def _needed_by(run: Run) -> set[str]:
         )
     else:
         objects = {url.decode() for line in Follower(run.events).lines() for url in _OBJECT.findall(line)}
-        objects |= {leaf.value for leaf in leaves(kept.inputs_of(run)) if leaf.is_in_bucket}
-        given = (leaf.value for leaf in leaves(kept.inputs_of(run)) if leaf.is_path)
+        objects |= {leaf.value for leaf in leaves(submitted.inputs_of(run)) if leaf.is_in_bucket}
+        given = (leaf.value for leaf in leaves(submitted.inputs_of(run)) if leaf.is_path)
         paths = [*given, *filter(os.path.islink, _files_under(run.record.workflow_root or ""))]
     inside = (link for path in paths if os.path.isdir(path) for link in _files_under(path) if os.path.islink(link))
     return objects | {_located(step) for path in (*paths, *inside) if os.path.exists(path) for step in link_chain(path)}

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from caper_like.diagnose.document import Attempt, decoded
 from caper_like.diagnose.evidence import seconds_of
 from caper_like.diagnose.subject import tail_of
 from caper_like.jobs.record import Job, Phase, Task, Try, Verdict
 from caper_like.jobs.resources import BadAttribute, Resources, as_text, from_attributes
+from caper_like.runs.document import Attempt, decoded
 from caper_like.settings.catalogue import Settings
 
 _MARK = "launcher-monitor"

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from caper_like.base.errors import Refused, Unavailable
 from caper_like.jobs.schedulers.base import NoAnswer
-from caper_like.runs import index, keeper
-from caper_like.runs.keeper import Keeper
+from caper_like.runs import hosts, index
+from caper_like.runs.hosts import HostRecord
 from caper_like.runs.record import ENDED, Run
 from caper_like.server import discovery
 from caper_like.settings.catalogue import Settings
@@ -16,7 +16,7 @@ from caper_like.settings.catalogue import Settings
 
 class Leader(NamedTuple):
     folder: Path
-    record: Keeper
+    record: HostRecord
     run: Run | None
     """None for a server."""
 
@@ -35,7 +35,7 @@ def leaders(settings: Settings) -> list[Leader]:
     folders: dict[Path, Run | None] = {Path(run.record.server or ""): run for run in live}
     if server := discovery.announced(settings):
         folders[server.folder] = None
-    records = ((folder, keeper.read(folder), run) for folder, run in folders.items())
+    records = ((folder, hosts.read(folder), run) for folder, run in folders.items())
     return [
         Leader(folder, record, run if record.run else None) for folder, record, run in records if record and record.job
     ]
@@ -44,7 +44,7 @@ def leaders(settings: Settings) -> list[Leader]:
 def in_queue(settings: Settings) -> list[LeaderEntry]:
     entries = []
     for folder, record, run in leaders(settings):
-        scheduler, ticket = keeper.job_of(folder, record)
+        scheduler, ticket = hosts.job_of(folder, record)
         try:
             state = scheduler.states([ticket]).get(ticket.job_id)
         except NoAnswer as silence:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from caper_like.base.errors import Problem, Refused, Unavailable
 from caper_like.base.reporter import Reporter
-from caper_like.runs import index, keeper
+from caper_like.runs import hosts, index
 from caper_like.runs.record import ENDED, STATUSES, Run
 from caper_like.server import discovery
 from caper_like.settings.catalogue import Settings
@@ -39,7 +39,7 @@ class Entry(Struct, gc=False):
 
 def entries_of(runs: Iterable[Run]) -> list[Entry]:
     """A server is looked at once, however many of the runs are its."""
-    state_of = functools.cache(lambda server: keeper.state_of(Path(server)))
+    state_of = functools.cache(lambda server: hosts.state_of(Path(server)))
     return [
         entry_of(run, run.status_given(state_of(run.record.server)))
         if run.record.server and run.record.status not in ENDED
@@ -56,8 +56,8 @@ def entry_of(run: Run, status: str = "") -> Entry:
 
 
 def subworkflows_of(run: Run, settings: Settings) -> list[Entry]:
-    from caper_like.diagnose.document import Workflow
     from caper_like.diagnose.subject import Subject
+    from caper_like.runs.document import Workflow
 
     def within(workflow: Workflow, parent: str | None) -> Iterable[Entry]:
         for inner in (attempt.sub_workflow_metadata for attempts in workflow.calls.values() for attempt in attempts):
@@ -171,8 +171,8 @@ class Catalogue:
     def subjects(self, name: str) -> list["Subject"]:
         import msgspec
 
-        from caper_like.diagnose import document
         from caper_like.diagnose.subject import Subject, subjects
+        from caper_like.runs import document
 
         try:
             return subjects(name, self._settings)

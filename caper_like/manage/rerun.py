@@ -6,9 +6,9 @@ from pathlib import Path
 
 from caper_like.base.errors import Problem, Refused
 from caper_like.base.reporter import Reporter
-from caper_like.runs import index, keeper, kept
+from caper_like.planning.request import Request
+from caper_like.runs import hosts, index, submitted
 from caper_like.runs.record import ENDED, Run
-from caper_like.runs.request import Request
 from caper_like.settings import loading
 from caper_like.settings.catalogue import SETTINGS, Settings
 
@@ -28,7 +28,7 @@ def still_failed(runs: Sequence[Run]) -> list[Run]:
 
 
 def request_for(run: Run, inputs: str | None, assignments: Sequence[str], str_label: str | None) -> Request:
-    name, workflow = run.record.run, kept.workflow_of(run)
+    name, workflow = run.record.run, submitted.workflow_of(run)
     if run.status not in ENDED:
         raise Refused(
             f"Run {name} is {run.status}, so its tasks would run twice.", f"Wait for it, or: launcher abort {name}"
@@ -55,12 +55,12 @@ def settings_for(run: Run, current: Settings, reporter: Reporter) -> Settings:
         message = f"Run {run.record.run} had {key} set. That is a secret, and was not kept."
         reporter.warn(Problem(message, f"Give --{key} again, or put it in the configuration file."))
     flags = {key: given for key, given in current.given.items() if given.place.source.startswith("--")}
-    return Settings(loading.overlaid(secrets | kept.settings_of(run).given, flags))
+    return Settings(loading.overlaid(secrets | submitted.settings_of(run).given, flags))
 
 
 def how_it_ran(run: Run) -> str:
     """alone, leader or server. A run whose server is no longer up runs alone."""
     folder = Path(run.record.server or run.folder)
-    if (record := keeper.read(folder)) and record.run:
+    if (record := hosts.read(folder)) and record.run:
         return "leader"
-    return "server" if keeper.state_of(folder) not in ("stopped", "dead") else "alone"
+    return "server" if hosts.state_of(folder) not in ("stopped", "dead") else "alone"

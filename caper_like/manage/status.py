@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from caper_like.base.urls import is_remote
-from caper_like.cromwell.events import QUEUED_ON_A_CLOUD, UNFINISHED
-from caper_like.diagnose import document
-from caper_like.diagnose.document import Attempt, Shard, Step, spell
 from caper_like.diagnose.evidence import seconds_of
 from caper_like.diagnose.report import has_failed
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.clouds.base import LOST_MACHINE
 from caper_like.jobs.record import Job, Phase
+from caper_like.runs import document
+from caper_like.runs.document import Attempt, Shard, Step, spell
+from caper_like.runs.events import QUEUED_ON_A_CLOUD, UNFINISHED
 
 STATES_BY_URGENCY = ("failed", "running", "pulling", "queued", "waiting", "aborted", "done", "reused")
 

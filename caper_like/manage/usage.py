@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from caper_like.diagnose.document import Attempt
 from caper_like.jobs.record import Job, Verdict
 from caper_like.jobs.resources import Resources
 from caper_like.manage.cloud_usage import as_jobs, cost_of
 from caper_like.manage.status import Overview
+from caper_like.runs.document import Attempt
 from caper_like.runs.jobs import hours_of
 from caper_like.runs.record import Hours
 from caper_like.settings.catalogue import Settings

@@ -1,1 +1,1 @@
-"""A run's life (check, prepare, execute, finish), its record, and finding runs."""
+"""The stored format of a run, and reading it."""

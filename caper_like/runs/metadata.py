@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -9,11 +10,16 @@ from typing import Any, BinaryIO
 import msgspec
 
 from caper_like.base.quantities import timestamp
-from caper_like.cromwell.events import FINAL, HANDED_OVER, UNFINISHED
-from caper_like.cromwell.handoff import in_our_words
-from caper_like.cromwell.metadata import CALLS_BEGIN, Assembler, Json
 from caper_like.jobs.record import Phase, Verdict, read_job
+from caper_like.runs.assembler import CALLS_BEGIN, Assembler, Json
+from caper_like.runs.events import FINAL, HANDED_OVER, UNFINISHED
 from caper_like.runs.record import ENDED, Run
+
+VERDICT_MARK = "launcher: "
+"""Starts what a job leaves in place of an exit code, when it has none that may be accepted."""
+_COMPLAINT_ABOUT_A_VERDICT = re.compile(
+    rf"exited with return code {VERDICT_MARK}(.*?)\s+which couldn't be converted to an Integer", re.DOTALL
+)
 
 
 class _Outputs(msgspec.Struct):
@@ -33,7 +39,7 @@ def write(run: Run, status: str, output: BinaryIO) -> None:
             call |= {"executionStatus": "Aborted", "end": record.end or timestamp()}
 
     with run.events.open("rb") if run.events.exists() else io.BytesIO() as events:
-        assembler = Assembler(events, amend_call, lambda text: run.real_paths(in_our_words(text)))
+        assembler = Assembler(events, amend_call, lambda text: run.real_paths(_in_our_words(text)))
         head = assembler.head(record.id)
         by_cromwell = head.get("status") == status and status in FINAL
         head = {"workflowName": record.name, "submission": record.submission, "inputs": {}, "outputs": {}} | head
@@ -79,3 +85,8 @@ def _add_job(call: Json) -> None:
             call["returnCode"] = job.last.exit_code
     if call.get("executionStatus") != "Done" or job.verdict is not Verdict.EXITED:
         call["launcherJob"] = job  # so that the file alone is enough for a diagnosis
+
+
+def _in_our_words(message: str) -> str:
+    """A complaint about an exit code that is not a number, as the plain statement that stood in its place."""
+    return _COMPLAINT_ABOUT_A_VERDICT.sub(r"\1", message) if VERDICT_MARK in message else message

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from caper_like.base.reporter import NOT_YET_RUNNING, STATES, Row
-from caper_like.cromwell.events import QUEUED_ON_A_CLOUD, CallState, WorkflowState
 from caper_like.jobs.record import Job, Phase, Verdict
+from caper_like.runs.events import QUEUED_ON_A_CLOUD, CallState, WorkflowState
 
 
 def rows_of(workflow: WorkflowState, jobs: Mapping[str, Job]) -> list[Row]:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from caper_like.base.errors import Problem
 from caper_like.base.files import FORMAT, read_json, write_json, write_text
 from caper_like.base.processes import Process
-from caper_like.runs import keeper
+from caper_like.runs import hosts
 
 ENDED = ("Succeeded", "Failed", "Aborted")
 LOST = "Lost"
@@ -96,24 +96,24 @@ class Run:
         """The record's word, unless the process that should be keeping it true is gone."""
         if self.record.status in ENDED:
             return self.record.status
-        return self.status_given(self.keeper_state())
+        return self.status_given(self.host_state())
 
-    def status_given(self, keeper_state: str) -> str:
-        if keeper_state in ("starting", "ready"):
+    def status_given(self, host_state: str) -> str:
+        if host_state in ("starting", "ready"):
             return self.record.status
         self.refresh()  # it may have ended since the record was read
-        if self.record.status in ENDED or (self.record.status == "On Hold" and keeper_state != "dead"):
+        if self.record.status in ENDED or (self.record.status == "On Hold" and host_state != "dead"):
             return self.record.status
-        return {"queued": "Queued", "stopped": "Paused"}.get(keeper_state, LOST)
+        return {"queued": "Queued", "stopped": "Paused"}.get(host_state, LOST)
 
-    def keeper_state(self) -> str:
+    def host_state(self) -> str:
         """Of the process that keeps the run: queued, starting, ready, stopped or dead."""
         if self.record.server:
-            return keeper.state_of(Path(self.record.server))
-        return "ready" if keeper.lives(self.record.owner, self.last_heartbeat()) else "dead"
+            return hosts.state_of(Path(self.record.server))
+        return "ready" if hosts.lives(self.record.owner, self.last_heartbeat()) else "dead"
 
     def last_heartbeat(self) -> float:
-        return keeper.last_sign_of_life(Path(self.record.server or self.folder), self.folder / "run.json")
+        return hosts.last_sign_of_life(Path(self.record.server or self.folder), self.folder / "run.json")
 
     def ask(self, request: str, text: str = "") -> None:
         """Leave a request for whoever keeps the run, on any host."""
@@ -139,14 +139,14 @@ class Run:
         return self.folder / "submitted"
 
     @property
-    def engine(self) -> Path:
+    def staged(self) -> Path:
         return self.folder / "engine"
 
     @property
     def engine_folder(self) -> Path:
         """Of the Cromwell that runs it: its own, or one of its server's."""
-        server = Path(self.record.server or self.engine)
-        return server if server == self.engine else keeper.engine_folder(server, self.record.backend)
+        server = Path(self.record.server or self.staged)
+        return server if server == self.staged else hosts.engine_folder(server, self.record.backend)
 
     @property
     def events(self) -> Path:

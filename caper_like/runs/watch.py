@@ -9,8 +9,8 @@ from caper_like.base.disk import lacks_room
 from caper_like.base.errors import Problem
 from caper_like.base.files import Follower
 from caper_like.base.reporter import Reporter, Row
-from caper_like.cromwell.events import WorkflowState, read_events
 from caper_like.jobs.record import Job, Phase, read_job
+from caper_like.runs.events import WorkflowState, read_events
 from caper_like.runs.progress import rows_of
 from caper_like.runs.record import ENDED, LOST, Run
 
@@ -47,7 +47,7 @@ def watch(runs: Sequence[Run], reporter: Reporter) -> None:
                 view.status = status
                 waiting = (
                     ", until its server is started again"
-                    if run.keeper_state() == "stopped" and status == "Paused"
+                    if run.host_state() == "stopped" and status == "Paused"
                     else ""
                 )
                 reporter.note(f"Run {run.record.run} ({run.record.name}): {status}{waiting}.")

@@ -1,1 +1,1 @@
-"""The long-lived service: a guarded Cromwell server, its gateway, its clients, and leader jobs."""
+"""The gateway, finding a server and submitting to it, and leader jobs."""

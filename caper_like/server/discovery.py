@@ -9,7 +9,7 @@ from caper_like.base.errors import Unavailable
 from caper_like.base.files import read_json, write_json, write_text
 from caper_like.base.processes import this_host
 from caper_like.base.quantities import timestamp
-from caper_like.runs import keeper
+from caper_like.runs import hosts
 from caper_like.settings.catalogue import Settings, home
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def announce(settings: Settings, folder: Path, address: str | None = None) -> No
 def announced(settings: Settings) -> Ours | None:
     folder = None if settings.no_server_heartbeat else read_json(_pointer(settings), str)
     return (
-        Ours(Path(folder), keeper.state_of(Path(folder), settings.server_heartbeat_timeout / 1000)) if folder else None
+        Ours(Path(folder), hosts.state_of(Path(folder), settings.server_heartbeat_timeout / 1000)) if folder else None
     )
 
 
@@ -65,13 +65,13 @@ def find(settings: Settings) -> "Ours | Client":
                     _START_ONE,
                 ) from None
     assert ours
-    record = keeper.read(ours.folder)
+    record = hosts.read(ours.folder)
     if ours.state not in ("stopped", "dead") and record:
         message = f"Wrong host or port: nothing is at {settings.hostname or 'localhost'}:{settings.port}."
         raise Unavailable(
             message, f"Your server is at {record.host}:{record.port}. Leave the two settings out to use it."
         )
-    last = timestamp(keeper.last_sign_of_life(ours.folder))
+    last = timestamp(hosts.last_sign_of_life(ours.folder))
     fate = f"was stopped at {last}" if ours.state == "stopped" else f"is dead: its last heartbeat was at {last}"
     raise Unavailable(
         f"The server {fate}.",
@@ -92,7 +92,7 @@ def _pointer(settings: Settings) -> Path:
 
 def _points_elsewhere(settings: Settings, ours: Ours) -> bool:
     """A port in the configuration file is the server's own too, so only one that was typed now can mean another."""
-    record = keeper.read(ours.folder)
+    record = hosts.read(ours.folder)
     typed = {key for key in ("hostname", "port") if (place := settings.place_of(key)) and place.line is None}
     if not record or not record.port:
         return False
@@ -126,5 +126,5 @@ def _identify(host: str, port: int) -> "Ours | Client":
         answer.headers.get(access.PROOF_HEADER), access.proof(access.token(), nonce)
     ):
         folder = Path(client.ask("GET", "/launcher/v1/server", auth=("launcher", access.token())).json()["folder"])
-        return Ours(folder, keeper.state_of(folder))
+        return Ours(folder, hosts.state_of(folder))
     return client

@@ -19,15 +19,17 @@ from werkzeug.exceptions import HTTPException
 from caper_like.base.errors import LauncherError, Refused
 from caper_like.base.reporter import Reporter
 from caper_like.jobs.clouds import PROVIDERS
-from caper_like.runs import control, index, metadata
-from caper_like.runs.abort import abort
+from caper_like.lifecycle import control
+from caper_like.lifecycle.abort import abort
+from caper_like.planning.request import Request
+from caper_like.runs import index, metadata
 from caper_like.runs.record import ENDED, Run
-from caper_like.runs.request import Request
 from caper_like.server import submitting
 from caper_like.server.service import Service
 from caper_like.settings import loading
 from caper_like.settings.catalogue import CLUSTERS, Settings
 from caper_like.wdl import documents
+from caper_like.wdl.values import settle
 
 LARGEST_BODY = 128 * 2**20
 _LARGEST_FORWARDED = 2**20
@@ -154,7 +156,7 @@ def _inputs_and_ids(fields: dict[str, bytes], batch: bool) -> tuple[list[bytes],
                 key=lambda name: (len(name), name),
             )
             merged = {key: value for name in parts for key, value in documents.parse(fields[name], name).values.items()}
-            inputs, workflow_ids = [json.dumps(documents.settle(merged)).encode()], [requested] if requested else []
+            inputs, workflow_ids = [json.dumps(settle(merged)).encode()], [requested] if requested else []
         workflow_ids = [str(uuid.UUID(each)) for each in workflow_ids] or [str(uuid.uuid4()) for _ in inputs]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise Refused(f"workflowInputs or requestedWorkflowId is malformed: {error}") from None

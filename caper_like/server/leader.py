@@ -7,24 +7,24 @@ from pathlib import Path
 from caper_like.base.errors import LauncherError, Refused
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell.config import shared_database
-from caper_like.cromwell.engine import Engine
-from caper_like.cromwell.events import WorkflowState
+from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.session import discard_working_files
-from caper_like.diagnose.notify import notify
 from caper_like.jobs.cancel import cancel_jobs
 from caper_like.jobs.clouds import cloud_for
-from caper_like.runs import keeper, kept
-from caper_like.runs.cloud_jobs import cancel_cloud_jobs
-from caper_like.runs.execute import Execution, rest
-from caper_like.runs.fetch import pull_images
-from caper_like.runs.finish import conclude
+from caper_like.jobs.schedulers import scheduler_for
+from caper_like.lifecycle.cloud_jobs import cancel_cloud_jobs
+from caper_like.lifecycle.ending import conclude
+from caper_like.lifecycle.execute import Execution, rest
+from caper_like.lifecycle.handing_in import hand_in
+from caper_like.lifecycle.notify import notify
+from caper_like.planning.fetch import pull_images
+from caper_like.planning.prepare import Plan
+from caper_like.runs import hosts, submitted
+from caper_like.runs.events import WorkflowState
+from caper_like.runs.hosts import HostRecord
 from caper_like.runs.jobs import open_jobs
-from caper_like.runs.keeper import Keeper
-from caper_like.runs.preflight import scheduler_for
-from caper_like.runs.prepare import Plan
 from caper_like.runs.record import ENDED, Run
 from caper_like.server import queueing
-from caper_like.server.handing_in import hand_in
 from caper_like.server.lifetime import Lifetime
 from caper_like.server.service import Service
 from caper_like.settings import loading
@@ -40,13 +40,17 @@ def submit(plan: Plan, reporter: Reporter, hold: bool = False) -> Run:
         reporter.note(f"With db={settings.db}, a leader cannot reattach: at a hand-over, running tasks start again.")
     run = plan.create_run()
     plan.stage_or_fail(run)
-    record = Keeper(
-        state="queued", settings=loading.remember(kept.settings_of(run)), cwd=os.getcwd(), run=str(run.folder), job=job
+    record = HostRecord(
+        state="queued",
+        settings=loading.remember(submitted.settings_of(run)),
+        cwd=os.getcwd(),
+        run=str(run.folder),
+        job=job,
     )
-    record.save(run.engine)
-    hand_in(run, run.engine, str(uuid.uuid4()), hold)
+    record.save(run.staged)
+    hand_in(run, run.staged, str(uuid.uuid4()), hold)
     try:
-        queueing.queue(run.engine, record)
+        queueing.queue(run.staged, record)
     except BaseException as error:
         conclude(run, error)
         raise
@@ -59,7 +63,7 @@ def submit(plan: Plan, reporter: Reporter, hold: bool = False) -> Run:
 def resume(run: Run, reporter: Reporter) -> None:
     """Queue a new leader for a run whose last one died."""
     folder = Path(run.record.server or run.folder)
-    if not (record := keeper.read(folder)):
+    if not (record := hosts.read(folder)):
         advice = f"Use `launcher abort {run.record.run}`, then `launcher rerun {run.record.run}`, which reuses what finished."
         raise Refused("Cromwell cannot reattach to a run that `launcher run` started.", advice)
     if not record.job:
@@ -81,7 +85,7 @@ def lead(lifetime: Lifetime, reporter: Reporter) -> int:
         run.refresh()
         if run.record.status not in ENDED:
             try:
-                engine = Engine(kept.settings_of(run), reporter)
+                engine = Installation(submitted.settings_of(run), reporter)
                 (_from_the_call_cache if shared_database(engine.settings) else _reattaching)(
                     run, engine, lifetime, reporter
                 )
@@ -91,12 +95,12 @@ def lead(lifetime: Lifetime, reporter: Reporter) -> int:
                     conclude(run, error)
             run.refresh()
         if run.record.status in ENDED:
-            discard_working_files(run.engine)
+            discard_working_files(run.staged)
             notify(run, reporter)
     return run.record.exit_code or 0
 
 
-def _reattaching(run: Run, engine: Engine, lifetime: Lifetime, reporter: Reporter) -> None:
+def _reattaching(run: Run, engine: Installation, lifetime: Lifetime, reporter: Reporter) -> None:
     service = Service(engine, lifetime.folder, engine.settings.java_heap_run, reporter, one_run=True)
     ending: str | BaseException | None = None
     try:
@@ -114,7 +118,7 @@ def _reattaching(run: Run, engine: Engine, lifetime: Lifetime, reporter: Reporte
     service.close(ending, allocation_ends=True)
 
 
-def _from_the_call_cache(run: Run, engine: Engine, lifetime: Lifetime, reporter: Reporter) -> None:
+def _from_the_call_cache(run: Run, engine: Installation, lifetime: Lifetime, reporter: Reporter) -> None:
     """Servers on one database would take each other's workflows, so this is single-run mode."""
     reporter.note(f"With db={engine.settings.db}, this leader starts a new workflow and reuses what has finished.")
     cancel_jobs(open_jobs(run), scheduler_for(engine.settings), in_allocation=True)  # those of a leader that was killed

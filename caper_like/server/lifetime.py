@@ -13,9 +13,9 @@ from caper_like.base.lease import BEAT_SECONDS, heartbeat, lease
 from caper_like.base.processes import Process
 from caper_like.base.quantities import format_duration
 from caper_like.base.reporter import Reporter
-from caper_like.runs import keeper
-from caper_like.runs.interruption import on_stop_signal
-from caper_like.runs.keeper import Keeper
+from caper_like.base.signals import on_stop_signal
+from caper_like.runs import hosts
+from caper_like.runs.hosts import HostRecord
 from caper_like.server import queueing
 
 Reason = Literal["stop", "hand over"]
@@ -26,7 +26,7 @@ _LOG_DELAY = 0.3
 
 
 class Lifetime:
-    def __init__(self, folder: Path, record: Keeper, reporter: Reporter) -> None:
+    def __init__(self, folder: Path, record: HostRecord, reporter: Reporter) -> None:
         self.folder, self.record, self._reporter = folder, record, reporter
         self._signalled: Reason | None = None
         self._judged = False
@@ -59,7 +59,7 @@ class Lifetime:
         if self._signalled == "stop" and self.record.job and not self._judged:
             self._judged = True
             time.sleep(_LOG_DELAY)
-            scheduler, ticket = keeper.job_of(self.folder, self.record)
+            scheduler, ticket = hosts.job_of(self.folder, self.record)
             self._signalled = "hand over" if scheduler.was_displaced(ticket) else "stop"
         return self._signalled or ("hand over" if time.monotonic() > self._hand_over_at else None)
 
@@ -81,7 +81,7 @@ class Lifetime:
         other = read_json(self.folder / "lease", Process)
         if (
             not self.record.job
-            and keeper.state_of(self.folder) in ("starting", "ready")
+            and hosts.state_of(self.folder) in ("starting", "ready")
             and other
             and _answers(self.folder / "lease", other)
         ):
@@ -91,12 +91,9 @@ class Lifetime:
 
     def _await_own_id(self) -> None:
         """A job can start before its submitter has written its id down."""
-        deadline = time.monotonic() + keeper.LOST_AFTER_SECONDS
+        deadline = time.monotonic() + hosts.LOST_AFTER_SECONDS
         while (
-            (record := keeper.read(self.folder))
-            and record.job
-            and not record.job.job_id
-            and time.monotonic() < deadline
+            (record := hosts.read(self.folder)) and record.job and not record.job.job_id and time.monotonic() < deadline
         ):
             time.sleep(0.1)
         self.record = record or self.record
@@ -105,7 +102,7 @@ class Lifetime:
         self._signalled = self._signalled or reason
 
     def _watch_the_clock(self, stack: ExitStack) -> None:
-        scheduler, ticket = keeper.job_of(self.folder, self.record)
+        scheduler, ticket = hosts.job_of(self.folder, self.record)
         others = {signal.SIGUSR1, signal.SIGUSR2} - set(scheduler.warning_signals)
         stack.enter_context(on_stop_signal(lambda: self._on_signal("hand over"), scheduler.warning_signals))
         stack.enter_context(on_stop_signal(lambda: self._on_signal("stop"), others))

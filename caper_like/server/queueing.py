@@ -13,8 +13,9 @@ from caper_like.base.templates import render
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers import SCHEDULERS
 from caper_like.jobs.schedulers.base import Full, NoAnswer, Rejected
-from caper_like.runs import keeper, preflight
-from caper_like.runs.keeper import LEADER_MEMORY_MB, Keeper, LeaderJob
+from caper_like.planning import preflight
+from caper_like.runs import hosts
+from caper_like.runs.hosts import LEADER_MEMORY_MB, HostRecord, LeaderJob
 from caper_like.settings.catalogue import CLUSTERS, Settings, home
 
 _MINUTES_TO_TRY = (2880, 1440, 720, 480, 360, 240, 120, 60, 30, 15, 10, 5)
@@ -56,7 +57,7 @@ def _scheduler_name(settings: Settings) -> str:
     raise Refused("A leader job needs a scheduler.", advice, settings.place_of("backend"))
 
 
-def queue(folder: Path, record: Keeper) -> None:
+def queue(folder: Path, record: HostRecord) -> None:
     """Submit the job that `record` describes, once, and note its id."""
     job = record.job
     assert job
@@ -81,8 +82,8 @@ def queue(folder: Path, record: Keeper) -> None:
         record.save(folder)
 
 
-def _submit(folder: Path, record: Keeper) -> str:
-    scheduler, ticket = keeper.job_of(folder, record)
+def _submit(folder: Path, record: HostRecord) -> str:
+    scheduler, ticket = hosts.job_of(folder, record)
     submission = ticket.submission
     tries = 0
     while True:

@@ -17,19 +17,19 @@ from caper_like.base.reporter import Reporter
 from caper_like.cromwell import rest
 from caper_like.cromwell.call_cache import CallCache, FinishedCall
 from caper_like.cromwell.config import provider_name
-from caper_like.cromwell.engine import Engine
-from caper_like.cromwell.events import FINAL
+from caper_like.cromwell.guarded import GuardedEngine
+from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.log import Listening, Stall
-from caper_like.diagnose.notify import notify
+from caper_like.cromwell.routing import Router
+from caper_like.cromwell.servers import Engines
 from caper_like.jobs.environments.chooser import Environments
-from caper_like.runs import kept
-from caper_like.runs.conductor import Conductor
-from caper_like.runs.execute import LAST_WORDS_SECONDS
-from caper_like.runs.finish import conclude
+from caper_like.lifecycle.conductor import Conductor
+from caper_like.lifecycle.ending import conclude
+from caper_like.lifecycle.execute import LAST_WORDS_SECONDS
+from caper_like.lifecycle.notify import notify
+from caper_like.runs import submitted
+from caper_like.runs.events import FINAL
 from caper_like.runs.record import ABORT, ENDED, RELEASE, Run
-from caper_like.server.engines import Engines
-from caper_like.server.guarded import GuardedEngine
-from caper_like.server.routing import Router
 from caper_like.settings import loading
 
 _LOOK_SECONDS = 0.1
@@ -57,7 +57,9 @@ class _Kept:
 
 
 class Service:
-    def __init__(self, engine: Engine, folder: Path, heap_mb: int, reporter: Reporter, one_run: bool = False) -> None:
+    def __init__(
+        self, engine: Installation, folder: Path, heap_mb: int, reporter: Reporter, one_run: bool = False
+    ) -> None:
         self.settings, self._folder, self._reporter, self._one_run = engine.settings, folder, reporter, one_run
         self._engines = Engines(engine, folder, heap_mb, reporter, only_one=one_run)
         self.engine, self._router = self._engines.default, Router(self._engines.root, reporter)
@@ -159,7 +161,7 @@ class Service:
             reporter = self._reporter if self._one_run else _OfRun(run, self._reporter)
             try:
                 engine = self._engines.for_backend(run.record.backend)
-                settings = loading.changed(kept.settings_of(run), db=engine.settings.db)
+                settings = loading.changed(submitted.settings_of(run), db=engine.settings.db)
                 kept_run = self._runs[name] = _Kept(Conductor(run, settings, reporter), engine, reporter)
             except (LauncherError, OSError) as error:
                 if is_full(error):
@@ -210,11 +212,11 @@ class Service:
 
     def _submit(self, kept_run: _Kept, hold: bool) -> None:
         """Every engine is given every run. One that it already has is refused, and one that it lost starts again."""
-        run, workflow = kept_run.run, kept.workflow_of(kept_run.run)
+        run, workflow = kept_run.run, submitted.workflow_of(kept_run.run)
         assert workflow
         # Cromwell starts workflows of one hog group at a time, and by default each is a group of its own.
         options = {"hogGroup": "launcher", "backend": provider_name(run.record.backend)}
-        body, content_type = rest.submission(run.engine, workflow.main, kept_run.id, hold, options)
+        body, content_type = rest.submission(run.staged, workflow.main, kept_run.id, hold, options)
         if answer := kept_run.engine.request("POST", rest.API, body, {"Content-Type": content_type}):
             if answer.status >= 400 and rest.ALREADY_SUBMITTED not in answer.body:
                 raise LauncherError(f"Cromwell refuses the workflow: {rest.complaint(answer.body)}", "Correct that.")

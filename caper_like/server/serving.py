@@ -13,13 +13,14 @@ from caper_like.base.files import read_json, write_json
 from caper_like.base.lease import heartbeat
 from caper_like.base.quantities import format_duration
 from caper_like.base.reporter import Reporter
-from caper_like.cromwell.engine import Engine
-from caper_like.cromwell.plain_path import plain_path
+from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.session import check_database, configure, log_to
 from caper_like.jobs.clouds import cloud_for
-from caper_like.runs import index, keeper, kept, preflight
-from caper_like.runs.execute import rest
-from caper_like.runs.keeper import Keeper
+from caper_like.jobs.plain_path import plain_path
+from caper_like.jobs.schedulers import scheduler_for
+from caper_like.lifecycle.execute import rest
+from caper_like.runs import hosts, index, submitted
+from caper_like.runs.hosts import HostRecord
 from caper_like.server import access, discovery, queueing
 from caper_like.server.gateway import gateway
 from caper_like.server.http import Listener
@@ -31,14 +32,16 @@ from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
 
 def new_lifetime(settings: Settings, reporter: Reporter) -> Lifetime:
     texts = loading.remember(settings) | {"local-out-dir": str(settings.local_out_dir)}
-    return Lifetime(discovery.folder_for(settings), Keeper(state="starting", settings=texts, cwd=os.getcwd()), reporter)
+    return Lifetime(
+        discovery.folder_for(settings), HostRecord(state="starting", settings=texts, cwd=os.getcwd()), reporter
+    )
 
 
-def checked_engine(settings: Settings, reporter: Reporter) -> Engine:
-    preflight.scheduler_for(settings)
+def checked_engine(settings: Settings, reporter: Reporter) -> Installation:
+    scheduler_for(settings)
     if cloud := cloud_for(settings):
         Refused.raise_any(cloud.setting_problems())
-    engine = Engine(settings, reporter)
+    engine = Installation(settings, reporter)
     engine.check_pins()
     check_database(settings)
     _ = engine.prepared
@@ -51,7 +54,7 @@ def dry_run(settings: Settings, reporter: Reporter) -> Path:
     relative = Path(HIDDEN_FOLDER, "dry-runs", index.new_id())
     root = plain_path(settings.local_out_dir)
     settings.own_dir.mkdir(parents=True, exist_ok=True)
-    configure(Engine(settings, reporter), root, root / relative, single_run=False)
+    configure(Installation(settings, reporter), root, root / relative, single_run=False)
     return settings.local_out_dir / relative
 
 
@@ -76,7 +79,7 @@ def serve(
             stack.callback(discovery.heartbeat_file(settings).unlink, missing_ok=True)
             stack.enter_context(heartbeat(discovery.heartbeat_file(settings)))
         if settings.cromwell_stdout:
-            log_to(settings.cromwell_stdout, keeper.engine_folder(lifetime.folder, settings.backend))
+            log_to(settings.cromwell_stdout, hosts.engine_folder(lifetime.folder, settings.backend))
         _warn_of_exposure(settings, listener, reporter)
         service = Service(engine, lifetime.folder, settings.java_heap_server, reporter)
         listener.serve(
@@ -125,11 +128,11 @@ def queue_server(settings: Settings, reporter: Reporter) -> str:
     settings.own_dir.mkdir(parents=True, exist_ok=True)
     lifetime = new_lifetime(settings, reporter)
     folder, record = lifetime.folder, lifetime.record
-    if (state := keeper.state_of(folder)) not in ("stopped", "dead"):
+    if (state := hosts.state_of(folder)) not in ("stopped", "dead"):
         raise Unavailable(f"A server for {folder} is already {state}.", "Use it, or end it with `launcher hpc abort`.")
     record.job = queueing.plan_job(settings, "launcher_server", reporter)
     checked_engine(settings, reporter)
-    write_json(folder / kept.SECRETS, loading.secrets_of(settings), mode=0o600)
+    write_json(folder / submitted.SECRETS, loading.secrets_of(settings), mode=0o600)
     for old_log in folder.glob("leader-*.log"):
         old_log.unlink()
     queueing.queue(folder, record)
@@ -137,9 +140,11 @@ def queue_server(settings: Settings, reporter: Reporter) -> str:
     return record.job.job_id
 
 
-def settings_of_job(folder: Path, record: Keeper) -> Settings:
+def settings_of_job(folder: Path, record: HostRecord) -> Settings:
     """On a shared node the usual port may be taken, and clients do not need to know it."""
-    return loading.restore({"port": "0", **record.settings, **(read_json(folder / kept.SECRETS, dict[str, str]) or {})})
+    return loading.restore(
+        {"port": "0", **record.settings, **(read_json(folder / submitted.SECRETS, dict[str, str]) or {})}
+    )
 
 
 def _listen(settings: Settings) -> Listener:

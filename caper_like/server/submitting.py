@@ -9,13 +9,13 @@ from caper_like.base.errors import Problem, Refused, collecting
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import rest
 from caper_like.cromwell.config import provider_name
-from caper_like.runs import keeper
-from caper_like.runs.prepare import Plan
+from caper_like.lifecycle.handing_in import hand_in
+from caper_like.planning.prepare import Plan
+from caper_like.planning.request import Request
+from caper_like.runs import hosts
 from caper_like.runs.record import Run
-from caper_like.runs.request import Request
 from caper_like.server import discovery
 from caper_like.server.discovery import Ours
-from caper_like.server.handing_in import hand_in
 from caper_like.settings import loading
 from caper_like.settings.catalogue import CLOUD, DATABASE, ENGINE, SETTINGS, Settings
 
@@ -34,7 +34,7 @@ class Submitted(NamedTuple):
 
 def settings_under(server: Path, settings: Settings) -> Settings:
     """The server's settings beat the client's file, and the client's flags beat both, where one run can differ."""
-    theirs = loading.restore(record.settings if (record := keeper.read(server)) else {}).given
+    theirs = loading.restore(record.settings if (record := hosts.read(server)) else {}).given
     mine = {key: given for key, given in settings.given.items() if key not in _THE_SERVERS_OWN}
     return Settings(loading.overlaid(loading.overlaid(mine, theirs), loading.typed_now(Settings(mine))))
 

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 from caper_like.base.errors import nearest
 from caper_like.base.urls import redact
-from caper_like.wdl.documents import KeyPath, Untyped, settle
 from caper_like.wdl.types import Type
+from caper_like.wdl.values import KeyPath, Untyped, settle
 
 _NUMBER = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
 _INT_RANGE = range(-(2**31), 2**31)

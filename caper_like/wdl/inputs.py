@@ -9,9 +9,10 @@ from typing import Any
 from caper_like.base.errors import Place, Problem, Refused, nearest
 from caper_like.base.urls import is_remote, redact
 from caper_like.wdl.coerce import coerce
-from caper_like.wdl.documents import Document, KeyPath, Untyped, parse_json, settle
 from caper_like.wdl.interface import Interface
+from caper_like.wdl.json_reader import parse_json
 from caper_like.wdl.types import Type
+from caper_like.wdl.values import Document, KeyPath, Untyped, settle
 
 _MOST_SUGGESTIONS = 100  # each costs a comparison with every input
 _PLACEHOLDER = re.compile(r"<(File|Directory|String|Int|Float|Boolean)>")

@@ -8,8 +8,16 @@ from ruamel.yaml.error import YAMLError
 
 from caper_like.base.errors import Place, Refused, excerpt_of
 from caper_like.base.urls import redact
-from caper_like.wdl import documents
-from caper_like.wdl.documents import Document, KeyPath, Untyped
+from caper_like.wdl.values import (
+    DEEPEST,
+    Document,
+    KeyPath,
+    Untyped,
+    curly_quotes,
+    has_curly_quotes,
+    note_key,
+    too_deep,
+)
 
 MOST_ALIASED_VALUES = 1_000_000
 
@@ -45,8 +53,8 @@ class _Builder:
 
     def _value(self, event: Any, path: KeyPath) -> Any:
         place = Place(self._document.name, event.start_mark.line + 1)
-        if len(path) > documents.DEEPEST:
-            raise documents.too_deep(place)
+        if len(path) > DEEPEST:
+            raise too_deep(place)
         if isinstance(event, events.AliasEvent):
             return self._alias(event.anchor, place)
         size_before = self._size
@@ -69,7 +77,7 @@ class _Builder:
         mapping: dict[str, Any] = {}
         for event in self._children():
             key = str(self._value(event, (*path, "")))
-            documents.note_key(self._document, (*path, key), event.start_mark.line + 1)
+            note_key(self._document, (*path, key), event.start_mark.line + 1)
             value = self._value(next(self._stream), (*path, key))
             if key == "<<" and isinstance(value, dict):
                 mapping = value | mapping
@@ -97,6 +105,6 @@ def _scalar(event: Any, place: Place) -> str | None:
         return str(event.value)
     if event.value in ("", "~", "null", "Null", "NULL"):
         return None
-    if documents.has_curly_quotes(event.value[0]):
-        raise documents.curly_quotes(place)
+    if has_curly_quotes(event.value[0]):
+        raise curly_quotes(place)
     return Untyped(event.value)

@@ -18,13 +18,14 @@ from caper_like.base.files import tail
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote
 from caper_like.diagnose.export import export
-from caper_like.diagnose.notify import notify
 from caper_like.diagnose.subject import Subject
+from caper_like.lifecycle import control
+from caper_like.lifecycle.abort import abort
+from caper_like.lifecycle.notify import notify
 from caper_like.localize.cache import Cache
 from caper_like.manage.listing import subworkflows_of
 from caper_like.manage.usage import price
-from caper_like.runs import control, index, kept
-from caper_like.runs.abort import abort
+from caper_like.runs import index, submitted
 from caper_like.runs.record import ENDED, LOST, Run
 from caper_like.server import leader
 from caper_like.settings.catalogue import Settings
@@ -100,7 +101,7 @@ def pages(settings: Settings) -> flask.Blueprint:
         if not may_serve(_run(name), path := request.args.get("path", "")):
             flask.abort(404, "This is not one of the run's files, or it is gone.")
         if is_remote(path):
-            path = str(Cache(kept.settings_of(_run(name)), Reporter()).fetch(path, largest=_LARGEST_FETCHED))
+            path = str(Cache(submitted.settings_of(_run(name)), Reporter()).fetch(path, largest=_LARGEST_FETCHED))
         with open(path, "rb") as stream:
             is_text = os.path.getsize(path) <= _LARGEST_SHOWN and b"\0" not in stream.read(4096)
         # Never by its own type: a task's HTML would run with the page's rights.

@@ -8,15 +8,14 @@ from typing import Any
 
 from caper_like.base.files import read_json
 from caper_like.base.urls import redact, redacted
-from caper_like.cromwell.log import without_shutdown
-from caper_like.diagnose.document import decoded
-from caper_like.diagnose.logs import Selection
+from caper_like.diagnose.logs import Selection, without_shutdown
 from caper_like.diagnose.report import diagnose
 from caper_like.diagnose.subject import Subject, tail_of
 from caper_like.manage.outputs import leaves
 from caper_like.manage.status import STATES_BY_URGENCY, Overview
 from caper_like.manage.usage import usage
-from caper_like.runs import kept
+from caper_like.runs import submitted
+from caper_like.runs.document import decoded
 from caper_like.runs.metadata import outputs_of
 from caper_like.runs.record import ENDED, LOST, PAUSE, Run
 from caper_like.settings.catalogue import DISPATCHED, Settings
@@ -52,7 +51,7 @@ def page_of(run: Run, settings: Settings, page: int = 1, task: str | None = None
         can_pause=status in ("Running", "Submitted") and run.record.backend in DISPATCHED,
         can_resume=status == "On Hold"
         or PAUSE in run.requests()
-        or (status == LOST and (run.engine / "leader.sh").exists()),
+        or (status == LOST and (run.staged / "leader.sh").exists()),
         report=diagnose(subject) if status in ("Failed", LOST) or "failed" in overview.counts else None,
         counts=overview.counts,
         hosts=sorted({each.host for each in tasks if each.host}),
@@ -90,7 +89,7 @@ def console_of(subject: Subject, task: str | None) -> str:
 def input_files(run: Run) -> set[str]:
     """The inputs of type File, as the workflow got them."""
     files: set[str] = set()
-    workflow = kept.workflow_of(run)
+    workflow = submitted.workflow_of(run)
 
     def collect(path: str) -> str:
         files.add(path)
@@ -120,4 +119,4 @@ def may_serve(run: Run, path: str) -> bool:
 
 
 def _localized(run: Run) -> dict[str, Any]:
-    return read_json(run.engine / "inputs.json", dict[str, Any]) or {}
+    return read_json(run.staged / "inputs.json", dict[str, Any]) or {}

@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.harness import LAUNCHER, Bench
 from caper_like.base.files import Follower
 from caper_like.base.reporter import Reporter
-from caper_like.cromwell.engine import Engine
+from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.session import Session
 from caper_like.settings import loading
 
@@ -50,7 +50,7 @@ def tuned_engine(bench: Bench, wdl: Path) -> float:
         (root / "own.conf").write_text(_ITS_OWN_JOBS)
         staged = Path(bench.time(LAUNCHER, "run", wdl, "--dry-run", cwd=root).out.strip())
         settings = loading.restore({"engine-dir": bench.env["LAUNCHER_ENGINE_DIR"], "backend-file": f"{root}/own.conf"})
-        session = Session(Engine(settings, Reporter()), root, staged)
+        session = Session(Installation(settings, Reporter()), root, staged)
         began = time.perf_counter()
         session.run(wdl, [])
         log = Follower(staged / "cromwell.log")

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caper_like.diagnose.causes import CAUSES
-from caper_like.diagnose.document import Shard, Step
 from caper_like.diagnose.ranges import call_ranges
 from caper_like.diagnose.report import diagnose
 from caper_like.diagnose.subject import subjects
+from caper_like.runs.document import Shard, Step
 from tests.support.cli import write
 from tests.support.inside import problems_of, settings_with
 

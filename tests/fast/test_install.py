@@ -13,7 +13,7 @@ import pytest
 import rattler
 
 from caper_like.base.reporter import Reporter
-from caper_like.cromwell.engine import Engine
+from caper_like.cromwell.installation import Installation
 from tests.support.cli import one_task, write
 from tests.support.inside import Heard, problems_of, settings_with
 
@@ -43,7 +43,7 @@ def channel(web, monkeypatch):
 
 
 def jar(**flags):
-    return Engine(settings_with(**flags), Reporter()).jar("cromwell")
+    return Installation(settings_with(**flags), Reporter()).jar("cromwell")
 
 
 def test_concurrent_installs_download_once_and_later_ones_need_no_network(channel):
@@ -76,14 +76,14 @@ def test_no_channel_is_unavailable_and_leaves_no_run(launcher):
 def test_missing_or_old_java_is_named(version, words):
     if version:
         write("java", f"#!/bin/sh\necho 'openjdk version \"{version}\"' >&2").chmod(0o755)
-    assert words in problems_of(lambda: Engine(settings_with(java="./java"), Reporter()).java)[0].message
+    assert words in problems_of(lambda: Installation(settings_with(java="./java"), Reporter()).java)[0].message
 
 
 def test_a_jar_of_ones_own_by_url_is_kept(web):
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         archive.writestr("cromwell-engine-version.conf", 'cromwell.engine.version: "86-abc-SNAP"')
     url, heard = web.serve("/my.jar", content.getvalue()), Heard()
-    engine = Engine(settings_with(cromwell=url, womtool=write("womtool-88.jar", "")), heard)
+    engine = Installation(settings_with(cromwell=url, womtool=write("womtool-88.jar", "")), heard)
     engine.check_pins()
     assert engine.version == 86 and "Womtool 88" in heard.warnings[0].message
     web.requests.clear()
@@ -96,5 +96,5 @@ def test_a_jar_that_is_not_one_is_refused():
 
 
 def test_google_batch_is_refused_on_a_cromwell_that_lacks_it():
-    engine = Engine(settings_with(backend="gcp", cromwell=write("cromwell-82.jar", "")), Reporter())
+    engine = Installation(settings_with(backend="gcp", cromwell=write("cromwell-82.jar", "")), Reporter())
     assert "needs Cromwell 88" in problems_of(engine.check_pins)[0].message

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caper_like.base.quantities import parse_duration, parse_megabytes
-from caper_like.cromwell.engine import Engine
+from caper_like.cromwell.installation import Installation
 from caper_like.settings import ini, loading
 from caper_like.settings.catalogue import BACKENDS
 from tests.support.cli import write
@@ -62,7 +62,7 @@ def test_a_caper_users_file_gets_our_engine():
     heard = Heard()
     settings = load(CAPERS_FILE, heard)
     assert settings.local_loc_dir == Path.home() / "data/tmp-caper"
-    engine = Engine(settings, heard)
+    engine = Installation(settings, heard)
     engine.check_pins()
     assert engine.version == 89
     assert sorted(warning.place.line for warning in heard.warnings) == [9, 10]

@@ -5,9 +5,9 @@ import pytest
 from caper_like.base.commands import Reply
 from caper_like.jobs.record import Verdict
 from caper_like.jobs.resources import Resources
+from caper_like.jobs.schedulers import scheduler_for
 from caper_like.jobs.schedulers.base import Rejected, Submission, Ticket
 from caper_like.jobs.site import submit_environment
-from caper_like.runs.preflight import scheduler_for
 from tests.support.cli import one_task
 from tests.support.inside import settings_with
 

@@ -5,11 +5,11 @@ import uuid
 import pytest
 
 from caper_like.base.quantities import timestamp
-from caper_like.cromwell.events import HANDED_OVER, Event
-from caper_like.runs.conductor import Conductor
-from caper_like.runs.prepare import Plan
+from caper_like.lifecycle.conductor import Conductor
+from caper_like.planning.prepare import Plan
+from caper_like.planning.request import Request
+from caper_like.runs.events import HANDED_OVER, Event
 from caper_like.runs.progress import rows_of
-from caper_like.runs.request import Request
 from tests.support.cli import one_task
 from tests.support.inside import Heard, settings_with
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caper_like.cromwell import dialect
-from caper_like.runs.preflight import foresee
+from caper_like.planning.preflight import foresee
 from caper_like.wdl import scan
 from caper_like.wdl.types import parse_womtool_type
 from tests.support.cli import one_task, write

@@ -15,11 +15,11 @@ import requests
 
 from caper_like.base.processes import Process
 from caper_like.base.templates import FOLDER
-from caper_like.runs.conductor import Conductor
-from caper_like.runs.finish import finish
-from caper_like.runs.prepare import Plan
+from caper_like.lifecycle.conductor import Conductor
+from caper_like.lifecycle.ending import finish
+from caper_like.planning.prepare import Plan
+from caper_like.planning.request import Request
 from caper_like.runs.progress import rows_of
-from caper_like.runs.request import Request
 from tests.support.cli import eventually, one_task, write
 from tests.support.cloud import Cloud, Events, get, names_under, put
 from tests.support.inside import Heard, settings_with

@@ -8,7 +8,7 @@ import boto3
 from google.cloud import storage
 
 from caper_like.base.quantities import timestamp
-from caper_like.cromwell.events import Event
+from caper_like.runs.events import Event
 from tests.support.cli import write
 
 QUEUE = "arn:aws:batch:us-east-1:123456789012:job-queue/lab"

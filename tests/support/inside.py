@@ -7,15 +7,15 @@ import pytest
 
 from caper_like.base.errors import LauncherError
 from caper_like.base.reporter import Reporter
-from caper_like.cromwell.engine import Engine
+from caper_like.cromwell.installation import Installation
 from caper_like.jobs.cancel import cancel_jobs
 from caper_like.jobs.dispatcher import Dispatcher
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Task
+from caper_like.jobs.schedulers import scheduler_for
 from caper_like.localize.cache import Cache
-from caper_like.runs.check import check
-from caper_like.runs.preflight import scheduler_for
-from caper_like.runs.request import Request
+from caper_like.planning.check import check
+from caper_like.planning.request import Request
 from caper_like.settings import loading
 from tests.support.cli import eventually, write
 
@@ -38,7 +38,7 @@ def settings_with(**flags):
 def checked(wdl="w.wdl", inputs=None, *assignments, settings=None, **files):
     settings = settings or settings_with()
     request = Request(str(wdl), inputs and str(inputs), assignments, **files)
-    return check(request, Engine(settings, Reporter()), Cache(settings, Reporter()), Reporter())
+    return check(request, Installation(settings, Reporter()), Cache(settings, Reporter()), Reporter())
 
 
 def problems_of(function, *arguments, **options):

@@ -9,8 +9,8 @@ import pytest
 
 from caper_like.jobs.cancel import cancel_jobs
 from caper_like.jobs.record import Verdict, read_job
+from caper_like.jobs.schedulers import scheduler_for
 from caper_like.jobs.watcher import ticket_of
-from caper_like.runs.preflight import scheduler_for
 from tests.support.cli import eventually, is_gone, one_task, write
 from tests.support.inside import Jobs, stdout_of
 

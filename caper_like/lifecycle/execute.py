@@ -11,16 +11,16 @@ from caper_like.base.disk import Disk
 from caper_like.base.errors import LauncherError, Problem
 from caper_like.base.lease import heartbeat
 from caper_like.base.reporter import Reporter, Row
-from caper_like.cromwell.engine import Engine
-from caper_like.cromwell.events import FINAL
+from caper_like.base.signals import heeding, on_stop_signal
+from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.log import Listening, Stall
-from caper_like.cromwell.plain_path import plain_path
 from caper_like.cromwell.session import Session, log_to
-from caper_like.runs import kept
-from caper_like.runs.conductor import Conductor
-from caper_like.runs.finish import conclude
-from caper_like.runs.interruption import heeding, on_stop_signal
-from caper_like.runs.prepare import Plan
+from caper_like.jobs.plain_path import plain_path
+from caper_like.lifecycle.conductor import Conductor
+from caper_like.lifecycle.ending import conclude
+from caper_like.planning.prepare import Plan
+from caper_like.runs import submitted
+from caper_like.runs.events import FINAL
 from caper_like.runs.progress import rows_of
 from caper_like.runs.record import ABORT, Run
 from caper_like.settings.catalogue import CLOUDS
@@ -65,10 +65,10 @@ def execute(plan: Plan, reporter: Reporter) -> Outcome:
 class Execution:
     """A staged run's time in a Cromwell of its own."""
 
-    def __init__(self, run: Run, engine: Engine, reporter: Reporter) -> None:
+    def __init__(self, run: Run, engine: Installation, reporter: Reporter) -> None:
         self._run, self._settings, self._reporter = run, engine.settings, reporter
         root = plain_path(Path(run.record.out_dir))
-        self._folder = root / run.engine.relative_to(run.record.out_dir)
+        self._folder = root / run.staged.relative_to(run.record.out_dir)
         if self._settings.cromwell_stdout:
             log_to(self._settings.cromwell_stdout, self._folder)
         self._session = Session(engine, root, self._folder)
@@ -76,7 +76,7 @@ class Execution:
 
     def follow(self, should_stop: Callable[[], bool]) -> str:
         """Start the engine, and return the status that the run ends in."""
-        run, workflow = self._run, kept.workflow_of(self._run)
+        run, workflow = self._run, submitted.workflow_of(self._run)
         assert workflow
         conductor = self._conductor = Conductor(run, self._settings, self._reporter)
         self._session.run(self._folder / "wdl" / workflow.main, conductor.reusable_calls())
@@ -97,7 +97,7 @@ class Execution:
                 raise failure
             if not conductor.workflow.root and time.monotonic() > slow_after:
                 slow_after = float("inf")
-                advice = f"A busy machine, a slow disk or a locked database can do that. Its log is {run.engine}/cromwell.log."
+                advice = f"A busy machine, a slow disk or a locked database can do that. Its log is {run.staged}/cromwell.log."
                 self._reporter.warn(Problem("Cromwell is slow to start the workflow.", advice))
             rest(last_news)
         return "Aborted"

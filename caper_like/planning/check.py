@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 from caper_like.base.errors import Place, Problem, Refused, collecting
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, redact
-from caper_like.cromwell.engine import Engine
+from caper_like.cromwell.installation import Installation
 from caper_like.jobs.clouds import cloud_for
 from caper_like.localize.cache import Cache
 from caper_like.localize.localizer import Localizer
 from caper_like.localize.reading import read_bytes
-from caper_like.runs import workflow
-from caper_like.runs.request import Request
+from caper_like.planning import workflow
+from caper_like.planning.request import Request
 from caper_like.wdl import documents
 from caper_like.wdl.bundle import Bundle
-from caper_like.wdl.documents import Document, settle
 from caper_like.wdl.inputs import Inputs, from_arguments
 from caper_like.wdl.interface import Interface
+from caper_like.wdl.values import Document, settle
 
 _OPTIONS_WITH_OBJECTS = ("default_runtime_attributes", "google_labels")
 _LONGEST_LABEL = 248
@@ -37,7 +37,9 @@ class Checked(NamedTuple):
     localizer: Localizer
 
 
-def check(request: Request, engine: Engine, cache: Cache, reporter: Reporter, inputs_needed: bool = True) -> Checked:
+def check(
+    request: Request, engine: Installation, cache: Cache, reporter: Reporter, inputs_needed: bool = True
+) -> Checked:
     """Raises Refused with all that is wrong. Without `inputs_needed`, required inputs may be missing."""
     settings = engine.settings
     engine.check_pins()

@@ -13,7 +13,7 @@ from caper_like.base.reporter import Reporter
 from caper_like.diagnose.report import diagnose
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.site import without_secrets
-from caper_like.runs import kept
+from caper_like.runs import submitted
 from caper_like.runs.record import ENDED, Run
 from caper_like.settings.catalogue import Settings
 
@@ -26,8 +26,8 @@ def notify(run: Run, reporter: Reporter) -> None:
     """Once for each run, whichever process gets here first. A failure is a warning, and changes nothing."""
     if run.record.status not in ENDED:
         return
-    settings = kept.settings_of(run)
-    (run.folder / kept.SECRETS).unlink(missing_ok=True)
+    settings = submitted.settings_of(run)
+    (run.folder / submitted.SECRETS).unlink(missing_ok=True)
     senders: dict[str, Callable[[Settings, dict[str, Any]], None]] = {
         "notify-email": _mail,
         "notify-url": _post,

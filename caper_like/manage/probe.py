@@ -10,10 +10,10 @@ from caper_like.base.errors import Problem
 from caper_like.base.files import tail, write_text
 from caper_like.base.quantities import format_duration
 from caper_like.base.reporter import Reporter
-from caper_like.cromwell.plain_path import plain_path
 from caper_like.jobs.cancel import cancel_jobs
 from caper_like.jobs.dispatcher import Dispatcher
 from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import Job, Task, Verdict
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers.base import Scheduler, Submission

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from caper_like.cromwell.events import CALL_STATUSES, WORKFLOW_STATUSES, Event, later
+from caper_like.runs.events import CALL_STATUSES, WORKFLOW_STATUSES, Event, later
 
 Json = dict[str, Any]
 Part = tuple[str, int, int]

@@ -8,7 +8,7 @@ from pathlib import Path
 from caper_like.base.errors import LauncherError, Problem, Unavailable
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell.call_cache import FinishedCall
-from caper_like.cromwell.engine import Engine
+from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.log import Listening
 from caper_like.cromwell.session import News, Session
 from caper_like.cromwell.slots import Answer, SlotLost, Slots
@@ -19,7 +19,7 @@ _SHUTDOWN_SECONDS = 3.0
 
 
 class GuardedEngine:
-    def __init__(self, engine: Engine, root: Path, folder: Path, heap_mb: int, reporter: Reporter) -> None:
+    def __init__(self, engine: Installation, root: Path, folder: Path, heap_mb: int, reporter: Reporter) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.settings = engine.settings
         self._session, self._heap_mb, self._reporter = Session(engine, root, folder), heap_mb, reporter

@@ -8,21 +8,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from caper_like.base.errors import Place, Problem, Refused, Unavailable, collecting, nearest
+from caper_like.base.errors import Place, Problem, Refused, Unavailable, collecting
 from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell.dialect import check_attributes
-from caper_like.cromwell.plain_path import plain_path
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.environments.chooser import IMAGE_ATTRIBUTES, Environments
+from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import Environment
 from caper_like.jobs.resources import BadAttribute, Resources, as_text, from_attributes
-from caper_like.jobs.schedulers import SCHEDULERS
 from caper_like.jobs.schedulers.base import Full, NoAnswer, Rejected, Scheduler, Submission
 from caper_like.jobs.site import tool_environment
-from caper_like.runs.check import Checked
-from caper_like.runs.cloud_checks import check_cloud
-from caper_like.settings.catalogue import BACKENDS, DISPATCHED, HIDDEN_FOLDER, Settings
+from caper_like.planning.check import Checked
+from caper_like.planning.cloud_checks import check_cloud
+from caper_like.settings.catalogue import DISPATCHED, HIDDEN_FOLDER
 from caper_like.wdl.interface import UNKNOWN, Call
 
 _MOST_REHEARSALS = 40
@@ -34,17 +33,6 @@ class Foreseen(NamedTuple):
     """Those whose values follow from the inputs alone."""
     place: Place
     images_known: bool
-
-
-def scheduler_for(settings: Settings) -> Scheduler:
-    """A cloud, or a backend of the user's own, never hands a task over, so any scheduler would do for it."""
-    if settings.backend not in BACKENDS and not settings.backend_file:
-        meant = nearest(settings.backend, BACKENDS)
-        advice = (
-            f"Did you mean {meant}?" if meant else f"Use one of {', '.join(BACKENDS)}, or define it in a backend file."
-        )
-        raise Refused(f"There is no backend {settings.backend}.", advice, settings.place_of("backend"))
-    return SCHEDULERS.get(settings.backend, SCHEDULERS["local"])(settings)
 
 
 def foresee(checked: Checked) -> Iterator[Foreseen]:

@@ -13,7 +13,7 @@ from caper_like.base.urls import is_remote
 from caper_like.cromwell.session import discard_working_files
 from caper_like.localize.cache import Cache
 from caper_like.localize.shipping import Shipper
-from caper_like.runs import kept, metadata
+from caper_like.runs import metadata, submitted
 from caper_like.runs.jobs import hours_of, jobs_of
 from caper_like.runs.record import ABORTED_EXIT_CODE, Run
 
@@ -26,7 +26,7 @@ def finish(run: Run, status: str, problems: Sequence[Problem] = (), exit_code: i
     record.end, record.problems = timestamp(), list(problems)
     record.exit_code = _EXIT_CODES[status] if exit_code is None else exit_code
     if not record.server:
-        discard_working_files(run.engine)  # first, because on a full disk this makes room for the rest
+        discard_working_files(run.staged)  # first, because on a full disk this makes room for the rest
     root = record.workflow_root or ""
     path = Path(root if root.startswith("/") else Path(record.out_dir, record.name, record.id), "metadata.json")
     with replacing(path) as output:
@@ -45,7 +45,7 @@ def _copy(run: Run, metadata_file: Path, destination: str) -> Problem | None:
     """A copy that cannot be made does not change the run's result."""
     try:
         if is_remote(destination):
-            settings = kept.settings_of(run)
+            settings = submitted.settings_of(run)
             Shipper(destination, Cache(settings, Reporter()), settings, Reporter()).ship(
                 str(metadata_file), destination
             )

@@ -11,16 +11,16 @@ from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import handoff
 from caper_like.cromwell.call_cache import CallCache, FinishedCall
-from caper_like.cromwell.events import FINAL, CallState, Event, WorkflowState
 from caper_like.cromwell.session import Withdrawal
 from caper_like.jobs.cancel import cancel_jobs, displace
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.dispatcher import Dispatcher
 from caper_like.jobs.record import Job, Task, Verdict, read_job
 from caper_like.jobs.retries import deserves_retry
-from caper_like.runs import kept
-from caper_like.runs.cloud_jobs import cancel_cloud_jobs, explain_failures
-from caper_like.runs.preflight import scheduler_for
+from caper_like.jobs.schedulers import scheduler_for
+from caper_like.lifecycle.cloud_jobs import cancel_cloud_jobs, explain_failures
+from caper_like.runs import submitted
+from caper_like.runs.events import FINAL, CallState, Event, WorkflowState
 from caper_like.runs.progress import rows_of
 from caper_like.runs.record import CANCEL_PREFIX, PAUSE, Run
 from caper_like.settings.catalogue import Settings
@@ -34,10 +34,10 @@ class Conductor:
     def __init__(self, run: Run, settings: Settings, reporter: Reporter) -> None:
         self.run, self._settings, self._reporter = run, settings, reporter
         self._scheduler = scheduler = scheduler_for(settings)
-        self._environments = environments = kept.environments_of(run, settings, reporter)
+        self._environments = environments = submitted.environments_of(run, settings, reporter)
         self.workflow = WorkflowState.from_file(run.events)
         self.dispatcher = Dispatcher(scheduler, environments, run.job_index, self._give_back, reporter)
-        inputs = read_json(run.engine / "inputs.json", dict[str, Any]) or {}
+        inputs = read_json(run.staged / "inputs.json", dict[str, Any]) or {}
         self._call_cache = CallCache.for_settings(settings, run.record.run, inputs)
         self._cloud = cloud_for(settings)
         self._failed_on_the_cloud: list[tuple[Event, CallState]] = []

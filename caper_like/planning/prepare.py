@@ -12,23 +12,25 @@ from caper_like.base.lease import heartbeat
 from caper_like.base.processes import Process
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
+from caper_like.base.signals import heeding
 from caper_like.base.templates import FOLDER
 from caper_like.base.urls import is_remote, redact
 from caper_like.cromwell import dialect
-from caper_like.cromwell.engine import Engine
-from caper_like.cromwell.plain_path import plain_path
+from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.session import check_database, configure
 from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import Environment
+from caper_like.jobs.schedulers import scheduler_for
+from caper_like.lifecycle.ending import conclude
 from caper_like.localize.cache import Cache
 from caper_like.localize.shipping import Shipper
-from caper_like.runs import index, kept, preflight
-from caper_like.runs.check import check
-from caper_like.runs.cloud_checks import write_problem
-from caper_like.runs.finish import conclude
-from caper_like.runs.interruption import heeding
+from caper_like.planning import preflight
+from caper_like.planning.check import check
+from caper_like.planning.cloud_checks import write_problem
+from caper_like.planning.request import Request
+from caper_like.runs import index, submitted
 from caper_like.runs.record import Run, RunRecord
-from caper_like.runs.request import Request
 from caper_like.settings.catalogue import DISPATCHED, Settings
 from caper_like.settings.loading import secrets_of
 
@@ -40,8 +42,8 @@ class Plan:
         """A request that `runs_elsewhere` goes to a server that is not ours, whose site and backends we cannot check."""
         self.settings, self._reporter = settings, reporter
         self._on_our_backend = settings.backend in DISPATCHED and not runs_elsewhere
-        self.engine = Engine(settings, reporter)
-        scheduler = None if runs_elsewhere else preflight.scheduler_for(settings)
+        self.engine = Installation(settings, reporter)
+        scheduler = None if runs_elsewhere else scheduler_for(settings)
         self.checked = check(request, self.engine, Cache(settings, reporter), reporter)
         self.environments = Environments(
             settings, self.checked.interface.meta if self.checked.interface else {}, reporter
@@ -82,9 +84,9 @@ class Plan:
         )
         run = Run(self.settings.own_dir / "runs" / run_id, record)
         documents = {"inputs": self.checked.inputs, "options": self.checked.options, "labels": self.checked.labels}
-        kept.keep(run.submitted, self.checked.bundle, self.settings, documents)
-        kept.keep_workflow(run.submitted, self.checked.bundle, interface, [])
-        kept.keep_secrets(run, self.settings)
+        submitted.keep(run.submitted, self.checked.bundle, self.settings, documents)
+        submitted.keep_workflow(run.submitted, self.checked.bundle, interface, [])
+        submitted.keep_secrets(run, self.settings)
         run.save()
         index.register(run)
         return run
@@ -100,8 +102,8 @@ class Plan:
 
     def stage(self, run: Run) -> None:
         """Localize the inputs, and write all that the engine reads."""
-        mentioned = self._stage(run.engine, run.record.str_label, {"launcher-run": run.record.run})
-        kept.keep_workflow(run.submitted, self.checked.bundle, self.checked.interface, mentioned)
+        mentioned = self._stage(run.staged, run.record.str_label, {"launcher-run": run.record.run})
+        submitted.keep_workflow(run.submitted, self.checked.bundle, self.checked.interface, mentioned)
 
     def stage_apart(self) -> Path:
         """Stage into a folder that belongs to no run, and return it."""

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from caper_like.base.errors import Problem, Unavailable
 from caper_like.base.quantities import count
 from caper_like.base.reporter import Reporter
-from caper_like.cromwell.events import UNFINISHED, CallState, Event, WorkflowState
 from caper_like.jobs.clouds.base import LOST_MACHINE, Cloud
+from caper_like.runs.events import UNFINISHED, CallState, Event, WorkflowState
 from caper_like.runs.record import Run
 
 _OUR_FAILURE = "failures[0]"  # Cromwell's own indexes are random numbers

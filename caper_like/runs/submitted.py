@@ -20,7 +20,7 @@ from caper_like.wdl.interface import Interface, Line
 SECRETS = "secrets.json"
 
 
-class KeptWorkflow(Struct):
+class SubmittedWorkflow(Struct):
     main: str
     origins: dict[str, str]
     interface: Interface | None
@@ -47,11 +47,11 @@ def keep_secrets(run: Run, settings: Settings) -> None:
 
 def keep_workflow(folder: Path, bundle: Bundle, interface: Interface | None, mentioned: list[str]) -> None:
     origins = {name: document.origin for name, document in bundle.documents.items()}
-    write_json(folder / "workflow.json", KeptWorkflow(bundle.main, origins, interface, mentioned))
+    write_json(folder / "workflow.json", SubmittedWorkflow(bundle.main, origins, interface, mentioned))
 
 
-def workflow_of(run: Run) -> KeptWorkflow | None:
-    return read_json(run.submitted / "workflow.json", KeptWorkflow)
+def workflow_of(run: Run) -> SubmittedWorkflow | None:
+    return read_json(run.submitted / "workflow.json", SubmittedWorkflow)
 
 
 def settings_of(run: Run) -> Settings:

@@ -3,7 +3,7 @@
 from caper_like.base.errors import Refused
 from caper_like.base.files import digest
 from caper_like.jobs.record import Job, Phase, read_job
-from caper_like.runs.abort import await_keeper
+from caper_like.lifecycle.abort import await_host
 from caper_like.runs.record import CANCEL_PREFIX, ENDED, LOST, PAUSE, RELEASE, Run
 from caper_like.settings.catalogue import DISPATCHED
 
@@ -14,13 +14,13 @@ def release(run: Run) -> None:
             f"Run {run.record.run} is not on hold: it is {run.status}.", "Only `submit --hold` puts one on hold."
         )
     run.ask(RELEASE)
-    await_keeper(run, lambda: run.record.status != "On Hold")
+    await_host(run, lambda: run.record.status != "On Hold")
 
 
 def pause(run: Run) -> None:
     insist_on_control(run, "paused")
     run.ask(PAUSE)
-    await_keeper(run, lambda: run.record.status in ("Paused", "Preparing", "On Hold"))
+    await_host(run, lambda: run.record.status in ("Paused", "Preparing", "On Hold"))
 
 
 def unpause(run: Run) -> bool:
@@ -28,14 +28,14 @@ def unpause(run: Run) -> bool:
     if PAUSE not in run.requests():
         return False
     (run.folder / PAUSE).unlink(missing_ok=True)
-    await_keeper(run, lambda: run.record.status != "Paused")
+    await_host(run, lambda: run.record.status != "Paused")
     return True
 
 
 def cancel_task(run: Run, *jobs: Job) -> None:
     for job in jobs:
         run.ask(f"{CANCEL_PREFIX}{digest(job.task.folder)}", job.task.folder)
-    await_keeper(run, lambda: all((read_job(job.task.folder) or job).phase is Phase.ENDED for job in jobs))
+    await_host(run, lambda: all((read_job(job.task.folder) or job).phase is Phase.ENDED for job in jobs))
 
 
 def insist_on_control(run: Run, verb: str) -> None:

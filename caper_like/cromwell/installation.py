@@ -22,7 +22,7 @@ _FIRST_WITH_GOOGLE_BATCH = 88  # in the form that we configure
 Tool = Literal["cromwell", "womtool"]
 
 
-class Engine:
+class Installation:
     """Each part is found, or installed, when it is first asked for."""
 
     def __init__(self, settings: Settings, reporter: Reporter) -> None:

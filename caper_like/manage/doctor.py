@@ -14,16 +14,16 @@ from caper_like.base.errors import LauncherError, Refused, as_launcher_error
 from caper_like.base.quantities import count, format_megabytes
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell.config import hard_links_work
-from caper_like.cromwell.engine import Engine
+from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.session import check_database
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.clouds.base import Cloud
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.resources import Resources
-from caper_like.jobs.schedulers import capacity
-from caper_like.runs import preflight
-from caper_like.runs.cloud_checks import site_problems
-from caper_like.runs.probe import probe
+from caper_like.jobs.schedulers import capacity, scheduler_for
+from caper_like.manage.probe import probe
+from caper_like.planning import preflight
+from caper_like.planning.cloud_checks import site_problems
 from caper_like.settings.catalogue import CLUSTERS, Settings
 
 _LITTLE_SPACE = 10 * 2**30
@@ -62,7 +62,7 @@ def examine(settings: Settings, reporter: Reporter, wait: float) -> Iterator[Che
 
 
 def _engine(settings: Settings, reporter: Reporter) -> Iterator[Check]:
-    engine = Engine(settings, reporter)
+    engine = Installation(settings, reporter)
     engine.check_pins()
     yield Check(
         "engine",
@@ -143,7 +143,7 @@ def _containers(settings: Settings, reporter: Reporter) -> Iterator[Check]:
 
 
 def _scheduler(settings: Settings, reporter: Reporter, wait: float) -> Iterator[Check]:
-    scheduler = preflight.scheduler_for(settings)
+    scheduler = scheduler_for(settings)
     if scheduler.is_cluster:
         if problem := preflight.rehearse(scheduler, Resources(), reporter):
             yield Check("scheduler", "error", f"{scheduler.title} refuses these settings: {problem}", problem.advice)

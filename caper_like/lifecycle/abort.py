@@ -5,15 +5,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from caper_like.base.errors import Unavailable
-from caper_like.cromwell.events import WorkflowState
 from caper_like.jobs.cancel import cancel_jobs
 from caper_like.jobs.clouds import cloud_for
+from caper_like.jobs.schedulers import scheduler_for
 from caper_like.jobs.schedulers.base import NoAnswer
-from caper_like.runs import keeper, kept
-from caper_like.runs.cloud_jobs import cancel_cloud_jobs, open_cloud_jobs
-from caper_like.runs.finish import finish
+from caper_like.lifecycle.cloud_jobs import cancel_cloud_jobs, open_cloud_jobs
+from caper_like.lifecycle.ending import finish
+from caper_like.runs import hosts, submitted
+from caper_like.runs.events import WorkflowState
 from caper_like.runs.jobs import open_jobs
-from caper_like.runs.preflight import scheduler_for
 from caper_like.runs.record import ABORT, ENDED, Run
 
 
@@ -26,14 +26,14 @@ def abort(*runs: Run) -> list[int]:
 
 
 def _see_to_the_end(run: Run) -> int:
-    await_keeper(run, lambda: False)
-    leader = keeper.read(Path(run.record.server)) if run.record.server else None
+    await_host(run, lambda: False)
+    leader = hosts.read(Path(run.record.server)) if run.record.server else None
     if run.record.status not in ENDED and leader and leader.run:
-        cancel_keepers_job(Path(run.record.server or ""))
+        cancel_hosts_job(Path(run.record.server or ""))
     on_cloud = _cancel_cloud_jobs(run)
     leftovers = open_jobs(run)
     in_allocation = bool(leader and leader.job)
-    if leftovers and (problem := cancel_jobs(leftovers, scheduler_for(kept.settings_of(run)), in_allocation)):
+    if leftovers and (problem := cancel_jobs(leftovers, scheduler_for(submitted.settings_of(run)), in_allocation)):
         Unavailable.raise_any([problem])
     if run.record.status not in ENDED:
         finish(run, "Aborted")
@@ -41,7 +41,7 @@ def _see_to_the_end(run: Run) -> int:
 
 
 def _cancel_cloud_jobs(run: Run) -> int:
-    if not (cloud := cloud_for(kept.settings_of(run))):
+    if not (cloud := cloud_for(submitted.settings_of(run))):
         return 0
     workflow = WorkflowState.from_file(run.events)
     left = len({*run.record.cloud_jobs_left, *open_cloud_jobs(workflow)})
@@ -53,10 +53,10 @@ def _cancel_cloud_jobs(run: Run) -> int:
     return left
 
 
-def await_keeper(run: Run, done: Callable[[], bool]) -> None:
+def await_host(run: Run, done: Callable[[], bool]) -> None:
     """Wait until `done`, or the run has ended, or no process is there to act on what was asked."""
-    deadline = time.monotonic() + keeper.LOST_AFTER_SECONDS + 30
-    while run.record.status not in ENDED and run.keeper_state() in ("starting", "ready") and not done():
+    deadline = time.monotonic() + hosts.LOST_AFTER_SECONDS + 30
+    while run.record.status not in ENDED and run.host_state() in ("starting", "ready") and not done():
         if time.monotonic() > deadline:
             owner = run.record.owner
             who = f"process {owner.pid} on {owner.host}" if owner else "its server"
@@ -66,10 +66,10 @@ def await_keeper(run: Run, done: Callable[[], bool]) -> None:
     run.refresh()
 
 
-def cancel_keepers_job(folder: Path) -> None:
+def cancel_hosts_job(folder: Path) -> None:
     """Take a leader, or a server that runs as a job, out of the queue."""
-    if (record := keeper.read(folder)) and record.job:
-        scheduler, ticket = keeper.job_of(folder, record)
+    if (record := hosts.read(folder)) and record.job:
+        scheduler, ticket = hosts.job_of(folder, record)
         try:
             scheduler.cancel([ticket] if ticket.job_id else [])
         except NoAnswer as silence:

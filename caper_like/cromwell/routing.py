@@ -8,11 +8,11 @@ from caper_like.base.errors import Problem
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import rest
 from caper_like.cromwell.call_cache import FinishedCall
-from caper_like.cromwell.events import Event
+from caper_like.cromwell.guarded import GuardedEngine
 from caper_like.cromwell.session import Withdrawal
 from caper_like.jobs.record import Task
-from caper_like.runs.conductor import Conductor
-from caper_like.server.guarded import GuardedEngine
+from caper_like.lifecycle.conductor import Conductor
+from caper_like.runs.events import Event
 
 
 class Router:

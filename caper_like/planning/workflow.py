@@ -10,7 +10,7 @@ from caper_like.base.errors import Problem, Refused, Unavailable
 from caper_like.base.files import digest, read_json, write_json
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import dialect, womtool
-from caper_like.cromwell.engine import Engine
+from caper_like.cromwell.installation import Installation
 from caper_like.localize.cache import Cache
 from caper_like.localize.reading import read_bytes
 from caper_like.settings.catalogue import home
@@ -27,7 +27,7 @@ class Workflow(NamedTuple):
     problems: list[Problem]
 
 
-def load(wdl: str, imports: str | None, engine: Engine, cache: Cache, reporter: Reporter) -> Workflow:
+def load(wdl: str, imports: str | None, engine: Installation, cache: Cache, reporter: Reporter) -> Workflow:
     """Raises Refused only if the files themselves cannot be read."""
     bundle = gather(wdl, imports, lambda location: read_bytes(location, cache, _LARGEST_ZIP))
     settings = engine.settings
@@ -57,7 +57,7 @@ def load(wdl: str, imports: str | None, engine: Engine, cache: Cache, reporter: 
 
 
 def _ask_womtool(
-    bundle: Bundle, interface: Interface | None, problems: list[Problem], engine: Engine, reporter: Reporter
+    bundle: Bundle, interface: Interface | None, problems: list[Problem], engine: Installation, reporter: Reporter
 ) -> tuple[Interface | None, list[Problem]]:
     try:
         theirs = womtool.interface_of(bundle, engine)

@@ -1,4 +1,4 @@
-"""The record of a server or leader: the process, or the job still queued, that keeps some runs."""
+"""The record of a server or leader: the process, or the job still queued, that hosts some runs."""
 
 import time
 from contextlib import suppress
@@ -31,7 +31,7 @@ class LeaderJob(Struct, kw_only=True):
     earlier_ids: list[str] = []
 
 
-class Keeper(Struct, kw_only=True):
+class HostRecord(Struct, kw_only=True):
     format: int = FORMAT
     state: Literal["queued", "starting", "ready", "stopped"]
     owner: Process | None = None
@@ -48,8 +48,8 @@ class Keeper(Struct, kw_only=True):
         write_json(folder / "server.json", self)
 
 
-def read(folder: Path) -> Keeper | None:
-    return read_json(folder / "server.json", Keeper)
+def read(folder: Path) -> HostRecord | None:
+    return read_json(folder / "server.json", HostRecord)
 
 
 def lives(owner: Process | None, last_sign: float, patience: float = LOST_AFTER_SECONDS) -> bool:
@@ -64,15 +64,13 @@ def last_sign_of_life(folder: Path, *others: Path) -> float:
 
 def state_of(folder: Path, patience: float = LOST_AFTER_SECONDS) -> str:
     """The record's word, or `dead` if its process or its job is gone."""
-    if not (keeper := read(folder)):
+    if not (host := read(folder)):
         return "dead"
-    if keeper.state == "stopped" or (
-        keeper.state != "queued" and lives(keeper.owner, last_sign_of_life(folder), patience)
-    ):
-        return keeper.state
-    if keeper.state == "queued" and _job_exists(folder, keeper):
+    if host.state == "stopped" or (host.state != "queued" and lives(host.owner, last_sign_of_life(folder), patience)):
+        return host.state
+    if host.state == "queued" and _job_exists(folder, host):
         return "queued"
-    return state_of(folder, patience) if read(folder) != keeper else "dead"
+    return state_of(folder, patience) if read(folder) != host else "dead"
 
 
 def engine_folder(server: Path, backend: str) -> Path:
@@ -84,17 +82,17 @@ def log_of(folder: Path, job: LeaderJob) -> Path:
     return folder / f"leader-{len(job.earlier_ids) + 1}.log"
 
 
-def job_of(folder: Path, keeper: Keeper) -> tuple["Scheduler", "Ticket"]:
-    from caper_like.cromwell.plain_path import plain_path
+def job_of(folder: Path, host: HostRecord) -> tuple["Scheduler", "Ticket"]:
+    from caper_like.jobs.plain_path import plain_path
     from caper_like.jobs.resources import Resources
     from caper_like.jobs.schedulers import SCHEDULERS
     from caper_like.jobs.schedulers.base import Submission, Ticket
     from caper_like.settings.loading import restore
 
-    job = keeper.job
+    job = host.job
     assert job
     plain = plain_path(folder)
-    scheduler = SCHEDULERS[job.scheduler](restore(keeper.settings))
+    scheduler = SCHEDULERS[job.scheduler](restore(host.settings))
     name = scheduler.job_name(job.name, digest(folder, job.earlier_ids, length=6))
     request = Resources(memory_mb=LEADER_MEMORY_MB, minutes=job.minutes)
     return scheduler, Ticket(
@@ -105,11 +103,11 @@ def job_of(folder: Path, keeper: Keeper) -> tuple["Scheduler", "Ticket"]:
 _answers: dict[tuple[Path, str], tuple[float, bool]] = {}
 
 
-def _job_exists(folder: Path, keeper: Keeper) -> bool:
+def _job_exists(folder: Path, host: HostRecord) -> bool:
     """A scheduler that does not answer says nothing against it."""
     from caper_like.jobs.schedulers.base import NoAnswer
 
-    scheduler, ticket = job_of(folder, keeper)
+    scheduler, ticket = job_of(folder, host)
     asked, exists = _answers.get((folder, ticket.job_id), (-_ASK_AGAIN_SECONDS, True))
     if ticket.job_id and time.monotonic() - asked >= _ASK_AGAIN_SECONDS:
         with suppress(NoAnswer):

@@ -1,0 +1,81 @@
+"""JSON inputs, with the usual slips of a file that was typed: comments, trailing commas and single quotes."""
+
+import re
+from typing import Any
+
+import pyjson5
+
+from caper_like.base.errors import Place, Problem, Refused, excerpt_of
+from caper_like.base.urls import redact
+from caper_like.wdl.values import DEEPEST, Document, curly_quotes, has_curly_quotes, note_key, too_deep
+
+_JSON_TOKEN = re.compile(
+    r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|(?:\#|//)[^\n]*|/\*.*?(?:\*/|\Z)|["'][^\n]*|[^\s"'{}\[\]:,#/]+|[{}\[\],]""",
+    re.DOTALL,
+)
+_UNKNOWN_ESCAPE = re.compile(r"""(?<!\\)(?:\\\\)*(\\[^"'\\/bfnrtu\n])""")
+
+
+def parse_json(text: str, document: Document) -> Any:
+    try:
+        return pyjson5.decode(_survey(text, document), maxdepth=DEEPEST + 1)
+    except pyjson5.Json5DecoderException as error:
+        complaint = error.message or ""
+        near = re.search(r"near (\d+)", complaint)
+        place, excerpt = _locate(text, max(int(near[1]) - 1, 0) if near else len(text), document.name)
+        if unclosed := re.match(r"Unclosed b?'(\w+)'", complaint):
+            message, advice = f"This {unclosed[1]} is never closed.", "Add its closing quote or bracket."
+        elif "comma" in complaint:
+            message, advice = (
+                "A comma or closing bracket is missing before this.",
+                "Add it, or put the value in quotes.",
+            )
+        else:
+            message, advice = (
+                "This is not valid JSON.",
+                "Put text in quotes, and write true, false and null in lower case.",
+            )
+        raise Refused(message, advice, place, excerpt) from None
+
+
+def _survey(text: str, document: Document) -> str:
+    """Note each value's line and what the parser would pass in silence. Returns the text less its # comments."""
+    path: list[str | int] = []
+    kept: list[str] = []
+    line, counted, kept_until, wants_key = 1, 0, 0, False
+    for match in _JSON_TOKEN.finditer(text):
+        token, start = match[0], match.start()
+        line += text.count("\n", counted, start)
+        counted = start
+        if token[0] == "#":
+            kept += [text[kept_until:start], " " * len(token)]
+            kept_until = match.end()
+        elif token in "}]":
+            del path[-1:]
+        elif token == "," and path:
+            wants_key = isinstance(path[-1], str)
+            path[-1] = "" if isinstance(path[-1], str) else path[-1] + 1
+        elif token[0] != "/":
+            if has_curly_quotes(token) or (token[0] == '"' != token[-1] and has_curly_quotes(token.rstrip(" ,]}"))):
+                raise curly_quotes(*_locate(text, start, document.name))
+            if "\\" in token and (escape := _UNKNOWN_ESCAPE.search(token)):  # JSON5 would drop the backslash
+                where = _locate(text, start + escape.start(1), document.name)
+                document.problems.append(
+                    Problem(f"{escape[1]} is no JSON escape.", "Write a backslash as \\\\.", *where)
+                )
+            if wants_key and path:
+                path[-1] = token[1:-1] if token[0] in "\"'" else token
+                note_key(document, tuple(path), line)
+            elif path and isinstance(path[-1], int):
+                document.lines[tuple(path)] = line
+            wants_key = token == "{"
+            if token in "{[":
+                path.append("" if wants_key else 0)
+                if len(path) > DEEPEST:
+                    raise too_deep(Place(document.name, line))
+    return "".join([*kept, text[kept_until:]])
+
+
+def _locate(text: str, offset: int, name: str) -> tuple[Place, str]:
+    line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+    return Place(name, line, column), redact(excerpt_of(text, line, column))

@@ -1,0 +1,65 @@
+"""The values of an inputs, options or labels file, each with its line, whichever format they were typed in."""
+
+import re
+from typing import Any, NamedTuple
+
+import pyjson5
+
+from caper_like.base.errors import Place, Problem, Refused
+
+DEEPEST = 64
+
+KeyPath = tuple[str | int, ...]
+
+_CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
+
+
+class Untyped(str):
+    """Text typed without quotes, in YAML or on the command line. The type that it is wanted as decides its value."""
+
+    def guess(self) -> Any:
+        if self.lower() in ("true", "false"):
+            return self.lower() == "true"
+        return pyjson5.decode(self) if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?", self) else str(self)
+
+
+class Document(NamedTuple):
+    name: str
+    values: dict[str, Any]
+    lines: dict[KeyPath, int]
+    problems: list[Problem]
+    """Mistakes that still leave the values readable."""
+
+    def place(self, path: KeyPath = ()) -> Place:
+        return Place(
+            self.name, next((self.lines[path[:n]] for n in range(len(path), 0, -1) if path[:n] in self.lines), None)
+        )
+
+
+def settle(value: Any) -> Any:
+    """`value` with each Untyped replaced by its most likely meaning."""
+    if isinstance(value, dict):
+        return {key: settle(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [settle(item) for item in value]
+    return value.guess() if isinstance(value, Untyped) else value
+
+
+def too_deep(place: Place) -> Refused:
+    return Refused(f"Values are nested more than {DEEPEST} deep.", "Flatten them.", place)
+
+
+def note_key(document: Document, path: KeyPath, line: int) -> None:
+    if path in document.lines and not str(path[-1]).startswith("#"):
+        message = f"{path[-1]} is given twice, here and on line {document.lines[path]}."
+        document.problems.append(Problem(message, "Keep one of the two.", Place(document.name, line)))
+    document.lines[path] = line
+
+
+def curly_quotes(place: Place, excerpt: str = "") -> Refused:
+    advice = 'Replace them with plain quotes ("). Word processors and e-mail put them in.'
+    return Refused("There are curly quotes here.", advice, place, excerpt)
+
+
+def has_curly_quotes(token: str) -> bool:
+    return token[0] in _CURLY_QUOTES or token[-1] in _CURLY_QUOTES

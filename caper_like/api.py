@@ -16,8 +16,7 @@ from caper_like.base.errors import LauncherError, Problem, Refused, Unavailable,
 from caper_like.base.reporter import Reporter
 from caper_like.base.signals import interrupt, on_stop_signal
 from caper_like.diagnose import report
-from caper_like.lifecycle.execute import execute
-from caper_like.lifecycle.notify import notify
+from caper_like.lifecycle.foreground import run_here
 from caper_like.manage.listing import Catalogue
 from caper_like.planning.prepare import Plan
 from caper_like.planning.request import Request
@@ -69,9 +68,7 @@ def run(
     with _request(wdl, str_label, inputs=inputs, options=options, labels=labels) as request:
         plan = Plan(request, _settings(conf, settings), _Logged())
     with on_stop_signal(interrupt):
-        ended = execute(plan, _Logged()).run
-    notify(ended, _Logged())
-    return _described(ended)
+        return _described(run_here(plan, _Logged()))
 
 
 def submit(

@@ -1,5 +1,6 @@
 """Running the programs of a site (schedulers, container runtimes, Java) without ever hanging on one."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -8,10 +9,13 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from caper_like.base.patience import retrying
 
 TIMED_OUT = 124
 NOT_FOUND = 127
+_NO_SUCH_PROGRAM = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ENOEXEC)
 
 
 class Reply(NamedTuple):
@@ -29,6 +33,15 @@ class Reply(NamedTuple):
         return f"{self.err.strip()}\n{self.out.strip()}".strip()
 
 
+def spawn(command: Sequence[str | Path], **options: Any) -> "subprocess.Popen[bytes]":
+    """Start a program in a session of its own, where a terminal's Ctrl-C does not reach it."""
+    try:
+        return retrying(lambda: subprocess.Popen(command, start_new_session=True, **options))
+    except OSError as error:
+        error.filename = str(error.filename or command[0])
+        raise
+
+
 def call(
     command: Sequence[str | Path],
     *,
@@ -37,13 +50,16 @@ def call(
     cwd: Path | None = None,
     stop: threading.Event | None = None,
 ) -> Reply:
-    """Run a command to its end, its time-out, or `stop`. Failing to run is a reply too, with the shell's codes."""
+    """Run a command to its end, its time-out, or `stop`. A program that is not there is a reply, with the shell's code.
+
+    Raises OSError if it could not be started for another reason, which says nothing about the program.
+    """
     pipe = subprocess.PIPE
     try:
-        process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=env, cwd=cwd, start_new_session=True
-        )
+        process = spawn(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=env, cwd=cwd)
     except OSError as error:
+        if error.errno not in _NO_SUCH_PROGRAM or error.filename != str(command[0]):
+            raise
         return Reply(NOT_FOUND, "", f"{command[0]}: {error.strerror}")
     deadline = time.monotonic() + timeout
     with process:

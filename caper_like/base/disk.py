@@ -23,13 +23,19 @@ class Disk:
         self._probe = folder / "room"
         self._next_probe = 0.0
 
-    def check(self) -> None:
+    def check(self, thoroughly: bool = False) -> None:
         """Raises OSError if there is no room. A used-up quota shows only on writing, which is tried now and then."""
         if lacks_room(self._probe.parent):
             raise OSError(errno.ENOSPC, "", str(self._probe.parent))
-        if time.monotonic() > self._next_probe:
+        if thoroughly or time.monotonic() > self._next_probe:
             try:
-                self._probe.write_bytes(bytes(8192))
-            finally:
-                self._probe.unlink(missing_ok=True)
+                self._write_probe()
+            except OSError:  # one refusal is no proof
+                self._write_probe()
             self._next_probe = time.monotonic() + _PROBE_SECONDS
+
+    def _write_probe(self) -> None:
+        try:
+            self._probe.write_bytes(bytes(8192))
+        finally:
+            self._probe.unlink(missing_ok=True)

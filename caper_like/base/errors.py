@@ -89,9 +89,12 @@ def _from_os_error(error: OSError) -> LauncherError:
             f"{full}: could not write{where or ' a file'}.",
             "Free some space, or point local-out-dir and local-loc-dir at a larger disk, then run the command again.",
         )
-    return Unavailable(
-        f"Could not use{where or ' a file'}: {error.strerror or error}.", "Check the path and its rights."
-    )
+    advice = "Check the path and its rights."
+    if error.errno in (errno.ESTALE, errno.EIO):
+        advice = "The file system is not well. Try again in a while, and tell its administrators if this lasts."
+    elif error.errno in (errno.EAGAIN, errno.ENOMEM, errno.EMFILE):
+        advice = "This machine is short of processes, memory or open files. Check `ulimit -a`, then try again."
+    return Unavailable(f"Could not use{where or ' a file'}: {error.strerror or error}.", advice)
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:

@@ -1,69 +1,181 @@
-"""Files that stay whole across crashes, and logs that are read without loading them."""
+"""Files that stay whole across crashes, and logs that are read without loading them.
 
+A file that cannot be read is not absent. And no write makes its folder, which may have been moved away on purpose.
+"""
+
+import errno
 import hashlib
 import itertools
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 import msgspec
 
-from caper_like.base.errors import Place, Refused
+from caper_like.base.errors import Place, Refused, Unavailable
+from caper_like.base.patience import retrying
 
 T = TypeVar("T")
 
 FORMAT = 1
 """The version of every record that this release writes."""
+ABSENT = (FileNotFoundError, NotADirectoryError)
+
+
+class Damaged(Unavailable):
+    """One of our records is there, but is not what we wrote."""
+
+
+class NewerFormat(Refused):
+    """One of our records was written by a later release, whose fields this one would drop."""
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def in_new_folder(path: Path) -> Path:
+    """`path`, once its folder exists."""
+    retrying(lambda: path.parent.mkdir(parents=True, exist_ok=True))
+    return path
 
 
 @contextmanager
-def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """Write a file that appears under its name only once it is whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.urandom(6).hex()}.part")
+def replacing(path: Path, mode: int = 0o666, *, sync: bool = False, via: Path | None = None) -> Iterator[BinaryIO]:
+    """Write a file that appears under its name only once it is whole, and with `sync`, outlasts a power cut.
+
+    Until then it is in the folder `via`, so the write fails if that folder is deleted.
+    """
+    partial = (via or path.parent) / f".{os.urandom(6).hex()}.part"
     try:
         with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
             yield stream
+            if sync:
+                stream.flush()
+                os.fsync(stream.fileno())
         partial.replace(path)
-    except OSError as error:
-        error.filename = str(path)
+        if sync:
+            _sync_folder(path.parent)
+    except BaseException as error:
+        with suppress(OSError):
+            partial.unlink()
+        if isinstance(error, OSError) and str(error.filename or partial) == str(partial):
+            error.filename = str(path)
         raise
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some file systems have no such thing
+            raise
     finally:
-        partial.unlink(missing_ok=True)
+        os.close(descriptor)
+
+
+def write_bytes(path: Path, data: bytes, mode: int = 0o666, *, sync: bool = False, via: Path | None = None) -> None:
+    def write() -> None:
+        with replacing(path, mode, sync=sync, via=via) as stream:
+            stream.write(data)
+
+    retrying(write)
 
 
 def write_text(path: Path, text: str, mode: int = 0o666) -> None:
-    with replacing(path, mode) as stream:
-        stream.write(text.encode(errors="surrogateescape"))
+    write_bytes(path, text.encode(errors="surrogateescape"), mode)
 
 
-def write_json(path: Path, value: object, mode: int = 0o666) -> None:
-    with replacing(path, mode) as stream:
-        stream.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+def write_json(path: Path, value: object, mode: int = 0o666, *, sync: bool = False, via: Path | None = None) -> None:
+    write_bytes(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n", mode, sync=sync, via=via)
 
 
-def append(path: Path, lines: bytes) -> None:
+def append(path: Path, lines: bytes, sync: bool = False) -> None:
     """All or nothing, so that a full disk leaves no half line for the next to join."""
-    with path.open("ab", buffering=0) as stream:
+    with retrying(lambda: path.open("ab", buffering=0)) as stream:
         size, rest = stream.tell(), memoryview(lines)
         try:
             while rest:
                 rest = rest[stream.write(rest) :]
+            if sync:
+                os.fsync(stream.fileno())
         except OSError as error:
             stream.truncate(size)
             error.filename = str(path)
             raise
 
 
-def read_json(path: Path | str, kind: type[T]) -> T | None:
-    """One of our own records, or None where it is absent or damaged."""
+def exists(path: Path | str) -> bool:
+    """Unlike the standard library's, it raises when it cannot tell."""
     try:
+        retrying(lambda: os.stat(path))
+    except ABSENT:
+        return False
+    return True
+
+
+def names_in(folder: Path | str) -> list[str]:
+    """Empty for a folder that is absent. Listing also makes NFS forget that a file was absent."""
+    try:
+        return retrying(lambda: os.listdir(folder))
+    except ABSENT:
+        return []
+
+
+def walk(top: Path | str) -> Iterator[tuple[str, list[str], list[str]]]:
+    """os.walk, which by itself takes a folder that it cannot list for an empty one."""
+
+    def on_error(error: OSError) -> None:
+        if not isinstance(error, ABSENT):
+            raise error
+
+    return os.walk(top, onerror=on_error)
+
+
+def read_bytes(path: Path | str) -> bytes | None:
+    """None where the file is absent."""
+
+    def read() -> bytes:
         with open(path, "rb", buffering=0) as stream:
-            return msgspec.json.decode(stream.read(), type=kind)
-    except (OSError, msgspec.DecodeError):
+            return stream.read()
+
+    try:
+        return retrying(read)
+    except ABSENT:
         return None
+
+
+def read_json(path: Path | str, kind: type[T]) -> T | None:
+    """One of our own records, or None where it is absent. Raises OSError, Damaged or NewerFormat."""
+    if (data := read_bytes(path)) is None:
+        return None
+    try:
+        value = msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            _refuse_if_newer(msgspec.json.decode(data, type=_Versioned).format, path)
+        advice = "Restore the file from a backup, or delete its folder if you no longer need that."
+        reason = error if data.strip() else "it is empty"
+        raise Damaged(f"This record is damaged: {reason}.", advice, Place(os.path.realpath(path))) from None
+    _refuse_if_newer(getattr(value, "format", FORMAT) if isinstance(value, msgspec.Struct) else FORMAT, path)
+    return value
+
+
+def read_json_if_whole(path: Path | str, kind: type[T]) -> T | None:
+    """For a file that can be made again, or that may be half written: damage counts as absence."""
+    try:
+        return read_json(path, kind)
+    except Damaged:
+        return None
+
+
+def _refuse_if_newer(version: int, path: Path | str) -> None:
+    if version > FORMAT:
+        message = f"This record has format {version}, from a newer launcher. This release reads up to format {FORMAT}."
+        raise NewerFormat(message, "Upgrade launcher. The record is left as it is.", Place(os.path.realpath(path)))
 
 
 def decode_text(data: bytes, name: str) -> str:
@@ -105,11 +217,15 @@ def stamp(path: Path) -> str:
 
 
 def tail(path: Path | str, size: int = 64 * 1024) -> str:
-    """The last `size` bytes of a log; empty if there is none."""
-    try:
+    """The last `size` bytes of a log; empty if there is none, or it cannot be read."""
+
+    def read() -> bytes:
         with open(path, "rb") as stream:
             stream.seek(max(0, stream.seek(0, os.SEEK_END) - size))
-            return stream.read(size).decode(errors="replace")
+            return stream.read(size)
+
+    try:
+        return retrying(read).decode(errors="replace")
     except OSError:
         return ""
 
@@ -125,7 +241,7 @@ class Follower:
     def lines(self) -> Iterator[bytes]:
         """Lines past the limit come in pieces."""
         try:
-            stream = self._path.open("rb")
+            stream = retrying(lambda: self._path.open("rb"))
         except FileNotFoundError:
             return
         with stream:

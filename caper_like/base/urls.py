@@ -1,4 +1,4 @@
-"""Recognising remote files, and keeping their credentials out of sight."""
+"""Recognising remote files, and keeping credentials out of sight."""
 
 import re
 from typing import Any
@@ -13,6 +13,9 @@ _SIGNING_PARAMETER = re.compile(
     r"|auth|cred|expires|key-pair-id|policy|sig|s[eiprstv]|spr|sk[a-z]{1,3}",
     re.IGNORECASE,
 )
+SECRET_WORD = r"(?:passw(?:or)?d|secret|token|api[_-]?key|credential)"
+# name=value, or name: "value". Both stay well-formed inside JSON.
+_ASSIGNED_SECRET = re.compile(rf"""(?i)({SECRET_WORD}[\w.-]{{0,40}}(?:=|\\?["']? ?[=:] ?\\?["']))[^\s"'\\]+""")
 
 
 def is_remote(location: str) -> bool:
@@ -29,6 +32,11 @@ def without_credentials(url: str) -> str:
 def redact(text: str) -> str:
     """`text` with the credentials taken out of every URL in it."""
     return _URL_IN_TEXT.sub(lambda url: without_credentials(url[0]) if is_remote(url[0]) else url[0], text)
+
+
+def without_assigned_secrets(text: str) -> str:
+    """`text` less the value of anything that is named like a secret."""
+    return _ASSIGNED_SECRET.sub(r"\1HIDDEN", text)
 
 
 def redacted(value: object) -> Any:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from caper_like.base.files import in_new_folder, replacing
 from caper_like.base.quantities import count
 from caper_like.cli.options import Context, command
 from caper_like.cli.output import as_text, print_json, result, say, styled
@@ -63,14 +64,13 @@ def inspect(context: Context, name: str, task: str | None) -> None:
 )
 def logs(context: Context, name: str, task: str | None, follow: bool, failed: bool, export: Path | None) -> None:
     """Print the logs of a task, or Cromwell's for a run."""
-    from caper_like.base.files import replacing
     from caper_like.diagnose import tasks
     from caper_like.diagnose.export import export as write_export
     from caper_like.diagnose.logs import Selection
 
     subject, task = tasks.resolve(name, task, context.settings)
     if export:
-        with replacing(export.absolute()) as output:
+        with replacing(in_new_folder(export.absolute())) as output:
             files = write_export(subject, output)
         say(f"Wrote {count(files, 'file')}. Logs hold whatever the tasks printed, so look before you share it.")
         context.print({"file": export}, as_text(export))

@@ -11,8 +11,7 @@ from caper_like.cli.report import report_lines
 from caper_like.diagnose.evidence import seconds_of
 from caper_like.diagnose.report import diagnose
 from caper_like.diagnose.subject import Subject
-from caper_like.lifecycle.execute import execute
-from caper_like.lifecycle.notify import notify
+from caper_like.lifecycle import foreground
 from caper_like.planning.prepare import Plan
 from caper_like.runs.metadata import outputs_of
 from caper_like.runs.record import LOST, Run
@@ -22,11 +21,11 @@ _LOST_EXIT_CODE = 3
 
 
 def run_here(plan: Plan, context: Context) -> Run:
-    outcome = execute(plan, context.reporter)
-    context.reporter.close()
-    _say_ending(outcome.run, context, outcome.rows)
-    notify(outcome.run, context.reporter)
-    return outcome.run
+    def on_end(run: Run, rows: list[Row]) -> None:
+        context.reporter.close()
+        _say_ending(run, context, rows)
+
+    return foreground.run_here(plan, context.reporter, on_end)
 
 
 def follow(runs: Sequence[Run], context: Context) -> None:
@@ -73,4 +72,4 @@ def _say_ending(run: Run, context: Context, rows: Sequence[Row] = ()) -> None:
     status = styled(record.status, fg=STATUS_COLOURS[record.status], bold=True)
     say(f"{status} after {took}{work if rows else f' (run {record.run})'}.")
     if record.status == "Aborted":
-        say(f"To go on from the tasks that finished: launcher rerun {record.run}")
+        say(f"To go on from the tasks that finished: launcher rerun {run.handle}")

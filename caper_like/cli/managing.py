@@ -14,7 +14,7 @@ from caper_like.cli.output import STATUS_COLOURS, as_text, local_time, print_jso
 from caper_like.manage.listing import Catalogue, Entry, entry_of, filtered
 from caper_like.runs import index
 from caper_like.runs.record import ENDED, LOST, Run
-from caper_like.settings.catalogue import CLIENT
+from caper_like.settings.catalogue import CLIENT, Settings
 
 _CAPERS_COLUMNS = "id,status,name,str_label,user,parent,submission"
 _TERMINAL_COLUMNS = "run,status,name,str_label,submission,id"
@@ -90,7 +90,6 @@ def metadata(context: Context, name: str) -> None:
 def abort(context: Context, names: tuple[str, ...], task: str | None) -> None:
     """Stop runs and their jobs, also those that a lost run left."""
     from caper_like.lifecycle.abort import abort as abort_run
-    from caper_like.lifecycle.notify import notify
 
     if task:
         _abort_task(context, index.select(names, newest_of_label=True), task)
@@ -98,11 +97,9 @@ def abort(context: Context, names: tuple[str, ...], task: str | None) -> None:
     catalogue = Catalogue(context.settings, context.reporter)
     runs, theirs = catalogue.select(names)
     had_ended = [run.status in ENDED for run in runs]
-    for run, was_over, leftovers in zip(runs, had_ended, abort_run(*runs), strict=True):
+    for run, was_over, leftovers in zip(runs, had_ended, abort_run(runs, context.reporter), strict=True):
         jobs = f" Cancelled {count(leftovers, 'job')} that it had left behind." if leftovers else ""
         say(f"Run {run.record.run} {'had already ended' if was_over else 'has ended'}: {run.status}.{jobs}")
-        if run.host_state() not in ("starting", "ready"):
-            notify(run, context.reporter)
     _print_entries(context, runs, _tell_their_server(catalogue, [e for e in theirs if e.status not in ENDED], "abort"))
 
 
@@ -155,11 +152,15 @@ def resume(context: Context, names: tuple[str, ...]) -> None:
     """Go on with a paused run, or reattach to a lost leader's."""
     from caper_like.lifecycle import control
     from caper_like.server import leader
+    from caper_like.settings import loading
+
+    def todays_settings() -> Settings:
+        return loading.load(loading.configuration_file(context.conf), {}, context.reporter)
 
     for run in (runs := _unended(names)):
         was_paused = run.status not in ENDED and control.unpause(run)
         if run.status in (LOST, "Paused"):
-            leader.resume(run, context.reporter)
+            leader.resume(run, todays_settings, context.reporter)
         elif was_paused:
             say(f"Run {run.record.run} goes on.")
         else:

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from caper_like.base.errors import Refused
-from caper_like.base.quantities import count, format_megabytes
+from caper_like.base.files import in_new_folder, write_text
 from caper_like.cli.managing import runs_argument
 from caper_like.cli.options import Context, command
 from caper_like.cli.output import as_text, say
@@ -101,10 +101,9 @@ def usage(context: Context, names: tuple[str, ...]) -> None:
 )
 def report(context: Context, name: str, file: Path) -> None:
     """Write a run's page as one self-contained file."""
-    from caper_like.base.files import write_text
     from caper_like.web.run_page import report_of
 
-    write_text(file.absolute(), report_of(index.find(name), context.settings))
+    write_text(in_new_folder(file.absolute()), report_of(index.find(name), context.settings))
     context.print({"file": file}, as_text(file))
 
 
@@ -116,6 +115,7 @@ def report(context: Context, name: str, file: Path) -> None:
 @click.option("--num-threads", hidden=True, expose_value=False)
 def cleanup(context: Context, names: tuple[str, ...], delete: bool, everything: bool, cache: bool) -> None:
     """Free the space of intermediates; keep outputs and logs."""
+    from caper_like.cli.tables import sweep_lines
     from caper_like.manage import cleanup as cleaning
 
     if not names and not cache:
@@ -124,11 +124,7 @@ def cleanup(context: Context, names: tuple[str, ...], delete: bool, everything: 
     sweeps += [cleaning.plan_cache(context.settings)] if cache else []
     for sweep in sweeps if delete else ():
         cleaning.sweep(sweep)
-    lines = [
-        f"{each.subject}: {'freed' if delete else 'would free'} {format_megabytes(each.bytes / 2**20)} in {count(len(each.files), 'file')}"
-        + (f", and keeps {each.kept_for_others:,} that other runs link to" if each.kept_for_others else "")
-        for each in sweeps
-    ]
+    lines = [line for each in sweeps for line in sweep_lines(each, delete)]
     summaries = [
         {
             "subject": each.subject,
@@ -141,7 +137,7 @@ def cleanup(context: Context, names: tuple[str, ...], delete: bool, everything: 
     ]
     context.print(summaries, as_text("\n".join(lines)))
     if not delete:
-        say(f"Nothing was deleted. Add --delete to do it{'' if context.as_json else '; --json lists the files'}.")
+        say(f"Nothing was deleted. Add --delete to do it{'' if context.as_json else '; --json lists every file'}.")
 
 
 def _replaced_by_usage(name: str) -> click.Command:

@@ -97,7 +97,9 @@ def rerun(
         else:
             server = Path(run.record.server or "")
             elsewhere.append(
-                leader.submit(plan, context.reporter) if way == "leader" else submitting.to_ours(plan, server)
+                leader.submit(plan, context.reporter)
+                if way == "leader"
+                else submitting.to_ours(plan, server, context.reporter)
             )
     follow(elsewhere, context)
     return print_results([*started, *elsewhere])
@@ -121,15 +123,15 @@ def validate(context: Context, **request: Any) -> int:
 
     With no inputs, the WDL alone is checked.
     """
-    from caper_like.cromwell.installation import Installation
     from caper_like.localize.cache import Cache
     from caper_like.planning.check import check
+    from caper_like.planning.engines import engine_for
 
     settings, reporter, asked = context.settings, context.reporter, Request(**request)
     has_inputs = bool(asked.inputs or asked.assignments)
     try:
         checked = check(
-            asked, Installation(settings, reporter), Cache(settings, reporter), reporter, inputs_needed=has_inputs
+            asked, engine_for(settings, reporter), Cache(settings, reporter), reporter, inputs_needed=has_inputs
         )
     except Refused as refusal:
         if context.as_json:
@@ -156,13 +158,13 @@ def validate(context: Context, **request: Any) -> int:
 @click.option("--all", "with_calls", is_flag=True, help="Also list the optional inputs of calls.")
 def inputs(context: Context, wdl: str, imports: str | None, with_calls: bool) -> None:
     """Print an inputs template, with types, defaults and help."""
-    from caper_like.cromwell.installation import Installation
     from caper_like.localize.cache import Cache
+    from caper_like.planning.engines import engine_for
     from caper_like.planning.workflow import load
     from caper_like.wdl.template import listed_inputs, template
 
     settings, reporter = context.settings, context.reporter
-    _, interface, problems = load(wdl, imports, Installation(settings, reporter), Cache(settings, reporter), reporter)
+    _, interface, problems = load(wdl, imports, engine_for(settings, reporter), Cache(settings, reporter))
     Refused.raise_any(problems)
     if not interface:
         raise Refused("The inputs of this WDL cannot be listed without Womtool.", "Turn ignore-womtool off.")

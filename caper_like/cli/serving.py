@@ -166,7 +166,6 @@ def hpc_list(context: Context) -> None:
 def hpc_abort(context: Context, job_ids: tuple[str, ...], dry_run: bool) -> None:
     """End leaders with their runs, or stop a server."""
     from caper_like.lifecycle.abort import abort, cancel_hosts_job
-    from caper_like.lifecycle.notify import notify
     from caper_like.manage.leaders import with_job
 
     for job_id, (folder, _, run) in {job_id: with_job(job_id, context.settings) for job_id in job_ids}.items():
@@ -174,8 +173,7 @@ def hpc_abort(context: Context, job_ids: tuple[str, ...], dry_run: bool) -> None
             say(f"Job {job_id}: would end {f'run {run.record.run}' if run else 'the server'}.")
             continue
         if run:
-            abort(run)
-            notify(run, context.reporter)
+            abort([run], context.reporter)
         else:
             cancel_hosts_job(folder)
         say(f"Job {job_id}: " + (f"run {run.record.run} is {run.status}." if run else "the server is stopping."))

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from caper_like.base.errors import Refused, nearest
-from caper_like.base.files import unused_name, write_text
+from caper_like.base.files import in_new_folder, unused_name, write_text
 from caper_like.cli.options import Context, command
 from caper_like.cli.output import as_text, print_json, result, say, styled, table
 from caper_like.settings import loading
@@ -42,7 +42,7 @@ def init(context: Context, backend: str, force: bool) -> None:
         say(as_text(f"The old file is now {backup}."))
     elif in_use and not context.conf and in_use != path:
         say(as_text(f"{in_use} is no longer read. Copy over any settings that you still need."))
-    write_text(path, starter_file(backend.lower()), mode=0o600)
+    write_text(in_new_folder(path), starter_file(backend.lower()), mode=0o600)
     say(as_text(f"Edit this file, then test it with: launcher doctor{f' -c {context.conf}' if context.conf else ''}"))
     if context.as_json:
         print_json({"file": path})

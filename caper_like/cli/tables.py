@@ -1,10 +1,12 @@
 """A run's tree and its usage, as text."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from caper_like.base.quantities import count, format_amount, format_duration, format_megabytes
 from caper_like.cli.output import STATUS_COLOURS, as_text, local_time, styled, table
+from caper_like.manage.cleanup import Sweep
 from caper_like.manage.status import STATES_BY_URGENCY, Node, Overview
 from caper_like.manage.usage import RunUsage
 from caper_like.runs.record import ENDED, Run
@@ -13,6 +15,7 @@ T = TypeVar("T")
 
 _SHARDS_SHOWN = 8
 _COLOURS = {"failed": "red", "running": "blue", "done": "green", "reused": "cyan", "aborted": "yellow"}
+_PATHS_SHOWN = 5
 
 
 def status_lines(run: Run, overview: Overview, tree: list[Node], show_all: bool) -> Iterator[str]:
@@ -25,7 +28,7 @@ def status_lines(run: Run, overview: Overview, tree: list[Node], show_all: bool)
     )
     if failed := overview.counts.get("failed"):
         outlook = "" if status in ENDED else " already, so the run will fail"
-        yield styled(f"{count(failed, 'task')} failed{outlook}. See why: launcher troubleshoot {record.run}", fg="red")
+        yield styled(f"{count(failed, 'task')} failed{outlook}. See why: launcher troubleshoot {run.handle}", fg="red")
     if tree:
         header = [styled(title, dim=True) for title in ("call", "state", "job", "host", "time")]
         yield "\n" + table([header, *_rows(tree, "", show_all)])
@@ -79,3 +82,21 @@ def usage_text(usage: RunUsage) -> str:
 
 def _known(value: T | None, show: Callable[[T], str]) -> str:
     return "unknown" if value is None else show(value)
+
+
+def sweep_lines(sweep: Sweep, is_done: bool) -> Iterator[str]:
+    """A preview names each folder that would lose files, and the first of those files."""
+    size = f"{format_megabytes(sweep.bytes / 2**20)} in {count(len(sweep.files), 'file')}"
+    kept = f", and keeps {sweep.kept_for_others:,} that other runs link to" if sweep.kept_for_others else ""
+    yield f"{sweep.subject}: {'freed' if is_done else 'would free'} {size}{kept}"
+    if is_done:
+        return
+    by_folder: dict[str, list[str]] = {}
+    folders = set(sweep.folders)
+    for path in sweep.files:
+        above = itertools.accumulate(path.split("/"), lambda parent, name: f"{parent}/{name}")
+        by_folder.setdefault(next((each for each in above if each in folders), ""), []).append(path)
+    for folder, paths in by_folder.items():
+        yield from (f"  {path}" for path in sorted(paths)[:_PATHS_SHOWN])
+        if len(paths) > _PATHS_SHOWN:
+            yield f"  ... and {len(paths) - _PATHS_SHOWN:,} more{f' in {folder}' if folder else ''}"

@@ -4,24 +4,31 @@ Any number of runs can read all of them while they are written, with no lock, an
 """
 
 import functools
-import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from caper_like.base.files import FORMAT, append, digest
+from caper_like.base.errors import LauncherError
+from caper_like.base.files import ABSENT, FORMAT, append, digest, exists, names_in
+from caper_like.base.patience import retrying
 from caper_like.base.urls import is_remote
+from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import Environment
-from caper_like.settings.catalogue import Settings
+from caper_like.runs.record import Run
+from caper_like.runs.relocation import Relocation
+from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
 
 MOST_CALLS = 200_000
 _CANDIDATES = 3
 """Kept for one set of hashes, in case the files of the first were deleted."""
+_NOT_FOR_US = (*ABSENT, PermissionError)
+"""A file that was cleaned up, or is a colleague's own."""
 
 
 class FinishedCall(Struct, omit_defaults=True):
@@ -53,14 +60,21 @@ class _Header(Struct):
     format: int = FORMAT
 
 
+class _Source(NamedTuple):
+    file: Path
+    moved: Relocation | None
+    """How its paths have changed, if its output folder was moved or copied."""
+
+
 class CallCache:
     def __init__(self, folder: Path, run: str, inputs: Mapping[str, object]) -> None:
         self._folder, self._own = folder, folder / f"{run}.jsonl"
         self._header = _Header(frozenset(digest(*item, length=8) for item in inputs.items()), time.time())
 
     def add(self, call: FinishedCall) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        has_header = self._own.exists() and self._own.stat().st_size
+        has_header = exists(self._own) and self._own.stat().st_size
+        if not has_header:  # a folder that was moved away is not made again
+            self._folder.mkdir(parents=self._folder.parent.name != HIDDEN_FOLDER, exist_ok=True)
         append(self._own, msgspec.json.Encoder().encode_lines([call] if has_header else [self._header, call]))
 
     @classmethod
@@ -71,9 +85,9 @@ class CallCache:
         return cls(Path(f"{settings.file_db}.calls") if settings.file_db else settings.own_dir / "calls", run, inputs)
 
     def reusable(self, stamp_of: Callable[[Environment], str | None]) -> Iterator[FinishedCall]:
-        """Earlier calls, less those whose image has changed behind its name."""
+        """Earlier calls, less those whose image has changed behind its name. Raises OSError if it cannot tell."""
         stamp_of = functools.cache(stamp_of)
-        files = self._most_alike_first()
+        sources = self._most_alike_first()
 
         def is_outdated(call: FinishedCall) -> bool:
             return bool(call.environment and call.image_stamp) and stamp_of(call.environment or Environment()) not in (
@@ -81,10 +95,12 @@ class CallCache:
                 call.image_stamp,
             )
 
-        outdated = {call.hashes for file in files for call in _calls_in(file, b'"image_stamp"') if is_outdated(call)}
+        outdated = {
+            call.hashes for each in sources for call in _calls_in(each.file, b'"image_stamp"') if is_outdated(call)
+        }
         offered: Counter[tuple[str, str | None]] = Counter()
         seen: set[tuple[str, str, int]] = set()
-        for call in (call for file in files for call in _calls_in(file)):
+        for call in (_relocated(call, each.moved) for each in sources for call in _calls_in(each.file)):
             if call.hashes in outdated and (not call.environment or is_outdated(call)):
                 continue
             if offered[call.hashes] < _CANDIDATES and (identity := (call.workflow, call.name, call.shard)) not in seen:
@@ -94,24 +110,47 @@ class CallCache:
                 if len(seen) == MOST_CALLS:
                     return
 
-    def _most_alike_first(self) -> list[Path]:
+    def _most_alike_first(self) -> list[_Source]:
         """Two samples that ran side by side each made their own copy of a shared step's output.
 
         All that came after was hashed with that copy's path, so a rerun must be offered its own sample's first.
         """
         ranks = {}
-        for file in self._folder.glob("*.jsonl"):
-            with suppress(OSError, msgspec.DecodeError, StopIteration), file.open("rb") as stream:
+        for file in (self._folder / name for name in names_in(self._folder) if name.endswith(".jsonl")):
+            with (
+                suppress(*_NOT_FOR_US, msgspec.DecodeError, StopIteration),
+                retrying(functools.partial(open, file, "rb")) as stream,
+            ):
                 header = msgspec.json.decode(stream.readline(), type=_Header)
                 root = _workflow_root(next(_calls_in(file)))
-                if is_remote(root) or os.path.isdir(root):
-                    ranks[file] = len(header.inputs ^ self._header.inputs), -header.time
+                moved = self._move_of(file.stem, root)
+                if header.format <= FORMAT and (is_remote(root) or exists(moved.of_path(root) if moved else root)):
+                    ranks[_Source(file, moved)] = len(header.inputs ^ self._header.inputs), -header.time
         return sorted(ranks, key=ranks.__getitem__)
+
+    def _move_of(self, run_id: str, root: str) -> Relocation | None:
+        own_dir = self._folder.parent
+        if root.startswith(f"{own_dir.parent}/") and root.count("/") == str(own_dir).count("/") + 1:
+            return None  # the usual case, in which no record need be read
+        with suppress(LauncherError):
+            if (run := Run.open(own_dir / "runs" / run_id)) and run.moved:
+                return Relocation(run.record.plain_out_dir, str(plain_path(Path(run.record.out_dir))))
+        return None
+
+
+def _relocated(call: FinishedCall, moved: Relocation | None) -> FinishedCall:
+    if moved:
+        call.files = {key: moved.of_path(path) for key, path in call.files.items()}
+        call.outputs = [
+            (key, moved.of_path(value) if value and kind in ("File", "Directory") else value, kind)
+            for key, value, kind in call.outputs
+        ]
+    return call
 
 
 def _calls_in(file: Path, containing: bytes = b'"command_hash"') -> Iterator[FinishedCall]:
     decoder = msgspec.json.Decoder(FinishedCall)
-    with suppress(OSError), file.open("rb") as stream:
+    with suppress(*_NOT_FOR_US), retrying(lambda: file.open("rb")) as stream:
         for line in stream:
             if containing in line:
                 with suppress(msgspec.DecodeError):

@@ -12,7 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from caper_like.base.files import Follower, read_json, replacing, write_json, write_text
+from caper_like.base.files import Follower, exists, read_json_if_whole, replacing, write_json, write_text
+from caper_like.base.patience import retrying
 from caper_like.cromwell import hsqldb
 from caper_like.cromwell.call_cache import FinishedCall
 from caper_like.runs.events import Event
@@ -22,6 +23,7 @@ _ENTRY, _AGGREGATION, _OUTPUT, _FILE = (
 )
 _METADATA = "METADATA_ENTRY"
 _ENTRY_ID = "CALL_CACHING_ENTRY_ID"
+_LINES_AT_A_TIME = 20_000
 
 
 def schema_from(script: str) -> str:
@@ -42,11 +44,16 @@ class Database:
         self._columns = hsqldb.columns_by_table(schema)
         self._journal = Follower(folder / "db.log")
         self._calls: dict[int, FinishedCall] = {}
+        self._noted: int | None = None
+        self.is_read = False
+        """Whether the last look at the journal came to its end."""
 
     def create(self, finished: Iterable[FinishedCall]) -> None:
         """Of calls with the same hashes, Cromwell tries the first first."""
-        shutil.rmtree(self._folder, ignore_errors=True)
-        self._journal.offset = 0
+        if exists(self._folder):
+            shutil.rmtree(self._folder)
+        self._journal.offset, self._noted = 0, None
+        retrying(self._folder.mkdir)
         with replacing(self._folder / "db.script") as script:
             script.write(f"{self._schema}SET SCHEMA PUBLIC\n".encode())
             row_ids = iter(range(-(2**31) + 1, 0))  # below all that Cromwell will use
@@ -58,14 +65,22 @@ class Database:
         write_text(self._folder / "db.properties", "version=2.6.1\nmodified=no\n")
 
     def exists(self) -> bool:
-        return (self._folder / "db.properties").exists()
+        return exists(self._folder / "db.properties")
 
     def recall_position(self) -> None:
         """Go on reading where an earlier process stopped."""
-        self._journal.offset = read_json(self._folder / "read.json", int) or 0
+        self._journal.offset = self._noted = read_json_if_whole(self._folder / "read.json", int) or 0
 
     def note_position(self) -> None:
-        write_json(self._folder / "read.json", self._journal.offset)
+        if self._journal.offset != (self._noted or 0):
+            write_json(self._folder / "read.json", self._journal.offset)
+            self._noted = self._journal.offset
+
+    def replace_journal(self) -> None:
+        """Put a copy in its place, so that a process that still has it open writes to no effect."""
+        path = self._folder / "db.log"
+        with suppress(FileNotFoundError), path.open("rb") as journal, replacing(path) as copy:
+            shutil.copyfileobj(journal, copy)
 
     def roll_back(self) -> None:
         """Drop what Cromwell wrote after the position was last noted. On a full disk it may have holes."""
@@ -91,8 +106,9 @@ class Database:
         self.note_position()
 
     def news(self) -> Iterator[Event | FinishedCall]:
-        """What Cromwell has committed since the last look."""
-        for line in self._journal.lines():
+        """What Cromwell has committed since the last look, or the first part of it."""
+        self.is_read = False
+        for number, line in enumerate(self._journal.lines()):
             table = hsqldb.inserted_table(line)
             if table in (_METADATA, _ENTRY, _AGGREGATION, _OUTPUT, _FILE):
                 row: dict[str, Any] = dict(zip(self._columns[table], hsqldb.values_of(line), strict=True))
@@ -103,6 +119,9 @@ class Database:
             elif self._calls and line.rstrip().endswith(b"COMMIT"):
                 calls, self._calls = self._calls, {}
                 yield from (call for call in calls.values() if call.command_hash)
+            if number == _LINES_AT_A_TIME:
+                return
+        self.is_read = True
 
     def _add_to_call(self, table: str, row: dict[str, Any]) -> None:
         if table == _ENTRY:

@@ -7,67 +7,95 @@ from pathlib import Path
 
 from caper_like.base.errors import LauncherError, Problem, Unavailable
 from caper_like.base.reporter import Reporter
+from caper_like.cromwell import rest
 from caper_like.cromwell.call_cache import FinishedCall
 from caper_like.cromwell.installation import Installation
+from caper_like.cromwell.instance import Instance, News
 from caper_like.cromwell.log import Listening
-from caper_like.cromwell.session import News, Session
-from caper_like.cromwell.slots import Answer, SlotLost, Slots
+from caper_like.cromwell.slots import Answer, Overdue, Request, SlotLost, Slots
 
 MOST_RESTARTS, WITHIN_SECONDS = 5, 600
 _START_SECONDS = 600
 _SHUTDOWN_SECONDS = 3.0
 
 
-class GuardedEngine:
-    def __init__(self, engine: Installation, root: Path, folder: Path, heap_mb: int, reporter: Reporter) -> None:
+class GuardedServer:
+    def __init__(self, installation: Installation, root: Path, folder: Path, heap_mb: int, reporter: Reporter) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self.settings = engine.settings
-        self._session, self._heap_mb, self._reporter = Session(engine, root, folder), heap_mb, reporter
-        self._session.database.recall_position()
+        self.settings = installation.settings
+        self._instance, self._heap_mb, self._reporter = Instance(installation, root, folder), heap_mb, reporter
+        self._instance.database.recall_position()
         self._slots: Slots | None = None
         self._started = 0.0
         self._may_recover = False
-        """An engine that ends by itself before it was ever ready would only do so again."""
+        """A Cromwell that ends by itself before it was ever ready would only do so again."""
         self._restarts: deque[float] = deque(maxlen=MOST_RESTARTS)
         self.generation = 0
-        """Counts the engines that have come up."""
+        """Counts the processes that have come up."""
+        self.aborted: set[str] = set()
+        self._to_abort: list[str] = []
+        self._is_read = self._has_listened = False
 
     @property
     def is_running(self) -> bool:
-        return self._session.jvm is not None
+        return self._instance.jvm is not None
 
     @property
     def is_ready(self) -> bool:
         return self._slots is not None and not self._slots.lost
 
+    @property
+    def has_more_news(self) -> bool:
+        return not self._is_starting and not self._instance.database.is_read
+
+    @property
+    def may_start(self) -> bool:
+        """Starting empties the journal, so all that the last process wrote must have been read."""
+        return not self.is_running and self._is_read
+
+    @property
+    def _is_starting(self) -> bool:
+        return self.is_running and not self._slots
+
     def start(self, unfinished: list[str], finished: Callable[[], Iterable[FinishedCall]]) -> None:
-        """With nothing to pick up, the database starts afresh, which keeps it small. All news must have been read."""
-        database = self._session.database
+        """With nothing to pick up, the database starts afresh, which keeps it small."""
+        database, self._is_read, self._has_listened = self._instance.database, False, False
         if unfinished and database.exists():
             database.reopen(unfinished)
         else:
             database.create(call for call in finished() if call.workflow not in unfinished)
-        self._session.serve(self._heap_mb)
+        self._instance.serve(self._heap_mb)
         self._started = time.monotonic()
 
     def news(self) -> Iterator[News]:
-        if self.is_running and not self._slots:
-            for news in self._session.starting_news():
+        if self._is_starting:
+            for news in self._instance.starting_news():
                 if isinstance(news, Listening):
                     self._claim(news.port)
         else:
-            yield from self._session.news()
+            yield from self._instance.news()
+            self._is_read = not self.is_running and self._instance.database.is_read
 
     def note_position(self) -> None:
         """All the news so far is safely in the runs' own files."""
-        self._session.database.note_position()
+        self._instance.database.note_position()
+
+    def abort(self, workflow_id: str) -> None:
+        """Now, or as soon as Cromwell answers."""
+        self.aborted.add(workflow_id)
+        self._to_abort.append(workflow_id)
+        self._send_aborts()
+
+    def _send_aborts(self) -> None:
+        while self._to_abort and self.request("POST", f"{rest.API}/{self._to_abort[-1]}/abort"):
+            self._to_abort.pop()
 
     def check(self) -> None:
-        """Stop an engine that is dead or unguarded, so that `start` is due. Raises if that keeps happening."""
+        """Stop a Cromwell that is dead or unguarded, so that `start` is due. Raises if that keeps happening."""
         if not self.is_running:
             return
-        trouble = self._session.death()
-        self._may_recover |= bool(trouble and self._session.was_killed())
+        trouble = self._instance.death()
+        self._may_recover |= bool(trouble and self._instance.was_killed())
         try:
             if self._slots:
                 self._slots.check()
@@ -76,8 +104,9 @@ class GuardedEngine:
         if not self._slots and time.monotonic() - self._started > _START_SECONDS:
             trouble = Unavailable("Cromwell did not come up.", "See cromwell.log in the server's folder.")
         if trouble:
-            self.stop(grace=0)
+            self.stop(at_once=True)
             self._count_restart(trouble)
+        self._send_aborts()
 
     def _count_restart(self, trouble: LauncherError) -> None:
         if not self._may_recover:
@@ -93,32 +122,45 @@ class GuardedEngine:
     def request(
         self, method: str, path: str, body: bytes | None = None, headers: Mapping[str, str] = {}
     ) -> Answer | None:
-        """None while there is no engine. Any thread may ask."""
+        """One of our own. None while Cromwell is not up, or does not answer in time."""
         try:
-            return slots.request(method, path, body, headers) if (slots := self._slots) and not slots.lost else None
+            return self._ask(Request(method, path, body, headers), is_own=True)
+        except Overdue:
+            advice = "launcher keeps asking, and jobs go on. If this lasts, raise java-heap-server and start it again."
+            self._reporter.warn(Problem("Cromwell is slow to answer.", advice))
+            return None
+
+    def forward(self, request: Request) -> Answer | None:
+        """A client's, from any thread. None while Cromwell is not up. Raises Overdue."""
+        return self._ask(request, is_own=False)
+
+    def _ask(self, request: Request, is_own: bool) -> Answer | None:
+        try:
+            return slots.request(request, is_own) if (slots := self._slots) and not slots.lost else None
         except SlotLost:
             return None
 
-    def stop(self, grace: float = _SHUTDOWN_SECONDS) -> None:
-        self._session.stop(grace)
-        self._session.jvm = None
+    def stop(self, at_once: bool = False) -> None:
+        self._instance.stop(0 if at_once else _SHUTDOWN_SECONDS)
+        self._instance.jvm = None
         if self._slots:
             self._slots.close()
         self._slots = None
 
     def roll_back(self) -> None:
-        """Stop at once, and have the next engine begin from the last position that was noted."""
-        had_begun = self.is_ready
-        self.stop(grace=0)
-        if had_begun:
-            self._session.database.roll_back()
+        """Once it is stopped, have the next Cromwell begin from the last position that was noted."""
+        self._is_read = False
+        if self._has_listened:  # otherwise the journal is still the last one's, and is needed whole
+            self._instance.database.roll_back()
+        else:
+            self._instance.database.recall_position()
 
     def _claim(self, port: int) -> None:
-        jvm = self._session.jvm
+        jvm = self._instance.jvm
         assert jvm
         try:
             self._slots = Slots(port, on_loss=jvm.kill)
         except SlotLost:
             self._may_recover = True
             return
-        self._may_recover, self.generation = True, self.generation + 1
+        self._may_recover, self._has_listened, self.generation = True, True, self.generation + 1

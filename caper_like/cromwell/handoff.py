@@ -8,17 +8,20 @@ import re
 import shlex
 from pathlib import Path
 
-from caper_like.base.files import write_text
+from caper_like.base.errors import Place, Unavailable
+from caper_like.base.files import exists, write_bytes, write_text
+from caper_like.base.patience import retrying
 from caper_like.jobs.record import Job, Task, Verdict
 from caper_like.jobs.words import ending_words
 from caper_like.runs.attributes import DOCKER, ENVIRONMENT_KEY
-from caper_like.runs.events import CallState
+from caper_like.runs.events import accepts
 from caper_like.runs.metadata import VERDICT_MARK
 
 _KILLED = 79
 """What Cromwell itself writes for a job that vanished: an ordinary failure, which maxRetries covers."""
 _TAKEN_FOR_ABORTS = (130, 137, 143)
-_PUBLISH_RC = re.compile(r"^mv \S+/rc\.tmp \S+/rc\s*\Z", re.MULTILINE)
+_PUBLISH_RC = re.compile(rb"^mv \S+/rc\.tmp \S+/rc\s*\Z", re.MULTILINE)
+_END_OF_SUBMIT = re.compile(r"LAUNCHER_INBOX.*; exit\n")
 _AWAIT_STREAMS = 'for s in 0.002 0.008 0.04 0.15 0.3 0.5 1; do [ -n "$(jobs -rp)" ] || break; sleep $s; done\n'
 """A container's end would kill the `tee`s that copy the task's streams. A daemon that the task left keeps them alive."""
 _ATTEMPT = re.compile(r"(.*)/attempt-(\d+)")
@@ -26,6 +29,7 @@ _NO_MEMORY_REQUEST = ("", "0", "1")
 
 
 def take(submit_script: Path, root: Path) -> Task:
+    """Raises Unavailable if Cromwell's scripts are not of the form that we know."""
     work_dir = submit_script.parent
     folder = work_dir.parent
     task = Task(
@@ -33,35 +37,54 @@ def take(submit_script: Path, root: Path) -> Task:
         name=next(part for part in reversed(folder.parts) if part.startswith("call-")).removeprefix("call-"),
         work_dir=str(work_dir),
         exit_file=str(work_dir / "rc.tmp"),
-        attributes=_attributes(submit_script.read_text(errors="replace")),
+        attributes=_attributes(submit_script),
         root=str(root),
         retry_of=_previous_attempt(str(folder)),
     )
-    if not task.script.exists():
+    if not exists(task.script):
+        script, published = _PUBLISH_RC.subn(b"", retrying((work_dir / "script").read_bytes))
+        if published != 1:
+            raise _unknown_form(work_dir / "script", "does not end by moving rc.tmp to rc")
         # The script's own status is that of its last line. A scheduler's accounts should show the task's.
         ending = f'{_AWAIT_STREAMS}exit "$(< {shlex.quote(task.exit_file)})"\n'
-        write_text(task.script, _PUBLISH_RC.sub("", (work_dir / "script").read_text(errors="surrogateescape")) + ending)
+        retrying(lambda: task.own_dir.mkdir(exist_ok=True))
+        write_bytes(task.script, script + ending.encode())
     return task
 
 
-def give_back(job: Job, may_retry: bool, call: CallState) -> None:
-    code = job.last.exit_code or 0
-    if job.verdict is Verdict.EXITED and (code not in _TAKEN_FOR_ABORTS or call.accepts(code)):
+def needs_accepted_codes(job: Job, may_retry: bool) -> bool:
+    """Whether the job's rc depends on the task's continueOnReturnCode."""
+    return job.last.exit_code in _TAKEN_FOR_ABORTS if job.verdict is Verdict.EXITED else may_retry
+
+
+def give_back(job: Job, may_retry: bool, accepted_codes: str | None) -> None:
+    """Cromwell must accept no job but one whose command ran to its end, whatever the accepted codes are."""
+    code, is_known = job.last.exit_code or 0, accepted_codes is not None
+    if job.verdict is Verdict.EXITED and (code not in _TAKEN_FOR_ABORTS or accepts(accepted_codes or "", code)):
         text = str(code)
-    elif may_retry and not call.accepts(_KILLED):
+    elif may_retry and is_known and not accepts(accepted_codes or "", _KILLED):
         text = str(_KILLED)
     else:
         # Cromwell neither retries nor accepts an rc that is not a number, whatever continueOnReturnCode says.
         text = VERDICT_MARK + ending_words(job, job.verdict or Verdict.KILLED)
     work_dir = Path(job.task.work_dir)
     for stream in ("stdout", "stderr"):  # failOnStderr reads it even for a task that never ran
-        if job.verdict is not Verdict.EXITED and not (work_dir / stream).exists():
+        if job.verdict is not Verdict.EXITED and not exists(work_dir / stream):
             (work_dir / stream).touch()
     write_text(work_dir / "rc", f"{text}\n")
 
 
-def _attributes(submit_script: str) -> dict[str, str]:
-    pairs = re.findall(r"^ *(\w+)=(.*)$", submit_script.partition("; exit\n")[2], re.MULTILINE)
+def _unknown_form(script: Path, fault: str) -> Unavailable:
+    advice = "Remove the cromwell and cromwell-version settings, and any `submit` of this backend in your backend file."
+    message = f"launcher cannot run this task safely: the script that Cromwell wrote {fault}."
+    return Unavailable(message, advice, Place(str(script)))
+
+
+def _attributes(submit_script: Path) -> dict[str, str]:
+    _, *lists = _END_OF_SUBMIT.split(retrying(submit_script.read_bytes).decode(errors="replace"))
+    pairs = re.findall(r"^ *(\w+)=(.*)$", lists[0], re.MULTILINE) if len(lists) == 1 else []
+    if not {"cpu", "memory_mb"} <= dict(pairs).keys():
+        raise _unknown_form(submit_script, "does not list the task's runtime attributes once")
     attributes = {name: value.strip() for name, value in pairs if value.strip() and name != ENVIRONMENT_KEY}
     if (memory := attributes.pop("memory_mb", "")) not in _NO_MEMORY_REQUEST:
         attributes["memory"] = f"{memory} MB"

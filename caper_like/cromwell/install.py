@@ -10,7 +10,7 @@ from pathlib import Path
 
 from caper_like.base.commands import call
 from caper_like.base.errors import Unavailable
-from caper_like.base.lease import lease
+from caper_like.base.locks import holding
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import redact
 from caper_like.settings.catalogue import Settings, home
@@ -32,7 +32,7 @@ def build_once(link: Path, build: Callable[[Path], None], reporter: Reporter) ->
     if link.exists():
         return link
     try:
-        with lease(
+        with holding(
             link.with_name(f".{link.name}.lease"),
             lambda holder: reporter.note(f"Waiting for {holder}, which is installing the engine."),
         ):

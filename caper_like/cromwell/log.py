@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from caper_like.base.errors import LauncherError, Place, Problem, Refused, Unavailable
-from caper_like.base.files import Follower
+from caper_like.base.files import Follower, exists
 
 _ENTRY = re.compile(r"\d{4}-\d\d-\d\d [\d:,]+ (\w+) +(.*)")
 _NOISE = re.compile(r"\s*(at |\.\.\. \d+ (more|common)|$)")
@@ -33,7 +33,7 @@ class Log:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._follower = Follower(path, _LONGEST_LINE, offset=path.stat().st_size if path.exists() else 0)
+        self._follower = Follower(path, _LONGEST_LINE, offset=path.stat().st_size if exists(path) else 0)
         self._entry: list[str] = []
         self._troubles: deque[str] = deque(maxlen=4)
 

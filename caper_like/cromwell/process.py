@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from caper_like.base.commands import spawn
+
 # Its standard input is a pipe from us, which closes however we die.
 _GUARD = 'read -r word; [ "$word" = dismissed ] || kill -s KILL -- "-$0"'
 
@@ -14,24 +16,16 @@ _GUARD = 'read -r word; [ "$word" = dismissed ] || kill -s KILL -- "-$0"'
 class Jvm:
     def __init__(self, command: Sequence[str], environment: Mapping[str, str], log: Path, cwd: Path) -> None:
         with log.open("ab") as output:
-            # A session of its own keeps a terminal's Ctrl-C from reaching it before we have stopped the tasks.
-            self._process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=environment,
-                cwd=cwd,
-                start_new_session=True,
+            self._process = spawn(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment, cwd=cwd
             )
         self.pid = self._process.pid
-        self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD, str(self.pid)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        try:
+            guard, nowhere = ["/bin/sh", "-c", _GUARD, str(self.pid)], subprocess.DEVNULL
+            self._guard = spawn(guard, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere)
+        except BaseException:
+            self._kill_with_its_children()
+            raise
 
     def exit_code(self) -> int | None:
         return self._process.poll()
@@ -43,11 +37,16 @@ class Jvm:
         self._process.kill()
 
     def stop(self, grace: float) -> None:
-        self.ask_to_stop()
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(grace)
+        """Without grace it is not even asked, and so does nothing more."""
+        if grace:
+            self.ask_to_stop()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(grace)
+        self._kill_with_its_children()
+        if self._guard.returncode is None:
+            self._guard.communicate(b"dismissed\n")
+
+    def _kill_with_its_children(self) -> None:
         if self._process.poll() is None:
             os.killpg(self.pid, signal.SIGKILL)
             self._process.wait()
-        if self._guard.returncode is None:
-            self._guard.communicate(b"dismissed\n")

@@ -1,15 +1,30 @@
-"""All the connections that a Cromwell server allows. While we hold them, it serves nobody else."""
+"""All the connections that a Cromwell server allows. While we hold them, it serves nobody else.
+
+Giving up on a connection would free its slot, so a request that takes too long is left to finish in a thread.
+"""
 
 import http.client
 import queue
-import select
+import selectors
+import threading
+import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from typing import NamedTuple
 
 from caper_like.cromwell.config import SLOTS
 
+CLIENTS_SECONDS, OWN_SECONDS = 120.0, 30.0
 _CLAIM_SECONDS = 15
-_REQUEST_SECONDS = 120
+
+_Lane = queue.SimpleQueue[http.client.HTTPConnection]
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    body: bytes | None = None
+    headers: Mapping[str, str] = {}
 
 
 class Answer(NamedTuple):
@@ -22,12 +37,17 @@ class SlotLost(Exception):
     """A connection closed or was never ours, so another process may be talking to Cromwell."""
 
 
+class Overdue(Exception):
+    """Cromwell is still working on this request, or on those before it."""
+
+
 class Slots:
     def __init__(self, port: int, on_loss: Callable[[], None]) -> None:
         """Raises SlotLost unless every slot answers, which only one that is ours can."""
         self._on_loss = on_loss
         self._all = [http.client.HTTPConnection("127.0.0.1", port, timeout=_CLAIM_SECONDS) for _ in range(SLOTS)]
-        self._idle: queue.SimpleQueue[http.client.HTTPConnection] = queue.SimpleQueue()
+        # One slot is kept for the server's own requests, so that slow clients cannot stop its runs.
+        self._own, self._clients = _Lane(), _Lane()
         self.lost = False
         try:
             for connection in self._all:
@@ -36,28 +56,33 @@ class Slots:
         except OSError as error:
             raise self._loss() from error
         for connection in self._all:
-            self._exchange(connection, "GET", "/engine/v1/version", None, {})
-            connection.sock.settimeout(_REQUEST_SECONDS)
-            self._idle.put(connection)
+            self._exchange(connection, Request("GET", "/engine/v1/version"))
+            connection.sock.settimeout(None)
+            (self._own if connection is self._all[0] else self._clients).put(connection)
 
-    def request(self, method: str, path: str, body: bytes | None = None, headers: Mapping[str, str] = {}) -> Answer:
-        connection = self._idle.get()
+    def request(self, request: Request, is_own: bool) -> Answer:
+        """Raises SlotLost or Overdue."""
+        lane, seconds = (self._own, OWN_SECONDS) if is_own else (self._clients, CLIENTS_SECONDS)
+        deadline, answer = time.monotonic() + seconds, Future[Answer]()
         try:
-            return self._exchange(connection, method, path, body, headers)
-        finally:
-            self._idle.put(connection)
+            connection = lane.get(timeout=0 if is_own else seconds)
+            threading.Thread(target=self._see_through, args=(lane, connection, request, answer), daemon=True).start()
+            return answer.result(deadline - time.monotonic())
+        except (queue.Empty, TimeoutError):
+            raise Overdue from None
 
     def check(self) -> None:
         """Raise SlotLost if Cromwell has closed a connection. One that is in use is checked by its request."""
-        for _ in range(self._idle.qsize()):
-            try:
-                connection = self._idle.get_nowait()
-            except queue.Empty:
-                break
-            closed = connection.sock is None or select.select([connection.sock], [], [], 0)[0]
-            self._idle.put(connection)
-            if closed:
-                raise self._loss()
+        for lane in (self._own, self._clients):
+            for _ in range(lane.qsize()):
+                try:
+                    connection = lane.get_nowait()
+                except queue.Empty:
+                    break
+                is_closed = _is_closed(connection)
+                lane.put(connection)
+                if is_closed:
+                    raise self._loss()
         if self.lost:
             raise SlotLost
 
@@ -67,16 +92,21 @@ class Slots:
         for connection in self._all:
             connection.close()
 
-    def _exchange(
-        self,
-        connection: http.client.HTTPConnection,
-        method: str,
-        path: str,
-        body: bytes | None,
-        headers: Mapping[str, str],
-    ) -> Answer:
+    def _see_through(
+        self, lane: _Lane, connection: http.client.HTTPConnection, request: Request, answer: Future[Answer]
+    ) -> None:
         try:
-            connection.request(method, path, body, dict(headers))
+            try:
+                result = self._exchange(connection, request)
+            finally:
+                lane.put(connection)
+            answer.set_result(result)
+        except Exception as error:
+            answer.set_exception(error)
+
+    def _exchange(self, connection: http.client.HTTPConnection, request: Request) -> Answer:
+        try:
+            connection.request(request.method, request.path, request.body, dict(request.headers))
             response = connection.getresponse()
             answer = Answer(response.status, response.getheader("Content-Type", "text/plain"), response.read())
         except (OSError, http.client.HTTPException) as error:
@@ -90,3 +120,12 @@ class Slots:
             self.lost = True
             self._on_loss()
         return SlotLost()
+
+
+def _is_closed(connection: http.client.HTTPConnection) -> bool:
+    """An idle connection has nothing to read but its end. `select` itself fails past descriptor 1023."""
+    if connection.sock is None:
+        return True
+    with selectors.PollSelector() as selector:
+        selector.register(connection.sock, selectors.EVENT_READ)
+        return bool(selector.select(0))

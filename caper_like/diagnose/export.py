@@ -11,25 +11,23 @@ import msgspec
 
 from caper_like import __version__
 from caper_like.base.files import tail
-from caper_like.base.urls import is_remote, redact
+from caper_like.base.urls import SECRET_WORD, is_remote, redact, without_assigned_secrets
 from caper_like.diagnose.evidence import log_paths
 from caper_like.diagnose.report import diagnose
 from caper_like.diagnose.subject import Subject, tail_of
 from caper_like.diagnose.tasks import tasks_of
+from caper_like.jobs import command_log
 from caper_like.runs import metadata
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 LOG_BYTES = 2**20
 MOST_TASKS = 200
-_SECRET_WORD = r"(?:passw(?:or)?d|secret|token|api[_-]?key|credential)"
-# name=value, or name: "value". Both stay well-formed inside JSON.
-_ASSIGNED_SECRET = re.compile(rf"""(?i)({_SECRET_WORD}[\w.-]{{0,40}}(?:=|\\?["']? ?[=:] ?\\?["']))[^\s"'\\]+""")
 _SHORTEST_SECRET = 6
 
 
 def export(subject: Subject, output: BinaryIO) -> int:
     """Returns the number of files. A task's stdout is left out, because it is often the data."""
-    named_secret = re.compile(_SECRET_WORD, re.IGNORECASE).search
+    named_secret = re.compile(SECRET_WORD, re.IGNORECASE).search
     values = (value for name, value in (*subject.inputs.items(), *os.environ.items()) if named_secret(name))
     secrets = [value for value in values if isinstance(value, str) and len(value) >= _SHORTEST_SECRET]
     with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -37,7 +35,7 @@ def export(subject: Subject, output: BinaryIO) -> int:
             for secret in secrets:
                 text = text.replace(secret, "HIDDEN")
             if not name.endswith(".wdl"):
-                text = _ASSIGNED_SECRET.sub(r"\1HIDDEN", text)
+                text = without_assigned_secrets(text)
             archive.writestr(name, redact(text))
         return len(archive.namelist())
 
@@ -50,7 +48,8 @@ def _contents(subject: Subject) -> Iterator[tuple[str, str]]:
         for path in (run.folder / "run.json", run.staged / "backend.conf", *sorted(run.submitted.rglob("*.*"))):
             if path.is_file():
                 yield str(path.relative_to(run.folder)), path.read_text(errors="replace")
-        yield "engine/cromwell.log", tail(run.engine_folder / "cromwell.log", 8 * LOG_BYTES)
+        yield f"engine/{run.engine_log.name}", tail(run.engine_log, 8 * LOG_BYTES)
+        yield command_log.NAME, tail(run.folder / command_log.NAME, LOG_BYTES)
         yield from ((f"engine/{log.name}", tail(log, LOG_BYTES)) for log in run.staged.glob("leader-*.log"))
     elif os.path.isfile(subject.source):
         yield "metadata.json", Path(subject.source).read_text(errors="replace")

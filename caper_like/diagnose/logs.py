@@ -15,6 +15,7 @@ from caper_like.diagnose import tasks
 from caper_like.diagnose.evidence import log_paths
 from caper_like.diagnose.report import has_failed
 from caper_like.diagnose.subject import Subject, tail_of
+from caper_like.jobs import command_log
 from caper_like.runs.document import Shard
 from caper_like.runs.events import UNFINISHED
 from caper_like.runs.record import ENDED, LOST
@@ -44,7 +45,8 @@ class Selection:
             leaders = sorted(folder.glob("leader-*.log"), key=lambda path: (len(path.name), path.name))
             return [
                 *(Log(path.stem, str(path)) for path in leaders),
-                Log("Cromwell", str(run.engine_folder / "cromwell.log")),
+                Log(run.record.engine.capitalize(), str(run.engine_log)),
+                *([Log("Scheduler", str(commands))] if (commands := run.folder / command_log.NAME).exists() else []),
             ]
         return [log for shard in self._shards() for log in _logs_of(self._subject, shard)]
 

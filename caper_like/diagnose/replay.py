@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from caper_like.base.errors import Refused
-from caper_like.base.files import write_text
+from caper_like.base.files import in_new_folder, walk, write_text
 from caper_like.base.reporter import Reporter
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.plain_path import plain_path
@@ -19,6 +19,7 @@ from caper_like.jobs.record import Job, Try
 from caper_like.jobs.site import tool_environment
 from caper_like.runs import submitted
 from caper_like.runs.document import Shard
+from caper_like.runs.record import Run
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 
@@ -41,10 +42,9 @@ class Replay:
         self._environments = submitted.environments_of(run, self._settings, reporter)
         self._environments.prepare(original.environment).result()
         (root / HIDDEN_FOLDER / "replays").mkdir(exist_ok=True)
-        self._job = _copy(
-            original, tempfile.mkdtemp(prefix=f"{original.task.name}-", dir=root / HIDDEN_FOLDER / "replays")
-        )
-        self.folder = run.real_paths(self._job.task.work_dir)
+        scratch = tempfile.mkdtemp(prefix=f"{original.task.name}-", dir=root / HIDDEN_FOLDER / "replays")
+        self._job = _copy(original, scratch, run)
+        self.folder = run.locate(self._job.task.work_dir)
         self.environment = original.environment
 
     def run(self, shell: bool, output_to_stderr: bool) -> int:
@@ -59,16 +59,20 @@ class Replay:
         return subprocess.call(["/bin/bash", "-c", script], cwd=job.task.work_dir, env=environment, stdout=stdout)
 
 
-def _copy(job: Job, folder: str) -> Job:
+def _copy(job: Job, folder: str, run: Run) -> Job:
     """A job whose folder holds what the original's did before it ran. Inputs are linked, not copied."""
     old = job.task
 
     def moved(text: str) -> str:
+        """The scripts of a run that was moved or copied name the old place, where nothing may be written."""
+        text = run.moved.of_text(run.as_written(text)) if run.moved else text
         return text.replace(f"{old.folder}/", f"{folder}/")
 
     task = replace(old, folder=folder, work_dir=moved(old.work_dir), exit_file=moved(old.exit_file))
     if os.path.isdir(f"{old.folder}/inputs"):
         shutil.copytree(f"{old.folder}/inputs", f"{folder}/inputs", symlinks=True, copy_function=os.symlink)
+        if run.moved:
+            _point_to_the_new_place(f"{folder}/inputs", run)
     os.makedirs(task.work_dir)
     # Files from write_lines and the like hold the paths of inputs.
     sources = {
@@ -78,5 +82,12 @@ def _copy(job: Job, folder: str) -> Job:
     }
     for source, target in {**sources, old.script: task.script}.items():
         if source.is_file():
-            write_text(target, moved(source.read_text(errors="surrogateescape")))
+            write_text(in_new_folder(target), moved(source.read_bytes().decode(errors="surrogateescape")))
     return replace(job, task=task, tries=[Try(os.path.basename(folder))])
+
+
+def _point_to_the_new_place(inputs: str, run: Run) -> None:
+    for link in (Path(parent, name) for parent, folders, files in walk(inputs) for name in (*folders, *files)):
+        if link.is_symlink() and (target := run.locate(os.readlink(link))) != os.readlink(link):
+            link.unlink()
+            link.symlink_to(target)

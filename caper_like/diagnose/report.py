@@ -169,7 +169,7 @@ def _bare_facts(case: Case) -> str:
 
 def _look_closer(case: Case, evidence: list[Excerpt]) -> str:
     if case.subject.run and case.shard and case.job:
-        run, task = case.subject.run.record.run, str(case.shard).partition(".")[2]
+        run, task = case.subject.run.handle, str(case.shard).partition(".")[2]
         quoted = f"'{task}'" if "[" in task else task
         return f"Read its whole log with `launcher logs {run} {quoted}`, or try it by hand with `launcher replay {run} {quoted} --shell`."
     if case.shard and not evidence:
@@ -200,7 +200,11 @@ def _of_run(subject: Subject) -> Iterator[Finding]:
     """What ended a run of ours from outside the workflow."""
     if not (run := subject.run):
         return
-    if subject.workflow.status == LOST:
+    if subject.workflow.status == LOST and run.moved:
+        message = f"The run had not ended when its output folder was {'copied' if run.is_copy else 'moved'} from {run.moved.old}."
+        advice = f"It cannot go on here. Use `launcher abort {run.handle}`, then `launcher rerun {run.handle}`."
+        yield Finding(cause="lost", message=message, count=1, calls=[], advice=advice)
+    elif subject.workflow.status == LOST and not run.record.problems:  # a host that gave up has said why
         yield _lost(run)
     elif subject.workflow.status not in ENDED and run.host_state() == "stopped":
         advice = f"Start it again on the output folder {run.record.out_dir}, and it reattaches."
@@ -223,12 +227,12 @@ def _of_problem(subject: Subject, problem: Problem) -> Finding:
         calls=[],
         advice=match.advice if match.cause.name == "runtime-attribute-invalid" else problem.advice,
         source=str(problem.place) if problem.place else None,
-        evidence=[Excerpt("Cromwell's log", problem.excerpt.splitlines())] if problem.excerpt else [],
+        evidence=[Excerpt("The engine's log", problem.excerpt.splitlines())] if problem.excerpt else [],
     )
 
 
 def _lost(run: Run) -> Finding:
-    name, folder = run.record.run, Path(run.record.server or run.folder)
+    name, folder = run.handle, Path(run.record.server or run.folder)
     server = hosts.read(folder)
     owner = server.owner if server else run.record.owner
     who = f"process {owner.pid} on {owner.host}" if owner else "process"

@@ -12,11 +12,12 @@ from typing import Any
 import msgspec
 
 from caper_like.base.errors import LauncherError, Place, Refused
-from caper_like.base.files import tail
+from caper_like.base.files import Damaged, exists, tail
 from caper_like.base.urls import is_remote, redact
-from caper_like.jobs.record import Job, read_job
+from caper_like.jobs.record import Job
 from caper_like.runs import document, index, metadata, submitted
 from caper_like.runs.document import Attempt, Shard, Workflow, decoded
+from caper_like.runs.jobs import job_in, located
 from caper_like.runs.record import ENDED, Run
 from caper_like.runs.submitted import SubmittedWorkflow
 from caper_like.settings.catalogue import CLOUDS, Settings
@@ -38,7 +39,7 @@ class Subject:
     @classmethod
     def of_run(cls, run: Run, settings: Settings) -> "Subject":
         file = run.record.metadata if run.status in ENDED else None
-        data = _mapped(Path(file)) if file and os.path.exists(file) else metadata.encoded(run)
+        data = _mapped(Path(file)) if file and not run.moved and exists(file) else metadata.encoded(run)
         settings = submitted.settings_of(run) if run.record.backend in CLOUDS else settings  # its key opens its bucket
         return cls(document.parse(data, file or run.record.run), run, run.record.run, settings)
 
@@ -46,8 +47,9 @@ class Subject:
         return path.replace(*self._moved, 1) if self._moved else path
 
     def job_of(self, attempt: Attempt) -> Job | None:
-        with suppress(msgspec.ValidationError):
-            return attempt.job() or (read_job(attempt.call_root) if self.run and attempt.call_root else None)
+        with suppress(msgspec.ValidationError, Damaged):
+            job = attempt.job() or (job_in(self.run, attempt.call_root) if self.run and attempt.call_root else None)
+            return located(self.run, job) if job and self.run else job
         return None
 
     @functools.cached_property
@@ -88,6 +90,8 @@ class Subject:
         if not self.run or not self.run.record.command:
             return None
         record = self.run.record
+        if self.run.moved:  # the command would work in the old output folder
+            return f"launcher rerun {self.run.handle} {shlex.join(extra)}".strip()
         overridden = {argument.partition("=")[0] for argument in extra}
         words = [word for word in record.command if word.partition("=")[0] not in overridden or "=" not in word]
         command = shlex.join([*words, *extra])

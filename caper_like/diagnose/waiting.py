@@ -28,12 +28,12 @@ def waits(subject: Subject, unfinished: list[Shard]) -> list[Wait]:
         attempt = shard.last
         if job := subject.job_of(attempt):
             ended = job.phase is Phase.ENDED or job.file("ended").exists()
-            key = ("ended", "Cromwell has yet to notice") if ended else (job.phase.value, job.reason)
+            key = ("ended", "the engine has yet to notice") if ended else (job.phase.value, job.reason)
             groups[key].append((shard, job.since, job.last.job_id))
         elif attempt.job_id:
-            groups[_as_cromwell_sees(attempt)].append((shard, seconds_of(attempt.start), str(attempt.job_id)))
+            groups[_as_the_engine_sees(attempt)].append((shard, seconds_of(attempt.start), str(attempt.job_id)))
         else:
-            groups["waiting", "for Cromwell to hash its inputs, or for max-concurrent-tasks"].append(
+            groups["waiting", "for the engine to hash its inputs, or for max-concurrent-tasks"].append(
                 (shard, seconds_of(attempt.start), None)
             )
     return [
@@ -49,8 +49,8 @@ def waits(subject: Subject, unfinished: list[Shard]) -> list[Wait]:
     ]
 
 
-def _as_cromwell_sees(attempt: Attempt) -> tuple[str, str]:
+def _as_the_engine_sees(attempt: Attempt) -> tuple[str, str]:
     if not is_remote(attempt.call_root or ""):
-        return "submitted", "queued or running: Cromwell cannot tell"
+        return "submitted", "queued or running: the engine cannot tell"
     reason = QUEUED_ON_A_CLOUD.get(attempt.backend_status or "", "")
     return "queued" if reason else "running", reason

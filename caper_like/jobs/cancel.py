@@ -1,57 +1,80 @@
-"""Stopping jobs from their records, whether or not the process that submitted them lives."""
+"""Stopping jobs from their records, whether or not the process that submitted them lives.
+
+A job's record stays open until a query shows that the scheduler no longer has it.
+"""
 
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 
 from caper_like.base.errors import Problem
-from caper_like.base.files import read_json
+from caper_like.base.files import read_json_if_whole
 from caper_like.base.processes import this_host
 from caper_like.base.quantities import count
 from caper_like.jobs.record import Ended, Job, Phase, Verdict
 from caper_like.jobs.retries import set_aside_leftovers
-from caper_like.jobs.schedulers.base import NoAnswer, Scheduler
+from caper_like.jobs.schedulers.base import GONE, NoAnswer, Scheduler, Ticket
 from caper_like.jobs.watcher import note_start, ticket_of
+
+_PAUSES = (0.05, 0.2, 1.0, 1.0, 2.0, 3.0, 3.0)
+"""Before each further query. After a complaint, only the first three."""
 
 
 def cancel_jobs(jobs: Sequence[Job], scheduler: Scheduler, in_allocation: bool = False) -> Problem | None:
-    """End these jobs and no others. Returns what is left for the user to do, if anything.
+    """End these jobs and no others, in memory: saving them is the caller's. Returns why any are still open.
 
     Local jobs that ran `in_allocation` of a leader have ended with it, on whichever host.
     """
-    live = [job for job in jobs if job.phase is not Phase.ENDED]
-    tried = [job for job in live if job.tries and not job.last.verdict]
-    for job in tried:
-        if not job.last.started and not note_start(job):
-            with suppress(OSError):
+    submitted = [job for job in jobs if job.is_submitted]
+    for job in submitted:
+        with suppress(OSError):
+            if not job.last.started and not note_start(job):
                 job.file("started").touch(exist_ok=False)  # a job that slips through will not run the task
-    if elsewhere := {job.last.host for job in tried if not (scheduler.is_cluster or in_allocation)} - {
+    if elsewhere := {job.last.host for job in submitted if not (scheduler.is_cluster or in_allocation)} - {
         this_host(),
         None,
     }:
         host = elsewhere.pop()
         return Problem(f"This run's tasks are processes on {host}.", f"Run the same command on {host}.")
     try:
-        for job in tried:
+        for job in submitted:
             job.last.job_id = job.last.job_id or scheduler.find(job.last.name)
-        scheduler.cancel([ticket_of(job) for job in tried if job.last.job_id])
+        left, reason = cancel_tickets([ticket_of(job) for job in submitted if job.last.job_id], scheduler)
+        still_open = [job for job in submitted if job.last.job_id in left]
     except NoAnswer as silence:
-        message = (
-            f"{count(len(tried), 'job')} could not be cancelled, because {scheduler.title} does not answer: {silence}"
-        )
-        return Problem(message, "Run `launcher abort` on this run once it does.")
-    for job in live:
-        if job.tries and not job.last.verdict:
-            job.last.verdict, job.last.ended = Verdict.ABORTED, time.time()
-        job.phase, job.verdict, job.since, job.reason = Phase.ENDED, Verdict.ABORTED, time.time(), ""
-        with suppress(OSError):  # a full disk must not stop an abort
-            job.save()
-    return None
+        still_open, reason = submitted, f"{scheduler.title} does not answer: {silence}"
+    folders = {job.task.folder for job in still_open}
+    for job in jobs:
+        if job.phase is not Phase.ENDED and job.task.folder not in folders:
+            job.close(job.withdrawn or Verdict.ABORTED)
+    if not still_open:
+        return None
+    listed = ", ".join(job.last.job_id or job.last.name for job in still_open[:5]) + (", ..." * (len(still_open) > 5))
+    message = f"{count(len(still_open), 'job')} ({listed}) could not be cancelled, because {reason}"
+    return Problem(message, "Once that is mended, run `launcher abort` on this run.")
+
+
+def cancel_tickets(tickets: Sequence[Ticket], scheduler: Scheduler) -> tuple[set[str], str]:
+    """Returns the ids of the jobs that are still there, and why. Raises NoAnswer."""
+    complaint = scheduler.cancel(tickets) if tickets else ""
+    for pause in (0, *(_PAUSES[:3] if complaint else _PAUSES)):
+        if not tickets or scheduler.stop.wait(pause):
+            break
+        tickets = still_there(tickets, scheduler)
+    reason = f"refuses: {complaint}" if complaint else "still runs them after it was told to stop."
+    return {ticket.job_id for ticket in tickets}, f"{scheduler.title} {reason}"
+
+
+def still_there(tickets: Sequence[Ticket], scheduler: Scheduler) -> list[Ticket]:
+    states = scheduler.states(tickets) if tickets else {}
+    return [ticket for ticket in tickets if not states.get(ticket.job_id, GONE).needs_no_cancel]
 
 
 def displace(jobs: Sequence[Job], scheduler: Scheduler) -> list[Job]:
     """Stop the running jobs, and leave them waiting for a rerun, as after preemption. Returns them."""
-    ended = {job.task.folder: read_json(job.file("ended"), Ended) for job in jobs if job.phase is Phase.RUNNING}
+    ended = {
+        job.task.folder: read_json_if_whole(job.file("ended"), Ended) for job in jobs if job.phase is Phase.RUNNING
+    }
     running = [
         job for job in jobs if job.task.folder in ended and ((end := ended[job.task.folder]) is None or end.signal)
     ]

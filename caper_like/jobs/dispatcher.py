@@ -1,34 +1,54 @@
 """Takes a run's tasks from the engine and sees each through the scheduler to one verdict.
 
 It works in a thread of its own, because a scheduler's command can take a minute. Its whole state is in the jobs'
-records, so another process can pick up where it stopped.
+records, so another process can pick up where it stopped. Every step is safe to repeat, and one that meets an OSError
+is repeated.
 """
 
+import functools
 import os
-import queue
 import threading
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from caper_like.base.errors import LauncherError, Problem, as_launcher_error
-from caper_like.base.files import append, digest
+from caper_like.base.errors import LauncherError, Problem
+from caper_like.base.files import Damaged, append
+from caper_like.base.patience import Patience
 from caper_like.base.reporter import Reporter
 from caper_like.jobs import retries
 from caper_like.jobs.cancel import cancel_jobs
 from caper_like.jobs.environments.chooser import Environments
-from caper_like.jobs.record import Job, Phase, Task, Try, Verdict, read_job
+from caper_like.jobs.record import Job, Phase, Task, Verdict, read_job
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
-from caper_like.jobs.schedulers.base import Full, NoAnswer, Rejected, Scheduler
-from caper_like.jobs.script import write_job_script
-from caper_like.jobs.watcher import Watcher, note_start, submission_of, ticket_of
+from caper_like.jobs.schedulers.base import NoAnswer, Scheduler
+from caper_like.jobs.submitter import LONGEST_PAUSE, Submitter
+from caper_like.jobs.voice import Voice
+from caper_like.jobs.watcher import Watcher, ticket_of
 from caper_like.jobs.words import ending_words
 
 _TICK = 0.01
 _IDLE_TICK = 0.1
-_SUBMITTING_SECONDS = 2.0
-"""After this long of submitting, look at the running jobs again."""
-_LONGEST_PAUSE = 30.0
+_FIRST_PAUSE = 2.0
+
+
+class _Chore:
+    """Something that the scheduler has yet to do, and when to ask it again."""
+
+    def __init__(self) -> None:
+        self._due_at, self._pause = float("inf"), 0.0
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due_at
+
+    def begin(self) -> None:
+        self._due_at, self._pause = 0.0, _FIRST_PAUSE
+
+    def settle(self, is_done: bool) -> None:
+        self._due_at = float("inf") if is_done else time.monotonic() + self._pause
+        self._pause = min(2 * self._pause, LONGEST_PAUSE)
 
 
 class Dispatcher:
@@ -39,260 +59,265 @@ class Dispatcher:
         index: Path,
         on_end: Callable[[Job], None],
         reporter: Reporter,
+        patience: float,
+        check_owner: Callable[[], None] = lambda: None,
     ) -> None:
-        """`index` lists the folder of every job, a line each."""
+        """`index` lists the folder of every job, a line each. `check_owner` raises once the jobs are another's."""
         self.jobs: dict[str, Job] = {}
+        self.unsaved: dict[str, Job] = {}
         self.failure: BaseException | None = None
-        """What stopped the thread, if it has stopped."""
-        self.paused = False
+        """What stopped the thread, if it has stopped. The jobs are then left as they are."""
+        self.paused, self.check_owner = False, check_owner
         self._scheduler, self._environments, self._settings = scheduler, environments, scheduler.settings
         self._index, self._on_end, self._reporter = index, on_end, reporter
-        self._watcher = Watcher(scheduler, self._on_silence)
-        self._requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._unsubmitted: dict[str, Job] = {}
-        self._said: set[str] = set()
-        self._silent = False
-        self._submit_after, self._pause, self._last_change = 0.0, 0.0, 0.0
+        self._voice, self._patience = Voice(scheduler, reporter), Patience(patience, reporter)
+        self._watcher = Watcher(scheduler, self._voice.on_silence, self._save)
+        self._submitter = Submitter(self, scheduler, environments, self._voice)
+        self._steps: deque[Callable[[], None]] = deque()
+        self._withdrawn: dict[str, Job] = {}
+        self._cancelling, self._holding = _Chore(), _Chore()
+        self._wake, self._last_change = threading.Event(), 0.0
         self._thread = threading.Thread(target=self._work, daemon=True)
+
+    # What the run's conductor asks, from its own thread.
 
     def run(self, task: Task) -> None:
         self._request(lambda: self._accept(task))
 
-    def withdraw(self, folder: str, verdict: Verdict = Verdict.ABORTED) -> None:
-        self._request(lambda: self._withdraw(folder, verdict))
+    def recover(self, jobs: Sequence[Job]) -> None:
+        """Follow what an earlier owner submitted, without waiting for the engine to hand it over again."""
+        for job in jobs:
+            self._adopt(job)
+        if jobs:
+            self._request(lambda: None)
+
+    def withdraw(
+        self, folder: str, verdict: Verdict = Verdict.ABORTED, once_saved: Callable[[], None] = lambda: None
+    ) -> None:
+        self._request(lambda: self._withdraw(folder, verdict, once_saved))
 
     def pause(self, paused: bool) -> None:
         """Start no more jobs and hold the queued ones, or go on."""
         self.paused = paused
-        self._request(self._hold_or_release)
-
-    def _request(self, action: Callable[[], None]) -> None:
-        self._requests.put(action)
-        if self._thread.ident is None:  # a server may hold hundreds of runs that have not begun
-            self._thread.start()
-
-    def _hold_or_release(self) -> None:
-        paused = self.paused
-        jobs = [job for job in self.jobs.values() if job.phase is Phase.QUEUED and (paused or job.held)]
-        try:
-            # A job is marked before it is held and after it is released, so that a crash leaves none held for ever.
-            if not paused:
-                self._scheduler.release(list(map(ticket_of, jobs)))
-            for job in jobs:
-                job.held = paused
-                job.save()
-            if paused:
-                self._scheduler.hold(list(map(ticket_of, jobs)))
-        except NoAnswer as silence:
-            self._on_silence(str(silence))
-            again = threading.Timer(_LONGEST_PAUSE, self._requests.put, [self._hold_or_release])
-            again.daemon = True
-            again.start()
+        self._request(self._holding.begin)
 
     def stop(self) -> None:
         """Stop working, and leave the jobs as they are."""
         self._scheduler.stop.set()
         self._environments.stop()
+        self._wake.set()
         if self._thread.is_alive():
             self._thread.join()
         self._scheduler.stop.clear()
 
+    def _request(self, step: Callable[[], None]) -> None:
+        self._steps.append(step)
+        self._wake.set()
+        if self._thread.ident is None:  # a server may hold hundreds of runs that have not begun
+            self._thread.start()
+
+    # What the submitter asks.
+
+    @property
+    def with_the_scheduler(self) -> int:
+        return len(self._watcher) + len(self._withdrawn)
+
+    def enter(self, job: Job, phase: Phase, reason: str = "") -> None:
+        if (job.phase, job.reason) != (phase, reason):
+            job.since = job.since if job.phase is phase else time.time()
+            job.phase, job.reason = phase, reason
+            self._save(job)
+
+    def follow(self, job: Job) -> None:
+        if job.phase is not Phase.RUNNING:
+            job.phase = Phase.QUEUED if self._scheduler.is_cluster else Phase.RUNNING
+            job.since, job.reason = time.time(), ""
+        self._save(job)
+        self._watcher.add(job)
+
+    def end(self, job: Job, verdict: Verdict, problem: Problem | None = None) -> None:
+        self._submitter.drop(job)
+        job.close(verdict, problem)
+        if verdict not in (Verdict.EXITED, Verdict.ABORTED):
+            self._voice.warn_once(f"{_named(job)} {ending_words(job, verdict)}.", topic=f"{job.task.name} {verdict}")
+        self._save(job)
+        self._steps.append(lambda: self._on_end(job))
+
+    # The thread.
+
     def _work(self) -> None:
         try:
             while not self._scheduler.stop.is_set():
-                recently_busy = time.monotonic() - self._last_change < 2
-                self._take_requests(wait=_TICK if recently_busy else _IDLE_TICK)
-                for job in self._watcher.finished():
-                    self._after_try(job)
-                self._submit_what_can_go()
+                if self._patience.is_due:
+                    with self._patience.trying():
+                        self._round()
+                self._wake.wait(_TICK if time.monotonic() - self._last_change < 2 else _IDLE_TICK)
+                self._wake.clear()
+            self._take_steps()
         except BaseException as error:
             self.failure = error
+        finally:
+            with self._scheduler.admitting:
+                self._scheduler.keep_room_for(None)
 
-    def _take_requests(self, wait: float) -> None:
+    def _round(self) -> None:
+        self.check_owner()
+        self._take_steps()
+        if self._cancelling.is_due:
+            self._cancelling.settle(self._cancel_withdrawn())
+        if self._holding.is_due:
+            self._holding.settle(self._hold_or_release())
         try:
-            while not self._scheduler.stop.is_set():
-                self._requests.get(timeout=wait)()
-                wait, self._last_change = 0, time.monotonic()
-        except queue.Empty:
-            return
+            for job in self._watcher.finished():
+                self._steps.append(functools.partial(self._after_try, job))
+        finally:
+            self._take_steps()
+        self._submitter.submit_what_can_go()
+        self._take_steps()
+
+    def _take_steps(self) -> None:
+        if self._steps:
+            self.check_owner()  # a scheduler's command may have taken long
+        while self._steps:
+            self._steps[0]()
+            self._steps.popleft()
+            self._last_change = time.monotonic()
+
+    def _save(self, job: Job) -> None:
+        self.unsaved[job.task.folder] = job
+        self._steps.append(lambda: self._save_now(job))
+
+    def _save_now(self, job: Job) -> None:
+        job.save()
+        self.unsaved.pop(job.task.folder, None)
 
     def _accept(self, task: Task) -> None:
         if task.folder in self.jobs:
             return
-        if job := read_job(task.folder):
-            self._adopt(job)
+        job = Job(task, self._scheduler.name, Resources(), Phase.WAITING, time.time())
+        try:
+            if earlier := read_job(task.folder):
+                self._adopt(earlier)
+                return
+        except Damaged as damage:  # it may be a live job's, so it is neither run again nor overwritten
+            self._reporter.warn(damage.problems[0])
+            job.close(Verdict.REFUSED, Problem(str(damage), damage.problems[0].advice))
+            self.jobs[task.folder] = job
+            self._on_end(job)
             return
-        job = Job(
-            task, self._scheduler.name, Resources(), Phase.WAITING, time.time(), engine_files=os.listdir(task.work_dir)
-        )
-        append(self._index, f"{task.folder}\n".encode())
-        self.jobs[task.folder] = job
+        job.engine_files = os.listdir(task.work_dir)
+        task.own_dir.mkdir(exist_ok=True)
+        append(self._index, os.fsencode(f"{task.folder}\n"), sync=True)
         try:
             job.request = self._request_of(task)
             job.environment = self._environments.choose(task.attributes)
         except BadAttribute as error:
-            self._end(
-                job, Verdict.REFUSED, Problem(str(error), "Correct it in the WDL, or in the input that feeds it.")
-            )
+            self.end(job, Verdict.REFUSED, Problem(str(error), "Correct it in the WDL, or in the input that feeds it."))
         except LauncherError as error:
-            self._end(job, Verdict.NO_ENVIRONMENT, error.problems[0])
+            self.end(job, Verdict.NO_ENVIRONMENT, error.problems[0])
         else:
-            self._unsubmitted[task.folder] = job
+            self._submitter.add(job)
+        self.jobs[task.folder] = job
 
     def _adopt(self, job: Job) -> None:
         """Go on with a job that an earlier process began."""
         self.jobs[job.task.folder] = job
         if job.phase is Phase.ENDED:
-            self._on_end(job)
-        elif job.last.job_id and not job.last.verdict:
+            self._steps.append(lambda: self._on_end(job))
+            return
+        if is_known := job.is_submitted and job.last.job_id:
+            self._scheduler.adopt(ticket_of(job))
+        if job.withdrawn:
+            self._withdrawn[job.task.folder] = job
+            self._cancelling.begin()
+        elif is_known:
             self._watcher.add(job)
-            if job.held and not self.paused:
-                self._requests.put(self._hold_or_release)  # the run was resumed while nobody was looking
+            if job.held:
+                self._holding.begin()  # the run may have been resumed while nobody was looking
         else:
-            self._unsubmitted[job.task.folder] = job
+            self._submitter.add(job)
 
     def _request_of(self, task: Task) -> Resources:
         if task.retry_of and (failed := self.jobs.get(task.retry_of) or read_job(task.retry_of)):
             request = retries.next_request(failed, self._settings)
             if request != failed.request:
-                self._say_once(f"Retrying {task.name} with {request}.")
+                self._voice.say_once(f"Retrying {task.name} with {request}.")
             return request
         wanted = from_attributes(task.attributes, self._scheduler.name)
         if (request := wanted.capped(self._settings)) != wanted:
-            self._say_once(f"{task.name} asks for {wanted}; the caps lower that to {request}.")
+            self._voice.say_once(f"{task.name} asks for {wanted}; the caps lower that to {request}.")
         if warning := self._scheduler.warning(request):
-            self._say_once(f"{task.name} {warning}.", warn=True)
+            self._voice.warn_once(f"{task.name} {warning}.")
         return request
-
-    def _submit_what_can_go(self) -> None:
-        until = time.monotonic() + _SUBMITTING_SECONDS
-        obstacles: dict[Resources, str] = {}  # a thousand waiting shards ask the same
-        for job in list(self._unsubmitted.values()):
-            if self._scheduler.stop.is_set() or time.monotonic() > until:
-                return
-            if not self._image_is_ready(job):
-                continue
-            with self._scheduler.admitting:
-                if not (obstacle := obstacles.get(job.request) or self._obstacle(job.request)):
-                    self._submit(job)
-                    continue
-            obstacles[job.request] = obstacle
-            self._enter(job, Phase.WAITING, obstacle)
-
-    def _obstacle(self, request: Resources) -> str | None:
-        if self.paused:
-            return "for the run to be resumed"
-        if time.monotonic() < self._submit_after:
-            return f"for {self._scheduler.title} to answer" if self._silent else "for room under the job limit"
-        return self._scheduler.obstacle(request)
-
-    def _image_is_ready(self, job: Job) -> bool:
-        preparing = self._environments.prepare(job.environment)
-        if not preparing.done():
-            self._enter(job, Phase.PULLING, job.environment.image)
-            return False
-        try:
-            job.image_stamp = preparing.result()
-        except (LauncherError, OSError) as error:
-            self._end(job, Verdict.NO_ENVIRONMENT, as_launcher_error(error).problems[0])
-        return job.phase is not Phase.ENDED
-
-    def _submit(self, job: Job) -> None:
-        try:
-            job.last.job_id = self._job_id_for(job)
-        except Rejected as rejection:
-            self._refuse(job, str(rejection))
-        except (Full, NoAnswer) as error:
-            if isinstance(error, Full):
-                job.last.submitted = None
-                self._say_once(f"{self._scheduler.title}'s job limit is reached ({error}). Tasks will wait for room.")
-            self._on_silence(str(error) if isinstance(error, NoAnswer) else None)
-            self._pause = min(max(2 * self._pause, 1), _LONGEST_PAUSE)
-            self._submit_after = time.monotonic() + self._pause
-        else:
-            self._on_silence(None)
-            self._pause, self._last_change = 0, time.monotonic()
-            del self._unsubmitted[job.task.folder]
-            if job.phase is not Phase.RUNNING:
-                self._enter(job, Phase.QUEUED if self._scheduler.is_cluster else Phase.RUNNING)
-            self._watcher.add(job)
-
-    def _job_id_for(self, job: Job) -> str:
-        """Submit the job, unless an earlier submission whose answer was lost went through."""
-        if not job.tries or job.last.verdict:
-            unique = digest(job.task.folder, len(job.tries), length=8)
-            job.tries.append(Try(self._scheduler.job_name(job.task.name, unique)))
-            launch = self._environments.launch(job)
-            job.last.stop_command = list(launch.stop)
-            write_job_script(job, launch, self._settings.job_setup, self._scheduler.job_id_variable)
-        elif job.last.submitted and (
-            found := job.last.job_id if note_start(job) else self._scheduler.find(job.last.name)
-        ):
-            return found
-        submission = submission_of(job)
-        job.last.command, job.last.submitted = self._scheduler.command(submission), time.time()
-        job.save()  # before the submission, so that no job can exist without a record
-        return self._scheduler.submit(submission)
-
-    def _refuse(self, job: Job, words: str) -> None:
-        job.last.verdict, job.last.detail = Verdict.REFUSED, words
-        self._end(job, Verdict.REFUSED, self._scheduler.explain(words, job.request))
 
     def _after_try(self, job: Job) -> None:
         verdict = job.last.verdict or Verdict.KILLED
-        self._last_change = time.monotonic()
-        self._submit_after = self._submit_after if self._silent else 0  # there is room for one more
+        self._submitter.note_room()
+        if job.withdrawn:
+            return  # just as it ended, and that has the last word
         if verdict in retries.NOT_THE_TASKS_FAULT and len(job.tries) <= self._settings.max_reruns:
-            self._reporter.note(f"{_named(job)} {ending_words(job, verdict)}. Running it again.")
             retries.set_aside_leftovers(job)
-            self._enter(job, Phase.WAITING)
-            self._unsubmitted[job.task.folder] = job
+            self._reporter.note(f"{_named(job)} {ending_words(job, verdict)}. Running it again.")
+            self.enter(job, Phase.WAITING)
+            self._submitter.add(job)
         elif verdict is Verdict.REFUSED:
-            self._refuse(job, f"the job can never start: {job.last.detail}")
+            job.last.detail = f"the job can never start: {job.last.detail}"
+            self.end(job, verdict, self._scheduler.explain(job.last.detail, job.request))
         else:
-            self._end(job, verdict)
+            self.end(job, verdict)
 
-    def _withdraw(self, folder: str, verdict: Verdict) -> None:
+    def _withdraw(self, folder: str, verdict: Verdict, once_saved: Callable[[], None]) -> None:
+        if folder not in self.jobs and (earlier := read_job(folder)):
+            self._adopt(earlier)
         if (job := self.jobs.get(folder)) and job.phase is not Phase.ENDED:
-            if problem := cancel_jobs([job], self._scheduler):
-                self._reporter.warn(problem)
-                return
-            self._watcher.drop(job)
-            job.last.verdict = verdict
-            self._end(job, verdict)
-
-    def _end(self, job: Job, verdict: Verdict, problem: Problem | None = None) -> None:
-        self._unsubmitted.pop(job.task.folder, None)
-        job.phase, job.since, job.reason, job.verdict, job.problem = Phase.ENDED, time.time(), "", verdict, problem
-        job.save()
-        if verdict not in (Verdict.EXITED, Verdict.ABORTED):
-            self._say_once(
-                f"{_named(job)} {ending_words(job, verdict)}.", warn=True, topic=f"{job.task.name} {verdict}"
-            )
-        self._on_end(job)
-
-    def _enter(self, job: Job, phase: Phase, reason: str = "") -> None:
-        if (job.phase, job.reason) != (phase, reason):
-            job.since = job.since if job.phase is phase else time.time()
-            job.phase, job.reason = phase, reason
+            job.withdrawn, job.reason = (
+                job.withdrawn or verdict,
+                "",
+            )  # from here on, a reason is the scheduler's refusal
             job.save()
+            self._watcher.drop(job)
+            self._submitter.drop(job)
+            self._withdrawn[folder] = job
+            self._cancelling.begin()
+        once_saved()
 
-    def _on_silence(self, words: str | None) -> None:
-        if words and not self._silent and not self._scheduler.stop.is_set():
-            message = f"{self._scheduler.title} does not answer: {words}"
-            self._reporter.warn(Problem(message, "Nothing is lost. The run waits for it, and goes on by itself."))
-        elif self._silent and not words:
-            self._reporter.note(f"{self._scheduler.title} answers again.")
-        self._silent = bool(words)
+    def _cancel_withdrawn(self) -> bool:
+        """Returns whether all are gone."""
+        problem = cancel_jobs(list(self._withdrawn.values()), self._scheduler)
+        for folder, job in list(self._withdrawn.items()):
+            if job.phase is Phase.ENDED:
+                del self._withdrawn[folder]
+                self.end(job, job.verdict or Verdict.ABORTED)
+            elif problem and not self._scheduler.stop.is_set():
+                self._voice.warn_once(problem.message, "launcher keeps trying.")
+                self.enter(job, job.phase, problem.message)
+        return not self._withdrawn
 
-    def _say_once(self, message: str, warn: bool = False, topic: str = "") -> None:
-        """Five hundred shards make one message."""
-        if (topic or message) not in self._said:
-            self._said.add(topic or message)
-            if warn:
-                self._reporter.warn(Problem(message))
-            else:
-                self._reporter.note(message)
+    def _hold_or_release(self) -> bool:
+        """A job is marked before it is held and after it is released, so that a crash leaves none held for ever."""
+        paused = self.paused
+        jobs = [job for job in self.jobs.values() if job.phase is Phase.QUEUED and (paused or job.held)]
+
+        def mark() -> None:
+            for job in jobs:
+                job.held = paused
+                job.save()
+
+        if paused:
+            mark()
+        try:
+            complaint = (self._scheduler.hold if paused else self._scheduler.release)(list(map(ticket_of, jobs)))
+        except NoAnswer as silence:
+            self._voice.on_silence(str(silence))
+            return False
+        if complaint:
+            verb = "hold" if paused else "release"
+            self._voice.warn_once(
+                f"{self._scheduler.title} does not {verb} every queued job: {complaint}", "launcher keeps trying."
+            )
+        elif not paused:
+            mark()
+        return not complaint
 
 
 def _named(job: Job) -> str:

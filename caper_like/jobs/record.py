@@ -1,5 +1,6 @@
 """The record that every job leaves beside its call."""
 
+import time
 from enum import StrEnum
 from pathlib import Path
 
@@ -114,6 +115,8 @@ class Job(Struct):
     """What the work folder held before the first try."""
     held: bool = False
     """By us, because its run is paused."""
+    withdrawn: Verdict | None = None
+    """It is to be cancelled, and to end with this verdict once the scheduler no longer has it."""
     format: int = FORMAT
 
     @property
@@ -124,8 +127,19 @@ class Job(Struct):
         """One of the last try's files: sh, log, started or ended."""
         return self.task.own_dir / f"try-{len(self.tries)}.{suffix}"
 
-    def save(self) -> None:
-        write_json(self.task.own_dir / "job.json", self)
+    @property
+    def is_submitted(self) -> bool:
+        """Whether the scheduler has, or may have, a try of it that has come to no verdict."""
+        return self.phase is not Phase.ENDED and bool(self.tries) and not self.last.verdict
+
+    def save(self, sync: bool = False) -> None:
+        write_json(self.task.own_dir / "job.json", self, sync=sync)
+
+    def close(self, verdict: Verdict, problem: Problem | None = None) -> None:
+        if self.is_submitted:
+            self.last.verdict, self.last.ended = verdict, time.time()
+        self.since, self.reason, self.verdict, self.problem = time.time(), "", verdict, problem
+        self.phase = Phase.ENDED  # last, since other threads take it to mean that the rest is there
 
 
 class Started(Struct):

@@ -13,6 +13,10 @@ import time
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import signal
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    T = TypeVar("T")
 else:
     import _signal as signal  # the same without its enums, whose import is a third of the start-up time
 
@@ -20,6 +24,7 @@ DUPLICATE = 75
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
 _GRACE_SECONDS = 2.0
 _SAMPLE_SECONDS = 2.0
+_PAUSES = (0.1, 0.5, 1, 2, 4, 8, 15)
 _KEPT_OUTPUT = 32 * 1024
 
 
@@ -43,7 +48,9 @@ class Runner:
         streams = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0), (os.POSIX_SPAWN_DUP2, writing_end, 2)]
         # Python ignores these two, which would change how every pipeline in the task behaves.
         defaults = (signal.SIGPIPE, signal.SIGXFSZ)
-        self.child = os.posix_spawnp(command[0], command, os.environ, file_actions=streams, setsigdef=defaults)
+        self.child = persisting(
+            lambda: os.posix_spawnp(command[0], command, os.environ, file_actions=streams, setsigdef=defaults)
+        )
         os.close(writing_end)
 
         sources, next_sample, kill_at = [pipe, wake], time.monotonic() + 0.2, None
@@ -130,26 +137,43 @@ def as_json(values: dict[str, str | float | None]) -> str:
     return "{" + ", ".join(f'"{key}": {literal(value)}' for key, value in values.items()) + "}\n"
 
 
+def persisting(step: "Callable[[], T]") -> "T":
+    """A record that is lost to a passing error would have a finished task taken for a killed one."""
+    for pause in _PAUSES:
+        try:
+            return step()
+        except (FileExistsError, FileNotFoundError, PermissionError):
+            raise
+        except OSError:
+            time.sleep(pause)
+    return step()
+
+
+def write(path: str, data: bytes) -> None:
+    with open(path, "wb") as file:
+        file.write(data)
+
+
 def main(prefix: str, job_id: str, stop_command: str, *command: str) -> int:
     try:
         # Whoever creates this file runs the task, so a job that was queued twice still runs once.
-        with open(f"{prefix}.started", "x") as started:
-            started.write(as_json({"host": os.uname().nodename, "time": time.time(), "job_id": job_id or None}))
+        persisting(lambda: os.close(os.open(f"{prefix}.started", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)))
     except FileExistsError:
         print("launcher: another job has run this task, or it was withdrawn.", file=sys.stderr)
         return DUPLICATE
+    started = as_json({"host": os.uname().nodename, "time": time.time(), "job_id": job_id or None})
+    persisting(lambda: write(f"{prefix}.started", started.encode()))
     runner = Runner(stop_command)
     try:
         result = runner.run(list(command))
     except OSError as error:
         runner.output += f"{command[0]}: {error.strerror}\n".encode()
         result = {"exit_code": 127, "signal": None, "peak_memory_mb": None, "cpu_seconds": None}
+    ended = as_json({"time": time.time(), **result})
     if result["exit_code"]:
-        with open(f"{prefix}.stderr", "wb") as output:
-            output.write(runner.output)
-    with open(f"{prefix}.ending", "w") as ended:
-        ended.write(as_json({"time": time.time(), **result}))
-    os.replace(f"{prefix}.ending", f"{prefix}.ended")
+        persisting(lambda: write(f"{prefix}.stderr", runner.output))
+    persisting(lambda: write(f"{prefix}.ending", ended.encode()))
+    persisting(lambda: os.replace(f"{prefix}.ending", f"{prefix}.ended"))
     code = int(result["exit_code"] or 0)
     # To Grid Engine these two mean "requeue me" and "hold me in an error state".
     return 1 if code in (99, 100) and "SGE_JOB_SPOOL_DIR" in os.environ else code

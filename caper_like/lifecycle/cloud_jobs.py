@@ -25,7 +25,7 @@ def cancel_cloud_jobs(run: Run, workflow: WorkflowState, cloud: Cloud) -> Proble
         message = (
             f"{count(len(record.cloud_jobs_left), 'job')} may still run on {cloud.title}, and cost money: {error}."
         )
-        return Problem(message, f"Try again with: launcher abort {record.run}")
+        return Problem(message, f"Try again with: launcher abort {run.handle}")
     record.cloud_jobs_left = []
     return None
 

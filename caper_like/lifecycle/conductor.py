@@ -1,149 +1,291 @@
-"""One live run: it records what the engine says, runs the tasks that it hands over, and keeps the record true."""
+"""One live run: it passes news and verdicts between the engine and the dispatcher, and sees the run to its ending.
 
+Its host calls `step` from one thread. No step waits for a job, and one that meets an OSError is taken again.
+"""
+
+import functools
+import os
 import time
-from typing import Any
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
-
-from caper_like.base.errors import Problem
-from caper_like.base.files import append, read_json
-from caper_like.base.quantities import timestamp
-from caper_like.base.reporter import Reporter
-from caper_like.cromwell import handoff
-from caper_like.cromwell.call_cache import CallCache, FinishedCall
-from caper_like.cromwell.session import Withdrawal
+from caper_like.base.claims import FolderGone, Superseded
+from caper_like.base.errors import LauncherError
+from caper_like.base.files import read_bytes
+from caper_like.base.patience import Patience
+from caper_like.base.reporter import Reporter, Row
+from caper_like.engine import ABORTED, Ending, Session, Withdrawal
 from caper_like.jobs.cancel import cancel_jobs, displace
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.dispatcher import Dispatcher
-from caper_like.jobs.record import Job, Task, Verdict, read_job
+from caper_like.jobs.record import Job, Phase, Task, Verdict
 from caper_like.jobs.retries import deserves_retry
-from caper_like.jobs.schedulers import scheduler_for
-from caper_like.lifecycle.cloud_jobs import cancel_cloud_jobs, explain_failures
-from caper_like.runs import submitted
-from caper_like.runs.events import FINAL, CallState, Event, WorkflowState
+from caper_like.lifecycle.cloud_jobs import cancel_cloud_jobs
+from caper_like.lifecycle.ending import end, scheduler_of
+from caper_like.lifecycle.recorder import Recorder
+from caper_like.runs import index, submitted
+from caper_like.runs.events import Event
+from caper_like.runs.jobs import open_jobs, save_jobs
 from caper_like.runs.progress import rows_of
-from caper_like.runs.record import CANCEL_PREFIX, PAUSE, Run
+from caper_like.runs.record import ABORT, CANCEL_PREFIX, PAUSE, RELEASE, Run
 from caper_like.settings.catalogue import Settings
+
+OnEnd = Callable[[Run, list[Row]], None]
+"""Told of a run whose ending is on record, before anyone is notified. It may be called from any thread."""
 
 _PROGRESS_SECONDS = 0.25
 _LOOK_SECONDS = 0.5
-_MOST_UNWRITTEN = 2**20
+_CACHE_SECONDS = 5.0
+"""How long after an abort the engine may go on, to put tasks that have just finished in the call cache."""
+
+
+class Hosting(NamedTuple):
+    """What a host gives each of its conductors."""
+
+    session: Session
+    wake: Callable[[], None]
+    """Has the next step come at once."""
+    in_background: Callable[[Callable[[], None]], Future[None]]
+    find_moved: Callable[[Path], Path | None]
+    on_end: OnEnd
+    patience: float
 
 
 class Conductor:
-    def __init__(self, run: Run, settings: Settings, reporter: Reporter) -> None:
-        self.run, self._settings, self._reporter = run, settings, reporter
-        self._scheduler = scheduler = scheduler_for(settings)
-        self._environments = environments = submitted.environments_of(run, settings, reporter)
-        self.workflow = WorkflowState.from_file(run.events)
-        self.dispatcher = Dispatcher(scheduler, environments, run.job_index, self._give_back, reporter)
-        inputs = read_json(run.staged / "inputs.json", dict[str, Any]) or {}
-        self._call_cache = CallCache.for_settings(settings, run.record.run, inputs)
-        self._cloud = cloud_for(settings)
-        self._failed_on_the_cloud: list[tuple[Event, CallState]] = []
-        self._unwritten = bytearray()
-        self._failed: set[str] = set()
-        self._asked: set[str] = set()
-        self._next_progress = self._next_look = 0.0
-
-    def reusable_calls(self) -> list[FinishedCall]:
-        return list(self._call_cache.reusable(self._environments.stamp)) if self._call_cache else []
-
-    def hear(self, news: Event | FinishedCall | Task | Withdrawal) -> None:
-        match news:
-            case Event():
-                self.workflow.apply(news)
-                self._unwritten += msgspec.json.encode(news) + b"\n"
-                if news.call and news.key == "executionStatus" and news.value in ("Failed", "RetryableFailure"):
-                    self._note_failure(news, self.workflow.calls[news.workflow, news.call, news.shard])
-                if len(self._unwritten) > _MOST_UNWRITTEN:
-                    self.flush()
-            case FinishedCall() if self._call_cache:
-                if job := self.dispatcher.jobs.get(news.folder):
-                    news.environment, news.image_stamp = job.environment, job.image_stamp
-                self._call_cache.add(news)
-            case Task():
-                self.dispatcher.run(news)
-            case Withdrawal():
-                self.dispatcher.withdraw(news.folder)
-
-    def flush(self) -> None:
-        """Write down what was heard, and show it."""
-        if self._cloud and (failed := self._failed_on_the_cloud):
-            self._failed_on_the_cloud = []
-            for event in explain_failures(self._cloud, failed, self._reporter):
-                self.hear(event)
-        if self._unwritten:
-            append(self.run.events, bytes(self._unwritten))
-            self._unwritten.clear()
-        record, workflow = self.run.record, self.workflow
-        root = workflow.root and self.run.real_paths(workflow.root)
-        status = "Paused" if self.dispatcher.paused else workflow.status
-        if not workflow.status or status in FINAL or record.status == "Aborting":
-            status = record.status
-        if workflow.id and (workflow.id, root, status) != (record.id, record.workflow_root, record.status):
-            record.id, record.workflow_root, record.status = workflow.id, root, status
-            record.start = record.start or (timestamp() if root else None)
-            self.run.save()
-        if time.monotonic() > self._next_progress:
-            self.show_progress()
-
-    def heed(self) -> set[str]:
-        """Act on what other processes have asked of the run's tasks. Returns all that is asked."""
-        if time.monotonic() > self._next_look:
-            self._next_look, self._asked = time.monotonic() + _LOOK_SECONDS, self.run.requests()
-            if (paused := PAUSE in self._asked) != self.dispatcher.paused:
-                self._reporter.note("Paused: running tasks go on, and no others start." if paused else "Resumed.")
-                self.dispatcher.pause(paused)
-            for name in (name for name in self._asked if name.startswith(CANCEL_PREFIX)):
-                self.dispatcher.withdraw((self.run.folder / name).read_text(), Verdict.STOPPED)
-                (self.run.folder / name).unlink()
-        return self._asked
-
-    def show_progress(self) -> None:
-        began = time.monotonic()
-        self._reporter.progress(rows_of(self.workflow, self.dispatcher.jobs))
-        self._next_progress = began + max(_PROGRESS_SECONDS, 20 * (time.monotonic() - began))
-
-    def has_unrecorded_work(self) -> bool:
-        """Whether a task has succeeded that the engine has not yet put in the call cache."""
-        return any(
-            job.verdict is Verdict.EXITED and not job.last.exit_code and self._call_of(job).status != "Done"
-            for job in list(self.dispatcher.jobs.values())
+    def __init__(self, run: Run, settings: Settings, hosting: Hosting, reporter: Reporter) -> None:
+        self.run, self.settings, self._hosting, self._reporter = run, settings, hosting, reporter
+        self.patience = Patience(hosting.patience, reporter)
+        self.ending: Ending | None = None
+        self._scheduler, self._cloud = scheduler_of(run, settings), cloud_for(settings)
+        self._recorder = Recorder(run, self._cloud, reporter)
+        environments = submitted.environments_of(run, settings, reporter)
+        self._dispatcher = Dispatcher(
+            self._scheduler, environments, run.job_index, self._on_job_end, reporter, hosting.patience, run.claim.check
         )
+        self._dispatcher.paused = PAUSE in run.requests()
+        self._inherited = open_jobs(run, reporter.warn)
+        self._verdicts: deque[Job] = deque()
+        self._heeded: set[str] = set()
+        self._next_progress = self._next_look = self._cache_deadline = 0.0
+        self._last_stages = deque([self._stop_jobs, self._await_the_cache, self._leave_the_engine, self._end])
+        self._background: Future[None] | None = None
+        self._jobs_to_save: list[Job] = []
+        self._rows: list[Row] = []
+        self._execution = hosting.session.attach(run, settings, self._recorder.workflow, environments)
+        self._dispatcher.recover([job for job in self._inherited if job.is_submitted])
 
-    def cancel_jobs(self) -> None:
-        self.dispatcher.stop()
-        jobs = self.dispatcher.jobs  # after a restart it lacks those that the engine has not yet asked about
-        jobs |= {f: job for f in self.run.job_folders() if f not in jobs and (job := read_job(f))}
-        if problem := cancel_jobs(list(jobs.values()), self._scheduler):
-            self._reporter.warn(problem)
+    @property
+    def is_written_down(self) -> bool:
+        return self._recorder.is_written_down
 
-    def cancel_cloud_jobs(self) -> None:
-        """Only once Cromwell is aborting or gone, or it would submit them again."""
-        if self._cloud and (problem := cancel_cloud_jobs(self.run, self.workflow, self._cloud)):
-            self.run.record.warnings.append(problem)
+    @property
+    def has_ended(self) -> bool:
+        return not self._last_stages
+
+    @property
+    def has_jobs_under_way(self) -> bool:
+        return any(job.is_submitted for job in self._jobs())
+
+    def step(self) -> bool:
+        """Returns whether there was news. Raises if the run is another's now, or if it can neither go on nor end."""
+        heard = False
+        try:
+            if self.patience.is_due and not self.ending:
+                heard = self._go_on()
+                self.patience.succeeded()
+            while self.patience.is_due and self.ending and self._last_stages and self._last_stages[0]():
+                self._last_stages.popleft()
+                self.patience.succeeded()
+        except OSError as error:
+            self.patience.failed(error)
+        if isinstance(failure := self._dispatcher.failure, OSError) and not self.ending:
+            raise failure  # its patience has run out
+        return heard
+
+    def stop(self, ending: Ending) -> None:
+        """Have the next steps end the run. Of several endings, the first counts."""
+        if not self.ending:
+            self.ending, self._cache_deadline = ending, time.monotonic() + _CACHE_SECONDS
+            self._execution.abort()
+
+    def let_go(self) -> None:
+        """Stop conducting at once, and leave the jobs as they are."""
+        self._dispatcher.stop()
 
     def leave(self, allocation_ends: bool) -> None:
-        """Stop conducting, and leave the jobs to a successor. Those inside our own allocation must start again."""
-        self.dispatcher.stop()
-        if allocation_ends and not self._scheduler.is_cluster:
-            for job in displace(list(self.dispatcher.jobs.values()), self._scheduler):
+        """Once the engine has stopped, leave the run to a successor. The jobs that it cannot take up start again."""
+        self.let_go()
+        if not self._hosting.session.can_reattach:
+            self._cancel_jobs()
+            save_jobs(self.run, self._jobs_to_save)
+            self._leave_the_engine()
+            self._cancel_cloud_jobs()
+        elif allocation_ends and not self._scheduler.is_cluster:
+            for job in displace(self._jobs(), self._scheduler):
                 self._reporter.note(f"{job.task.name} ran inside this job, so it will start again in the next.")
-        self.flush()
 
-    def _call_of(self, job: Job) -> CallState:
-        return self.workflow.by_folder.get(job.task.folder) or CallState(job.task.name, 1)
+    def withdraw_from_the_engine(self) -> None:
+        self._execution.close()
 
-    def _give_back(self, job: Job) -> None:
-        handoff.give_back(job, deserves_retry(job, self._settings), self._call_of(job))
+    # While it runs.
 
-    def _note_failure(self, event: Event, call: CallState) -> None:
-        if self._cloud and call.job_id:
-            self._failed_on_the_cloud.append((event, call))
-        if (name := call.name) in self._failed or not call.is_task or event.value != "Failed":
-            return
-        self._failed.add(name)
-        if any(other.is_task and other.status == "Running" for other in self.workflow.calls.values()):
-            advice = f"Tasks that have started will finish, and be kept. See why now: launcher troubleshoot {self.run.record.run}"
-            self._reporter.warn(Problem(f"{name} has failed.", advice))
+    def _go_on(self) -> bool:
+        try:
+            if time.monotonic() > self._next_look:
+                self._heed()
+            heard = self._listen()
+            self._recorder.update_record("Paused" if self._dispatcher.paused else None)
+            if (failure := self._dispatcher.failure) and not isinstance(failure, OSError):
+                raise failure
+        except (OSError, Superseded):
+            raise
+        except Exception as error:  # it is this run's alone
+            self.stop(Ending.of(error))
+            return True
+        self._show_progress()
+        return heard
+
+    def _heed(self) -> None:
+        """Act on what other processes have asked."""
+        self.run.claim.check()
+        asked = self.run.requests()
+        if ABORT in asked:
+            self.stop(ABORTED)
+        if RELEASE in asked:
+            self._execution.release()
+        if (paused := PAUSE in asked) != self._dispatcher.paused:
+            self._reporter.note("Paused: running tasks go on, and no others start." if paused else "Resumed.")
+            self._dispatcher.pause(paused)
+        for name in asked - self._heeded:
+            if name.startswith(CANCEL_PREFIX) and (folder := read_bytes(request := self.run.folder / name)):
+                delete = functools.partial(request.unlink, missing_ok=True)
+                self._dispatcher.withdraw(os.fsdecode(folder), Verdict.STOPPED, once_saved=delete)
+        self._heeded, self._next_look = asked, time.monotonic() + _LOOK_SECONDS
+
+    def _on_job_end(self, job: Job) -> None:
+        self._verdicts.append(job)
+        self._hosting.wake()
+
+    def _listen(self) -> bool:
+        heard, ending = bool(self._verdicts), None
+        while self._verdicts:
+            job = self._verdicts.popleft()
+            self._execution.job_ended(job, deserves_retry(job, self.settings))
+        try:
+            for news in self._execution.news():
+                heard = True
+                match news:
+                    case Event():
+                        self._recorder.hear(news)
+                    case Task() if not self.ending:
+                        self._dispatcher.run(news)
+                    case Withdrawal() if not self.ending:
+                        self._dispatcher.withdraw(news.folder)
+                    case Ending() if news.error:
+                        self.stop(news)
+                    case Ending():
+                        ending = news
+        finally:
+            self._recorder.write_events()
+        if ending:  # only now, because the outputs are among those events
+            self.stop(ending)
+        return heard
+
+    def _show_progress(self, at_last: bool = False) -> None:
+        began = time.monotonic()
+        if at_last or began > self._next_progress:
+            self._rows = rows_of(self._recorder.workflow, self._dispatcher.jobs)
+            self._reporter.progress(self._rows)
+            self._next_progress = began + max(_PROGRESS_SECONDS, 20 * (time.monotonic() - began))
+
+    def _jobs(self) -> list[Job]:
+        """After a restart, the dispatcher lacks the waiting ones that the engine has not yet asked about."""
+        return list(({job.task.folder: job for job in self._inherited} | self._dispatcher.jobs).values())
+
+    # The stages of its ending. Each returns whether it is done.
+
+    def _stop_jobs(self) -> bool:
+        if not self._background and self.ending == ABORTED:
+            self._reporter.note("Aborting: stopping this run's tasks.")
+            with suppress(OSError, FolderGone):
+                self._recorder.update_record("Aborting")
+        return self._is_done_in_background(self._cancel_jobs)
+
+    def _cancel_jobs(self) -> None:
+        self._dispatcher.stop()
+        with suppress(OSError, FolderGone):  # only another owner is a reason to leave them
+            self.run.claim.check()
+        jobs = [job for job in self._jobs() if job.phase is not Phase.ENDED]
+        if problem := cancel_jobs(jobs, self._scheduler):
+            self.run.record.warnings.append(problem)
+        self._jobs_to_save = [*jobs, *self._dispatcher.unsaved.values()]
+
+    def _await_the_cache(self) -> bool:
+        if self.ending != ABORTED or time.monotonic() > self._cache_deadline:
+            return True
+        with suppress(OSError, LauncherError):
+            self._listen()
+        calls = self._recorder.workflow.by_folder
+        return all(
+            (call := calls.get(job.task.folder)) and call.status in ("Done", "Failed", "RetryableFailure")
+            for job in self._jobs()
+            if job.verdict is Verdict.EXITED and not job.last.exit_code
+        )
+
+    def _leave_the_engine(self) -> bool:
+        with suppress(OSError, LauncherError):
+            self._execution.close()
+            self._listen()
+        self._show_progress(at_last=True)
+        return True
+
+    def _cancel_cloud_jobs(self) -> None:
+        """Only once the engine has let go, or it would submit them again."""
+        if self._cloud and (problem := cancel_cloud_jobs(self.run, self._recorder.workflow, self._cloud)):
+            self.run.record.warnings.append(problem)
+        self._cloud = None
+
+    def _end(self) -> bool:
+        return self._is_done_in_background(self._write_the_ending)
+
+    def _write_the_ending(self) -> None:
+        assert self.ending
+        try:
+            self.run.claim.check()
+        except FolderGone:
+            self._follow_the_folder()
+        self._cancel_cloud_jobs()
+        with suppress(OSError):  # the events that decide a result were written before it was accepted
+            self._recorder.write_events()
+            self._recorder.update_record(self.run.record.status)
+        end(
+            self.run,
+            self.ending,
+            self._reporter,
+            self._jobs_to_save,
+            lambda: self._hosting.on_end(self.run, self._rows),
+        )
+
+    def _follow_the_folder(self) -> None:
+        """A run that was moved ends where it now is."""
+        folder = self._hosting.find_moved(self.run.folder)
+        if not folder or not (moved := Run.open(folder)):
+            self._cancel_cloud_jobs()
+            raise FolderGone(self.run.folder)
+        moved.own()
+        moved.record.warnings = self.run.record.warnings
+        index.follow_move(moved)
+        self.run = self._recorder.run = moved
+
+    def _is_done_in_background(self, work: Callable[[], None]) -> bool:
+        """Cancelling jobs and notifying can be slow, and the host has other runs."""
+        self._background = self._background or self._hosting.in_background(work)
+        if not self._background.done():
+            return False
+        finished, self._background = self._background, None
+        finished.result()
+        return True

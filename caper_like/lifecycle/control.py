@@ -1,6 +1,6 @@
 """Steering a live run from another process: release, pause, resume, and stopping one task."""
 
-from caper_like.base.errors import Refused
+from caper_like.base.errors import Problem, Refused, Unavailable
 from caper_like.base.files import digest
 from caper_like.jobs.record import Job, Phase, read_job
 from caper_like.lifecycle.abort import await_host
@@ -35,7 +35,13 @@ def unpause(run: Run) -> bool:
 def cancel_task(run: Run, *jobs: Job) -> None:
     for job in jobs:
         run.ask(f"{CANCEL_PREFIX}{digest(job.task.folder)}", job.task.folder)
-    await_host(run, lambda: all((read_job(job.task.folder) or job).phase is Phase.ENDED for job in jobs))
+
+    def still_open() -> list[Job]:
+        return [now for job in jobs if (now := read_job(job.task.folder) or job).phase is not Phase.ENDED]
+
+    await_host(run, lambda: all(job.withdrawn and job.reason for job in still_open()))
+    refusals = dict.fromkeys(job.reason for job in still_open() if job.withdrawn and job.reason)
+    Unavailable.raise_any(Problem(refusal, "The run keeps trying to cancel it.") for refusal in refusals)
 
 
 def insist_on_control(run: Run, verb: str) -> None:

@@ -1,44 +1,92 @@
-"""Ending a run, whatever the ending: metadata.json first, then the record."""
+"""The one way in which a run ends: metadata.json, the record, notifications, and always last, its secrets."""
 
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from caper_like.base.errors import LauncherError, Problem, as_launcher_error
-from caper_like.base.files import replacing
+from caper_like.base.files import in_new_folder, replacing
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote
-from caper_like.cromwell.session import discard_working_files
+from caper_like.engine import Ending
+from caper_like.jobs.command_log import CommandLog
+from caper_like.jobs.record import Job
+from caper_like.jobs.schedulers import scheduler_for
+from caper_like.jobs.schedulers.base import Scheduler
+from caper_like.lifecycle.notify import notify
 from caper_like.localize.cache import Cache
 from caper_like.localize.shipping import Shipper
+from caper_like.planning.engines import engine_of
 from caper_like.runs import metadata, submitted
-from caper_like.runs.jobs import hours_of, jobs_of
-from caper_like.runs.record import ABORTED_EXIT_CODE, Run
+from caper_like.runs.jobs import hours_of, jobs_of, save_jobs
+from caper_like.runs.record import ABORTED_EXIT_CODE, ENDED, Run
+from caper_like.settings.catalogue import Settings
 
 _EXIT_CODES = {"Succeeded": 0, "Failed": 1, "Aborted": ABORTED_EXIT_CODE}
 
 
-def finish(run: Run, status: str, problems: Sequence[Problem] = (), exit_code: int | None = None) -> None:
-    record = run.record
-    record.id = record.id or str(uuid.uuid4())  # so that even a run that Cromwell never saw has its folder
-    record.end, record.problems = timestamp(), list(problems)
-    record.exit_code = _EXIT_CODES[status] if exit_code is None else exit_code
-    if not record.server:
-        discard_working_files(run.staged)  # first, because on a full disk this makes room for the rest
-    root = record.workflow_root or ""
-    path = Path(root if root.startswith("/") else Path(record.out_dir, record.name, record.id), "metadata.json")
-    with replacing(path) as output:
-        metadata.write(run, status, output)
-    record.hours = hours_of(jobs_of(run))
-    record.workflow_root = root.rstrip("/") if is_remote(root) else str(path.parent)
-    copies = filter(None, (f"{record.workflow_root}/metadata.json" if is_remote(root) else "", record.metadata_copy))
-    record.warnings += filter(None, (_copy(run, path, destination) for destination in copies))
-    record.status, record.metadata = status, str(path)
-    run.save()
-    for working_file in (run.events, run.heartbeat, *(run.folder / name for name in run.requests())):
-        working_file.unlink(missing_ok=True)
+def end(
+    run: Run,
+    ending: Ending,
+    reporter: Reporter,
+    stopped_jobs: Sequence[Job] = (),
+    on_recorded: Callable[[], None] = lambda: None,
+) -> None:
+    """End a run that this process owns, and whose jobs are stopped. Of one that has ended, do what is left to do."""
+    if run.record.status not in ENDED:
+        run.claim.check()
+        if not run.record.server:
+            sweep(run, reporter)  # first, because on a full disk this makes room for the rest
+        save_jobs(run, stopped_jobs)
+        _record(run, ending)
+    try:
+        on_recorded()
+    finally:
+        try:
+            notify(run, reporter)
+        finally:
+            _tidy(run, reporter)
+
+
+def sweep(run: Run, reporter: Reporter) -> None:
+    """Remove the working files of an engine that the run had to itself."""
+    with suppress(OSError):
+        engine_of(run, submitted.settings_for_ending(run, reporter), reporter).sweep(run.staged)
+
+
+def scheduler_of(run: Run, settings: Settings) -> Scheduler:
+    """Its commands go into the run's log."""
+    scheduler = scheduler_for(settings)
+    scheduler.log = CommandLog(run.folder)
+    return scheduler
+
+
+def _record(run: Run, ending: Ending) -> None:
+    error = as_launcher_error(ending.error) if ending.error else None
+    record = run.record = replace(
+        run.record,
+        id=run.record.id or str(uuid.uuid4()),  # so that even a run that its engine never saw has its folder
+        end=timestamp(),
+        problems=error.problems if error else [],
+        exit_code=error.exit_code if error else _EXIT_CODES[ending.status],
+    )
+    path = in_new_folder(run.workflow_folder / "metadata.json")
+    with replacing(path, sync=True, via=run.claim.scratch_for(path)) as output:
+        metadata.write(run, ending.status, output)
+    root = record.workflow_root.rstrip("/") if is_remote(record.workflow_root or "") and record.workflow_root else None
+    copies = () if run.is_copy else filter(None, (root and f"{root}/metadata.json", record.metadata_copy))
+    run.update(
+        status=ending.status,
+        metadata=str(path),
+        workflow_root=root or str(path.parent),
+        hours=hours_of(jobs_of(run)),
+        warnings=[*record.warnings, *filter(None, (_copy(run, path, destination) for destination in copies))],
+    )
 
 
 def _copy(run: Run, metadata_file: Path, destination: str) -> Problem | None:
@@ -46,21 +94,21 @@ def _copy(run: Run, metadata_file: Path, destination: str) -> Problem | None:
     try:
         if is_remote(destination):
             settings = submitted.settings_of(run)
-            Shipper(destination, Cache(settings, Reporter()), settings, Reporter()).ship(
-                str(metadata_file), destination
-            )
+            shipper = Shipper(destination, Cache(settings, Reporter()), settings, Reporter())
+            shipper.ship(str(metadata_file), destination)
         else:
-            with metadata_file.open("rb") as original, replacing(Path(destination)) as copy:
+            with metadata_file.open("rb") as original, replacing(in_new_folder(Path(destination))) as copy:
                 shutil.copyfileobj(original, copy)
     except (LauncherError, OSError) as error:
         return Problem(str(as_launcher_error(error)), f"Copy it there from {metadata_file}.")
     return None
 
 
-def conclude(run: Run, ending: str | BaseException) -> None:
-    """End a run with a status, or with the exception that stopped it."""
-    if isinstance(ending, str | KeyboardInterrupt):
-        finish(run, ending if isinstance(ending, str) else "Aborted")
-    else:
-        known = as_launcher_error(ending)
-        finish(run, "Failed", known.problems, known.exit_code)
+def _tidy(run: Run, reporter: Reporter) -> None:
+    try:
+        submitted.delete_secrets(run.folder)
+    except OSError as error:
+        reporter.warn(Problem(str(as_launcher_error(error)), "It holds this run's passwords. Delete it by hand."))
+    with suppress(OSError):
+        for working_file in (run.events, run.heartbeat, *(run.folder / name for name in run.requests())):
+            working_file.unlink(missing_ok=True)

@@ -8,13 +8,14 @@ from typing import Any
 
 import msgspec
 
-from caper_like.base.errors import LauncherError, Problem
+from caper_like.base.errors import LauncherError, Problem, as_launcher_error
+from caper_like.base.patience import retrying
 from caper_like.base.reporter import Reporter
 from caper_like.diagnose.report import diagnose
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.site import without_secrets
 from caper_like.runs import submitted
-from caper_like.runs.record import ENDED, Run
+from caper_like.runs.record import Run
 from caper_like.settings.catalogue import Settings
 
 _SECONDS = 30
@@ -24,10 +25,14 @@ _CAUSES = 3
 
 def notify(run: Run, reporter: Reporter) -> None:
     """Once for each run, whichever process gets here first. A failure is a warning, and changes nothing."""
-    if run.record.status not in ENDED:
-        return
-    settings = submitted.settings_of(run)
-    (run.folder / submitted.SECRETS).unlink(missing_ok=True)
+    try:
+        if not run.is_copy:
+            _send(run, submitted.settings_of(run), reporter)
+    except (LauncherError, OSError) as error:
+        reporter.warn(Problem(f"Notifications, if any were set, were not sent. {as_launcher_error(error)}"))
+
+
+def _send(run: Run, settings: Settings, reporter: Reporter) -> None:
     senders: dict[str, Callable[[Settings, dict[str, Any]], None]] = {
         "notify-email": _mail,
         "notify-url": _post,
@@ -36,10 +41,10 @@ def notify(run: Run, reporter: Reporter) -> None:
     if not (wanted := [key for key in senders if key in settings.given]):
         return
     try:
-        (run.folder / "notified").touch(exist_ok=False)
+        retrying(lambda: (run.folder / "notified").touch(exist_ok=False))
     except FileExistsError:
         return
-    message = _message(run, settings)
+    message = retrying(lambda: _message(run, settings))
     for key in wanted:
         try:
             senders[key](settings, message)

@@ -12,8 +12,8 @@ from urllib.parse import unquote
 from msgspec import Struct
 
 from caper_like.base.errors import LauncherError, Place, Problem, Refused, Unavailable
-from caper_like.base.files import FORMAT, digest, read_json, write_json
-from caper_like.base.lease import lease
+from caper_like.base.files import FORMAT, digest, read_json_if_whole, write_json
+from caper_like.base.locks import holding
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import without_credentials
 from caper_like.localize.store import StoreError, Version
@@ -83,7 +83,7 @@ class Cache:
         try:
             version = self._probed.pop(url, None) or self.retrying(lambda: self._version(url))
             if not self._holds(target, version):
-                with lease(scratch / "lease", lambda holder: self._waiting(target, holder)):
+                with holding(scratch / "lease", lambda holder: self._waiting(target, holder)):
                     if not self._holds(target, version):
                         self._download(url, target, version, largest)
         except StoreError as error:
@@ -157,7 +157,7 @@ class Cache:
         return receipt is not None and receipt.version.matches(version)
 
     def _receipt(self, target: Path) -> Receipt | None:
-        receipt = read_json(_scratch(target) / "receipt.json", Receipt)
+        receipt = read_json_if_whole(_scratch(target) / "receipt.json", Receipt)
         return receipt if receipt and target.exists() and target.stat().st_size == receipt.size else None
 
     def for_each(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from caper_like.base.errors import Place, Problem, Refused
-from caper_like.base.files import digest, read_json, replacing, stamp, write_json
+from caper_like.base.files import digest, in_new_folder, read_json_if_whole, replacing, stamp, write_json
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, without_credentials
 from caper_like.localize import sheets
@@ -132,12 +132,12 @@ class Localizer:
     def _locations_in(self, path: str) -> list[str]:
         if path not in self._contents:
             sheet, memory = Path(path), self._cache.folder / "sheets" / f"{digest(path)}.json"
-            scan = read_json(memory, _Scan)
+            scan = read_json_if_whole(memory, _Scan)
             if not scan or scan.stamp != stamp(sheet):
                 scan = _Scan(stamp(sheet), self._scan(sheet))
                 # Only for a table that is slow to read, and never one whose URLs could hold credentials.
                 if sheet.stat().st_size > _WORTH_REMEMBERING and not any(map(is_remote, scan.locations)):
-                    write_json(memory, scan)
+                    write_json(in_new_folder(memory), scan)
             self._contents[path] = scan.locations
         return self._contents[path]
 
@@ -192,8 +192,8 @@ class Localizer:
         downloads = [] if self.shipper else self._moved_beneath(sheet)
         made_from = digest(*(stamp(Path(path)) for path in (sheet, *downloads)), *replacements.values())
         note = copy.parent / ".made-from"
-        if not copy.exists() or read_json(note, str) != made_from:
-            with replacing(copy) as output:
+        if not copy.exists() or read_json_if_whole(note, str) != made_from:
+            with replacing(in_new_folder(copy)) as output:
                 sheets.rewrite(Path(sheet), replacements, output)
             write_json(note, made_from)
 

@@ -1,5 +1,6 @@
 """Freeing disk space. Nothing here follows a link, touches a live run, or breaks another run's outputs."""
 
+import errno
 import itertools
 import os
 import re
@@ -10,16 +11,21 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from caper_like.base.errors import Problem, Refused
-from caper_like.base.files import Follower, link_chain
+from caper_like.base.errors import Problem, Refused, Unavailable
+from caper_like.base.files import Follower, exists, link_chain, walk
+from caper_like.base.processes import this_host
 from caper_like.base.urls import is_remote
+from caper_like.jobs.cancel import still_there
+from caper_like.jobs.schedulers import scheduler_for
+from caper_like.jobs.schedulers.base import NoAnswer
+from caper_like.jobs.watcher import ticket_of
 from caper_like.localize.cache import downloads_in, failure
 from caper_like.localize.store import StoreError
 from caper_like.localize.stores import bucket_for
 from caper_like.manage.outputs import leaves
 from caper_like.runs import index, submitted
 from caper_like.runs.jobs import open_jobs
-from caper_like.runs.metadata import outputs_of
+from caper_like.runs.metadata import outputs_as_recorded
 from caper_like.runs.record import ENDED, Run
 from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
 
@@ -47,55 +53,85 @@ def plan_runs(runs: Sequence[Run], everything: bool) -> list[Sweep]:
     Refused.raise_any(
         Problem(
             f"Run {run.record.run} is {run.status if run.status not in ENDED else 'not over: it has jobs left'}.",
-            f"End it first: launcher abort {run.record.run}",
+            f"End it first: launcher abort {run.handle}",
         )
         for run in runs
-        if run.status not in ENDED or open_jobs(run) or run.record.cloud_jobs_left
+        if run.status not in ENDED or _has_jobs_left(run)
     )
-    going = {run.record.run for run in runs} if everything else set()
+    going = {run.folder for run in runs} if everything else set()
     earliest = min((run.record.submission for run in runs), default="")
-    neighbours = {each.record.run: each for run in runs for each in index.runs_under(Path(run.record.out_dir))}
-    known = neighbours | {run.record.run: run for run in index.all_runs()}
+    known = _known_runs(Path(out_dir, HIDDEN_FOLDER, "runs") for out_dir in {run.record.out_dir for run in runs})
     # Only a run that was still going when these began can link into them.
-    others = [run for name, run in known.items() if name not in going and (run.record.end or "~") >= earliest]
-    needed = {run.record.run: _needed_by(run) for run in others}
-    return [_of_run(run, everything, needed) for run in runs]
+    needed = {
+        run.folder: _needed_by(run) for run in known if run.folder not in going and (run.record.end or "~") >= earliest
+    }
+    needed_by_any = set[str]().union(*needed.values())
+    return [_of_run(run, everything, needed.get(run.folder, set()), needed_by_any) for run in runs]
 
 
-def _of_run(run: Run, everything: bool, needed: dict[str, set[str]]) -> Sweep:
-    root = run.record.workflow_root or ""
-    own = needed.get(run.record.run, set())
-    others = {path for name, paths in needed.items() if name != run.record.run for path in paths}
-    # The record could be edited, or the folder replaced by a link.
-    folders = {root, os.path.dirname(run.record.metadata or "")}
-    folders = {each for each in folders if os.path.basename(each) == run.record.id and not os.path.islink(each)}
-    roots = [os.path.realpath(each) for each in folders if not is_remote(each)]
-    settings = submitted.settings_of(run)
-    objects = _objects_under(root, settings) if root in folders and is_remote(root) else {}
-    listed = [*((top, path) for top in set(roots) for path in _files_under(top)), *((root, url) for url in objects)]
+def _has_jobs_left(run: Run) -> bool:
+    """On a full disk, the end of a job cannot be written down. So for those that seem open, the scheduler is asked."""
+    if run.is_copy:
+        return False
+    if not (jobs := [job for job in open_jobs(run) if job.is_submitted]):
+        return bool(run.record.cloud_jobs_left)
+    with suppress(NoAnswer):
+        scheduler = scheduler_for(submitted.settings_of(run))
+        if all(job.last.job_id and (scheduler.is_cluster or job.last.host in (None, this_host())) for job in jobs):
+            return bool(still_there([ticket_of(job) for job in jobs], scheduler))
+    return True
+
+
+def _known_runs(folders: Iterable[Path]) -> list[Run]:
+    """Those of this home, and those in some folders of runs. One that cannot be read may need any file."""
+    unreadable: list[Problem] = []
+    found = [
+        *index.all_runs(unreadable.append),
+        *(run for each in folders for run in index.runs_in(each, unreadable.append)),
+    ]
+    Unavailable.raise_any(
+        Problem(f"Nothing is deleted, because another run may need it. {each.message}", each.advice, each.place)
+        for each in dict.fromkeys(unreadable)
+    )
+    return list({run.folder: run for run in found}.values())
+
+
+def _of_run(run: Run, everything: bool, own_needs: set[str], all_needs: set[str]) -> Sweep:
+    settings, folders = submitted.settings_of(run), _folders_of(run)
+    objects = {url: size for top in filter(is_remote, folders) for url, size in _objects_under(top, settings).items()}
+    roots = [top for top in folders if not is_remote(top)]
+    listed = [(top, path) for top in folders for path in (objects if is_remote(top) else _files_under(top))]
     logs = _LOGS_ON_A_CLOUD if objects else _LOGS
     files = [path for top, path in listed if everything or not logs.fullmatch(path[len(top) + 1 :])]
-    files = [path for path in files if not _is_within(path, own)]
-    spared = {path for path in files if _is_within(path, others)}
+    files = [path for path in files if not _is_within(path, own_needs)]
+    spared = {path for path in files if _is_within(path, all_needs)}
     files = [path for path in files if path not in spared]
     if everything:
         roots.append(str(run.folder))
         calls = Path(run.record.out_dir, HIDDEN_FOLDER, "calls", f"{run.record.run}.jsonl")
-        files += [
-            *_files_under(str(run.folder)),
-            *(str(path) for path in (calls, index.link_of(run)) if os.path.lexists(path)),
-        ]
+        files += [*_files_under(str(run.folder)), *([str(calls)] if exists(calls) else [])]
+        files += [str(index.link_of(run))] if index.is_listed(run) else []
     freed = _bytes_freed(path for path in files if path not in objects) + sum(objects.get(path, 0) for path in files)
     return Sweep(run.record.run, files, freed, len(spared), roots, settings)
 
 
+def _folders_of(run: Run) -> list[str]:
+    """Where its tasks' files are. The record could be edited, or a folder replaced by a link."""
+    named = {run.record.workflow_root or "", os.path.dirname(run.record.metadata or "")}
+    named = {each for each in named if os.path.basename(each) == run.record.id and not os.path.islink(each)}
+    folders = {each if is_remote(each) else os.path.realpath(each) for each in named}
+    inside = os.path.join(os.path.realpath(run.record.out_dir), "")
+    return sorted(each for each in folders if each.startswith(inside) or not run.is_copy)
+
+
 def plan_cache(settings: Settings) -> Sweep:
     """Downloads, rewritten sheets, images, dry runs and replays. Other files in local-loc-dir are not ours."""
-    cache, runs = settings.download_dir, index.all_runs()
-    users = [run for run in runs if run.status not in ENDED and submitted.settings_of(run).download_dir == cache]
+    cache = settings.download_dir
+    runs = _known_runs([settings.own_dir / "runs", settings.users_of_downloads])
     Refused.raise_any(
         Problem(f"Run {run.record.run} is {run.status}, and uses {cache}.", "Wait for it, or abort it.")
-        for run in users
+        for run in runs
+        if run.status not in ENDED and submitted.settings_of(run).download_dir.resolve() == cache.resolve()
     )
     images = settings.image_dir or cache / "images"
     scratch = [cache / "sheets", settings.own_dir / "dry-runs", settings.own_dir / "replays"]
@@ -127,7 +163,7 @@ def sweep(planned: Sweep) -> None:
 def _needed_by(run: Run) -> set[str]:
     """Every link and file on the way to a run's outputs. A live run may yet need anything that it links to."""
     if run.status in ENDED:
-        values = list(leaves(outputs_of(run)))
+        values = list(leaves(outputs_as_recorded(run)))
         paths, objects = (
             [leaf.value for leaf in values if leaf.is_path],
             {leaf.value for leaf in values if leaf.is_in_bucket},
@@ -138,7 +174,17 @@ def _needed_by(run: Run) -> set[str]:
         given = (leaf.value for leaf in leaves(submitted.inputs_of(run)) if leaf.is_path)
         paths = [*given, *filter(os.path.islink, _files_under(run.record.workflow_root or ""))]
     inside = (link for path in paths if os.path.isdir(path) for link in _files_under(path) if os.path.islink(link))
-    return objects | {_located(step) for path in (*paths, *inside) if os.path.exists(path) for step in link_chain(path)}
+    return objects | {_located(step) for path in (*paths, *inside) for step in _way_to(path, run)}
+
+
+def _way_to(path: str, run: Run) -> Iterator[str]:
+    """The links of a run that was moved or copied name the old place. What they mean is the file that came along."""
+    for here in run.moved.link_chain(path) if run.moved else [path]:
+        try:
+            yield from link_chain(here) if exists(here) else [here]
+        except OSError as error:
+            if error.errno not in (errno.ENAMETOOLONG, errno.ELOOP, errno.EACCES):  # a String may only look like a path
+                raise
 
 
 def _objects_under(folder: str, settings: Settings) -> dict[str, int]:
@@ -166,7 +212,7 @@ def _files_under(top: str) -> Iterator[str]:
     if os.path.islink(top) or os.path.isfile(top):
         yield top
         return
-    for folder, folders, files in os.walk(top):
+    for folder, folders, files in walk(top):
         yield from (os.path.join(folder, name) for name in files)
         yield from filter(os.path.islink, (os.path.join(folder, name) for name in folders))
 

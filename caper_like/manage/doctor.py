@@ -14,8 +14,7 @@ from caper_like.base.errors import LauncherError, Refused, as_launcher_error
 from caper_like.base.quantities import count, format_megabytes
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell.config import hard_links_work
-from caper_like.cromwell.installation import Installation
-from caper_like.cromwell.session import check_database
+from caper_like.cromwell.engine import Cromwell
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.clouds.base import Cloud
 from caper_like.jobs.environments.chooser import Environments
@@ -62,14 +61,15 @@ def examine(settings: Settings, reporter: Reporter, wait: float) -> Iterator[Che
 
 
 def _engine(settings: Settings, reporter: Reporter) -> Iterator[Check]:
-    engine = Installation(settings, reporter)
-    engine.check_pins()
+    engine = Cromwell(settings, reporter)
+    engine.check_settings()
+    parts = engine.installation
     yield Check(
         "engine",
         "ok",
-        f"Cromwell {engine.version} on Java {engine.java.version}, prepared in {engine.prepared.parent}.",
+        f"Cromwell {parts.version} on Java {parts.java.version}, prepared in {parts.prepared.parent}.",
     )
-    check_database(settings)
+    engine.check_services()
 
 
 def _folders(settings: Settings) -> Iterator[Check]:

@@ -55,7 +55,7 @@ def in_queue(settings: Settings) -> list[LeaderEntry]:
                 LeaderEntry(
                     ticket.job_id,
                     name,
-                    state.stage,
+                    "running" if state.stage == "ending" else state.stage,
                     state.reason,
                     run.record.run if run else None,
                     record.job.handovers,

@@ -17,8 +17,8 @@ from caper_like.server import discovery
 from caper_like.settings.catalogue import Settings
 
 if TYPE_CHECKING:
-    from caper_like.cromwell.rest import Client
     from caper_like.diagnose.subject import Subject
+    from caper_like.server.foreign import Client
 
 
 class Entry(Struct, gc=False):
@@ -132,7 +132,7 @@ class Catalogue:
         if names:
             runs, theirs = self.select(names)
         else:
-            runs, theirs = index.all_runs(), self._theirs(with_subworkflows)
+            runs, theirs = index.all_runs(self._leave_out), self._theirs(with_subworkflows)
         entries = entries_of(runs)
         entries += (
             [entry for run in runs for entry in subworkflows_of(run, self._settings)] if with_subworkflows else []
@@ -143,11 +143,11 @@ class Catalogue:
 
     def select(self, names: Sequence[str]) -> tuple[list[Run], list[Entry]]:
         everything = index.all_runs()
-        runs: dict[str, Run] = {}
+        runs: dict[Path, Run] = {}
         theirs: dict[str | None, Entry] = {}
         for name in names:
             try:
-                runs |= {run.record.run: run for run in index.find_all(name, everything)}
+                runs |= {run.folder: run for run in index.find_all(name, everything)}
             except Refused:
                 if not (found := self.theirs_named(name)):
                     raise
@@ -183,6 +183,9 @@ class Catalogue:
         return [
             Subject(document.parse(data, source), None, source, self._settings) for source, data in documents.items()
         ]
+
+    def _leave_out(self, problem: Problem) -> None:
+        self._reporter.warn(Problem(f"A run is left out. {problem.message}", problem.advice, problem.place))
 
     def _theirs(self, with_subworkflows: bool) -> list[Entry]:
         return [_foreign_entry(row) for row in self.server.workflows(with_subworkflows)] if self.server else []

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from caper_like.base.errors import Problem
-from caper_like.base.files import tail, write_text
+from caper_like.base.files import in_new_folder, tail, write_text
 from caper_like.base.quantities import format_duration
 from caper_like.base.reporter import Reporter
 from caper_like.jobs.cancel import cancel_jobs
@@ -39,10 +39,12 @@ def probe(scheduler: Scheduler, reporter: Reporter, wait: float) -> Probe:
         nested = scheduler.command(
             Submission("doctor_nested", folder / "nested.sh", Path("/dev/null"), Resources(minutes=1))
         )
-        write_text(task.script, f"{shlex.join(nested)} >nested.out 2>&1 && touch nested.ok\necho 0 >exit\n")
+        write_text(
+            in_new_folder(task.script), f"{shlex.join(nested)} >nested.out 2>&1 && touch nested.ok\necho 0 >exit\n"
+        )
         ended: queue.SimpleQueue[Job] = queue.SimpleQueue()
         dispatcher = Dispatcher(
-            scheduler, Environments(scheduler.settings, {}, reporter), folder / "jobs", ended.put, reporter
+            scheduler, Environments(scheduler.settings, {}, reporter), folder / "jobs", ended.put, reporter, patience=0
         )
         dispatcher.run(task)
         try:

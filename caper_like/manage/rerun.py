@@ -1,7 +1,8 @@
 """Running a run again as it was submitted, from what was kept with it."""
 
+import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from caper_like.base.errors import Problem, Refused
@@ -9,6 +10,7 @@ from caper_like.base.reporter import Reporter
 from caper_like.planning.request import Request
 from caper_like.runs import hosts, index, submitted
 from caper_like.runs.record import ENDED, Run
+from caper_like.runs.relocation import Relocation
 from caper_like.settings import loading
 from caper_like.settings.catalogue import SETTINGS, Settings
 
@@ -31,11 +33,14 @@ def request_for(run: Run, inputs: str | None, assignments: Sequence[str], str_la
     name, workflow = run.record.run, submitted.workflow_of(run)
     if run.status not in ENDED:
         raise Refused(
-            f"Run {name} is {run.status}, so its tasks would run twice.", f"Wait for it, or: launcher abort {name}"
+            f"Run {name} is {run.status}, so its tasks would run twice.",
+            f"Wait for it, or: launcher abort {run.handle}",
         )
     if not workflow:
         raise Refused(f"The files that were kept with run {name} are gone.", "Start it from its WDL with: launcher run")
     options, labels, kept_inputs = (str(run.submitted / f"{part}.json") for part in ("options", "labels", "inputs"))
+    if run.moved and not inputs:
+        assignments = [*_inputs_that_moved(run, run.moved), *assignments]
     return Request(
         str(run.submitted / "wdl" / workflow.main),
         os.path.abspath(inputs) if inputs and os.path.exists(inputs) else inputs or kept_inputs,
@@ -46,6 +51,15 @@ def request_for(run: Run, inputs: str | None, assignments: Sequence[str], str_la
         rerun_of=name,
         origins=workflow.origins,
     )
+
+
+def _inputs_that_moved(run: Run, moved: Relocation) -> Iterator[str]:
+    """Assignments for the inputs that lay inside the output folder, and came along with it."""
+    for key, value in submitted.inputs_of(run).items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        here = moved.of_path(text) if isinstance(value, str) else moved.of_json(text.encode()).decode()
+        if here != text:
+            yield f"{key}={here}"
 
 
 def settings_for(run: Run, current: Settings, reporter: Reporter) -> Settings:
@@ -63,4 +77,5 @@ def how_it_ran(run: Run) -> str:
     folder = Path(run.record.server or run.folder)
     if (record := hosts.read(folder)) and record.run:
         return "leader"
-    return "server" if hosts.state_of(folder) not in ("stopped", "dead") else "alone"
+    is_up = not run.moved and hosts.state_of(folder) not in ("stopped", "dead")  # a copied record names the original
+    return "server" if is_up else "alone"

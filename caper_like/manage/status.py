@@ -11,7 +11,7 @@ from caper_like.diagnose.evidence import seconds_of
 from caper_like.diagnose.report import has_failed
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.clouds.base import LOST_MACHINE
-from caper_like.jobs.record import Job, Phase
+from caper_like.jobs.record import Job, Phase, Verdict
 from caper_like.runs import document
 from caper_like.runs.document import Attempt, Shard, Step, spell
 from caper_like.runs.events import QUEUED_ON_A_CLOUD, UNFINISHED
@@ -114,7 +114,7 @@ class Overview:
             return "reused" if not job and document.decoded(shard.last.call_caching).get("hit") else "done"
         if has_failed(self.subject, shard):
             return "failed"
-        if status not in (*UNFINISHED, "RetryableFailure"):
+        if status not in (*UNFINISHED, "RetryableFailure") or (job and job.verdict is Verdict.ABORTED):
             return "aborted"
         if job:
             return (

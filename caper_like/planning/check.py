@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from caper_like.base.errors import Place, Problem, Refused, collecting
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, redact
-from caper_like.cromwell.installation import Installation
+from caper_like.engine import Engine
 from caper_like.jobs.clouds import cloud_for
 from caper_like.localize.cache import Cache
 from caper_like.localize.localizer import Localizer
@@ -37,12 +37,10 @@ class Checked(NamedTuple):
     localizer: Localizer
 
 
-def check(
-    request: Request, engine: Installation, cache: Cache, reporter: Reporter, inputs_needed: bool = True
-) -> Checked:
+def check(request: Request, engine: Engine, cache: Cache, reporter: Reporter, inputs_needed: bool = True) -> Checked:
     """Raises Refused with all that is wrong. Without `inputs_needed`, required inputs may be missing."""
     settings = engine.settings
-    engine.check_pins()
+    engine.check_settings()
     problems: list[Problem] = []
 
     def document(location: str | None) -> Document | None:
@@ -54,7 +52,7 @@ def check(
 
     loaded = assigned = None
     with collecting(problems):
-        loaded = workflow.load(request.wdl, request.imports, engine, cache, reporter)
+        loaded = workflow.load(request.wdl, request.imports, engine, cache)
         problems += loaded.problems
         for each in loaded.bundle.documents.values():
             each.origin = request.origins.get(os.path.basename(each.origin), each.origin)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from caper_like.base.errors import Place, Problem, Refused, Unavailable, collecting
 from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
-from caper_like.cromwell.dialect import check_attributes
+from caper_like.engine import Engine
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.environments.chooser import IMAGE_ATTRIBUTES, Environments
 from caper_like.jobs.plain_path import plain_path
@@ -71,7 +71,7 @@ def choose_environments(checked: Checked, environments: Environments, reporter: 
 
 
 def check_site(
-    checked: Checked, scheduler: Scheduler, environments: Environments, reporter: Reporter
+    checked: Checked, engine: Engine, scheduler: Scheduler, environments: Environments, reporter: Reporter
 ) -> list[Environment]:
     """Returns the images that the run is known to need."""
     settings = scheduler.settings
@@ -84,7 +84,7 @@ def check_site(
     tool_environment(settings)
     problems: list[Problem] = []
     with collecting(problems):
-        _check_requests(checked, scheduler, reporter)
+        _check_requests(checked, engine, scheduler, reporter)
     with collecting(problems):
         images = choose_environments(checked, environments, reporter)
         for image in images:
@@ -94,13 +94,12 @@ def check_site(
     return images
 
 
-def _check_requests(checked: Checked, scheduler: Scheduler, reporter: Reporter) -> None:
+def _check_requests(checked: Checked, engine: Engine, scheduler: Scheduler, reporter: Reporter) -> None:
     requests: dict[Resources, Foreseen] = {}
     problems: list[tuple[Foreseen, Problem]] = []
     for task in sorted(foresee(checked), key=lambda task: task.call.conditional):
         try:
-            if not scheduler.settings.ignore_womtool:
-                check_attributes(task.attributes)
+            engine.check_attributes(task.attributes)
             requests.setdefault(from_attributes(task.attributes, scheduler.name).capped(scheduler.settings), task)
         except BadAttribute as error:
             line = task.call.runtime_at.get(error.name)

@@ -3,31 +3,24 @@
 import getpass
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from caper_like.base.errors import Place, Refused
-from caper_like.base.files import write_json
-from caper_like.base.lease import heartbeat
 from caper_like.base.processes import Process
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
-from caper_like.base.signals import heeding
-from caper_like.base.templates import FOLDER
 from caper_like.base.urls import is_remote, redact
-from caper_like.cromwell import dialect
-from caper_like.cromwell.installation import Installation
-from caper_like.cromwell.session import check_database, configure
+from caper_like.engine import Work
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import Environment
 from caper_like.jobs.schedulers import scheduler_for
-from caper_like.lifecycle.ending import conclude
 from caper_like.localize.cache import Cache
-from caper_like.localize.shipping import Shipper
 from caper_like.planning import preflight
 from caper_like.planning.check import check
 from caper_like.planning.cloud_checks import write_problem
+from caper_like.planning.engines import engine_for
 from caper_like.planning.request import Request
 from caper_like.runs import index, submitted
 from caper_like.runs.record import Run, RunRecord
@@ -41,8 +34,8 @@ class Plan:
     def __init__(self, request: Request, settings: Settings, reporter: Reporter, runs_elsewhere: bool = False) -> None:
         """A request that `runs_elsewhere` goes to a server that is not ours, whose site and backends we cannot check."""
         self.settings, self._reporter = settings, reporter
-        self._on_our_backend = settings.backend in DISPATCHED and not runs_elsewhere
-        self.engine = Installation(settings, reporter)
+        self._is_dispatched = settings.backend in DISPATCHED and not runs_elsewhere
+        self.engine = engine_for(settings, reporter)
         scheduler = None if runs_elsewhere else scheduler_for(settings)
         self.checked = check(request, self.engine, Cache(settings, reporter), reporter)
         self.environments = Environments(
@@ -53,8 +46,8 @@ class Plan:
         self.root = plain_path(settings.local_out_dir)
         self._images: list[Environment] = []
         if scheduler:
-            self._images = preflight.check_site(self.checked, scheduler, self.environments, reporter)
-            check_database(settings)
+            self._images = preflight.check_site(self.checked, self.engine, scheduler, self.environments, reporter)
+            self.engine.check_services()
 
     def create_run(self) -> Run:
         request, interface, run_id = self.checked.request, self.checked.interface, index.new_id()
@@ -68,6 +61,7 @@ class Plan:
             labels=self.checked.labels,
             user=getpass.getuser(),
             backend=self.settings.backend,
+            engine=self.engine.name,
             wdl=self.checked.bundle.documents[self.checked.bundle.main].origin,
             submission=timestamp(),
             owner=Process.current(),
@@ -86,22 +80,16 @@ class Plan:
         documents = {"inputs": self.checked.inputs, "options": self.checked.options, "labels": self.checked.labels}
         submitted.keep(run.submitted, self.checked.bundle, self.settings, documents)
         submitted.keep_workflow(run.submitted, self.checked.bundle, interface, [])
-        submitted.keep_secrets(run, self.settings)
-        run.save()
+        run.create()
         index.register(run)
+        if self.settings.local_loc_dir:
+            with suppress(OSError):  # it may be a colleague's, or read-only
+                index.register(run, self.settings.users_of_downloads / run_id)
         return run
 
-    def stage_or_fail(self, run: Run) -> None:
-        """Stage a run that another process will carry on. If that fails, the run has ended and says why."""
-        try:
-            with heartbeat(run.heartbeat), heeding(run.abort_request):
-                self.stage(run)
-        except BaseException as error:
-            conclude(run, error)
-            raise
-
     def stage(self, run: Run) -> None:
-        """Localize the inputs, and write all that the engine reads."""
+        """Localize the inputs, and write all that the engine reads. If this fails, the run must be ended."""
+        submitted.keep_secrets(run.folder, self.settings)
         mentioned = self._stage(run.staged, run.record.str_label, {"launcher-run": run.record.run})
         submitted.keep_workflow(run.submitted, self.checked.bundle, self.checked.interface, mentioned)
 
@@ -113,44 +101,25 @@ class Plan:
 
     def dry_run(self) -> Path:
         folder = self.stage_apart()
-        configure(self.engine, self.root, self.root / folder.relative_to(self.settings.local_out_dir))
+        self.engine.configure(folder, "run")
         return folder
 
     def _stage(self, folder: Path, str_label: str | None, own_labels: dict[str, str]) -> list[str]:
-        checked, ours = self.checked, self._on_our_backend
+        checked = self.checked
         localized = checked.localizer.localize(checked.inputs, checked.interface)
-        environment_key = self.environments.cache_key(dialect.names_images(checked.bundle)) if ours else None
-        options = dialect.workflow_options(self._options(), self.settings.max_retries, environment_key)
-        labels = {
-            "caper-backend": self.settings.backend,
-            "caper-user": getpass.getuser(),
-            **checked.labels,
-            **own_labels,
-        }
-        checked.bundle.write(folder / "wdl", dialect.adapt if ours else str)
-        write_json(folder / "inputs.json", localized.values)
-        write_json(folder / "options.json", options)
-        write_json(folder / "labels.json", labels | ({"caper-str-label": str_label} if str_label else {}))
+        labels = {"caper-backend": self.settings.backend, "caper-user": getpass.getuser(), **checked.labels}
+        labels |= own_labels | ({"caper-str-label": str_label} if str_label else {})
+        work = Work(
+            bundle=checked.bundle,
+            inputs=localized.values,
+            options=checked.options,
+            labels=labels,
+            environments=self.environments,
+            is_dispatched=self._is_dispatched,
+            shipper=checked.localizer.shipper,
+        )
+        self.engine.stage(work, folder)
         return localized.mentioned
-
-    def _options(self) -> dict[str, Any]:
-        options = self.checked.options
-        if self._on_our_backend:
-            return options
-        if shipper := self.checked.localizer.shipper:
-            return dialect.for_cloud(options, self.settings, self.environments.default_docker, self._monitor(shipper))
-        return dialect.with_defaults(options, self.environments.capers_attributes())
-
-    def _monitor(self, shipper: Shipper) -> str | None:
-        """The URL of the script that measures each task. Only Google Batch runs one."""
-        script = self.settings.gcp_monitoring_script or str(FOLDER / "monitor.sh")
-        if self.settings.backend != "gcp" or script.lower() == "none":
-            return None
-        if shipper.is_there(script):
-            return script
-        script = script if is_remote(script) else os.path.abspath(os.path.expanduser(script))
-        shipper.ship(script, shipper.destination_of(script))
-        return shipper.destination_of(script)
 
 
 def _metadata_copy(location: str | None, settings: Settings) -> str | None:

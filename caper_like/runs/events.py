@@ -1,4 +1,7 @@
-"""Cromwell's metadata as it arrives, a key at a time, and the state of a workflow that follows from it."""
+"""A workflow's metadata as an engine tells it, a key at a time, and the state that follows from it.
+
+The keys are those of Cromwell's metadata, which is what users' tools read.
+"""
 
 import re
 from collections.abc import Iterator
@@ -61,14 +64,15 @@ class CallState:
     is_task: bool = False
     reused: bool = False
     folder: str = ""
-    accepted_codes: str = "0"
-    # Of use only for jobs that Cromwell submits itself.
+    accepted_codes: str | None = None
+    """Its continueOnReturnCode, once the engine has told it."""
+    # Of use only for jobs that the engine submits itself.
     job_id: str = ""
     backend_status: str = ""
     failure: str = ""
 
     def accepts(self, code: int) -> bool:
-        return accepts(self.accepted_codes, code)
+        return accepts(self.accepted_codes or "0", code)
 
 
 @dataclass
@@ -79,6 +83,8 @@ class WorkflowState:
     name: str | None = None
     root: str | None = None
     status: str = ""
+    has_end: bool = False
+    has_failures: bool = False
     calls: dict[tuple[str, str, int], CallState] = field(default_factory=dict)
     workflows: set[str] = field(default_factory=set)
     """Its own id and those of its subworkflows."""
@@ -103,6 +109,10 @@ class WorkflowState:
                 self.name = event.value
             elif event.key == "workflowRoot":
                 self.root = event.value
+            elif event.key == "end":
+                self.has_end = True
+            elif event.key.startswith("failures") and event.key.endswith(":message"):
+                self.has_failures = True
 
     def _apply_to_call(self, event: Event, name: str) -> None:
         key = event.workflow, name, event.shard

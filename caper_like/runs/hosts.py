@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
+from caper_like.base.claims import Claim
 from caper_like.base.files import FORMAT, digest, read_json, write_json
+from caper_like.base.heartbeat import LOST_AFTER_SECONDS, last_beat, lives
 from caper_like.base.processes import Process
 from caper_like.settings.catalogue import CLOUDS
 
 if TYPE_CHECKING:
     from caper_like.jobs.schedulers.base import Scheduler, Ticket
 
-LOST_AFTER_SECONDS = 90
-"""Silence after which a process on another host counts as dead. NFS may show a file's time a minute late."""
 LEADER_MEMORY_MB = 4096
 _ASK_AGAIN_SECONDS = 5
 
@@ -44,22 +44,20 @@ class HostRecord(Struct, kw_only=True):
     port: int | None = None
     """Where its gateway listens."""
 
-    def save(self, folder: Path) -> None:
-        write_json(folder / "server.json", self)
+    def save(self, folder: Path, claim: Claim | None = None) -> None:
+        """The host itself has a claim. Whoever queues its job has none."""
+        if claim:
+            claim.write_json(folder / "server.json", self)
+        else:
+            write_json(folder / "server.json", self, sync=True)
 
 
 def read(folder: Path) -> HostRecord | None:
     return read_json(folder / "server.json", HostRecord)
 
 
-def lives(owner: Process | None, last_sign: float, patience: float = LOST_AFTER_SECONDS) -> bool:
-    alive = owner.is_alive() if owner else None
-    return time.time() - last_sign < patience if alive is None else alive
-
-
 def last_sign_of_life(folder: Path, *others: Path) -> float:
-    files = (folder / "heartbeat", folder / "server.json", *others)
-    return max((path.stat().st_mtime for path in files if path.exists()), default=0)
+    return last_beat(folder / "heartbeat", folder / "server.json", *others)
 
 
 def state_of(folder: Path, patience: float = LOST_AFTER_SECONDS) -> str:
@@ -82,7 +80,9 @@ def log_of(folder: Path, job: LeaderJob) -> Path:
     return folder / f"leader-{len(job.earlier_ids) + 1}.log"
 
 
-def job_of(folder: Path, host: HostRecord) -> tuple["Scheduler", "Ticket"]:
+def job_of(folder: Path, host: HostRecord, logged: bool = False) -> tuple["Scheduler", "Ticket"]:
+    """Commands that only look at the job are not `logged`."""
+    from caper_like.jobs.command_log import CommandLog
     from caper_like.jobs.plain_path import plain_path
     from caper_like.jobs.resources import Resources
     from caper_like.jobs.schedulers import SCHEDULERS
@@ -93,6 +93,8 @@ def job_of(folder: Path, host: HostRecord) -> tuple["Scheduler", "Ticket"]:
     assert job
     plain = plain_path(folder)
     scheduler = SCHEDULERS[job.scheduler](restore(host.settings))
+    if logged:
+        scheduler.log = CommandLog(Path(host.run or folder))
     name = scheduler.job_name(job.name, digest(folder, job.earlier_ids, length=6))
     request = Resources(memory_mb=LEADER_MEMORY_MB, minutes=job.minutes)
     return scheduler, Ticket(

@@ -2,16 +2,27 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from caper_like.base.errors import Refused
+from caper_like.base.errors import LauncherError, Problem, Refused, as_launcher_error
+from caper_like.base.files import exists, in_new_folder, names_in
+from caper_like.base.patience import retrying
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import HIDDEN_FOLDER, home
 
 _ID_CHARACTERS = "abcdefghjkmnpqrstuvwxyz234567890"
+_LONGEST_NAME = 255
+_WORKFLOW_ID = re.compile(r"[0-9a-f-]{36}")
+
+OnUnreadable = Callable[[Problem], None]
+"""Told of each record that is damaged, of a newer format, or cannot be read just now."""
+
+
+def _pass_over(problem: Problem) -> None:
+    """For a view in which one run more or less does no harm."""
 
 
 class NoSuchRun(Refused):
@@ -24,42 +35,45 @@ def new_id() -> str:
     return _ID_CHARACTERS[6 + first % 17] + "".join(_ID_CHARACTERS[byte % 32] for byte in rest)
 
 
-def register(run: Run) -> None:
-    link_of(run).parent.mkdir(parents=True, exist_ok=True)
-    link_of(run).symlink_to(run.folder)
+def register(run: Run, link: Path | None = None) -> None:
+    retrying(lambda: in_new_folder(link or link_of(run)).symlink_to(run.folder))
 
 
 def link_of(run: Run) -> Path:
     return home() / "index" / run.record.run
 
 
+def is_listed(run: Run) -> bool:
+    """Whether the index leads to this very folder, and not to the original of a copy."""
+    return exists(link_of(run)) and link_of(run).samefile(run.folder)
+
+
 def ids() -> list[str]:
-    return os.listdir(home() / "index") if (home() / "index").exists() else []
+    return names_in(home() / "index")
 
 
 def with_id(name: str) -> Run | None:
-    return Run.open(home() / "index" / name) if name.isalnum() else None
+    return Run.open(home() / "index" / name) if name.isalnum() and len(name) < _LONGEST_NAME else None
 
 
-def all_runs() -> list[Run]:
+def all_runs(on_unreadable: OnUnreadable = _pass_over) -> list[Run]:
     """Newest first. A run whose folder was deleted is left out."""
-    return _newest_first(_runs_in(home() / "index"))
+    return runs_in(home() / "index", on_unreadable)
 
 
 def find_all(name: str, runs: list[Run] | None = None) -> list[Run]:
     """The runs that a RUN argument names, newest first. Raises Refused if there is none."""
-    if runs is None and (by_id := with_id(name)):
-        return [by_id]
+    if given := run_at(Path(name)) or with_id(name):
+        return [given]
     runs = all_runs() if runs is None else runs
     if name == "last" and runs:
+        Refused.raise_any(_unreadable(newer_than=runs[0]))
         return runs[:1]
     if exact := [run for run in runs if name in (run.record.run, run.record.id, run.record.str_label)]:
         return exact
     folder = name.removesuffix("metadata.json").rstrip("/")
     if "://" in name and (in_bucket := [run for run in runs if run.record.workflow_root == folder]):
         return in_bucket
-    if at_path := run_at(Path(name)):
-        return [at_path]
     if "*" in name or "?" in name:
         pattern = name.replace("[", "[[]")
         found = [run for run in runs if any(fnmatchcase(text, pattern) for text in _names(run))]
@@ -70,20 +84,21 @@ def find_all(name: str, runs: list[Run] | None = None) -> list[Run]:
         if len(found) > 1:
             raise Refused(f"{name} is the start of several runs: {_listed(found)}.", "Give more of the id.")
     if not found:
-        raise NoSuchRun(f"No run matches {name}.", "See your runs with: launcher list")
+        # One that cannot be read may be the one that is meant.
+        NoSuchRun.raise_any([Problem(f"No run matches {name}.", "See your runs with: launcher list"), *_unreadable()])
     return found
 
 
 def select(names: Sequence[str], newest_of_label: bool = False) -> list[Run]:
     """All that several RUN arguments name, newest first."""
     everything = all_runs()
-    found: dict[str, Run] = {}
+    found: dict[Path, Run] = {}
     for name in names:
         runs = find_all(name, everything)
         found |= {
-            run.record.run: run for run in (runs[:1] if newest_of_label and runs[0].record.str_label == name else runs)
+            run.folder: run for run in (runs[:1] if newest_of_label and runs[0].record.str_label == name else runs)
         }
-    return _newest_first(iter(found.values()))
+    return _newest_first(found.values())
 
 
 def find(name: str) -> Run:
@@ -96,28 +111,65 @@ def find(name: str) -> Run:
 
 def run_at(path: Path) -> Run | None:
     """The run of a run folder, a workflow folder or a metadata.json, even if another home's index lists it."""
-    if not os.path.exists(path):
+    if not os.path.exists(path) or not (path.is_dir() or path.name == "metadata.json"):
         return None
-    folder = path.resolve() if path.is_dir() else path.resolve().parent
-    if path.is_dir() and (run := Run.open(folder)):
-        return run
-    if (path.is_dir() or path.name == "metadata.json") and re.fullmatch(r"[0-9a-f-]{36}", folder.name):
-        return next((run for run in runs_under(folder.parent.parent) if run.record.id == folder.name), None)
+    folder = path if path.is_dir() else path.parent
+    run = _run_of_workflow(folder) if _WORKFLOW_ID.fullmatch(folder.resolve().name) else None
+    run = run or (Run.open(folder) if path.is_dir() and folder.resolve().parent.name == "runs" else None)
+    if run and run.moved:
+        follow_move(run)
+    return run
+
+
+def _run_of_workflow(folder: Path) -> Run | None:
+    """A copy of a workflow's folder alone is no run, even beside the original."""
+    unreadable: list[Problem] = []
+    for spelt in dict.fromkeys((Path(os.path.abspath(folder)), folder.resolve())):
+        for run in runs_under(spelt.parent.parent, unreadable.append):
+            if run.record.id == spelt.name and exists(run.workflow_folder) and folder.samefile(run.workflow_folder):
+                return run
+    Refused.raise_any(unreadable)
     return None
 
 
-def runs_under(out_dir: Path) -> list[Run]:
-    return _newest_first(_runs_in(out_dir / HIDDEN_FOLDER / "runs"))
+def follow_move(run: Run) -> None:
+    """Have the index list the runs of a moved output folder again."""
+    for each in runs_under(Path(run.record.out_dir)):
+        with suppress(OSError):
+            if link_of(each).is_symlink() and not exists(link_of(each)):
+                link_of(each).unlink()
+                register(each)
 
 
-def _runs_in(folder: Path) -> Iterator[Run]:
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            if run := Run.open(entry.path):
-                yield run
+def runs_under(out_dir: Path, on_unreadable: OnUnreadable = _pass_over) -> list[Run]:
+    return runs_in(out_dir / HIDDEN_FOLDER / "runs", on_unreadable)
 
 
-def _newest_first(runs: Iterator[Run]) -> list[Run]:
+def runs_in(folder: Path, on_unreadable: OnUnreadable = _pass_over) -> list[Run]:
+    """Of a folder of runs, or of links to them."""
+    return _newest_first(filter(None, (_open(f"{folder}/{name}", on_unreadable) for name in names_in(folder))))
+
+
+def _open(folder: str, on_unreadable: OnUnreadable) -> Run | None:
+    try:
+        return Run.open(folder)
+    except (LauncherError, OSError) as error:
+        on_unreadable(as_launcher_error(error).problems[0])
+        return None
+
+
+def _unreadable(newer_than: Run | None = None) -> list[Problem]:
+    """A run's link tells when it was made, even if its record cannot."""
+    index, problems = home() / "index", list[Problem]()
+    made = link_of(newer_than).lstat().st_mtime_ns if newer_than else 0
+    for link in (f"{index}/{name}" for name in ids()):
+        with suppress(FileNotFoundError):
+            if os.lstat(link).st_mtime_ns > made:
+                _open(link, problems.append)
+    return problems
+
+
+def _newest_first(runs: Iterable[Run]) -> list[Run]:
     return sorted(runs, key=lambda run: run.record.submission, reverse=True)
 
 

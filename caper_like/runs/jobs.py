@@ -1,19 +1,51 @@
 """A run's jobs, from their records alone."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
 
+from msgspec.structs import replace
+
+from caper_like.base.errors import Problem
+from caper_like.base.files import ABSENT, Damaged, write_json
 from caper_like.jobs.record import Job, Phase, read_job
 from caper_like.runs.record import Hours, Run
+from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 
-def jobs_of(run: Run) -> list[Job]:
-    return [job for folder in run.job_folders() if (job := read_job(run.real_paths(folder)))]
+def jobs_of(run: Run, on_damage: Callable[[Problem], None] = lambda problem: None) -> list[Job]:
+    jobs = []
+    for folder in run.job_folders():
+        try:
+            jobs.append(job_in(run, folder))
+        except Damaged as damage:
+            on_damage(damage.problems[0])
+    return [job for job in jobs if job]
 
 
-def open_jobs(run: Run) -> list[Job]:
+def job_in(run: Run, folder: str) -> Job | None:
+    """The job in a call's folder, with its paths as they are now."""
+    job = read_job(run.locate(folder))
+    return job and located(run, job)
+
+
+def located(run: Run, job: Job) -> Job:
+    if run.moved:
+        paths = {name: run.locate(getattr(job.task, name)) for name in ("folder", "work_dir", "exit_file", "root")}
+        job.task = replace(job.task, **paths)
+    return job
+
+
+def open_jobs(run: Run, on_damage: Callable[[Problem], None] = lambda problem: None) -> list[Job]:
     """Those that nobody has seen to their end."""
-    return [job for job in jobs_of(run) if job.phase is not Phase.ENDED]
+    return [job for job in jobs_of(run, on_damage) if job.phase is not Phase.ENDED]
+
+
+def save_jobs(run: Run, jobs: Iterable[Job]) -> None:
+    for job in jobs:
+        with suppress(*ABSENT):  # the call's folder was deleted
+            write_json(Path(run.locate(job.task.folder), HIDDEN_FOLDER, "job.json"), job)
 
 
 def hours_of(jobs: Iterable[Job]) -> Hours | None:

@@ -1,7 +1,6 @@
-"""A run's metadata: Cromwell's, with what only our job records know put in."""
+"""A run's metadata: the engine's, with what only our job records know put in."""
 
 import io
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -9,11 +8,15 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from caper_like.base.files import Damaged, exists, read_bytes
+from caper_like.base.patience import retrying
 from caper_like.base.quantities import timestamp
 from caper_like.jobs.record import Phase, Verdict, read_job
 from caper_like.runs.assembler import CALLS_BEGIN, Assembler, Json
+from caper_like.runs.document import decoded, parse
 from caper_like.runs.events import FINAL, HANDED_OVER, UNFINISHED
 from caper_like.runs.record import ENDED, Run
+from caper_like.runs.relocation import Relocation
 
 VERDICT_MARK = "launcher: "
 """Starts what a job leaves in place of an exit code, when it has none that may be accepted."""
@@ -29,21 +32,21 @@ class _Outputs(msgspec.Struct):
 def write(run: Run, status: str, output: BinaryIO) -> None:
     """Write the document as it stands.
 
-    Unless Cromwell itself brought the workflow to `status`, the document is marked as reconstructed.
+    Unless the engine itself brought the workflow to `status`, the document is marked as reconstructed.
     """
     record = run.record
 
     def amend_call(call: Json) -> None:
-        _add_job(call)
+        _add_job(run, call)
         if status in ENDED and call.get("executionStatus") in UNFINISHED:
             call |= {"executionStatus": "Aborted", "end": record.end or timestamp()}
 
-    with run.events.open("rb") if run.events.exists() else io.BytesIO() as events:
-        assembler = Assembler(events, amend_call, lambda text: run.real_paths(_in_our_words(text)))
+    with run.events.open("rb") if exists(run.events) else io.BytesIO() as events:
+        assembler = Assembler(events, amend_call, lambda text: run.as_written(_in_our_words(text)))
         head = assembler.head(record.id)
-        by_cromwell = head.get("status") == status and status in FINAL
+        by_engine = head.get("status") == status and status in FINAL
         head = {"workflowName": record.name, "submission": record.submission, "inputs": {}, "outputs": {}} | head
-        head |= {"status": status, "launcher": {"run": record.run, "reconstructed": not by_cromwell}}
+        head |= {"status": status, "launcher": {"run": record.run, "reconstructed": not by_engine}}
         if status in ENDED:
             head.setdefault("end", record.end)
         if record.problems:
@@ -52,30 +55,49 @@ def write(run: Run, status: str, output: BinaryIO) -> None:
 
 
 def encoded(run: Run) -> bytes:
-    """The metadata of any run, live or ended."""
+    """The metadata of any run, live or ended, with its paths as they are now."""
     status = run.status
-    if status in ENDED and run.record.metadata and Path(run.record.metadata).exists():
-        return Path(run.record.metadata).read_bytes()
-    write(run, status, output := io.BytesIO())
-    return output.getvalue()
+    if not (status in ENDED and run.record.metadata and (document := read_bytes(run.record.metadata))):
+        write(run, status, output := io.BytesIO())
+        document = output.getvalue()
+    return run.moved.of_json(document) if run.moved else document
 
 
 def outputs_of(run: Run) -> dict[str, Any]:
+    """Each file by a path that leads to it."""
+    outputs = outputs_as_recorded(run)
+    return _past_links(outputs, run.moved) if run.moved else outputs
+
+
+def outputs_as_recorded(run: Run) -> dict[str, Any]:
     """From the top of the document, which ends where the calls begin. They can be a thousand times its size."""
-    if run.status != "Succeeded" or not os.path.exists(run.record.metadata or ""):
+    if run.status != "Succeeded" or not run.record.metadata or not exists(run.record.metadata):
         return {}
-    with open(run.record.metadata or "", "rb") as lines:
+    with retrying(lambda: Path(run.record.metadata or "").open("rb")) as lines:
         head = b"".join(iter(lambda: b"" if (line := lines.readline()).startswith(CALLS_BEGIN) else line, b""))
     with suppress(msgspec.DecodeError):
+        head = run.moved.of_json(head) if run.moved else head
         return msgspec.json.decode(head.rstrip(b",\n") + b"}", type=_Outputs).outputs
-    return msgspec.json.decode(encoded(run), type=_Outputs).outputs  # someone has reformatted it
+    return dict(decoded(parse(encoded(run), run.record.metadata).outputs))  # it was reformatted, or is damaged
 
 
-def _add_job(call: Json) -> None:
-    """Cromwell knows neither the scheduler's job id nor, for a killed task, the exit code."""
+def _past_links(value: Any, moved: Relocation) -> Any:
+    if isinstance(value, dict):
+        return {key: _past_links(item, moved) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_past_links(item, moved) for item in value]
+    is_ours = isinstance(value, str) and value.startswith(f"{moved.new}/") and "\0" not in value
+    return [*moved.link_chain(value)][-1] if is_ours else value
+
+
+def _add_job(run: Run, call: Json) -> None:
+    """The engine knows neither the scheduler's job id nor, for a killed task, the exit code."""
     if call.get("jobId") == HANDED_OVER:
         del call["jobId"]
-    if not (job := read_job(call["callRoot"]) if "callRoot" in call else None):
+    job = None
+    with suppress(Damaged):
+        job = read_job(run.locate(call["callRoot"])) if "callRoot" in call else None
+    if not job:
         return
     if job.last.job_id:
         call["jobId"] = job.last.job_id

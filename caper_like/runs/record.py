@@ -2,15 +2,31 @@
 
 import functools
 import os
-from collections.abc import Iterator
+import shlex
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from caper_like.base.claims import Claim
 from caper_like.base.errors import Problem
-from caper_like.base.files import FORMAT, read_json, write_json, write_text
+from caper_like.base.files import (
+    ABSENT,
+    FORMAT,
+    exists,
+    in_new_folder,
+    names_in,
+    read_bytes,
+    read_json,
+    write_text,
+)
+from caper_like.base.heartbeat import lives
+from caper_like.base.patience import retrying
 from caper_like.base.processes import Process
 from caper_like.runs import hosts
+from caper_like.runs.relocation import Relocation
+from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 ENDED = ("Succeeded", "Failed", "Aborted")
 LOST = "Lost"
@@ -31,13 +47,14 @@ class RunRecord(Struct, kw_only=True, gc=False):
     format: int = FORMAT
     run: str
     id: str | None = None
-    """The workflow's id, once Cromwell has given it one."""
+    """The workflow's id, once the engine has given it one."""
     status: str
     name: str
     str_label: str | None = None
     labels: dict[str, str] = {}
     user: str
     backend: str
+    engine: str = "cromwell"
     wdl: str
     submission: str
     start: str | None = None
@@ -45,7 +62,7 @@ class RunRecord(Struct, kw_only=True, gc=False):
     owner: Process | None = None
     """The process that writes this record."""
     server: str | None = None
-    """The folder of the server or leader that keeps this run, and then writes this record."""
+    """The folder of the server or leader that hosts this run, and then writes this record."""
     hold: bool = False
     rerun_of: str | None = None
     secret_keys: list[str] = []
@@ -54,7 +71,7 @@ class RunRecord(Struct, kw_only=True, gc=False):
     cwd: str
     out_dir: str
     plain_out_dir: str
-    """The same folder, as Cromwell and the jobs spell it."""
+    """The same folder, as the engine and the jobs spell it."""
     workflow_root: str | None = None
     metadata: str | None = None
     metadata_copy: str | None = None
@@ -72,24 +89,63 @@ class RunRecord(Struct, kw_only=True, gc=False):
 
 
 class Run:
-    def __init__(self, folder: Path | str, record: RunRecord) -> None:
-        self._folder, self.record = folder, record
+    def __init__(self, folder: Path | str, record: RunRecord, moved: Relocation | None = None) -> None:
+        self._folder, self.record, self.moved = folder, _relocated(record, moved), moved
+        self._claim: Claim | None = None
 
     @classmethod
     def open(cls, folder: Path | str) -> "Run | None":
-        """Listing does this ten thousand times, so it makes no Path."""
-        record = read_json(f"{folder}/run.json", RunRecord)
-        return cls(folder, record) if record else None
+        """The run in this folder, wherever its record says that it is. Listing does this ten thousand times."""
+        if not (record := read_json(f"{folder}/run.json", RunRecord)):
+            return None
+        tail = f"/{HIDDEN_FOLDER}/runs/{record.run}"
+        here = os.readlink(folder) if os.path.islink(folder) else str(folder)
+        if here == record.out_dir + tail or _is_same_folder(folder, record.out_dir + tail):
+            return cls(record.out_dir + tail, record)
+        # A copy of the record's folder alone has no outputs, and must not be taken for the run that has.
+        here = os.path.abspath(here if here.endswith(tail) else os.path.realpath(folder))
+        return cls(here, record, Relocation(record.out_dir, here.removesuffix(tail))) if here.endswith(tail) else None
 
     @functools.cached_property
     def folder(self) -> Path:
-        return Path(os.readlink(self._folder) if os.path.islink(self._folder) else self._folder)
+        return Path(self._folder)
 
-    def save(self) -> None:
-        write_json(self.folder / "run.json", self.record)
+    @property
+    def is_copy(self) -> bool:
+        """Whether the run is also still in the place where it ran. Its jobs and its bucket then belong to that one."""
+        try:
+            return self.moved is not None and exists(f"{self.moved.reverse.of_path(str(self.folder))}/run.json")
+        except PermissionError:  # as when it was copied from a colleague
+            return True
+
+    @property
+    def handle(self) -> str:
+        """What names it in a command. Its id would name the original of a copy."""
+        return shlex.quote(str(self.folder)) if self.moved else self.record.run
+
+    def own(self) -> None:
+        """Become the one process that writes this run. The last owner finds out at its next step."""
+        self._claim = self._claim or Claim(self.folder)
+        self.refresh()
+
+    @property
+    def claim(self) -> Claim:
+        assert self._claim, "Only a run's owner may write it."
+        return self._claim
+
+    def create(self) -> None:
+        self._claim = Claim(in_new_folder(self.folder / "run.json").parent)
+        self.update()
+
+    def update(self, **fields: Any) -> None:
+        """Change the record. If that cannot be written, it stays as it was."""
+        record = replace(self.record, **fields)
+        self.claim.write_json(self.folder / "run.json", _relocated(record, self.moved and self.moved.reverse))
+        self.record = record
 
     def refresh(self) -> None:
-        self.record = read_json(self.folder / "run.json", RunRecord) or self.record
+        if record := read_json(self.folder / "run.json", RunRecord):
+            self.record = _relocated(record, self.moved)
 
     @property
     def status(self) -> str:
@@ -99,7 +155,7 @@ class Run:
         return self.status_given(self.host_state())
 
     def status_given(self, host_state: str) -> str:
-        if host_state in ("starting", "ready"):
+        if host_state in ("starting", "ready") or self.record.status == LOST:
             return self.record.status
         self.refresh()  # it may have ended since the record was read
         if self.record.status in ENDED or (self.record.status == "On Hold" and host_state != "dead"):
@@ -107,23 +163,38 @@ class Run:
         return {"queued": "Queued", "stopped": "Paused"}.get(host_state, LOST)
 
     def host_state(self) -> str:
-        """Of the process that keeps the run: queued, starting, ready, stopped or dead."""
+        """Of the process that hosts the run: queued, starting, ready, stopped or dead."""
+        if self.moved or self.record.status == LOST:
+            return "dead"
         if self.record.server:
             return hosts.state_of(Path(self.record.server))
-        return "ready" if hosts.lives(self.record.owner, self.last_heartbeat()) else "dead"
+        return "ready" if lives(self.record.owner, self.last_heartbeat()) else "dead"
+
+    @property
+    def is_hosted(self) -> bool:
+        """Whether a process is there to act on what is asked of the run."""
+        return self.host_state() in ("starting", "ready")
+
+    @property
+    def has_a_leader(self) -> bool:
+        return self.record.server == str(self.staged)
+
+    @property
+    def is_hosted_by_a_job(self) -> bool:
+        """If so, its local tasks ran inside that job, and ended with it."""
+        host = hosts.read(Path(self.record.server)) if self.record.server else None
+        return bool(host and host.job)
 
     def last_heartbeat(self) -> float:
         return hosts.last_sign_of_life(Path(self.record.server or self.folder), self.folder / "run.json")
 
     def ask(self, request: str, text: str = "") -> None:
-        """Leave a request for whoever keeps the run, on any host."""
+        """Leave a request for whoever hosts the run, on any machine."""
         write_text(self.folder / request, text)
 
     def requests(self) -> set[str]:
         return {
-            name
-            for name in os.listdir(self.folder)
-            if name in (ABORT, PAUSE, RELEASE) or name.startswith(CANCEL_PREFIX)
+            name for name in names_in(self.folder) if name in (ABORT, PAUSE, RELEASE) or name.startswith(CANCEL_PREFIX)
         }
 
     @property
@@ -135,18 +206,26 @@ class Run:
         return self.folder / ABORT
 
     @property
+    def workflow_folder(self) -> Path:
+        """Where metadata.json goes. A workflow on a cloud, or one that never began, has one here all the same."""
+        record, root = self.record, self.record.workflow_root or ""
+        return Path(root) if root.startswith("/") else Path(record.out_dir, record.name, record.id or "")
+
+    @property
     def submitted(self) -> Path:
         return self.folder / "submitted"
 
     @property
     def staged(self) -> Path:
+        """What the engine is given."""
         return self.folder / "engine"
 
     @property
-    def engine_folder(self) -> Path:
-        """Of the Cromwell that runs it: its own, or one of its server's."""
-        server = Path(self.record.server or self.staged)
-        return server if server == self.staged else hosts.engine_folder(server, self.record.backend)
+    def engine_log(self) -> Path:
+        """Of the engine that runs it: its own, or one of its server's."""
+        host = Path(self.record.server or self.staged)
+        folder = host if host == self.staged else hosts.engine_folder(host, self.record.backend)
+        return folder / f"{self.record.engine}.log"
 
     @property
     def events(self) -> Path:
@@ -156,11 +235,28 @@ class Run:
     def job_index(self) -> Path:
         return self.folder / "jobs"
 
-    def job_folders(self) -> Iterator[str]:
-        if self.job_index.exists():
-            yield from dict.fromkeys(self.job_index.read_text().splitlines())
+    def job_folders(self) -> list[str]:
+        return list(dict.fromkeys(map(os.fsdecode, (read_bytes(self.job_index) or b"").splitlines())))
 
-    def real_paths(self, text: str) -> str:
-        """`text` with the output folder spelt as the user knows it."""
-        plain, real = self.record.plain_out_dir, self.record.out_dir
+    def as_written(self, text: str) -> str:
+        """`text` with the output folder spelt as the user knew it when the run began."""
+        plain, real = self.record.plain_out_dir, self.moved.old if self.moved else self.record.out_dir
         return text if plain == real else text.replace(plain, real)
+
+    def locate(self, path: str) -> str:
+        """Where a path in the engine's or a job's words now is."""
+        return self.moved.of_path(self.as_written(path)) if self.moved else self.as_written(path)
+
+
+def _relocated(record: RunRecord, moved: Relocation | None) -> RunRecord:
+    if not moved:
+        return record
+    paths = {name: getattr(record, name) for name in ("out_dir", "workflow_root", "metadata", "server")}
+    return replace(record, **{name: moved.of_path(path) for name, path in paths.items() if path})
+
+
+def _is_same_folder(one: Path | str, other: str) -> bool:
+    try:
+        return retrying(lambda: os.path.samefile(one, other))
+    except (*ABSENT, PermissionError):
+        return False

@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from caper_like.base.errors import Place
-from caper_like.base.files import FORMAT, read_json, write_json
+from caper_like.base.errors import Place, Unavailable
+from caper_like.base.files import FORMAT, Damaged, read_json, write_json
+from caper_like.base.patience import retrying
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import redacted
 from caper_like.jobs.environments.chooser import Environments
@@ -18,6 +19,7 @@ from caper_like.wdl.bundle import Bundle
 from caper_like.wdl.interface import Interface, Line
 
 SECRETS = "secrets.json"
+_OWN_FOLDERS = ("local-out-dir", "local-loc-dir", "image-dir", "file-db")
 
 
 class SubmittedWorkflow(Struct):
@@ -34,15 +36,24 @@ class SubmittedWorkflow(Struct):
 
 def keep(folder: Path, bundle: Bundle, settings: Settings, documents: dict[str, Any]) -> None:
     bundle.write(folder / "wdl")
-    texts = loading.remember(settings) | {"local-out-dir": os.fspath(settings.local_out_dir)}
-    for name, content in {**documents, "settings": texts}.items():
+    for name, content in documents.items():
         write_json(folder / f"{name}.json", redacted(content))
+    texts = loading.remember(settings) | {"local-out-dir": os.fspath(settings.local_out_dir)}
+    write_json(folder / "settings.json", redacted(texts), sync=True)
 
 
-def keep_secrets(run: Run, settings: Settings) -> None:
-    """Another process may have to carry the run on, or end it. They are deleted when it has ended."""
+def keep_secrets(folder: Path, settings: Settings) -> None:
+    """Another process may have to carry a run on, or end it. They are deleted when it has ended."""
     if secrets := loading.secrets_of(settings):
-        write_json(run.folder / SECRETS, secrets, mode=0o600)
+        write_json(folder / SECRETS, secrets, mode=0o600, sync=True)
+
+
+def secrets_in(folder: Path) -> dict[str, str]:
+    return read_json(folder / SECRETS, dict[str, str]) or {}
+
+
+def delete_secrets(folder: Path) -> None:
+    retrying(lambda: (folder / SECRETS).unlink(missing_ok=True))
 
 
 def keep_workflow(folder: Path, bundle: Bundle, interface: Interface | None, mentioned: list[str]) -> None:
@@ -54,11 +65,33 @@ def workflow_of(run: Run) -> SubmittedWorkflow | None:
     return read_json(run.submitted / "workflow.json", SubmittedWorkflow)
 
 
+def main_of(run: Run) -> str:
+    """The name of the WDL file that holds the workflow."""
+    if not (workflow := workflow_of(run)):
+        raise Unavailable(f"The files that were kept with run {run.record.run} are gone.", "Run it again from its WDL.")
+    return workflow.main
+
+
 def settings_of(run: Run) -> Settings:
-    public, secret = (
-        read_json(file, dict[str, str]) or {} for file in (run.submitted / "settings.json", run.folder / SECRETS)
+    texts = (read_json(run.submitted / "settings.json", dict[str, str]) or {}) | secrets_in(run.folder)
+    if run.moved:
+        texts = {key: run.moved.of_path(text) if key in _OWN_FOLDERS else text for key, text in texts.items()}
+    return loading.restore(_known_from_the_record(run) | texts)
+
+
+def settings_for_ending(run: Run, reporter: Reporter) -> Settings:
+    """Damaged settings must not keep a run's jobs from being cancelled."""
+    try:
+        return settings_of(run)
+    except Damaged as damage:
+        reporter.warn(damage.problems[0])
+        return loading.restore(_known_from_the_record(run))
+
+
+def _known_from_the_record(run: Run) -> dict[str, str]:
+    return {"local-out-dir": run.record.out_dir} | (
+        {} if run.record.backend == "local" else {"backend": run.record.backend}
     )
-    return loading.restore(public | secret)
 
 
 def environments_of(run: Run, settings: Settings, reporter: Reporter) -> Environments:

@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from caper_like.base.disk import lacks_room
 from caper_like.base.errors import Problem
-from caper_like.base.files import Follower
+from caper_like.base.files import Damaged, Follower
 from caper_like.base.reporter import Reporter, Row
-from caper_like.jobs.record import Job, Phase, read_job
+from caper_like.jobs.record import Job, Phase
 from caper_like.runs.events import WorkflowState, read_events
+from caper_like.runs.jobs import job_in
 from caper_like.runs.progress import rows_of
 from caper_like.runs.record import ENDED, LOST, Run
 
@@ -30,8 +32,9 @@ class _View:
             self._workflow.apply(event)
         for folder, call in self._workflow.by_folder.items():
             settled = call.status == "Done" or (folder in self._jobs and self._jobs[folder].phase is Phase.ENDED)
-            if not settled and (job := read_job(self.run.real_paths(folder))):
-                self._jobs[folder] = job
+            with suppress(Damaged):
+                if not settled and (job := job_in(self.run, folder)):
+                    self._jobs[folder] = job
         return rows_of(self._workflow, self._jobs)
 
 

@@ -4,7 +4,7 @@ import hmac
 import secrets
 from pathlib import Path
 
-from caper_like.base.files import write_text
+from caper_like.base.files import in_new_folder, write_text
 from caper_like.settings.catalogue import home
 
 NONCE_HEADER, PROOF_HEADER = "X-Launcher-Nonce", "X-Launcher-Proof"
@@ -18,7 +18,7 @@ def token() -> str:
     """It stays the same across restarts, so that it can stand in ~/.netrc. One that others could read is replaced."""
     file = token_file()
     if not file.exists() or file.stat().st_mode & 0o077 or not file.read_text().strip():
-        write_text(file, passing_token() + "\n", mode=0o600)
+        write_text(in_new_folder(file), passing_token() + "\n", mode=0o600)
     return file.read_text().strip()
 
 

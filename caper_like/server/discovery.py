@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from caper_like.base.errors import Unavailable
-from caper_like.base.files import read_json, write_json, write_text
+from caper_like.base.files import in_new_folder, read_json_if_whole, write_json, write_text
 from caper_like.base.processes import this_host
 from caper_like.base.quantities import timestamp
 from caper_like.runs import hosts
 from caper_like.settings.catalogue import Settings, home
 
 if TYPE_CHECKING:
-    from caper_like.cromwell.rest import Client
+    from caper_like.server.foreign import Client
 
 _CAPERS_HEARTBEAT = "~/.caper/default_server_heartbeat"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -38,13 +38,13 @@ def heartbeat_file(settings: Settings) -> Path:
 def announce(settings: Settings, folder: Path, address: str | None = None) -> None:
     """The file itself is in Caper's form, for Caper's client. The one beside it names the server's folder."""
     if not settings.no_server_heartbeat:
-        write_json(_pointer(settings), str(folder))
+        write_json(in_new_folder(_pointer(settings)), str(folder))
         if address:
             write_text(heartbeat_file(settings), address)
 
 
 def announced(settings: Settings) -> Ours | None:
-    folder = None if settings.no_server_heartbeat else read_json(_pointer(settings), str)
+    folder = None if settings.no_server_heartbeat else read_json_if_whole(_pointer(settings), str)
     return (
         Ours(Path(folder), hosts.state_of(Path(folder), settings.server_heartbeat_timeout / 1000)) if folder else None
     )
@@ -117,8 +117,8 @@ def _other_address(settings: Settings, ours: Ours | None) -> tuple[str, int] | N
 
 
 def _identify(host: str, port: int) -> "Ours | Client":
-    from caper_like.cromwell.rest import Client
     from caper_like.server import access
+    from caper_like.server.foreign import Client
 
     client, nonce = Client(host, port), os.urandom(16).hex()
     answer = client.ask("GET", "/engine/v1/version", headers={access.NONCE_HEADER: nonce})

@@ -18,14 +18,16 @@ from werkzeug.exceptions import HTTPException
 
 from caper_like.base.errors import LauncherError, Refused
 from caper_like.base.reporter import Reporter
+from caper_like.cromwell import slots
+from caper_like.cromwell.served import Served
 from caper_like.jobs.clouds import PROVIDERS
 from caper_like.lifecycle import control
 from caper_like.lifecycle.abort import abort
+from caper_like.lifecycle.host import Host
 from caper_like.planning.request import Request
 from caper_like.runs import index, metadata
 from caper_like.runs.record import ENDED, Run
 from caper_like.server import submitting
-from caper_like.server.service import Service
 from caper_like.settings import loading
 from caper_like.settings.catalogue import CLUSTERS, Settings
 from caper_like.wdl import documents
@@ -45,12 +47,14 @@ def failure(status: int, message: str) -> Response:
     return Response(json.dumps({"status": "fail", "message": message}), status, mimetype="application/json")
 
 
-def gateway(service: Service, folder: Path, reporter: Reporter) -> flask.Blueprint:
+def gateway(host: Host, folder: Path, reporter: Reporter) -> flask.Blueprint:
     routes = flask.Blueprint("gateway", __name__)
+    assert isinstance(host.session, Served)
+    cromwell = host.session.default
 
     def run_with(workflow_id: str) -> Run | None:
         return next(
-            (run for run in index.runs_under(service.settings.local_out_dir) if run.record.id == workflow_id), None
+            (run for run in index.runs_under(host.settings.local_out_dir) if run.record.id == workflow_id), None
         )
 
     def known(workflow_id: str) -> Run:
@@ -82,9 +86,10 @@ def gateway(service: Service, folder: Path, reporter: Reporter) -> flask.Bluepri
         hold = fields.get("workflowOnHold", b"").strip().lower() == b"true"
         with tempfile.TemporaryDirectory(prefix="launcher-") as scratch:
             requests = [_as_request(fields, each, Path(scratch, str(number))) for number, each in enumerate(inputs)]
-            plans = submitting.plans_for(requests, _settings_for(fields, service.settings), reporter)
+            plans = submitting.plans_for(requests, _settings_for(fields, host.settings), reporter)
         submitted = [
-            submitting.to_ours(plan, folder, each, hold) for plan, each in zip(plans, workflow_ids, strict=True)
+            submitting.to_ours(plan, folder, reporter, each, hold)
+            for plan, each in zip(plans, workflow_ids, strict=True)
         ]
         answers = [{"id": run.record.id, "status": run.record.status} for run in submitted]
         return answers if batch else answers[0], 201
@@ -95,14 +100,14 @@ def gateway(service: Service, folder: Path, reporter: Reporter) -> flask.Bluepri
         if (answer := forward("api", f"workflows/{version}/backends")).status_code != 200:
             return answer
         listed = json.loads(answer.get_data())
-        clouds = (name for name, cloud in PROVIDERS.items() if not any(cloud(service.settings).setting_problems()))
+        clouds = (name for name, cloud in PROVIDERS.items() if not any(cloud(host.settings).setting_problems()))
         return {**listed, "supportedBackends": sorted({*listed["supportedBackends"], *CLUSTERS, *clouds})}
 
     @routes.post(f"{_API}/<workflow_id>/abort")
     def abort_workflow(version: str, workflow_id: str) -> dict[str, Any]:
         if (run := known(workflow_id)).status in ENDED:
             flask.abort(404, f"Couldn't abort {workflow_id} because no workflow with that ID is in progress")
-        abort(run)
+        abort([run], reporter)
         return status_of(run)
 
     @routes.post(f"{_API}/<workflow_id>/releaseHold")
@@ -118,7 +123,7 @@ def gateway(service: Service, folder: Path, reporter: Reporter) -> flask.Bluepri
     def read(version: str, workflow_id: str, part: str) -> Response | dict[str, Any]:
         """Cromwell does not know a workflow for its first seconds, or after it has started afresh. We do."""
         answer = forward("api", f"workflows/{version}/{workflow_id}/{part}")
-        if answer.status_code not in (404, 503) or not (run := run_with(workflow_id)):
+        if answer.status_code not in (404, 503, 504) or not (run := run_with(workflow_id)):
             return answer
         return status_of(run) if part == "status" else Response(metadata.encoded(run), mimetype="application/json")
 
@@ -136,7 +141,10 @@ def gateway(service: Service, folder: Path, reporter: Reporter) -> flask.Bluepri
         url = f"/{quote(path)}?{urlencode(list(request.args.items(multi=True)))}"
         if len(url) > _LONGEST_URL:
             flask.abort(414, "The URL is too long.")
-        answer = service.engine.request("GET" if body is None else request.method, url, body, headers)
+        try:
+            answer = cromwell.forward(slots.Request("GET" if body is None else request.method, url, body, headers))
+        except slots.Overdue:
+            return failure(504, "Cromwell is busy with this request or others. Runs go on. Try again later.")
         if not answer:
             return failure(503, "Cromwell is starting. Try again in a few seconds.")
         return Response(answer.body, answer.status, content_type=answer.content_type)

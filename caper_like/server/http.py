@@ -51,7 +51,12 @@ class Listener:
         for blueprint in blueprints:
             app.register_blueprint(blueprint)
         server = create_server(
-            app, sockets=[self._socket], threads=8, max_request_body_size=LARGEST_BODY, ident="launcher"
+            app,
+            sockets=[self._socket],
+            threads=8,
+            max_request_body_size=LARGEST_BODY,
+            ident="launcher",
+            asyncore_use_poll=True,
         )
         threading.Thread(target=server.run, daemon=True).start()
 

@@ -3,18 +3,19 @@
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
+from caper_like.base import locks
+from caper_like.base.claims import Claim, FolderGone, Superseded
 from caper_like.base.errors import LauncherError, Unavailable
-from caper_like.base.files import read_json
-from caper_like.base.lease import BEAT_SECONDS, heartbeat, lease
+from caper_like.base.heartbeat import BEAT_SECONDS, LOST_AFTER_SECONDS, heartbeat, last_beat
 from caper_like.base.processes import Process
 from caper_like.base.quantities import format_duration
 from caper_like.base.reporter import Reporter
 from caper_like.base.signals import on_stop_signal
-from caper_like.runs import hosts
+from caper_like.runs import hosts, submitted
 from caper_like.runs.hosts import HostRecord
 from caper_like.server import queueing
 
@@ -29,6 +30,7 @@ class Lifetime:
     def __init__(self, folder: Path, record: HostRecord, reporter: Reporter) -> None:
         self.folder, self.record, self._reporter = folder, record, reporter
         self._signalled: Reason | None = None
+        self._claim: Claim | None = None
         self._judged = False
         self._hand_over_at = float("inf")
         self._successor_queued = False
@@ -37,7 +39,8 @@ class Lifetime:
     def holding(self) -> Iterator[None]:
         """Raises Unavailable, naming the holder, if another live process keeps this folder."""
         with ExitStack() as stack:
-            stack.enter_context(lease(self.folder / "lease", self._on_held))
+            stack.enter_context(locks.holding(self.folder / "lease", self._on_held))
+            self._claim = Claim(self.folder)
             stack.enter_context(heartbeat(self.folder / "heartbeat"))
             stack.enter_context(on_stop_signal(lambda: self._on_signal("stop")))
             if self.record.job:
@@ -48,18 +51,31 @@ class Lifetime:
             try:
                 yield
             finally:
-                self.record.owner = None
-                self.enter("queued" if self._successor_queued else "stopped")
+                self._let_go()
+
+    def check(self) -> None:
+        """Raises Superseded once another process has taken the folder over."""
+        assert self._claim
+        self._claim.check()
 
     def enter(self, state: Literal["queued", "starting", "ready", "stopped"]) -> None:
         self.record.state = "queued" if self._successor_queued else state
-        self.record.save(self.folder)
+        self.record.save(self.folder, self._claim)
+
+    def _let_go(self) -> None:
+        """A host that cannot say that it has stopped is soon seen to be dead."""
+        self.record.owner = None
+        with suppress(OSError, Superseded, FolderGone):
+            self.check()
+            if not self._successor_queued:
+                submitted.delete_secrets(self.folder)
+            self.enter("stopped")
 
     def reason_to_stop(self) -> Reason | None:
         if self._signalled == "stop" and self.record.job and not self._judged:
             self._judged = True
             time.sleep(_LOG_DELAY)
-            scheduler, ticket = hosts.job_of(self.folder, self.record)
+            scheduler, ticket = hosts.job_of(self.folder, self.record, logged=True)
             self._signalled = "hand over" if scheduler.was_displaced(ticket) else "stop"
         return self._signalled or ("hand over" if time.monotonic() > self._hand_over_at else None)
 
@@ -73,25 +89,19 @@ class Lifetime:
                 f"The leader's time ran out, and max-handovers ({most_handovers}) allows no successor.", advice
             )
         job.handovers += 1
-        queueing.queue(self.folder, self.record)
+        queueing.queue(self.folder, self.record, self._claim)
         self._successor_queued = True
         self._reporter.note(f"Handing over to job {job.job_id}.")
 
     def _on_held(self, holder: str) -> None:
-        other = read_json(self.folder / "lease", Process)
-        if (
-            not self.record.job
-            and hosts.state_of(self.folder) in ("starting", "ready")
-            and other
-            and _answers(self.folder / "lease", other)
-        ):
+        if not self.record.job and _is_at_work(self.folder):
             advice = "Use that server, stop it, or give this one another local-out-dir or file-db."
             raise Unavailable(f"The database in {self.folder} is in use by {holder}.", advice)
         self._reporter.note(f"Waiting for {holder} to let go of {self.folder}.")
 
     def _await_own_id(self) -> None:
         """A job can start before its submitter has written its id down."""
-        deadline = time.monotonic() + hosts.LOST_AFTER_SECONDS
+        deadline = time.monotonic() + LOST_AFTER_SECONDS
         while (
             (record := hosts.read(self.folder)) and record.job and not record.job.job_id and time.monotonic() < deadline
         ):
@@ -102,7 +112,7 @@ class Lifetime:
         self._signalled = self._signalled or reason
 
     def _watch_the_clock(self, stack: ExitStack) -> None:
-        scheduler, ticket = hosts.job_of(self.folder, self.record)
+        scheduler, ticket = hosts.job_of(self.folder, self.record, logged=True)
         others = {signal.SIGUSR1, signal.SIGUSR2} - set(scheduler.warning_signals)
         stack.enter_context(on_stop_signal(lambda: self._on_signal("hand over"), scheduler.warning_signals))
         stack.enter_context(on_stop_signal(lambda: self._on_signal("stop"), others))
@@ -114,10 +124,12 @@ class Lifetime:
             )
 
 
-def _answers(lock: Path, holder: Process) -> bool:
-    """Whether a lease's holder lives. On another host, only its next beat can show that."""
-    if (alive := holder.is_alive()) is not None:
-        return alive
-    before = lock.stat().st_mtime_ns
+def _is_at_work(folder: Path) -> bool:
+    """Whether the holder of a lease will keep it. On another host, only its next beat can show that."""
+    record, before = hosts.read(folder), last_beat(folder / "heartbeat")
+    if not record or not record.owner or time.time() - before > locks.LEASE_SECONDS:
+        return False
+    if (is_alive := record.owner.is_alive()) is not None:
+        return is_alive
     time.sleep(2 * BEAT_SECONDS)
-    return read_json(lock, Process) is not None and lock.stat().st_mtime_ns != before
+    return last_beat(folder / "heartbeat") != before

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from caper_like.base.claims import Claim
 from caper_like.base.errors import Refused, Unavailable
 from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
@@ -14,7 +15,7 @@ from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers import SCHEDULERS
 from caper_like.jobs.schedulers.base import Full, NoAnswer, Rejected
 from caper_like.planning import preflight
-from caper_like.runs import hosts
+from caper_like.runs import hosts, submitted
 from caper_like.runs.hosts import LEADER_MEMORY_MB, HostRecord, LeaderJob
 from caper_like.settings.catalogue import CLUSTERS, Settings, home
 
@@ -57,8 +58,18 @@ def _scheduler_name(settings: Settings) -> str:
     raise Refused("A leader job needs a scheduler.", advice, settings.place_of("backend"))
 
 
-def queue(folder: Path, record: HostRecord) -> None:
-    """Submit the job that `record` describes, once, and note its id."""
+def queue_with_secrets(folder: Path, record: HostRecord, settings: Settings) -> None:
+    """For a server, which deletes them when it stops. A leader has its run's."""
+    try:
+        submitted.keep_secrets(folder, settings)
+        queue(folder, record)
+    except BaseException:
+        submitted.delete_secrets(folder)
+        raise
+
+
+def queue(folder: Path, record: HostRecord, claim: Claim | None = None) -> None:
+    """Submit the job that `record` describes, once, and note its id. A host that queues its successor has a claim."""
     job = record.job
     assert job
     before = job.earlier_ids, job.job_id
@@ -72,18 +83,18 @@ def queue(folder: Path, record: HostRecord) -> None:
         folder=folder,
     )
     write_text(folder / "leader.sh", script, mode=0o777)
-    record.save(folder)
+    record.save(folder, claim)
     try:
         job.job_id = _submit(folder, record)
     except BaseException:
         job.earlier_ids, job.job_id, record.state = *before, "stopped"
         raise
     finally:
-        record.save(folder)
+        record.save(folder, claim)
 
 
 def _submit(folder: Path, record: HostRecord) -> str:
-    scheduler, ticket = hosts.job_of(folder, record)
+    scheduler, ticket = hosts.job_of(folder, record, logged=True)
     submission = ticket.submission
     tries = 0
     while True:

@@ -3,31 +3,30 @@
 import os
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import flask
 
+from caper_like.base.claims import FolderGone, Superseded
 from caper_like.base.errors import Problem, Refused, Unavailable
-from caper_like.base.files import read_json, write_json
-from caper_like.base.lease import heartbeat
+from caper_like.base.heartbeat import heartbeat
+from caper_like.base.patience import Patience
 from caper_like.base.quantities import format_duration
 from caper_like.base.reporter import Reporter
-from caper_like.cromwell.installation import Installation
-from caper_like.cromwell.session import check_database, configure, log_to
+from caper_like.engine import ABORTED, Ending, Engine
 from caper_like.jobs.clouds import cloud_for
-from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.schedulers import scheduler_for
-from caper_like.lifecycle.execute import rest
+from caper_like.lifecycle.host import Host, say_ending
+from caper_like.planning.engines import engine_for
 from caper_like.runs import hosts, index, submitted
 from caper_like.runs.hosts import HostRecord
 from caper_like.server import access, discovery, queueing
 from caper_like.server.gateway import gateway
 from caper_like.server.http import Listener
 from caper_like.server.lifetime import Lifetime
-from caper_like.server.service import Service
 from caper_like.settings import loading
-from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
+from caper_like.settings.catalogue import Settings
 
 
 def new_lifetime(settings: Settings, reporter: Reporter) -> Lifetime:
@@ -37,25 +36,25 @@ def new_lifetime(settings: Settings, reporter: Reporter) -> Lifetime:
     )
 
 
-def checked_engine(settings: Settings, reporter: Reporter) -> Installation:
+def checked_engine(settings: Settings, reporter: Reporter) -> Engine:
     scheduler_for(settings)
     if cloud := cloud_for(settings):
         Refused.raise_any(cloud.setting_problems())
-    engine = Installation(settings, reporter)
-    engine.check_pins()
-    check_database(settings)
-    _ = engine.prepared
+    engine = engine_for(settings, reporter)
+    engine.check_settings()
+    engine.check_services()
+    engine.install()
+    settings.own_dir.mkdir(parents=True, exist_ok=True)
     return engine
 
 
 def dry_run(settings: Settings, reporter: Reporter) -> Path:
     if cloud := cloud_for(settings):
         Refused.raise_any(cloud.setting_problems())
-    relative = Path(HIDDEN_FOLDER, "dry-runs", index.new_id())
-    root = plain_path(settings.local_out_dir)
-    settings.own_dir.mkdir(parents=True, exist_ok=True)
-    configure(Installation(settings, reporter), root, root / relative, single_run=False)
-    return settings.local_out_dir / relative
+    folder = settings.own_dir / "dry-runs" / index.new_id()
+    folder.mkdir(parents=True)
+    engine_for(settings, reporter).configure(folder, "server")
+    return folder
 
 
 def serve(
@@ -76,50 +75,68 @@ def serve(
         lifetime.enter("starting")
         discovery.announce(settings, lifetime.folder, f"{listener.host}:{listener.port}")
         if not settings.no_server_heartbeat:
-            stack.callback(discovery.heartbeat_file(settings).unlink, missing_ok=True)
+            stack.callback(_stop_announcing, settings, lifetime)
             stack.enter_context(heartbeat(discovery.heartbeat_file(settings)))
-        if settings.cromwell_stdout:
-            log_to(settings.cromwell_stdout, hosts.engine_folder(lifetime.folder, settings.backend))
         _warn_of_exposure(settings, listener, reporter)
-        service = Service(engine, lifetime.folder, settings.java_heap_server, reporter)
-        listener.serve(
-            [gateway(service, lifetime.folder, reporter), *pages], access.token(), open_to_all=settings.no_auth
+        host = Host(engine, lifetime.folder, "server", reporter, say_ending(reporter), lifetime.check)
+        routes = [gateway(host, lifetime.folder, reporter), *pages]
+        listener.serve(routes, access.token(), open_to_all=settings.no_auth)
+        _work_and_close(host, lifetime, reporter, lambda: on_ready(f"http://{listener.host}:{listener.port}"))
+
+
+def _stop_announcing(settings: Settings, lifetime: Lifetime) -> None:
+    with suppress(Superseded):  # the file is then the new server's
+        with suppress(FolderGone, OSError):
+            lifetime.check()
+        discovery.heartbeat_file(settings).unlink(missing_ok=True)
+
+
+def _work_and_close(host: Host, lifetime: Lifetime, reporter: Reporter, on_ready: Callable[[], None]) -> None:
+    handed_over, allocation_ends = False, lifetime.record.job is not None
+    try:
+        handed_over = _work(host, lifetime, reporter, on_ready)
+        lifetime.check()
+    except Superseded:
+        host.abandon()
+        raise
+    except FolderGone as error:
+        host.close(Ending.of(error))
+        raise
+    except BaseException:
+        _close(host, reporter, allocation_ends)
+        raise
+    if handed_over:
+        host.close(None, allocation_ends)
+    else:
+        _close(host, reporter, allocation_ends)
+
+
+def _close(host: Host, reporter: Reporter, allocation_ends: bool) -> None:
+    aborts = host.settings.abort_on_exit
+    if not host.is_idle:
+        reporter.note(
+            "Aborting every run." if aborts else "Jobs go on. A server on the same output folder will reattach."
         )
-        handed_over = False
-        try:
-            handed_over = _work(
-                service, lifetime, reporter, lambda: on_ready(f"http://{listener.host}:{listener.port}")
-            )
-        finally:
-            aborts = settings.abort_on_exit and not handed_over
-            if not service.is_idle and not handed_over:
-                reporter.note(
-                    "Aborting every run." if aborts else "Jobs go on. A server on the same output folder will reattach."
-                )
-            service.close("Aborted" if aborts else None, allocation_ends=lifetime.record.job is not None)
+    host.close(ABORTED if aborts else None, allocation_ends)
 
 
-def _work(service: Service, lifetime: Lifetime, reporter: Reporter, on_ready: Callable[[], None]) -> bool:
+def _work(host: Host, lifetime: Lifetime, reporter: Reporter, on_ready: Callable[[], None]) -> bool:
     """Returns whether a successor was queued."""
-    patience = service.settings.exit_when_idle
+    longest_idle = host.settings.exit_when_idle
     while not (reason := lifetime.reason_to_stop()):
-        service.step()
-        if lifetime.record.state == "starting" and service.engine.is_ready:
-            lifetime.enter("ready")
-            service.idle_since = time.monotonic()
+        host.step()
+        if lifetime.record.state == "starting" and host.session.is_ready:
+            Patience(host.settings.file_error_wait, reporter).insist(lambda: lifetime.enter("ready"))
+            host.idle_since = time.monotonic()
             on_ready()
-        if (
-            patience is not None
-            and service.engine.is_ready
-            and service.is_idle
-            and time.monotonic() - service.idle_since > patience
-        ):
-            reporter.note(f"No workflow for {format_duration(patience)}. Stopping.")
+        may_stop = host.session.is_ready and host.is_idle
+        if longest_idle is not None and may_stop and time.monotonic() - host.idle_since > longest_idle:
+            reporter.note(f"No workflow for {format_duration(longest_idle)}. Stopping.")
             return False
-        rest(service.last_news if service.engine.is_ready else time.monotonic())
-    if reason == "stop" or (patience is not None and service.is_idle):
+        host.rest()
+    if reason == "stop" or (longest_idle is not None and host.is_idle):
         return False
-    lifetime.queue_successor(service.settings.max_handovers)
+    lifetime.queue_successor(host.settings.max_handovers)
     return True
 
 
@@ -132,19 +149,17 @@ def queue_server(settings: Settings, reporter: Reporter) -> str:
         raise Unavailable(f"A server for {folder} is already {state}.", "Use it, or end it with `launcher hpc abort`.")
     record.job = queueing.plan_job(settings, "launcher_server", reporter)
     checked_engine(settings, reporter)
-    write_json(folder / submitted.SECRETS, loading.secrets_of(settings), mode=0o600)
+    folder.mkdir(parents=True, exist_ok=True)
     for old_log in folder.glob("leader-*.log"):
         old_log.unlink()
-    queueing.queue(folder, record)
+    queueing.queue_with_secrets(folder, record, settings)
     discovery.announce(settings, folder)
     return record.job.job_id
 
 
 def settings_of_job(folder: Path, record: HostRecord) -> Settings:
     """On a shared node the usual port may be taken, and clients do not need to know it."""
-    return loading.restore(
-        {"port": "0", **record.settings, **(read_json(folder / submitted.SECRETS, dict[str, str]) or {})}
-    )
+    return loading.restore({"port": "0", **record.settings, **submitted.secrets_in(folder)})
 
 
 def _listen(settings: Settings) -> Listener:

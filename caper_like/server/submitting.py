@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 from caper_like.base.errors import Problem, Refused, collecting
 from caper_like.base.reporter import Reporter
-from caper_like.cromwell import rest
-from caper_like.cromwell.config import provider_name
-from caper_like.lifecycle.handing_in import hand_in
+from caper_like.lifecycle.handing_in import hand_in, staged
 from caper_like.planning.prepare import Plan
 from caper_like.planning.request import Request
 from caper_like.runs import hosts
@@ -17,7 +15,7 @@ from caper_like.runs.record import Run
 from caper_like.server import discovery
 from caper_like.server.discovery import Ours
 from caper_like.settings import loading
-from caper_like.settings.catalogue import CLOUD, DATABASE, ENGINE, SETTINGS, Settings
+from caper_like.settings.catalogue import CLOUD, DATABASE, DISPATCHED, ENGINE, SETTINGS, Settings
 
 _THE_SERVERS_OWN = {
     "local-out-dir",
@@ -34,7 +32,7 @@ class Submitted(NamedTuple):
 
 def settings_under(server: Path, settings: Settings) -> Settings:
     """The server's settings beat the client's file, and the client's flags beat both, where one run can differ."""
-    theirs = loading.restore(record.settings if (record := hosts.read(server)) else {}).given
+    theirs = _settings_of(server).given
     mine = {key: given for key, given in settings.given.items() if key not in _THE_SERVERS_OWN}
     return Settings(loading.overlaid(loading.overlaid(mine, theirs), loading.typed_now(Settings(mine))))
 
@@ -63,20 +61,30 @@ def submit(requests: Sequence[Request], settings: Settings, reporter: Reporter, 
         for key in sorted(loading.typed_now(settings).keys() & _THE_SERVERS_OWN):
             if not SETTINGS[key].secret and loading.shown(settings, key) != loading.shown(effective, key):
                 reporter.warn(Problem(f"{key} is ignored: the server's own counts.", place=settings.place_of(key)))
+        _warn_of_the_cap(server.folder, effective, reporter)
         for plan in plans_for(requests, effective, reporter):
-            record = to_ours(plan, server.folder, hold=hold).record
+            record = to_ours(plan, server.folder, reporter, hold=hold).record
             yield Submitted(record.run, record.id or "", record.status)
         return
-    # Without -b, the choice is that server's.
-    backend = {"backend": provider_name(settings.backend)} if "backend" in settings.given else {}
+    backend = settings.backend if "backend" in settings.given else None
     for plan in plans_for(requests, settings, reporter, elsewhere=True):
-        workflow_id = str(uuid.uuid4())
-        server.submit(*rest.submission(plan.stage_apart(), plan.checked.bundle.main, workflow_id, hold, backend))
+        workflow_id = server.submit(plan.stage_apart(), plan.checked.bundle.main, hold, backend)
         yield Submitted(None, workflow_id, "On Hold" if hold else "Submitted")
 
 
-def to_ours(plan: Plan, server: Path, workflow_id: str | None = None, hold: bool = False) -> Run:
-    run = plan.create_run()
-    plan.stage_or_fail(run)
-    hand_in(run, server, workflow_id or str(uuid.uuid4()), hold)
+def _warn_of_the_cap(server: Path, settings: Settings, reporter: Reporter) -> None:
+    """A run's dispatcher keeps it to its own cap. It cannot go above the server's, and a cloud has no dispatcher."""
+    own, theirs = settings.max_concurrent_tasks, _settings_of(server).max_concurrent_tasks
+    if own > theirs or (own < theirs and settings.backend not in DISPATCHED):
+        message = f"max-concurrent-tasks is ignored: the server's own, {theirs}, counts."
+        reporter.warn(Problem(message, place=settings.place_of("max-concurrent-tasks")))
+
+
+def _settings_of(server: Path) -> Settings:
+    return loading.restore(record.settings if (record := hosts.read(server)) else {})
+
+
+def to_ours(plan: Plan, server: Path, reporter: Reporter, workflow_id: str | None = None, hold: bool = False) -> Run:
+    with staged(plan, reporter) as run:
+        hand_in(run, server, workflow_id or str(uuid.uuid4()), hold)
     return run

@@ -116,6 +116,12 @@ class Settings(Values):
     )
     backend_file = optional(path, "A Cromwell configuration file, included after ours.", group=RUNNING)
     max_concurrent_tasks = Setting(whole_number(1), "1000", "Tasks queued or running at a time.", group=RUNNING)
+    file_error_wait = Setting(
+        seconds,
+        "2m",
+        "How long a run keeps trying when its files cannot be read or written. Then it stops, and leaves its jobs running.",
+        group=RUNNING,
+    )
     max_retries = Setting(whole_number(0), "1", "Retries of a failed task that sets no maxRetries.", group=RUNNING)
     max_cpu = optional(whole_number(1), "Lower any task's cpu request to this.", group=RUNNING)
     max_memory = optional(parse_megabytes, "Lower any task's memory request to this, such as 64G.", group=RUNNING)
@@ -315,6 +321,11 @@ class Settings(Values):
     @property
     def download_dir(self) -> Path:
         return self.local_loc_dir or self.own_dir / "cache"
+
+    @property
+    def users_of_downloads(self) -> Path:
+        """Links to the runs that use a local-loc-dir, from whichever home and output folder."""
+        return self.download_dir / HIDDEN_FOLDER / "users"
 
 
 SETTINGS: dict[str, Setting[Any]] = {s.key: s for s in vars(Settings).values() if isinstance(s, Setting)}

@@ -17,7 +17,7 @@ from urllib.parse import urlsplit, urlunsplit
 from msgspec import Struct
 
 from caper_like.base.errors import Place, Problem, Refused, excerpt_of
-from caper_like.base.files import decode_text, digest, write_text
+from caper_like.base.files import decode_text, digest, in_new_folder, write_text
 from caper_like.base.urls import is_remote, redact, without_credentials
 from caper_like.wdl import scan
 
@@ -62,7 +62,7 @@ class Bundle(Struct):
     def write(self, folder: Path, adapt: Callable[[str], str] = str) -> Path:
         """Write every document, and return the main one's path."""
         for name, document in self.documents.items():
-            write_text(folder / name, adapt(document.text))
+            write_text(in_new_folder(folder / name), adapt(document.text))
         return folder / self.main
 
 

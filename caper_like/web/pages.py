@@ -21,7 +21,6 @@ from caper_like.diagnose.export import export
 from caper_like.diagnose.subject import Subject
 from caper_like.lifecycle import control
 from caper_like.lifecycle.abort import abort
-from caper_like.lifecycle.notify import notify
 from caper_like.localize.cache import Cache
 from caper_like.manage.listing import subworkflows_of
 from caper_like.manage.usage import price
@@ -117,8 +116,7 @@ def pages(settings: Settings) -> flask.Blueprint:
     def act(name: str, action: str) -> Response:
         run = _run(name)
         if action == "stop":
-            abort(run)
-            notify(run, Reporter())
+            abort([run], Reporter())
         elif action == "pause":
             control.pause(run)
         elif action == "rerun":
@@ -126,7 +124,7 @@ def pages(settings: Settings) -> flask.Blueprint:
         elif run.status == "On Hold":
             control.release(run)
         elif not control.unpause(run) or run.status == LOST:
-            leader.resume(run, Reporter())
+            leader.resume(run, lambda: settings, Reporter())
         return Response(status=303, headers={"Location": f"/runs/{name}"})
 
     return routes

@@ -18,7 +18,7 @@ FOLDER = Path(__file__).parent
 MEANINGS = {
     "Preparing": "Its inputs are being downloaded.",
     "Queued": "Its leader job is waiting in the scheduler's queue.",
-    "Submitted": "Cromwell has yet to start it.",
+    "Submitted": "The engine has yet to start it.",
     "On Hold": "It starts when it is released.",
     "Running": "Its tasks are being run.",
     "Paused": "No further task starts until it is resumed, or its server is.",

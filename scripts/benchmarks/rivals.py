@@ -12,7 +12,7 @@ from benchmarks.harness import LAUNCHER, Bench
 from caper_like.base.files import Follower
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell.installation import Installation
-from caper_like.cromwell.session import Session
+from caper_like.cromwell.instance import Instance
 from caper_like.settings import loading
 
 _ITS_OWN_JOBS = 'backend.providers.Local.config { run-in-background = true, submit = "/bin/bash ${script}" }'
@@ -50,17 +50,17 @@ def tuned_engine(bench: Bench, wdl: Path) -> float:
         (root / "own.conf").write_text(_ITS_OWN_JOBS)
         staged = Path(bench.time(LAUNCHER, "run", wdl, "--dry-run", cwd=root).out.strip())
         settings = loading.restore({"engine-dir": bench.env["LAUNCHER_ENGINE_DIR"], "backend-file": f"{root}/own.conf"})
-        session = Session(Installation(settings, Reporter()), root, staged)
+        instance = Instance(Installation(settings, Reporter()), root, staged)
         began = time.perf_counter()
-        session.run(wdl, [])
+        instance.run(wdl, [])
         log = Follower(staged / "cromwell.log")
         while not any(b"completed with status 'Succeeded'" in line for line in log.lines()):
-            if session.jvm.exit_code() is not None:
-                session.stop(0)
+            if instance.jvm.exit_code() is not None:
+                instance.stop(0)
                 return None
             time.sleep(0.02)
         seconds = time.perf_counter() - began
-        session.stop(0)
+        instance.stop(0)
         return seconds
 
     attempts = (once() for _ in range(3 * bench.options.repeat))

@@ -4,14 +4,12 @@ import os
 import random
 import shutil
 import sys
-import threading
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from caper_like.base import lease
 from caper_like.base.reporter import Reporter
 from caper_like.localize import cache as cache_module
 from caper_like.localize.cache import Cache
@@ -117,22 +115,6 @@ def test_two_runs_share_one_download(web, launcher):
     web.go_on.set()
     assert first.wait().out == second.wait().out
     assert len(web.requests) == 3  # a check from each, and one download
-
-
-def test_a_lock_from_a_dead_host_is_taken_over_and_a_live_one_is_not(work, monkeypatch):
-    assert lease.STALE_SECONDS < 30
-    monkeypatch.setattr(lease, "STALE_SECONDS", 1.5)
-    monkeypatch.setattr(lease, "BEAT_SECONDS", 0.05)
-    lock, waited_for, taken = write("lock", {"host": "elsewhere", "pid": 1, "born": 0}), [], threading.Event()
-
-    def take():
-        with lease.lease(lock, waited_for.append):
-            taken.set()
-
-    with lease.heartbeat(lock):
-        threading.Thread(target=take, daemon=True).start()
-        assert not taken.wait(2)
-    assert taken.wait(60) and waited_for == ["process 1 on elsewhere"]
 
 
 def test_netrc_redirects_and_signed_urls(web, launcher, work):

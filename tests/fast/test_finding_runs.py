@@ -26,7 +26,7 @@ def make(run_id, day, status="Succeeded", **fields):
         Path(here, ".launcher/runs", run_id),
         RunRecord(run=run_id, status=status, submission=f"2026-01-0{day}T00:00:00.000Z", **fixed, **fields),
     )
-    run.save(), index.register(run)
+    run.create(), index.register(run)
     return run
 
 

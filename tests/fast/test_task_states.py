@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from caper_like.base.quantities import timestamp
-from caper_like.lifecycle.conductor import Conductor
+from caper_like.lifecycle.recorder import Recorder
 from caper_like.planning.prepare import Plan
 from caper_like.planning.request import Request
 from caper_like.runs.events import HANDED_OVER, Event
@@ -22,15 +22,15 @@ from tests.support.inside import Heard, settings_with
 def test_a_task_runs_only_once_it_has_a_job(launcher, work, job_id, state, job_ids):
     plan = Plan(Request(str(one_task("true"))), settings_with(), Heard())
     plan.stage(run := plan.create_run())
-    conductor, workflow = Conductor(run, plan.settings, Heard()), str(uuid.uuid4())
+    recorder, workflow = Recorder(run, None, Heard()), str(uuid.uuid4())
     call = {"backend": "Local", "callRoot": f"{work}/call-t", "executionStatus": "Running", "jobId": job_id}
-    conductor.hear(Event(workflow, None, -1, 1, "status", "Running", "string", timestamp()))
+    recorder.hear(Event(workflow, None, -1, 1, "status", "Running", "string", timestamp()))
     for key, value in call.items():
         if value:
-            conductor.hear(Event(workflow, "w.t", -1, 1, key, value, "string", timestamp()))
-    conductor.flush()
+            recorder.hear(Event(workflow, "w.t", -1, 1, key, value, "string", timestamp()))
+    recorder.write_events(), recorder.update_record()
 
-    (row,) = rows_of(conductor.workflow, {})
+    (row,) = rows_of(recorder.workflow, {})
     assert [name for name, number in row.counts.items() if number] == [state]
     assert launcher("status", "last", "--json").json["counts"] == {state: 1}
     assert [wait["job_ids"] for wait in launcher("troubleshoot", "--json").json["waiting"]] == [job_ids]

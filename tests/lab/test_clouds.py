@@ -15,8 +15,10 @@ import requests
 
 from caper_like.base.processes import Process
 from caper_like.base.templates import FOLDER
-from caper_like.lifecycle.conductor import Conductor
-from caper_like.lifecycle.ending import finish
+from caper_like.engine import Ending
+from caper_like.jobs.clouds import cloud_for
+from caper_like.lifecycle.ending import end
+from caper_like.lifecycle.recorder import Recorder
 from caper_like.planning.prepare import Plan
 from caper_like.planning.request import Request
 from caper_like.runs.progress import rows_of
@@ -46,7 +48,7 @@ def live_run(cloud):
     heard = Heard()
     plan = Plan(Request(str(one_task("true", IMAGE))), settings_with(), heard)
     plan.stage(run := plan.create_run())
-    return run, Events(cloud, Conductor(run, plan.settings, heard)), heard
+    return run, Events(cloud, Recorder(run, cloud_for(plan.settings), heard)), heard
 
 
 def test_files_come_from_everywhere_into_the_clouds_own_store(cloud, launcher, web):
@@ -157,7 +159,7 @@ def test_a_misconfigured_cloud_does_not_touch_a_local_run(engine, launcher):
 def test_progress_and_diagnosis_of_a_lost_machine(cloud, launcher, web):
     run, events, heard = live_run(cloud)
     events.start(0), events.start(1, status="Initializing")
-    (row,) = rows_of(events.conductor.workflow, {})
+    (row,) = rows_of(events.recorder.workflow, {})
     assert (row.counts["running"], row.counts["queued"], row.reason) == (1, 1, "queued for a machine")
     assert "w.t[1]: queued for a machine" in launcher("troubleshoot").out
     assert "Cromwell submits the jobs itself" in launcher("pause", "last", code=2).err
@@ -177,7 +179,7 @@ def test_progress_and_diagnosis_of_a_lost_machine(cloud, launcher, web):
 
     events.tell(failure | {"executionStatus": "Failed"}, 0, attempt=2)
     events.tell({"executionStatus": "Done"}, 1), events.tell({"status": "Failed"})
-    finish(run, "Failed")
+    end(run, Ending("Failed"), Heard())
     assert get(f"{events.root}/metadata.json") == Path(run.record.metadata).read_bytes()
     launcher("logs", "last", "--export", "report.zip")
     assert b"words of shard 0\n" in map((archive := zipfile.ZipFile("report.zip")).read, archive.namelist())
@@ -191,8 +193,7 @@ def test_progress_and_diagnosis_of_a_lost_machine(cloud, launcher, web):
 def test_aborting_a_lost_run_cancels_its_jobs_or_says_that_it_could_not(cloud, launcher, web):
     run, events, _ = live_run(cloud)
     events.start(0), events.start(1), events.tell({"executionStatus": "Done"}, 1)
-    run.record.owner = Process(run.record.owner.host, run.record.owner.pid, born=-10)
-    run.save()
+    run.update(owner=Process(run.record.owner.host, run.record.owner.pid, born=-10))
     assert "1 job may still run" in launcher("abort", "last", code=3).err and launcher.statuses() == ["Lost"]
     web.serve(path := "/v1/job-0-1" if cloud.name == "gcp" else "/v1/terminatejob", "{}")
     web.requests.clear()
@@ -214,7 +215,7 @@ def test_outputs_usage_the_page_and_cleanup(cloud, launcher):
         (measured if cloud.name == "gcp" else {}) | {"executionStatus": "Done", "end": "2026-01-01T01:11:00Z"}, 0
     )
     events.tell({"outputs:w.out": output, "status": "Succeeded"})
-    finish(run, "Succeeded")
+    end(run, Ending("Succeeded"), Heard())
 
     (call,) = launcher("usage", "last", "--json").json["calls"]
     figures = [call[key] for key in ("queued_seconds", "cpu_efficiency", "peak_memory_mb", "cpu_hours", "price")]
@@ -233,7 +234,7 @@ def test_outputs_usage_the_page_and_cleanup(cloud, launcher):
 
     reusing, its_events, _ = live_run(cloud)
     its_events.tell({"outputs:w.out": output, "status": "Succeeded"})
-    finish(reusing, "Succeeded")
+    end(reusing, Ending("Succeeded"), Heard())
     assert launcher("cleanup", run.record.run, "--delete", "--json").json[0]["bytes"] == 1000
     assert {"metadata.json", "out.txt"} < set(names_under(events.root)) and "scratch.bin" not in names_under(
         events.root

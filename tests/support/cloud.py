@@ -71,8 +71,8 @@ class Cloud:
 class Events:
     """What Cromwell would tell of a workflow `w` on a cloud, with the keys of its source at release 89."""
 
-    def __init__(self, cloud, conductor):
-        self.cloud, self.conductor, self.id = cloud, conductor, str(uuid.uuid4())
+    def __init__(self, cloud, recorder):
+        self.cloud, self.recorder, self.id = cloud, recorder, str(uuid.uuid4())
         self.root = f"{cloud.out}/w/{self.id}"
         self.tell({"workflowName": "w", "workflowRoot": f"{self.root}/", "status": "Running"})
 
@@ -80,8 +80,8 @@ class Events:
         for key, value in values.items():
             kind = {str: "string", int: "int", float: "number"}[type(value)]
             call = (None, -1) if shard is None else ("w.t", shard)
-            self.conductor.hear(Event(self.id, *call, attempt, key, str(value), kind, timestamp()))
-        self.conductor.flush()
+            self.recorder.hear(Event(self.id, *call, attempt, key, str(value), kind, timestamp()))
+        self.recorder.write_events(), self.recorder.update_record()
 
     def start(self, shard, attempt=1, status="Running"):
         """Returns the folder of the call."""

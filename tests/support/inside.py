@@ -1,13 +1,11 @@
 """Calling the layers directly, without a process or a JVM."""
 
-import queue
 from pathlib import Path
 
 import pytest
 
 from caper_like.base.errors import LauncherError
 from caper_like.base.reporter import Reporter
-from caper_like.cromwell.installation import Installation
 from caper_like.jobs.cancel import cancel_jobs
 from caper_like.jobs.dispatcher import Dispatcher
 from caper_like.jobs.environments.chooser import Environments
@@ -15,6 +13,7 @@ from caper_like.jobs.record import Task
 from caper_like.jobs.schedulers import scheduler_for
 from caper_like.localize.cache import Cache
 from caper_like.planning.check import check
+from caper_like.planning.engines import engine_for
 from caper_like.planning.request import Request
 from caper_like.settings import loading
 from tests.support.cli import eventually, write
@@ -38,7 +37,7 @@ def settings_with(**flags):
 def checked(wdl="w.wdl", inputs=None, *assignments, settings=None, **files):
     settings = settings or settings_with()
     request = Request(str(wdl), inputs and str(inputs), assignments, **files)
-    return check(request, Installation(settings, Reporter()), Cache(settings, Reporter()), Reporter())
+    return check(request, engine_for(settings, Reporter()), Cache(settings, Reporter()), Reporter())
 
 
 def problems_of(function, *arguments, **options):
@@ -50,13 +49,13 @@ def problems_of(function, *arguments, **options):
 class Jobs:
     """A dispatcher with tasks made by hand, in place of an engine's."""
 
-    def __init__(self, **flags):
+    def __init__(self, patience=60, **flags):
         self.settings = settings_with(**{"scheduler_poll_interval": 1, "shared_fs_wait": 0, **flags})
-        self.heard, self._ended = Heard(), queue.SimpleQueue()
+        self.heard, self.told = Heard(), []
         self.scheduler = scheduler_for(self.settings)
         self.environments = Environments(self.settings, {}, self.heard)
         self.dispatcher = Dispatcher(
-            self.scheduler, self.environments, Path("jobs").absolute(), self._ended.put, self.heard
+            self.scheduler, self.environments, Path("jobs").absolute(), self.told.append, self.heard, patience
         )
 
     def submit(self, command, name="t", retry_of=None, **attributes):
@@ -81,7 +80,8 @@ class Jobs:
         return self.wait(self.submit(command, **options))
 
     def wait(self, job, phase="ended"):
-        self._until(lambda: job.phase in (phase, "ended"))
+        """The dispatcher tells of an end only once the record is saved."""
+        self._until(lambda: job.phase == phase != "ended" or any(each is job for each in self.told))
         assert job.phase == phase, job
         return job
 

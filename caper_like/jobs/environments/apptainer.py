@@ -5,15 +5,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from caper_like.base.errors import Refused, Unavailable
-from caper_like.base.files import digest, stamp
-from caper_like.base.lease import lease
+from caper_like.base.errors import Refused
+from caper_like.base.files import digest, exists, stamp
+from caper_like.base.locks import holding
 from caper_like.base.urls import is_remote
-from caper_like.jobs.environments.base import PULL_SECONDS, Bind, Launch, Runtime, csv_fields, last_words
+from caper_like.jobs.environments.base import PULL_SECONDS, Bind, Launch, Runtime, csv_fields
 from caper_like.jobs.record import Job
 
-_PERMANENT = re.compile(r"manifest unknown|not found|denied|unauthorized|invalid|403|404", re.IGNORECASE)
-_PULL_PAUSES = (2, 10)
 # The clean environment would hide which GPUs the scheduler granted.
 _PASS_GPUS = '[ -z "$CUDA_VISIBLE_DEVICES" ] || export {prefix}ENV_CUDA_VISIBLE_DEVICES="$CUDA_VISIBLE_DEVICES"'
 
@@ -36,16 +34,16 @@ class Apptainer(Runtime):
 
     def stamp(self, image: str) -> str | None:
         file = self._file(image)
-        if not file.exists() and "://" not in image:
+        if not exists(file) and "://" not in image:
             raise Refused(f"The image {image} does not exist.", "Check the path, or name one as docker://NAME:TAG.")
-        return stamp(file) if file.exists() and (not is_remote(image) or self.cache.has(image)) else None
+        return stamp(file) if exists(file) and (not is_remote(image) or self.cache.has(image)) else None
 
     def pull(self, image: str) -> None:
         if is_remote(image):
             self.cache.fetch(image)
             return
         file = self._file(image)
-        with lease(
+        with holding(
             file.with_suffix(".lease"), lambda holder: self.reporter.note(f"Waiting for {holder} to pull {image}.")
         ):
             for leftover in file.parent.glob(f"{file.stem}.*.part"):
@@ -56,16 +54,13 @@ class Apptainer(Runtime):
     def _pull_to(self, file: Path, image: str) -> None:
         partial = file.with_suffix(f".{os.urandom(4).hex()}.part")
         try:
-            for pause in (*_PULL_PAUSES, None):
-                if (reply := self.ask("--silent", "pull", "--force", str(partial), image, timeout=PULL_SECONDS)).ok:
-                    partial.replace(file)
-                    return
-                if pause is None or _PERMANENT.search(last_words(reply)) or self.cache.stop.wait(pause):
-                    break
+            if (reply := self.ask("--silent", "pull", "--force", str(partial), image, timeout=PULL_SECONDS)).ok:
+                partial.replace(file)
+                return
         finally:
             partial.unlink(missing_ok=True)
         advice = "Check the name and tag. On a node without network, run `launcher fetch` on the login node first."
-        raise Unavailable(f"{self.program} could not pull {image}: {last_words(reply)}", advice)
+        raise self.failed_pull(image, reply, advice)
 
     def launch(self, job: Job, binds: Sequence[Bind], interactive: bool) -> Launch:
         command = [

@@ -1,12 +1,14 @@
 """What every kind of environment offers."""
 
 import functools
+import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 from caper_like.base.commands import Reply, call
+from caper_like.base.errors import Unavailable
 from caper_like.base.reporter import Reporter
 from caper_like.jobs.record import Job
 from caper_like.jobs.site import tool_environment
@@ -14,6 +16,11 @@ from caper_like.localize.cache import Cache
 from caper_like.settings.catalogue import Settings
 
 PULL_SECONDS = 6 * 3600
+_NO_SUCH_IMAGE = re.compile(r"manifest unknown|not found|denied|unauthorized|invalid|\b40[34]\b", re.IGNORECASE)
+
+
+class PassingFailure(Unavailable):
+    """A pull failed for a reason that says nothing about the image, such as a registry that is down."""
 
 
 class Bind(NamedTuple):
@@ -63,6 +70,10 @@ class Runtime(ABC):
 
     @abstractmethod
     def launch(self, job: Job, binds: Sequence[Bind], interactive: bool) -> Launch: ...
+
+    def failed_pull(self, image: str, reply: Reply, advice: str) -> Unavailable:
+        kind = Unavailable if _NO_SUCH_IMAGE.search(last_words(reply)) else PassingFailure
+        return kind(f"{self.program} could not pull {image}: {last_words(reply)}", advice)
 
     def ask(self, *arguments: str, timeout: float = 60) -> Reply:
         environment = tool_environment(self.settings)

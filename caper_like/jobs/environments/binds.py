@@ -1,10 +1,11 @@
 """The folders that a container must see for a task's files to be there."""
 
+import errno
 import os
 from collections.abc import Iterable
 from pathlib import PurePath
 
-from caper_like.base.files import link_chain
+from caper_like.base.files import exists, link_chain, walk
 from caper_like.jobs.environments.base import Bind
 from caper_like.jobs.record import Task
 
@@ -18,7 +19,7 @@ def folders_of(paths: Iterable[str]) -> set[str]:
     """For each path that exists, its folder and that of every link on the way to the real file."""
     folders = set()
     for path in paths:
-        for step in link_chain(path) if os.path.exists(path) else ():
+        for step in link_chain(path) if _is_there(path) else ():
             folder = step if os.path.isdir(step) else os.path.dirname(step)
             if _may_bind(folder):
                 folders.add(folder)
@@ -31,7 +32,7 @@ def binds_for(task: Task, mentioned: set[str]) -> list[Bind]:
     """The output folder, the targets of the task's input links, and the folders that sheets and strings mention."""
     links = (
         path
-        for folder, folders, files in os.walk(task.folder)
+        for folder, folders, files in walk(task.folder)
         for name in folders + files
         if os.path.islink(path := os.path.join(folder, name))
     )
@@ -39,6 +40,18 @@ def binds_for(task: Task, mentioned: set[str]) -> list[Bind]:
     while len(wanted) > MOST_BINDS and (fewer := _climb(wanted)) != wanted:
         wanted = fewer
     return [Bind(os.path.realpath(folder), folder) for folder in wanted]
+
+
+def _is_there(path: str) -> bool:
+    """A mention may be any text. But a file that the file system fails to show must not be left out in silence."""
+    try:
+        return exists(path)
+    except ValueError:
+        return False
+    except OSError as error:
+        if error.errno in (errno.EACCES, errno.ENAMETOOLONG, errno.ELOOP):
+            return False
+        raise
 
 
 def _may_bind(folder: str) -> bool:

@@ -4,11 +4,12 @@ import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 
-from caper_like.base.errors import LauncherError, Refused
+from caper_like.base.errors import LauncherError, Refused, as_launcher_error
+from caper_like.base.patience import Patience
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import redact
 from caper_like.jobs.environments.apptainer import Apptainer
-from caper_like.jobs.environments.base import Launch, Runtime
+from caper_like.jobs.environments.base import Launch, PassingFailure
 from caper_like.jobs.environments.binds import binds_for, folders_of
 from caper_like.jobs.environments.conda import Conda
 from caper_like.jobs.environments.docker import Docker, Podman
@@ -21,6 +22,7 @@ _ON_A_MACHINE = (Docker, Podman, Apptainer, Conda)
 _ON_A_CLUSTER = (Apptainer, Podman, Conda, Docker)  # Docker's containers escape the job's limits
 _META_KEYS = ("default_{}", "default_{}_env", "caper_{}", "caper_{}_env")
 _PULLS_AT_A_TIME = 2
+PULL_PAUSES = (2.0, 10.0)
 
 
 class Environments:
@@ -106,21 +108,22 @@ class Environments:
             return None
 
     def prepare(self, environment: Environment) -> Future[str]:
-        """Start making an image ready, once. The result is its stamp."""
-        if environment not in self._prepared:
+        """Start making an image ready, once. The result is its stamp. After a failure, the next to ask starts anew."""
+        future = self._prepared.get(environment)
+        if not future or (future.done() and future.exception()):
             future = self._prepared[environment] = Future()
             if environment.kind == "host":
                 future.set_result("")
             else:
                 threading.Thread(target=self._prepare, args=(environment, future), daemon=True).start()
-        return self._prepared[environment]
+        return future
 
     def _prepare(self, environment: Environment, future: Future[str]) -> None:
         try:
-            runtime = self.runtimes[environment.kind]
-            future.set_result(self.present(environment) or self._pull(runtime, environment.image))
+            patience = Patience(self._settings.file_error_wait, self._reporter)
+            future.set_result(patience.insist(lambda: self.present(environment) or self._pull(environment)))
         except Exception as error:
-            future.set_exception(error)
+            future.set_exception(as_launcher_error(error))
 
     def present(self, environment: Environment) -> str | None:
         """The stamp of an image that needs no pull. Raises Refused if no pull could help."""
@@ -130,10 +133,17 @@ class Environments:
             raise Refused(f"The image {redact(environment.image)} is not pulled, and offline is set.", advice)
         return stamp
 
-    def _pull(self, runtime: Runtime, image: str) -> str:
+    def _pull(self, environment: Environment) -> str:
+        runtime, image = self.runtimes[environment.kind], environment.image
         with self._pulling:
             self._reporter.note(f"Pulling {redact(image)} with {runtime.program}.")
-            runtime.pull(image)
+            for pause in (*PULL_PAUSES, None):
+                try:
+                    runtime.pull(image)
+                    break
+                except PassingFailure:
+                    if pause is None or self._cache.stop.wait(pause):
+                        raise
         return runtime.stamp(image) or ""
 
     def launch(self, job: Job, interactive: bool = False) -> Launch:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from caper_like.base.errors import Refused, Unavailable
+from caper_like.base.errors import Refused
 from caper_like.jobs.environments.base import PULL_SECONDS, Bind, Launch, Runtime, csv_fields, last_words
 from caper_like.jobs.record import Job
 
@@ -36,7 +36,7 @@ class Docker(Runtime):
     def pull(self, image: str) -> None:
         if not (reply := self.ask("pull", "--quiet", self.qualified(image), timeout=PULL_SECONDS)).ok:
             advice = f"Check the name and tag, and try: {self.kind} pull {image}"
-            raise Unavailable(f"{self.kind} could not pull {image}: {last_words(reply)}", advice)
+            raise self.failed_pull(image, reply, advice)
 
     def qualified(self, image: str) -> str:
         return image

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
 from caper_like.base.errors import Problem
+from caper_like.jobs.command_log import CommandLog
 from caper_like.jobs.record import Verdict
 from caper_like.jobs.resources import Resources
 from caper_like.settings.catalogue import Settings
@@ -30,10 +31,23 @@ class Ticket(NamedTuple):
     stop_command: Sequence[str] = ()
 
 
+class Waiter(NamedTuple):
+    since: float
+    resources: Resources
+
+
 class State(NamedTuple):
-    stage: Literal["queued", "running", "stuck", "ended"]
-    """A stuck job is queued but can never start."""
+    stage: Literal["queued", "running", "stuck", "ending", "ended"]
+    """A stuck job is queued but can never start. One that is ending is already being taken off its node."""
     reason: str = ""
+
+    @property
+    def needs_no_cancel(self) -> bool:
+        return self.stage in ("ending", "ended")
+
+
+GONE = State("ended")
+"""The state of a job that the scheduler has forgotten."""
 
 
 class Ending(NamedTuple):
@@ -74,6 +88,7 @@ class Scheduler(ABC):
         self.settings = settings
         self.stop = threading.Event()
         """While it is set, commands return at once."""
+        self.log = CommandLog()
 
     @abstractmethod
     def command(self, submission: Submission) -> list[str]:
@@ -100,13 +115,14 @@ class Scheduler(ABC):
         """Why jobs ended. One that accounting does not know yet is left out."""
 
     @abstractmethod
-    def cancel(self, tickets: Sequence[Ticket]) -> None: ...
+    def cancel(self, tickets: Sequence[Ticket]) -> str:
+        """Returns the scheduler's complaint, if it has one. That may only be about a job that had already ended."""
 
     @abstractmethod
-    def hold(self, tickets: Sequence[Ticket]) -> None: ...
+    def hold(self, tickets: Sequence[Ticket]) -> str: ...
 
     @abstractmethod
-    def release(self, tickets: Sequence[Ticket]) -> None: ...
+    def release(self, tickets: Sequence[Ticket]) -> str: ...
 
     def seconds_left(self, ticket: Ticket) -> float | None:
         """Of the time limit of a job that has just started."""
@@ -119,9 +135,17 @@ class Scheduler(ABC):
     def job_name(self, task: str, unique: str) -> str:
         return f"{task[:60]}_{unique}"
 
-    def obstacle(self, resources: Resources) -> str | None:
+    def obstacle(self, waiter: Waiter) -> str | None:
         """Why a job cannot be submitted just now."""
         return None
+
+    def keep_room_for(self, waiter: Waiter | None) -> None:
+        """Name the run's oldest job that has an obstacle, so that later ones do not starve it. A cluster sees to that."""
+        return
+
+    def adopt(self, ticket: Ticket) -> None:
+        """Count a job that an earlier process submitted. A cluster knows its own."""
+        return
 
     def warning(self, resources: Resources) -> str | None:
         """What a user should know about a request that is accepted all the same."""

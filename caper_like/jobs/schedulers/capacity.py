@@ -52,3 +52,10 @@ def _numbers(*files: Path) -> list[int]:
         return [int(word) for file in files for word in file.read_text().split()]
     except (OSError, ValueError):
         return []
+
+
+def count_gpus(environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> int:
+    """Those that this process may use. Only NVIDIA's can be counted."""
+    if (visible := environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return sum(bool(name.strip()) and not name.startswith("-") for name in visible.split(","))
+    return len(list(root.glob("proc/driver/nvidia/gpus/*")))

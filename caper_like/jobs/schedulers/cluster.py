@@ -58,7 +58,7 @@ class Cluster(Scheduler):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.user = getpass.getuser()
-        self._last_submission = time.monotonic()
+        self._last_change = time.monotonic()
         self._environment = submit_environment()
         self._custom_arguments = functools.cache(self._fill_in)
 
@@ -94,7 +94,7 @@ class Cluster(Scheduler):
         try:
             return self._job_id(self.run_submit(self.command(submission), submission))
         finally:
-            self._last_submission = time.monotonic()  # an older listing would show the job as gone
+            self._last_change = time.monotonic()  # an older listing would show the job as gone
 
     def seconds_left(self, ticket: Ticket) -> float | None:
         limits = re.findall(self.time_argument, " ".join(self.command(ticket.submission)))
@@ -107,7 +107,7 @@ class Cluster(Scheduler):
     def listing(self, *command: str) -> str:
         """A query for all the user's jobs. The runs of one server share its answer for a moment."""
         asked, answer = self._listings.get(command, (-math.inf, ""))
-        if asked < max(time.monotonic() - _LISTING_SECONDS, self._last_submission):
+        if asked < max(time.monotonic() - _LISTING_SECONDS, self._last_change):
             asked, answer = self._listings[command] = time.monotonic(), self.query(*command)
         return answer
 
@@ -124,7 +124,8 @@ class Cluster(Scheduler):
         """For schedulers without a dry run."""
         program, *arguments = self.command(submission)
         job_id = self._job_id(self.run_submit([program, hold_flag, *arguments], submission))
-        self.cancel([Ticket(job_id, submission)])
+        if complaint := self.cancel([Ticket(job_id, submission)]):
+            raise NoAnswer(f"the held test job {job_id} could not be removed: {complaint}")
 
     def _job_id(self, reply: Reply) -> str:
         for line in reversed(reply.out.splitlines()):
@@ -132,19 +133,25 @@ class Cluster(Scheduler):
                 return found[1]
         raise NoAnswer(f"no job id in its answer: {one_line(reply.words)}")
 
-    def cancel(self, tickets: Sequence[Ticket]) -> None:
-        self.for_jobs(self.cancel_command, tickets)
+    def cancel(self, tickets: Sequence[Ticket]) -> str:
+        try:
+            return self.for_jobs(self.cancel_command, tickets)
+        finally:
+            self._last_change = time.monotonic()
 
-    def hold(self, tickets: Sequence[Ticket]) -> None:
-        self.for_jobs(self.hold_command, tickets)
+    def hold(self, tickets: Sequence[Ticket]) -> str:
+        return self.for_jobs(self.hold_command, tickets)
 
-    def release(self, tickets: Sequence[Ticket]) -> None:
-        self.for_jobs(self.release_command, tickets)
+    def release(self, tickets: Sequence[Ticket]) -> str:
+        return self.for_jobs(self.release_command, tickets)
 
-    def for_jobs(self, command: Sequence[str], tickets: Sequence[Ticket]) -> None:
-        """Complaints about jobs that have already ended are of no interest."""
-        for job_ids in batches([ticket.job_id for ticket in tickets]):
-            self.ask(*command, *job_ids)
+    def for_jobs(self, command: Sequence[str], tickets: Sequence[Ticket]) -> str:
+        replies = [self.ask(*words) for words in self.commands_for_jobs(command, tickets)]
+        # scancel can refuse a job and still exit with 0, so what it prints on stderr counts too.
+        return one_line("\n".join(reply.err if reply.ok else reply.words or "no reason given" for reply in replies))
+
+    def commands_for_jobs(self, command: Sequence[str], tickets: Sequence[Ticket]) -> Iterator[list[str]]:
+        return ([*command, *job_ids] for job_ids in batches([ticket.job_id for ticket in tickets]))
 
     def explain(self, words: str, resources: Resources) -> Problem:
         try:
@@ -166,7 +173,12 @@ class Cluster(Scheduler):
 
     def ask(self, *command: str, cwd: Path | None = None) -> Reply:
         """Run one of the scheduler's commands. Raises NoAnswer if the scheduler is not there to reply."""
-        reply = call(command, timeout=self.settings.scheduler_timeout, env=self._environment, cwd=cwd, stop=self.stop)
+        began, timeout = time.monotonic(), self.settings.scheduler_timeout
+        try:
+            reply = call(command, timeout=timeout, env=self._environment, cwd=cwd, stop=self.stop)
+        except OSError as error:
+            reply = Reply(TIMED_OUT, "", f"no answer, because {command[0]} could not be started: {error.strerror}")
+        self.log.add(command, reply, time.monotonic() - began)
         if reply.code == TIMED_OUT or (not reply.ok and re.search(self.silence, reply.words, re.IGNORECASE)):
             raise NoAnswer(one_line(reply.words))
         return reply

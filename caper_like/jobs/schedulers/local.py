@@ -1,4 +1,4 @@
-"""This machine as a scheduler: a job starts once its cores and memory are free."""
+"""This machine as a scheduler: a job starts once its cores, memory and GPUs are free."""
 
 import os
 import signal
@@ -12,12 +12,12 @@ from typing import ClassVar
 
 import psutil
 
-from caper_like.base.commands import call
-from caper_like.base.quantities import count, format_megabytes
+from caper_like.base.commands import Reply, call, spawn
+from caper_like.base.files import ABSENT, exists
 from caper_like.jobs.record import Verdict
 from caper_like.jobs.resources import Resources
-from caper_like.jobs.schedulers import capacity
-from caper_like.jobs.schedulers.base import Ending, Full, Scheduler, State, Submission, Ticket
+from caper_like.jobs.schedulers.base import Ending, Full, Scheduler, State, Submission, Ticket, Waiter
+from caper_like.jobs.schedulers.room import Room
 from caper_like.jobs.site import without_secrets
 from caper_like.settings.catalogue import Settings
 
@@ -33,51 +33,57 @@ class Local(Scheduler):
     job_id_variable = "$"
     is_cluster = False
     admitting = threading.Lock()
+    # The runs of one process share the machine, and so these.
     _children: ClassVar[dict[str, tuple["subprocess.Popen[bytes]", Resources]]] = {}
-    """Those of all the runs in this process, since they share the machine."""
+    _adopted: ClassVar[dict[str, Ticket]] = {}
+    _oldest_waiters: ClassVar[dict["Local", Waiter]] = {}
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.capacity = capacity.measure()
+        self._room = Room.of_this_process()
 
     def command(self, submission: Submission) -> list[str]:
         return ["/bin/bash", str(submission.script)]
 
     def submit(self, submission: Submission) -> str:
+        command, began = self.command(submission), time.monotonic()
+        environment = {**without_secrets(os.environ), _MARK: submission.name}
         with submission.log.open("ab") as log:
             try:
-                process = subprocess.Popen(
-                    self.command(submission),
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    env={**without_secrets(os.environ), _MARK: submission.name},
-                    start_new_session=True,
-                )
+                process = spawn(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
             except BlockingIOError:
                 raise Full("this user may start no more processes (ulimit -u)") from None
         self._children[str(process.pid)] = process, submission.resources
+        self.log.add(command, Reply(0, f"started as process {process.pid}", ""), time.monotonic() - began)
         return str(process.pid)
 
     def rehearse(self, submission: Submission) -> None:
         """Anything can run here, if need be alone."""
 
-    def obstacle(self, resources: Resources) -> str | None:
+    def adopt(self, ticket: Ticket) -> None:
+        if ticket.job_id not in self._children:
+            self._adopted[ticket.job_id] = ticket
+
+    def keep_room_for(self, waiter: Waiter | None) -> None:
+        if waiter:
+            self._oldest_waiters[self] = waiter
+        else:
+            self._oldest_waiters.pop(self, None)
+
+    def obstacle(self, waiter: Waiter) -> str | None:
         running = [used for process, used in list(self._children.values()) if process.poll() is None]
-        if not running or self._fits(*running, resources):
-            return None
-        lacks_cpu = sum(each.cpu for each in (*running, resources)) > self.capacity.cpu
-        return f"for {count(resources.cpu, 'free CPU') if lacks_cpu else 'free memory'}"
+        running += [ticket.submission.resources for ticket in list(self._adopted.values()) if _is_job(ticket)]
+        if lacking := self._room.lacks(waiter.resources, running):
+            return f"for {lacking}"
+        oldest = min([waiter, *self._oldest_waiters.values()], key=lambda each: each.since)
+        if oldest is not waiter and self._room.lacks(waiter.resources, [*running, oldest.resources]):
+            return "for an earlier task to get its turn"
+        return None
 
     def warning(self, resources: Resources) -> str | None:
-        if self._fits(resources):
-            return None
-        given = f"{count(self.capacity.cpu, 'CPU')} and {format_megabytes(self.capacity.memory_mb)}"
-        return f"asks for {resources}, but this process was given {given}, so it runs alone"
-
-    def _fits(self, *requests: Resources) -> bool:
-        cpu, memory_mb = sum(each.cpu for each in requests), sum(each.memory_mb or 0 for each in requests)
-        return cpu <= self.capacity.cpu and memory_mb <= self.capacity.memory_mb
+        if self._room.is_too_small_for(resources):
+            return f"asks for {resources}, but this process was given {self._room}, so it runs alone"
+        return None
 
     def find(self, name: str) -> str | None:
         return next((str(process.pid) for process in _processes_of({name})), None)
@@ -87,18 +93,20 @@ class Local(Scheduler):
         for pid, (process, _) in list(self._children.items()):
             if process.poll() is not None:
                 self._children.pop(pid, None)
-        return {
-            ticket.job_id: State("running")
-            for ticket in tickets
-            if ticket.job_id in self._children or (ticket.job_id not in ours and _is_job(ticket))
-        }
+        states = {}
+        for ticket in tickets:
+            if ticket.job_id in self._children or (ticket.job_id not in ours and _is_job(ticket)):
+                states[ticket.job_id] = State("running")
+            else:
+                self._adopted.pop(ticket.job_id, None)
+        return states
 
     def endings(self, tickets: Sequence[Ticket]) -> dict[str, Ending]:
-        self.cancel([ticket for ticket in tickets if not ticket.submission.script.with_suffix(".ended").exists()])
+        self.cancel([ticket for ticket in tickets if not exists(ticket.submission.script.with_suffix(".ended"))])
         return {ticket.job_id: Ending(Verdict.EXITED, "") for ticket in tickets}
 
-    def cancel(self, tickets: Sequence[Ticket]) -> None:
-        processes = self._signal(tickets, signal.SIGTERM)
+    def cancel(self, tickets: Sequence[Ticket]) -> str:
+        began, processes = time.monotonic(), self._signal(tickets, signal.SIGTERM)
         self._signal(tickets, signal.SIGCONT)
         _wait(processes)
         for process in processes:
@@ -106,12 +114,15 @@ class Local(Scheduler):
                 process.kill()
         self._signal(tickets, signal.SIGKILL)
         _stop_containers(tickets)
+        if processes:
+            self.log.add(["kill", *(str(each.pid) for each in processes)], Reply(0, "", ""), time.monotonic() - began)
+        return ""
 
-    def hold(self, tickets: Sequence[Ticket]) -> None:
+    def hold(self, tickets: Sequence[Ticket]) -> str:
         """A job here is never queued: it runs from the moment it is submitted."""
+        return ""
 
-    def release(self, tickets: Sequence[Ticket]) -> None:
-        """Nothing is ever held."""
+    release = hold
 
     def _signal(self, tickets: Sequence[Ticket], number: int) -> list[psutil.Process]:
         processes = _processes_of({ticket.submission.name for ticket in tickets})
@@ -151,7 +162,7 @@ def _is_job(ticket: Ticket) -> bool:
 def _processes_of(names: set[str]) -> list[psutil.Process]:
     found: dict[psutil.Process, None] = {}
     for process in psutil.process_iter() if names else ():
-        with suppress(psutil.Error, OSError):
+        with suppress(psutil.Error, *ABSENT, ProcessLookupError, PermissionError):
             if process not in found and process.environ().get(_MARK) in names:
                 found |= dict.fromkeys([process, *process.children(recursive=True)])
     return list(found)

@@ -152,4 +152,4 @@ def _state(facts: dict[str, str]) -> State:
     if letter in ("Q", "H", "W", "T"):
         never = re.search(r"Can Never Run|too many failed attempts", comment)
         return State("stuck" if never else "queued", comment or ("on hold" if letter == "H" else ""))
-    return State("running")
+    return State("ending" if letter == "E" else "running")

@@ -72,7 +72,9 @@ class Sge(Cluster):
         for job_id, _, letters in self._listing():
             if job_id not in wanted:
                 continue
-            if "E" in letters:
+            if "d" in letters:
+                states[job_id] = State("ending")
+            elif "E" in letters:
                 states[job_id] = State("stuck", f"{letters}: {self._detail(job_id, 'error reason')}")
             elif "q" in letters:
                 states[job_id] = State("queued", "on hold" if "h" in letters else self._queue_reason(job_id))

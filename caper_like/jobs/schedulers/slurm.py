@@ -117,10 +117,9 @@ class Slurm(Cluster):
                 endings[ticket.job_id] = ending
         return endings
 
-    def for_jobs(self, command: Sequence[str], tickets: Sequence[Ticket]) -> None:
+    def commands_for_jobs(self, command: Sequence[str], tickets: Sequence[Ticket]) -> Iterator[list[str]]:
         for flags, job_ids in _by_cluster(tickets):
-            for numbers in batches(list(job_ids)):
-                self.ask(command[0], *flags, *command[1:], *numbers)
+            yield from ([command[0], *flags, *command[1:], *numbers] for numbers in batches(list(job_ids)))
 
     def seconds_left(self, ticket: Ticket) -> float | None:
         left = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", self._field(ticket, "TimeLeft"))
@@ -195,7 +194,7 @@ class Slurm(Cluster):
 def _state(state: str, reason: str) -> State:
     if state in _QUEUED:
         return State("stuck" if _NEVER_STARTS.match(reason) else "queued", "" if reason == "None" else reason)
-    return State("ended" if state in _VERDICTS else "running")
+    return State("ended" if state in _VERDICTS else "ending" if state == "COMPLETING" else "running")
 
 
 def _by_cluster(tickets: Sequence[Ticket]) -> Iterator[tuple[list[str], dict[str, str]]]:

@@ -1,0 +1,86 @@
+"""Being the one process that may write a folder, even if the last one is only frozen.
+
+Each owner makes `owners/N`, one above the highest, and deletes the lower ones. It writes its records in there and
+renames them into place, so the write of an owner that has been replaced fails.
+"""
+
+import errno
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from caper_like.base.errors import Unavailable
+from caper_like.base.files import exists, names_in, write_json
+from caper_like.base.patience import retrying
+
+
+class Superseded(Unavailable):
+    """Another process has taken the folder over. This one must write nothing more, and cancel nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        advice = (
+            "This process has stopped, and left the jobs to the other. See where the runs stand with: launcher list"
+        )
+        super().__init__(f"Another process has taken over {folder}.", advice)
+
+
+class FolderGone(Unavailable):
+    def __init__(self, folder: Path) -> None:
+        advice = "Leave an output folder where it is until its runs have ended. Run the workflow again."
+        super().__init__(f"{folder} was moved or deleted while it was in use.", advice)
+
+
+class Claim:
+    def __init__(self, folder: Path) -> None:
+        """Take the folder from whoever had it. Raises Superseded if another does so at the same time, and wins."""
+        self.folder, self._device = folder, retrying(folder.stat).st_dev
+        retrying(lambda: self._owners.mkdir(exist_ok=True))
+        self._number = max(self._numbers(), default=0) + 1
+        try:
+            retrying(self.scratch.mkdir)
+        except FileExistsError:
+            raise Superseded(folder) from None
+        if max(numbers := self._numbers(), default=0) != self._number:
+            raise Superseded(folder)
+        for earlier in numbers - {self._number}:
+            self._delete(self._owners / str(earlier))
+
+    @property
+    def scratch(self) -> Path:
+        """Where this owner's files are while they are being written."""
+        return self._owners / str(self._number)
+
+    def scratch_for(self, path: Path) -> Path | None:
+        """None for a file on another file system, to which nothing can be renamed from here."""
+        return self.scratch if path.parent.stat().st_dev == self._device else None
+
+    def check(self) -> None:
+        """Raises Superseded or FolderGone, or OSError if it cannot tell."""
+        if numbers := self._numbers():
+            if max(numbers) != self._number:
+                raise Superseded(self.folder)
+        elif next(parent for parent in self._owners.parents if exists(parent)).stat().st_dev == self._device:
+            raise FolderGone(self.folder)
+        else:  # its file system is not mounted just now
+            raise OSError(errno.ENOENT, os.strerror(errno.ENOENT), str(self.folder))
+
+    def write_json(self, path: Path, value: object) -> None:
+        try:
+            write_json(path, value, sync=True, via=self.scratch)
+        except OSError:
+            self.check()
+            raise
+
+    @property
+    def _owners(self) -> Path:
+        return self.folder / "owners"
+
+    def _numbers(self) -> set[int]:
+        return {int(name) for name in names_in(self._owners) if name.isdecimal()}
+
+    @staticmethod
+    def _delete(scratch: Path) -> None:
+        """It is renamed first, because its owner may be adding a file to it."""
+        with suppress(FileNotFoundError):
+            shutil.rmtree(retrying(lambda: scratch.rename(scratch.with_suffix(".replaced"))), ignore_errors=True)

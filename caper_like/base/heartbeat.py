@@ -1,0 +1,48 @@
+"""Showing other hosts that a process lives, by a file whose time it keeps fresh."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from caper_like.base.files import ABSENT
+from caper_like.base.patience import retrying
+from caper_like.base.processes import Process
+
+BEAT_SECONDS = 3.0
+LOST_AFTER_SECONDS = 90
+"""Silence after which a process on another host counts as dead. NFS may show a file's time a minute late."""
+
+
+@contextmanager
+def heartbeat(path: Path) -> Iterator[None]:
+    """Keep a file's time fresh while the block runs."""
+    done = threading.Event()
+
+    def beat() -> None:
+        while not done.wait(BEAT_SECONDS):
+            with suppress(OSError):
+                os.utime(path)
+
+    retrying(path.touch)
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+def last_beat(*files: Path) -> float:
+    """The time of the freshest. Zero if all are absent."""
+    latest = 0.0
+    for file in files:
+        with suppress(*ABSENT):
+            latest = max(latest, retrying(file.stat).st_mtime)
+    return latest
+
+
+def lives(owner: Process | None, last_sign: float, patience: float = LOST_AFTER_SECONDS) -> bool:
+    alive = owner.is_alive() if owner else None
+    return time.time() - last_sign < patience if alive is None else alive

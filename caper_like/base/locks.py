@@ -1,0 +1,57 @@
+"""A lock that dies with its holder, on any host.
+
+A holder that stalls can lose it. So what it guards is either safe to do twice, or also guarded by a `Claim`.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from caper_like.base.files import in_new_folder, read_json_if_whole
+from caper_like.base.heartbeat import BEAT_SECONDS, last_beat, lives
+from caper_like.base.patience import retrying
+from caper_like.base.processes import Process
+
+LEASE_SECONDS = 30.0
+"""filelock refuses a lock whose holder chose another duration, so no release may change this."""
+_POLL_SECONDS = 0.1
+
+
+def lock_file(path: Path) -> Path:
+    """Format 1 had a lock of its own making at `path` itself. filelock would take that for damaged, and break it."""
+    return path.with_name(f"{path.name}.lock")
+
+
+@contextmanager
+def holding(path: Path, on_wait: Callable[[str], None]) -> Iterator[None]:
+    """Hold the lock named `path`. If someone else does, `on_wait` is told who, once."""
+    import filelock
+
+    lease = filelock.SoftFileLease(
+        in_new_folder(lock_file(path)),
+        lease_duration=LEASE_SECONDS,
+        heartbeat_interval=BEAT_SECONDS,
+        thread_local=False,
+    )
+    announced = False
+    while True:
+        if not (holder := _holder_in_format_1(path)):
+            with suppress(filelock.Timeout):
+                retrying(lambda: lease.acquire(timeout=_POLL_SECONDS))
+                break
+            holder = f"process {owner.pid} on {owner.hostname}" if (owner := lease.owner) else None
+        if holder and not announced:
+            announced = True
+            on_wait(holder)
+        time.sleep(_POLL_SECONDS)
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # it expires by itself
+            lease.release()
+
+
+def _holder_in_format_1(path: Path) -> str | None:
+    holder = read_json_if_whole(path, Process)
+    return f"process {holder.pid} on {holder.host}" if holder and lives(holder, last_beat(path)) else None

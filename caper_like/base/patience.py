@@ -1,0 +1,76 @@
+"""Outlasting errors that pass, such as a stale NFS handle or a fork that finds no room."""
+
+import errno
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from caper_like.base.errors import Problem, as_launcher_error
+from caper_like.base.reporter import Reporter
+
+T = TypeVar("T")
+
+QUICK_PAUSES = (0.01, 0.1, 0.5)
+_OFTEN_PASSING = (errno.ESTALE, errno.EIO, errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ETIMEDOUT)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 2.0
+_WORTH_A_WARNING_SECONDS = 2.0
+
+
+def retrying(operation: Callable[[], T]) -> T:
+    """Do one operation that is safe to repeat, and repeat it for half a second if its error is one that often passes."""
+    for pause in QUICK_PAUSES:
+        try:
+            return operation()
+        except OSError as error:
+            if error.errno not in _OFTEN_PASSING:
+                raise
+        time.sleep(pause)
+    return operation()
+
+
+class Patience:
+    """For a loop whose step is safe to repeat: when to try it again after an OSError, and when to give up."""
+
+    def __init__(self, seconds: float, reporter: Reporter) -> None:
+        self.seconds, self._reporter = seconds, reporter
+        self._failing_since: float | None = None
+        self._pause, self._next_try, self._has_warned = 0.0, 0.0, False
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._next_try
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        """Swallows the block's OSError, unless it has failed for `seconds` without a success."""
+        try:
+            yield
+        except OSError as error:
+            self.failed(error)
+        else:
+            self.succeeded()
+
+    def failed(self, error: OSError) -> None:
+        now = time.monotonic()
+        self._failing_since = self._failing_since or now
+        if now - self._failing_since > self.seconds:
+            raise error
+        if now - self._failing_since > _WORTH_A_WARNING_SECONDS and not self._has_warned:
+            self._has_warned = True
+            advice = "launcher keeps trying, and jobs go on. If this lasts, ask whether the file system is well."
+            self._reporter.warn(Problem(str(as_launcher_error(error)), advice))
+        self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
+        self._next_try = now + self._pause
+
+    def succeeded(self) -> None:
+        if self._has_warned:
+            self._reporter.note("The error has passed. Going on.")
+        self._failing_since, self._pause, self._has_warned = None, 0.0, False
+
+    def insist(self, step: Callable[[], T]) -> T:
+        """Wait here until the step succeeds."""
+        while True:
+            time.sleep(max(self._next_try - time.monotonic(), 0))
+            with self.trying():
+                return step()

@@ -1,0 +1,79 @@
+"""Cromwell behind the interface of an engine."""
+
+import socket
+from collections.abc import Mapping
+from pathlib import Path
+
+from caper_like.base.errors import Problem, Unavailable
+from caper_like.base.reporter import Reporter
+from caper_like.cromwell import config, dialect, instance, reading, staging
+from caper_like.cromwell.installation import Installation
+from caper_like.cromwell.single_run import SingleRun
+from caper_like.engine import Role, Session, Work
+from caper_like.jobs.plain_path import plain_path
+from caper_like.settings.catalogue import Settings
+from caper_like.wdl.bundle import Bundle
+from caper_like.wdl.interface import Interface
+
+
+class Cromwell:
+    name = "cromwell"
+
+    def __init__(self, settings: Settings, reporter: Reporter) -> None:
+        self.settings, self._reporter = settings, reporter
+        self.installation = Installation(settings, reporter)
+
+    def check_settings(self) -> None:
+        self.installation.check_pins()
+
+    def load(self, bundle: Bundle) -> tuple[Interface | None, list[Problem]]:
+        return reading.read(bundle, self.installation, self._reporter)
+
+    def check_attributes(self, attributes: Mapping[str, str]) -> None:
+        if not self.settings.ignore_womtool:
+            dialect.check_attributes(attributes)
+
+    def check_services(self) -> None:
+        """Name a dead database at once. Cromwell would try it for as long as db-timeout says."""
+        settings = self.settings
+        if shared := config.shared_database(settings):
+            try:
+                socket.create_connection(shared.address, timeout=5).close()
+            except OSError as error:
+                host, port = shared.address
+                raise Unavailable(
+                    f"The database at {host}:{port} cannot be reached: {error.strerror or error}.",
+                    f"Start it, or correct {settings.db}-db-ip and {settings.db}-db-port.",
+                    settings.place_of(f"{settings.db}-db-ip") or settings.place_of("db"),
+                ) from None
+
+    def install(self) -> None:
+        _ = self.installation.prepared
+
+    def stage(self, work: Work, folder: Path) -> None:
+        staging.stage(work, self.settings, folder)
+
+    def configure(self, folder: Path, role: Role) -> None:
+        instance.configure(self.installation, self._root, self._plainly(folder), not self.can_reattach(role))
+
+    def can_reattach(self, role: Role) -> bool:
+        """Only server mode can. Leaders on one shared database would take each other's workflows in that mode."""
+        return role == "server" or (role == "leader" and not config.shared_database(self.settings))
+
+    def open(self, folder: Path, role: Role) -> Session:
+        if not self.can_reattach(role):
+            return SingleRun(self.installation, self._root, self._plainly(folder), self._reporter)
+        from caper_like.cromwell.served import Served
+
+        return Served(self.installation, self._root, plain_path(folder), self._reporter, for_one_run=role == "leader")
+
+    def sweep(self, folder: Path) -> None:
+        instance.discard_working_files(folder)
+
+    @property
+    def _root(self) -> Path:
+        return plain_path(self.settings.local_out_dir)
+
+    def _plainly(self, folder: Path) -> Path:
+        """A folder inside the output folder, by a path that needs no quoting."""
+        return self._root / folder.relative_to(self.settings.local_out_dir)

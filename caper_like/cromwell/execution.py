@@ -1,0 +1,113 @@
+"""One run inside Cromwell: what Cromwell says of it, as an engine's news, and our answers about its jobs."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from caper_like.base.errors import LauncherError
+from caper_like.base.files import Damaged, read_json
+from caper_like.cromwell import handoff
+from caper_like.cromwell.call_cache import CallCache, FinishedCall
+from caper_like.cromwell.instance import HandedOver
+from caper_like.engine import Ending, News, Withdrawal
+from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.record import Job, read_job
+from caper_like.runs.events import FINAL, Event, WorkflowState
+from caper_like.runs.record import Run
+from caper_like.settings.catalogue import Settings
+
+Heard = Event | FinishedCall | HandedOver | Withdrawal | Ending
+
+_LAST_WORDS_SECONDS = 0.15
+"""One more flush of the metadata, for the keys that come just after the workflow's end."""
+_LATE_WORDS_SECONDS = 5.0
+"""How long to wait for the end time and the reason of a failure, which a busy Cromwell tells after the status."""
+_ACCEPTED_CODES_SECONDS = 60.0
+
+
+class CromwellExecution:
+    def __init__(
+        self, run: Run, settings: Settings, workflow: WorkflowState, environments: Environments, root: Path
+    ) -> None:
+        self.run, self.workflow, self._environments, self._root = run, workflow, environments, root
+        inputs = read_json(run.staged / "inputs.json", dict[str, Any]) or {}
+        self._call_cache = CallCache.for_settings(settings, run.record.run, inputs)
+        self._heard: deque[Heard] = deque()
+        self._unanswered: dict[str, tuple[Job, bool, float]] = {}
+        self._last_heard, self._heard_all_until = time.monotonic(), 0.0
+        self._death: LauncherError | None = None
+        self.is_aborting = False
+
+    # What its session tells and asks.
+
+    def hear(self, heard: Heard) -> None:
+        self._heard.append(heard)
+        self._last_heard = time.monotonic()
+
+    def heard_all(self, until: float, death: LauncherError | None = None) -> None:
+        """Nothing that Cromwell wrote before `until` is unread. After its `death` nothing more will come."""
+        self._heard_all_until, self._death = until, death
+
+    @property
+    def has_told_all(self) -> bool:
+        return not self._heard
+
+    def reusable_calls(self) -> Iterator[FinishedCall]:
+        return self._call_cache.reusable(self._environments.stamp) if self._call_cache else iter(())
+
+    # What its conductor asks.
+
+    def news(self) -> Iterator[News]:
+        while self._heard:
+            news = self._as_news(self._heard[0])
+            self._heard.popleft()  # only now, so that an OSError above loses nothing
+            if news:
+                yield news
+        self._answer()
+        if ending := self._ending():
+            yield ending
+
+    def job_ended(self, job: Job, may_retry: bool) -> None:
+        self._unanswered[job.task.folder] = job, may_retry, time.monotonic()
+
+    def abort(self) -> None:
+        self.is_aborting = True
+
+    def _as_news(self, heard: Heard) -> News | None:
+        if isinstance(heard, FinishedCall):
+            self._remember(heard)
+            return None
+        try:
+            return handoff.take(heard.submit_script, self._root) if isinstance(heard, HandedOver) else heard
+        except LauncherError as error:
+            return Ending.of(error)
+
+    def _remember(self, call: FinishedCall) -> None:
+        if self._call_cache:
+            with suppress(Damaged):  # without its image, it could be reused wrongly
+                if call.folder.startswith("/") and (job := read_job(call.folder)):
+                    call.environment, call.image_stamp = job.environment, job.image_stamp
+                self._call_cache.add(call)
+
+    def _answer(self) -> None:
+        """A task's accepted codes come by way of the journal, which can be slower than the task."""
+        for folder, (job, may_retry, since) in list(self._unanswered.items()):
+            call = self.workflow.by_folder.get(folder)
+            accepted = call.accepted_codes if call else None
+            is_overdue = time.monotonic() - since > _ACCEPTED_CODES_SECONDS
+            if accepted is not None or is_overdue or not handoff.needs_accepted_codes(job, may_retry):
+                handoff.give_back(job, may_retry, accepted)
+                del self._unanswered[folder]
+
+    def _ending(self) -> Ending | None:
+        workflow = self.workflow
+        if workflow.status not in FINAL:
+            return Ending.of(self._death) if self._death else None
+        is_whole = workflow.has_end and (workflow.status != "Failed" or workflow.has_failures)
+        silence = self._heard_all_until - self._last_heard
+        if self._death or silence > (_LAST_WORDS_SECONDS if is_whole else _LATE_WORDS_SECONDS):
+            return Ending(workflow.status)
+        return None

@@ -1,0 +1,184 @@
+"""Cromwell's server mode, which can pick its workflows up again. Servers and leaders use it.
+
+There is one Cromwell for this machine and the clusters, and one for each cloud. A cloud makes every workflow in its
+process sign in, so it shares that process with no other backend.
+"""
+
+import functools
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from caper_like.base.errors import LauncherError
+from caper_like.base.reporter import Reporter
+from caper_like.cromwell import rest
+from caper_like.cromwell.call_cache import CallCache, FinishedCall
+from caper_like.cromwell.config import provider_name
+from caper_like.cromwell.execution import CromwellExecution
+from caper_like.cromwell.guarded import GuardedServer
+from caper_like.cromwell.installation import Installation
+from caper_like.cromwell.instance import log_to
+from caper_like.cromwell.log import Listening, Stall
+from caper_like.cromwell.routing import Router
+from caper_like.engine import Ending, Execution, News
+from caper_like.jobs.environments.chooser import Environments
+from caper_like.runs import submitted
+from caper_like.runs.events import FINAL, WorkflowState
+from caper_like.runs.hosts import engine_folder
+from caper_like.runs.record import Run
+from caper_like.settings import loading
+from caper_like.settings.catalogue import CLOUDS, Settings
+
+
+class _ServedExecution(CromwellExecution):
+    session: "Served"
+    server: GuardedServer
+    _submitted_to = 0
+    """The generation of the last Cromwell that was given it."""
+    _is_released = False
+
+    @property
+    def id(self) -> str:
+        return self.run.record.id or ""
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.workflow.status not in FINAL
+
+    def news(self) -> Iterator[News]:
+        yield from super().news()
+        is_due = self.server.is_ready and self._submitted_to != self.server.generation
+        if is_due and self.is_unfinished and not self.is_aborting:
+            self._submit()
+
+    def release(self) -> None:
+        self._is_released = True
+        if self.workflow.status == "On Hold":
+            self.server.request("POST", f"{rest.API}/{self.id}/releaseHold")
+
+    def close(self) -> None:
+        self.session.detach(self)
+
+    def _submit(self) -> None:
+        """Every Cromwell is given every run. One that it already has is refused, and one that it lost starts again."""
+        run = self.run
+        # Cromwell starts workflows of one hog group at a time, and by default each is a group of its own.
+        options = {"hogGroup": "launcher", "backend": provider_name(run.record.backend)}
+        hold = run.record.hold and not self._is_released
+        body, content_type = rest.submission(run.staged, submitted.main_of(run), self.id, hold, options)
+        if answer := self.server.request("POST", rest.API, body, {"Content-Type": content_type}):
+            if answer.status >= 400 and rest.ALREADY_SUBMITTED not in answer.body:
+                raise LauncherError(f"Cromwell refuses the workflow: {rest.complaint(answer.body)}", "Correct that.")
+            self._submitted_to = self.server.generation
+
+
+class Served:
+    can_reattach = True
+
+    def __init__(
+        self, installation: Installation, root: Path, folder: Path, reporter: Reporter, for_one_run: bool
+    ) -> None:
+        self._settings = settings = installation.settings
+        self._root, self._folder, self._reporter, self._for_one_run = root, folder, reporter, for_one_run
+        self._heap_mb = settings.java_heap_run if for_one_run else settings.java_heap_server
+        home = engine_folder(folder, settings.backend)
+        if settings.cromwell_stdout and not for_one_run:
+            log_to(settings.cromwell_stdout, home)
+        self.default = GuardedServer(installation, root, folder if for_one_run else home, self._heap_mb, reporter)
+        """That of the default backend, which answers the gateway."""
+        self._servers = {home: self.default}
+        self._router = Router(root, reporter)
+        self._executions: list[_ServedExecution] = []
+
+    @property
+    def is_ready(self) -> bool:
+        return self.default.is_ready
+
+    def attach(self, run: Run, settings: Settings, workflow: WorkflowState, environments: Environments) -> Execution:
+        server = self._server_for(run.record.backend)
+        settings = loading.changed(settings, db=server.settings.db)
+        execution = _ServedExecution(run, settings, workflow, environments, self._root)
+        execution.session, execution.server = self, server
+        if execution.id in server.aborted:
+            message = "Cromwell gave this workflow up while the server could not read the run's files."
+            execution.hear(Ending.of(LauncherError(message, f"Go on with: launcher rerun {run.record.run}")))
+        self._executions.append(execution)
+        self._router.add(execution)
+        return execution
+
+    def detach(self, execution: _ServedExecution) -> None:
+        if execution in self._executions:
+            self._executions.remove(execution)
+            self._router.drop(execution)
+            if execution.is_unfinished:
+                execution.server.abort(execution.id)
+
+    def keep_up(self) -> None:
+        for server in self._servers.values():
+            executions = self._executions_in(server)
+            try:
+                server.check()
+            except LauncherError as error:
+                if server is self.default:
+                    raise
+                for execution in executions:
+                    execution.abort()
+                    execution.hear(Ending.of(error))
+            is_always_up = server is self.default and not self._for_one_run
+            if server.may_start and (is_always_up or any(not each.is_aborting for each in executions)):
+                unfinished = [each.id for each in executions if each.is_unfinished]
+                server.start(unfinished, functools.partial(self._finished_calls, server))
+
+    def listen(self) -> bool:
+        began = time.monotonic()
+        for server in self._servers.values():
+            for news in server.news():
+                if isinstance(news, Stall):
+                    self._end_stalled(news, server)
+                elif not isinstance(news, Listening):
+                    self._router.deliver(news, server)
+        for execution in self._executions:
+            if not execution.server.has_more_news:
+                execution.heard_all(began)
+        return any(server.has_more_news for server in self._servers.values())
+
+    def recorded(self) -> None:
+        for server in self._servers.values():
+            if all(each.has_told_all for each in self._executions_in(server)):
+                server.note_position()
+
+    def roll_back(self) -> None:
+        for execution in self._executions:
+            self._router.drop(execution)
+        self._executions.clear()
+        self.close(at_once=True)
+        for server in self._servers.values():
+            server.roll_back()
+
+    def close(self, at_once: bool = False) -> None:
+        for server in self._servers.values():
+            server.stop(at_once)
+
+    def _server_for(self, backend: str) -> GuardedServer:
+        folder = engine_folder(self._folder, backend)
+        if folder not in self._servers:
+            # Servers on one shared database would take each other's workflows.
+            settings = loading.changed(self._settings, backend=backend if backend in CLOUDS else "local", db="file")
+            installation = Installation(settings, self._reporter)
+            self._servers[folder] = GuardedServer(installation, self._root, folder, self._heap_mb, self._reporter)
+        return self._servers[folder]
+
+    def _executions_in(self, server: GuardedServer) -> list[_ServedExecution]:
+        return [each for each in self._executions if each.server is server]
+
+    def _end_stalled(self, stall: Stall, server: GuardedServer) -> None:
+        for each in self._executions_in(server):
+            initialising = each.workflow.status == "Running" and not each.workflow.root
+            if each.id.startswith(stall.short_id) if stall.short_id else initialising:
+                each.hear(Ending.of(LauncherError(stall.problem.message, stall.problem.advice)))
+
+    def _finished_calls(self, server: GuardedServer) -> Iterable[FinishedCall]:
+        if self._for_one_run:
+            return (call for each in self._executions for call in each.reusable_calls())
+        cache = CallCache.for_settings(server.settings, "", {})
+        return cache.reusable(Environments(self._settings, {}, self._reporter).stamp) if cache else ()

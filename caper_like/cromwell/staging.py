@@ -1,0 +1,43 @@
+"""Writing a run's WDL, inputs, options and labels as Cromwell wants them."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from caper_like.base.files import write_json
+from caper_like.base.templates import FOLDER
+from caper_like.base.urls import is_remote
+from caper_like.cromwell import dialect
+from caper_like.engine import Work
+from caper_like.localize.shipping import Shipper
+from caper_like.settings.catalogue import Settings
+
+
+def stage(work: Work, settings: Settings, folder: Path) -> None:
+    environment_key = work.environments.cache_key(dialect.names_images(work.bundle)) if work.is_dispatched else None
+    options = dialect.workflow_options(_options(work, settings), settings.max_retries, environment_key)
+    work.bundle.write(folder / "wdl", dialect.adapt if work.is_dispatched else str)
+    write_json(folder / "inputs.json", work.inputs)
+    write_json(folder / "options.json", options)
+    write_json(folder / "labels.json", work.labels)
+
+
+def _options(work: Work, settings: Settings) -> dict[str, Any]:
+    if work.is_dispatched:
+        return work.options
+    if work.shipper:
+        monitor = _monitor(work.shipper, settings)
+        return dialect.for_cloud(work.options, settings, work.environments.default_docker, monitor)
+    return dialect.with_defaults(work.options, work.environments.capers_attributes())
+
+
+def _monitor(shipper: Shipper, settings: Settings) -> str | None:
+    """The URL of the script that measures each task. Only Google Batch runs one."""
+    script = settings.gcp_monitoring_script or str(FOLDER / "monitor.sh")
+    if settings.backend != "gcp" or script.lower() == "none":
+        return None
+    if shipper.is_there(script):
+        return script
+    script = script if is_remote(script) else os.path.abspath(os.path.expanduser(script))
+    shipper.ship(script, shipper.destination_of(script))
+    return shipper.destination_of(script)

@@ -1,0 +1,136 @@
+"""What launcher needs of a workflow engine. An engine decides what runs next, and the dispatcher runs it.
+
+An engine keeps its own call cache and working files, and never writes a run's record.
+"""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol
+
+from caper_like.base.errors import Problem
+from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.record import Job, Task
+from caper_like.localize.shipping import Shipper
+from caper_like.runs.events import Event, WorkflowState
+from caper_like.runs.record import Run
+from caper_like.settings.catalogue import Settings
+from caper_like.wdl.bundle import Bundle
+from caper_like.wdl.interface import Interface
+
+Role = Literal["run", "leader", "server"]
+"""What kind of process hosts the engine."""
+
+
+class Withdrawal(NamedTuple):
+    """The engine no longer wants the task in this folder."""
+
+    folder: str
+
+
+class Ending(NamedTuple):
+    status: str
+    error: BaseException | None = None
+    """What ended the run, where that was not its workflow."""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Ending":
+        return ABORTED if isinstance(error, KeyboardInterrupt) else cls("Failed", error)
+
+
+ABORTED = Ending("Aborted")
+News = Event | Task | Withdrawal | Ending
+
+
+class Work(NamedTuple):
+    """A checked request, with its inputs localized."""
+
+    bundle: Bundle
+    inputs: dict[str, Any]
+    options: dict[str, Any]
+    labels: dict[str, str]
+    environments: Environments
+    is_dispatched: bool
+    """Whether its tasks will come to our dispatcher, and not go to a cloud or somebody else's backend."""
+    shipper: Shipper | None
+    """What uploads files for it, on a cloud."""
+
+
+class Execution(Protocol):
+    """One run in an engine. No method waits for a task, and each may be called again after an OSError."""
+
+    def news(self) -> Iterator[News]:
+        """What has happened since the last call. A task may come twice, and its folder identifies it."""
+
+    def job_ended(self, job: Job, may_retry: bool) -> None: ...
+
+    def release(self) -> None:
+        """From On Hold."""
+
+    def abort(self) -> None:
+        """The run is about to end. Tasks that have finished may still be put in the call cache."""
+
+    def close(self) -> None:
+        """Be done with the run for good."""
+
+
+class Session(Protocol):
+    """An engine at work for one host. Only the host's own thread calls it, or its executions."""
+
+    @property
+    def can_reattach(self) -> bool:
+        """Whether a later session can go on with the runs that this one leaves."""
+
+    @property
+    def is_ready(self) -> bool: ...
+
+    def attach(self, run: Run, settings: Settings, workflow: WorkflowState, environments: Environments) -> Execution:
+        """Begin a staged run, or go on with it. The caller applies each event to `workflow` as it gets it."""
+
+    def keep_up(self) -> None:
+        """Start what should be running. Raises LauncherError if that is hopeless."""
+
+    def listen(self) -> bool:
+        """Gather news for the executions. Returns whether there is more to gather at once."""
+
+    def recorded(self) -> None:
+        """All that the executions have told is on disk."""
+
+    def roll_back(self) -> None:
+        """The disk is full. Drop every execution, and go on from the last `recorded` when they are attached again."""
+
+    def close(self, at_once: bool = False) -> None:
+        """Stop, and leave unfinished runs fit to attach. `at_once` forbids any further write or cancel."""
+
+
+class Engine(Protocol):
+    name: str
+    settings: Settings
+
+    def check_settings(self) -> None:
+        """Raises Refused for settings that it cannot work with."""
+
+    def load(self, bundle: Bundle) -> tuple[Interface | None, list[Problem]]:
+        """As much as can be made out, even of a WDL with problems."""
+
+    def check_attributes(self, attributes: Mapping[str, str]) -> None:
+        """Raises BadAttribute for what it would refuse only when the task's turn has come."""
+
+    def check_services(self) -> None:
+        """Raises Unavailable if something that it needs, such as a database, is down."""
+
+    def install(self) -> None:
+        """Get ready to start, if that has not been done on this machine."""
+
+    def stage(self, work: Work, folder: Path) -> None:
+        """Write all that it will read of a run."""
+
+    def configure(self, folder: Path, role: Role) -> None:
+        """Write the configuration that it would start with, for a dry run."""
+
+    def can_reattach(self, role: Role) -> bool: ...
+
+    def open(self, folder: Path, role: Role) -> Session:
+        """`folder` is for its working files and its log."""
+
+    def sweep(self, folder: Path) -> None:
+        """Remove the working files of a session that will never go on."""

@@ -1,0 +1,38 @@
+"""A run's log of what was said to its scheduler: each command, its answer, and how long that took."""
+
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from caper_like.base.commands import Reply
+from caper_like.base.files import append
+from caper_like.base.quantities import timestamp
+from caper_like.base.urls import redact, without_assigned_secrets
+
+NAME = "scheduler.log"
+LARGEST = 2**20
+"""A log of this size becomes scheduler.log.1, in place of the one before."""
+_LONGEST_TEXT = 2000
+
+
+class CommandLog:
+    def __init__(self, folder: Path | None = None) -> None:
+        """Without a folder, nothing is kept."""
+        self._path = folder and folder / NAME
+
+    def add(self, command: Sequence[str], reply: Reply, seconds: float) -> None:
+        if not self._path:
+            return
+        answer = "".join(f"    {line}\n" for line in _fit_to_keep(reply.words).splitlines())
+        entry = f"{timestamp()} $ {_fit_to_keep(shlex.join(command))}\n{answer}    (exit code {reply.code}, {seconds:.2f} s)\n"
+        with suppress(OSError):  # a job must never fail for the sake of its log
+            append(self._path, entry.encode(errors="replace"))
+            if self._path.stat().st_size > LARGEST:
+                self._path.replace(f"{self._path}.1")
+
+
+def _fit_to_keep(text: str) -> str:
+    # It is cut only once the secrets are out, since half of one would no longer be recognised.
+    text = without_assigned_secrets(redact(text[: 10 * _LONGEST_TEXT]))
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]} ..."

@@ -1,0 +1,40 @@
+"""Whether one more job fits on this machine."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from caper_like.base.quantities import count, format_megabytes
+from caper_like.jobs.resources import Resources
+from caper_like.jobs.schedulers import capacity
+
+
+class Room(NamedTuple):
+    cpu: int
+    memory_mb: int
+    gpus: int
+
+    @classmethod
+    def of_this_process(cls) -> "Room":
+        # Where no GPU can be counted, tasks that want one still take turns.
+        return cls(*capacity.measure(), max(capacity.count_gpus(), 1))
+
+    def __str__(self) -> str:
+        return f"{count(self.cpu, 'CPU')} and {format_megabytes(self.memory_mb)}"
+
+    def is_too_small_for(self, request: Resources) -> bool:
+        return request.cpu > self.cpu or (request.memory_mb or 0) > self.memory_mb
+
+    def lacks(self, request: Resources, beside: Iterable[Resources]) -> str | None:
+        """What a request must wait for, if anything. A resource that it does not ask for never holds it up."""
+        wanted, held = self._share_of(request), [self._share_of(each) for each in beside]
+        names = (count(request.cpu, "free CPU"), "free memory", count(request.gpus, "free GPU"))
+        for name, total, amount, *others in zip(names, self, wanted, *held, strict=True):
+            if amount and amount + sum(others) > total:
+                return str(name)
+        return None
+
+    def _share_of(self, request: Resources) -> "Room":
+        """A request that is larger than the machine takes all of it."""
+        if self.is_too_small_for(request):
+            return self
+        return Room(request.cpu, request.memory_mb or 0, min(request.gpus, self.gpus))

@@ -1,0 +1,138 @@
+"""Getting a run's waiting jobs into the scheduler: each once, the oldest first, and only when it may go."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Protocol
+
+from caper_like.base.errors import LauncherError, Problem, Unavailable
+from caper_like.base.files import digest
+from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.record import Job, Phase, Try, Verdict
+from caper_like.jobs.resources import Resources
+from caper_like.jobs.schedulers.base import Full, NoAnswer, Rejected, Scheduler, Waiter
+from caper_like.jobs.script import write_job_script
+from caper_like.jobs.voice import Voice
+from caper_like.jobs.watcher import note_start, submission_of
+
+LONGEST_PAUSE = 30.0
+_SUBMITTING_SECONDS = 2.0
+"""After this long of submitting, look at the running jobs again."""
+
+
+class Desk(Protocol):
+    """What a submitter needs of its dispatcher."""
+
+    paused: bool
+    check_owner: Callable[[], None]
+
+    @property
+    def with_the_scheduler(self) -> int: ...
+    def enter(self, job: Job, phase: Phase, reason: str = "") -> None: ...
+    def follow(self, job: Job) -> None: ...
+    def end(self, job: Job, verdict: Verdict, problem: Problem | None = None) -> None: ...
+
+
+class Submitter:
+    def __init__(self, desk: Desk, scheduler: Scheduler, environments: Environments, voice: Voice) -> None:
+        self._desk, self._scheduler, self._environments, self._voice = desk, scheduler, environments, voice
+        self._waiting: dict[str, Job] = {}
+        self._images: dict[str, Future[str]] = {}
+        self._submit_after, self._pause = 0.0, 0.0
+
+    def add(self, job: Job) -> None:
+        self._waiting[job.task.folder] = job
+
+    def drop(self, job: Job) -> None:
+        self._waiting.pop(job.task.folder, None)
+        self._images.pop(job.task.folder, None)
+
+    def note_room(self) -> None:
+        """A job has ended, so a job limit no longer stands in the way."""
+        self._submit_after = self._submit_after if self._voice.scheduler_is_silent else 0
+
+    def submit_what_can_go(self) -> None:
+        until, oldest = time.monotonic() + _SUBMITTING_SECONDS, None
+        obstacles: dict[Resources, str] = {}  # a thousand waiting shards ask the same
+        for job in list(self._waiting.values()):
+            if self._scheduler.stop.is_set() or time.monotonic() > until:
+                return
+            if not self._image_is_ready(job):
+                continue
+            if not (obstacle := obstacles.get(job.request) or self._obstacle_to_all(job)):
+                waiter = Waiter(job.since, job.request)
+                with self._scheduler.admitting:
+                    self._scheduler.keep_room_for(oldest or waiter)
+                    if not (obstacle := self._scheduler.obstacle(waiter)):
+                        self._submit(job)
+                        continue
+                oldest, obstacles[job.request] = oldest or waiter, obstacle
+            self._desk.enter(job, Phase.WAITING, obstacle)
+        with self._scheduler.admitting:
+            self._scheduler.keep_room_for(oldest)
+
+    def _obstacle_to_all(self, job: Job) -> str | None:
+        if self._desk.paused:
+            return "for the run to be resumed"
+        if time.monotonic() < self._submit_after:
+            silent = self._voice.scheduler_is_silent
+            return f"for {self._scheduler.title} to answer" if silent else "for room under the job limit"
+        if self._desk.with_the_scheduler >= self._scheduler.settings.max_concurrent_tasks and not job.is_submitted:
+            return "for room under max-concurrent-tasks"
+        return None
+
+    def _image_is_ready(self, job: Job) -> bool:
+        folder = job.task.folder
+        preparing = self._images.get(folder) or self._images.setdefault(
+            folder, self._environments.prepare(job.environment)
+        )
+        if not preparing.done():
+            self._desk.enter(job, Phase.PULLING, job.environment.image)
+            return False
+        try:
+            job.image_stamp = preparing.result()
+        except LauncherError as error:
+            self._desk.end(job, Verdict.NO_ENVIRONMENT, error.problems[0])
+        return job.phase is not Phase.ENDED
+
+    def _submit(self, job: Job) -> None:
+        self._desk.check_owner()
+        try:
+            job.last.job_id = self._job_id_for(job)
+        except Rejected as rejection:
+            job.last.verdict, job.last.detail = Verdict.REFUSED, str(rejection)
+            self._desk.end(job, Verdict.REFUSED, self._scheduler.explain(str(rejection), job.request))
+        except Full as limit:
+            job.last.submitted = None
+            self._voice.say_once(f"{self._scheduler.title}'s job limit is reached ({limit}). Tasks will wait for room.")
+            self._back_off(None)
+        except (NoAnswer, Unavailable) as error:
+            if isinstance(error, Unavailable) and not self._desk.with_the_scheduler:
+                raise  # its command is missing. With jobs under way, that is more likely to be an outage
+            self._back_off(str(error))
+        else:
+            self._voice.on_silence(None)
+            self._pause = 0
+            self.drop(job)
+            self._desk.follow(job)
+
+    def _back_off(self, silence: str | None) -> None:
+        self._voice.on_silence(silence)
+        self._pause = min(max(2 * self._pause, 1), LONGEST_PAUSE)
+        self._submit_after = time.monotonic() + self._pause
+
+    def _job_id_for(self, job: Job) -> str:
+        """Submit the job, unless an earlier submission whose answer was lost went through."""
+        if not job.tries or job.last.verdict:
+            unique = digest(job.task.folder, len(job.tries), length=8)
+            job.tries.append(Try(self._scheduler.job_name(job.task.name, unique)))
+        if not job.last.submitted:
+            launch = self._environments.launch(job)
+            job.last.stop_command = list(launch.stop)
+            write_job_script(job, launch, self._scheduler.settings.job_setup, self._scheduler.job_id_variable)
+        elif found := job.last.job_id if note_start(job) else self._scheduler.find(job.last.name):
+            return found
+        submission = submission_of(job)
+        job.last.command, job.last.submitted = self._scheduler.command(submission), time.time()
+        job.save(sync=True)  # before the submission, so that no job can exist without a record
+        return self._scheduler.submit(submission)

@@ -1,0 +1,280 @@
+"""The process that owns some runs: `launcher run`, a leader and a server are each one of these.
+
+A run leaves its host in one of two ways. It ends, or it is left with its jobs for the next owner.
+"""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from caper_like.base.claims import Superseded
+from caper_like.base.disk import Disk, is_full
+from caper_like.base.errors import LauncherError, Problem, as_launcher_error
+from caper_like.base.files import Damaged, NewerFormat
+from caper_like.base.patience import Patience
+from caper_like.base.reporter import Reporter, Row
+from caper_like.engine import ABORTED, Ending, Engine, Role
+from caper_like.lifecycle.abort import end_unattended
+from caper_like.lifecycle.conductor import Conductor, Hosting, OnEnd
+from caper_like.lifecycle.handing_in import Arrivals
+from caper_like.runs import submitted
+from caper_like.runs.record import ABORT, ENDED, Run
+from caper_like.runs.relocation import Tracker
+from caper_like.settings.catalogue import Settings
+
+# Short tasks need a quick eye, and a run that waits for days should cost nothing.
+_BUSY_TICK, _IDLE_TICK = 0.025, 0.2
+_BUSY_SECONDS = 5.0
+_LOOK_SECONDS = 0.1
+_CLOSING_PATIENCE = 10.0
+
+
+class _OfRun(Reporter):
+    def __init__(self, run: Run, reporter: Reporter) -> None:
+        self._prefix, self._reporter = f"Run {run.record.run}: ", reporter
+
+    def note(self, message: str) -> None:
+        self._reporter.note(self._prefix + message)
+
+    def warn(self, problem: Problem) -> None:
+        self._reporter.warn(Problem(self._prefix + problem.message, problem.advice, problem.place))
+
+
+def say_ending(reporter: Reporter) -> OnEnd:
+    """For the log of a host that nobody is watching."""
+
+    def say(run: Run, rows: list[Row]) -> None:
+        of_run = _OfRun(run, reporter)
+        for warning in run.record.warnings:
+            of_run.warn(warning)
+        of_run.note(f"{run.record.status}. {run.record.metadata}")
+
+    return say
+
+
+class Host:
+    def __init__(
+        self,
+        engine: Engine,
+        folder: Path,
+        role: Role,
+        reporter: Reporter,
+        on_end: OnEnd,
+        check_owner: Callable[[], None],
+    ) -> None:
+        """`folder` is the host's own, and `check_owner` raises once it is another's."""
+        self.settings, self._role, self._reporter, self._check_owner = engine.settings, role, reporter, check_owner
+        # A server never gives up, since nothing would take its place.
+        self._patience = Patience(math.inf if role == "server" else self.settings.file_error_wait, reporter)
+        self.session = self._patience.insist(lambda: engine.open(folder, role))
+        self._arrivals = Arrivals(folder, reporter) if role == "server" else None
+        self._conductors: dict[str, Conductor] = {}
+        self._to_admit: dict[str, tuple[Run, Settings | None]] = {}
+        self._disk, self._awaiting_room = Disk(folder), False
+        self._pool, self._wake = ThreadPoolExecutor(4), threading.Event()
+        self._tracker = self._patience.insist(lambda: Tracker(self.settings.local_out_dir))
+        self._hosting = Hosting(
+            self.session, self._wake.set, self._in_background, self._tracker.find, on_end, self._patience.seconds
+        )
+        self._next_look = 0.0
+        self._last_news = self._last_certain = self.idle_since = time.monotonic()
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._conductors or self._to_admit or self._awaiting_room or self._is_in_doubt)
+
+    @property
+    def has_jobs_under_way(self) -> bool:
+        return any(conductor.has_jobs_under_way for conductor in self._conductors.values())
+
+    def add(self, run: Run, settings: Settings | None = None) -> None:
+        """Without settings, it has those that were kept with it."""
+        self._to_admit[run.record.run] = run, settings
+
+    def step(self) -> None:
+        """Do what is due. After an error, the host is only fit to be closed or abandoned.
+
+        Raises Superseded, OSError for a lasting error, or LauncherError if the engine or the folder is beyond help.
+        """
+        if self._patience.is_due:
+            with self._patience.trying():
+                self._step()
+        if not self.is_idle:
+            self.idle_since = time.monotonic()
+
+    def rest(self) -> None:
+        is_busy = time.monotonic() - self._last_news < _BUSY_SECONDS
+        is_starting = not self.session.is_ready and not self._awaiting_room
+        self._wake.wait(_BUSY_TICK if is_busy or is_starting else _IDLE_TICK)
+        self._wake.clear()
+
+    def close(self, ending: Ending | None = None, allocation_ends: bool = False) -> None:
+        """End every run with `ending`, or without one, leave them and their jobs to the next owner."""
+        try:
+            if ending:
+                for conductor in self._conductors.values():
+                    conductor.stop(ending)
+                for run, _ in self._to_admit.values():
+                    end_unattended(run, ending, self._reporter)
+                    self._hosting.on_end(run, [])
+            self._finish_endings()
+            self.session.close()
+            if self._conductors and self.session.can_reattach:
+                self._hear_the_last()
+            for conductor in self._conductors.values():
+                conductor.leave(allocation_ends)
+        finally:
+            self.abandon()
+
+    def abandon(self) -> None:
+        """Stop at once: write nothing more, and cancel nothing."""
+        self.session.close(at_once=True)
+        for conductor in self._conductors.values():
+            conductor.let_go()
+        self._pool.shutdown()
+        self._tracker.close()
+
+    def _step(self) -> None:
+        if is_looking := time.monotonic() > self._next_look:
+            self._check_owner()
+        try:
+            if self._has_room():
+                if is_looking:
+                    self._admit()
+                    self._next_look = time.monotonic() + _LOOK_SECONDS
+                if not self._holds_back():
+                    self.session.keep_up()
+                    self._listen()
+        finally:
+            self._step_conductors()
+        if self._is_written_down and not self._awaiting_room:
+            self.session.recorded()
+
+    @property
+    def _is_written_down(self) -> bool:
+        return all(conductor.is_written_down for conductor in self._conductors.values())
+
+    @property
+    def _is_in_doubt(self) -> bool:
+        return bool(self._to_admit or (self._arrivals and self._arrivals.in_doubt))
+
+    def _holds_back(self) -> bool:
+        """An engine that starts drops the workflows that it is not told of, so it waits for a run in doubt."""
+        if self.session.is_ready or not self._is_in_doubt:
+            self._last_certain = time.monotonic()
+            return False
+        return time.monotonic() - self._last_certain < self.settings.file_error_wait
+
+    def _listen(self) -> None:
+        if self.session.listen():
+            self._wake.set()
+
+    def _in_background(self, work: Callable[[], None]) -> Future[None]:
+        future = self._pool.submit(work)
+        future.add_done_callback(lambda _: self._wake.set())
+        return future
+
+    def _admit(self) -> None:
+        for run in self._arrivals.besides(self._conductors.keys() | self._to_admit.keys()) if self._arrivals else ():
+            self.add(run)
+        for name, (run, settings) in list(self._to_admit.items()):
+            try:
+                self._take_up(run, settings)
+            except (LauncherError, OSError) as error:
+                self._put_off(name, error)
+            del self._to_admit[name]
+
+    def _take_up(self, run: Run, settings: Settings | None) -> None:
+        reporter = _OfRun(run, self._reporter) if self._role == "server" else self._reporter
+        run.own()
+        if run.record.status in ENDED:
+            return
+        try:
+            conductor = Conductor(run, settings or submitted.settings_of(run), self._hosting, reporter)
+        except LauncherError as error:
+            is_aborted = ABORT in run.requests()
+            if isinstance(error, Damaged | NewerFormat) and not is_aborted:  # it can be mended, so its jobs go on
+                raise
+            end_unattended(run, ABORTED if is_aborted else Ending.of(error), reporter)
+            self._hosting.on_end(run, [])
+            return
+        self._conductors[run.record.run], record = conductor, run.record
+        if self._role != "run":
+            reporter.note(f"{'Reattaching to' if record.start else 'Received'} {record.name}, workflow {record.id}.")
+
+    def _step_conductors(self, only_those_ending: bool = False) -> None:
+        for name, conductor in list(self._conductors.items()):
+            try:
+                if (conductor.ending or not only_those_ending) and conductor.step():
+                    self._last_news = time.monotonic()
+            except Exception as error:
+                self._put_off(name, error)
+                conductor.let_go()
+                conductor.withdraw_from_the_engine()
+                del self._conductors[name]
+            if conductor.has_ended:
+                del self._conductors[name]
+                if self._arrivals:
+                    self._arrivals.forget(name)
+
+    def _put_off(self, name: str, error: Exception) -> None:
+        """One run's trouble is not the others'. A host with only one run has that trouble itself."""
+        if not self._arrivals:
+            raise error
+        if isinstance(error, Superseded):
+            self._check_owner()
+        self._arrivals.put_off(name, error)
+
+    def _has_room(self) -> bool:
+        try:
+            self._disk.check(thoroughly=self._awaiting_room or not self._is_written_down)
+        except OSError as error:
+            if not is_full(error):
+                raise
+            self._on_full_disk(error)
+            return False
+        if self._awaiting_room:
+            self._awaiting_room, self._last_certain = False, time.monotonic()
+            self._next_look = time.monotonic() + _LOOK_SECONDS
+            self._reporter.note("There is room again. Going on.")
+            self._admit()
+        return True
+
+    def _on_full_disk(self, error: OSError) -> None:
+        """Let go of everything, as a server that is stopped does. The first step that finds room reattaches."""
+        if not self.session.can_reattach:
+            raise as_launcher_error(error)
+        if self._awaiting_room:
+            return
+        self.session.roll_back()
+        for name, conductor in list(self._conductors.items()):
+            if not conductor.ending:
+                conductor.let_go()
+                self.add(conductor.run, conductor.settings)
+                del self._conductors[name]
+        self._awaiting_room = True
+        advice = "Free some space. Jobs go on, and so will their runs, by themselves."
+        self._reporter.warn(Problem(str(as_launcher_error(error)), advice))
+
+    def _finish_endings(self) -> None:
+        while ending := [conductor for conductor in self._conductors.values() if conductor.ending]:
+            for conductor in ending if self._role == "server" else ():
+                conductor.patience.seconds = _CLOSING_PATIENCE
+            with suppress(OSError):
+                self._listen()
+            self._step_conductors(only_those_ending=True)
+            self.rest()
+
+    def _hear_the_last(self) -> None:
+        """What cannot be written down now stays with the engine, for the next owner."""
+        with suppress(OSError):
+            while self.session.listen():
+                pass
+            self._step_conductors()
+            if self._is_written_down:
+                self.session.recorded()
+        self._finish_endings()

@@ -1,0 +1,68 @@
+"""Writing down what an engine says of a run, and keeping the run's record in step with it."""
+
+import msgspec
+
+from caper_like.base.errors import Problem
+from caper_like.base.files import append
+from caper_like.base.quantities import timestamp
+from caper_like.base.reporter import Reporter
+from caper_like.jobs.clouds.base import Cloud
+from caper_like.lifecycle.cloud_jobs import explain_failures
+from caper_like.runs.events import FINAL, CallState, Event, WorkflowState
+from caper_like.runs.record import Run
+
+_MOST_UNWRITTEN = 2**20
+
+
+class Recorder:
+    def __init__(self, run: Run, cloud: Cloud | None, reporter: Reporter) -> None:
+        self.run, self._cloud, self._reporter = run, cloud, reporter
+        self.workflow = WorkflowState.from_file(run.events)
+        self._unwritten = bytearray()
+        self._failed: set[str] = set()
+        self._failed_on_the_cloud: list[tuple[Event, CallState]] = []
+
+    @property
+    def is_written_down(self) -> bool:
+        return not self._unwritten
+
+    def hear(self, event: Event) -> None:
+        self._take_in(event)
+        if len(self._unwritten) > _MOST_UNWRITTEN:
+            self.write_events()
+
+    def write_events(self) -> None:
+        if self._cloud and (failed := self._failed_on_the_cloud):
+            self._failed_on_the_cloud = []
+            for event in explain_failures(self._cloud, failed, self._reporter):
+                self._take_in(event)
+        if self._unwritten:
+            self.run.claim.check()
+            append(self.run.events, bytes(self._unwritten))
+            self._unwritten.clear()
+
+    def update_record(self, override: str | None = None) -> None:
+        """`override` is a status that the engine knows nothing of. A final one is written only by the ending."""
+        record, workflow = self.run.record, self.workflow
+        root = workflow.root and self.run.as_written(workflow.root)
+        status = override or workflow.status or ("Submitted" if record.status == "Preparing" else record.status)
+        status = record.status if status in FINAL else status
+        if (workflow.id or record.id, root, status) != (record.id, record.workflow_root, record.status):
+            start = record.start or (timestamp() if root else None)
+            self.run.update(id=workflow.id or record.id, workflow_root=root, status=status, start=start)
+
+    def _take_in(self, event: Event) -> None:
+        self.workflow.apply(event)
+        self._unwritten += msgspec.json.encode(event) + b"\n"
+        if event.call and event.key == "executionStatus" and event.value in ("Failed", "RetryableFailure"):
+            self._note_failure(event, self.workflow.calls[event.workflow, event.call, event.shard])
+
+    def _note_failure(self, event: Event, call: CallState) -> None:
+        if self._cloud and call.job_id:
+            self._failed_on_the_cloud.append((event, call))
+        if (name := call.name) in self._failed or not call.is_task or event.value != "Failed":
+            return
+        self._failed.add(name)
+        if any(other.is_task and other.status == "Running" for other in self.workflow.calls.values()):
+            advice = f"Tasks that have started will finish, and be kept. See why now: launcher troubleshoot {self.run.record.run}"
+            self._reporter.warn(Problem(f"{name} has failed.", advice))

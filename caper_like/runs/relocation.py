@@ -1,0 +1,62 @@
+"""An output folder that was moved or copied. Its files go on naming the place where they were written."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from caper_like.base.patience import retrying
+
+_MOST_LINKS = 40
+
+
+class Relocation(NamedTuple):
+    old: str
+    new: str
+
+    @property
+    def reverse(self) -> "Relocation":
+        return Relocation(self.new, self.old)
+
+    def of_path(self, path: str) -> str:
+        return self.new + path[len(self.old) :] if f"{path}/".startswith(f"{self.old}/") else path
+
+    def of_text(self, text: str) -> str:
+        """Every path in the text that lies in the old folder."""
+        return re.sub(rf"(?<![\w./-]){re.escape(self.old)}(?=[/\"]|$)", lambda _: self.new, text)
+
+    def of_json(self, document: bytes) -> bytes:
+        escaped = Relocation(*(json.dumps(folder, ensure_ascii=False)[1:-1] for folder in self))
+        return escaped.of_text(document.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+    def link_chain(self, path: str) -> Iterator[str]:
+        """A path and each link's target in turn. A reused output is a link that still leads into the old folder."""
+        yield path
+        for _ in range(_MOST_LINKS):
+            if not os.path.islink(path):
+                return
+            target = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path)))
+            yield (path := here if os.path.lexists(here := self.of_path(target)) else target)
+
+
+class Tracker:
+    """Keeps a folder open, to tell where it went if it is moved."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._descriptor = folder, retrying(lambda: os.open(folder, os.O_RDONLY))
+
+    def find(self, inside: Path) -> Path | None:
+        """Where a path in the folder is now. Only Linux can tell."""
+        with suppress(OSError):
+            return Path(
+                Relocation(str(self._folder), os.readlink(f"/proc/self/fd/{self._descriptor}")).of_path(str(inside))
+            )
+        return None
+
+    def close(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+        self._descriptor = -1

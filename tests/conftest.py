@@ -2,8 +2,11 @@ import os
 from pathlib import Path
 
 import pytest
+import responses
 from hypothesis import HealthCheck, settings
 
+from caper_like.base import patience
+from tests.support import scripted
 from tests.support.cli import Launcher
 from tests.support.web import WebServer
 
@@ -38,6 +41,36 @@ def work(tmp_path, monkeypatch):
 def launcher():
     with Launcher() as program:
         yield program
+
+
+@pytest.fixture
+def replies():
+    """HTTP replies for this process alone. A request for any other URL fails."""
+    with responses.RequestsMock(assert_all_requests_are_fired=False) as mock:
+        yield mock
+
+
+@pytest.fixture
+def serve(replies):
+    """Call it with a path and a body to get a URL that has them. For another process, use `web`."""
+
+    def url_of(path, body="", **options):
+        replies.upsert(responses.GET, f"http://files.test{path}", body=body, **options)
+        return f"http://files.test{path}"
+
+    return url_of
+
+
+@pytest.fixture
+def scripted_engine(monkeypatch):
+    scripted.use(monkeypatch)
+
+
+@pytest.fixture
+def no_quick_retries(monkeypatch):
+    """So that one injected error reaches the code above `retrying`, which then tries again without much of a pause."""
+    monkeypatch.setattr(patience, "QUICK_PAUSES", ())
+    monkeypatch.setattr(patience, "_LONGEST_PAUSE", 0.01)
 
 
 @pytest.fixture

@@ -87,8 +87,8 @@ class Conductor:
         return not self._last_stages
 
     @property
-    def has_jobs_under_way(self) -> bool:
-        return any(job.is_submitted for job in self._jobs())
+    def has_begun_a_job(self) -> bool:
+        return any(job.tries for job in self._jobs())
 
     def step(self) -> bool:
         """Returns whether there was news. Raises if the run is another's now, or if it can neither go on nor end."""

@@ -72,7 +72,7 @@ def see_through(
         raise
     except Exception as error:
         is_in_doubt = isinstance(error, OSError | Damaged | NewerFormat)
-        if is_in_doubt and (host.session.can_reattach or host.has_jobs_under_way):
+        if is_in_doubt and host.halt():
             host.abandon()
             raise _given_up(run, error) from error
         ending = Ending.of(error)

@@ -87,9 +87,11 @@ class Host:
     def is_idle(self) -> bool:
         return not (self._conductors or self._to_admit or self._awaiting_room or self._is_in_doubt)
 
-    @property
-    def has_jobs_under_way(self) -> bool:
-        return any(conductor.has_jobs_under_way for conductor in self._conductors.values())
+    def halt(self) -> bool:
+        """Submit no more jobs. Returns whether there is work that a later owner could take up."""
+        for conductor in self._conductors.values():
+            conductor.let_go()
+        return self.session.can_reattach or any(each.has_begun_a_job for each in self._conductors.values())
 
     def add(self, run: Run, settings: Settings | None = None) -> None:
         """Without settings, it has those that were kept with it."""
@@ -102,7 +104,8 @@ class Host:
         """
         if self._patience.is_due:
             with self._patience.trying():
-                self._step()
+                self._tend_the_engine()
+        self._step_conductors()
         if not self.is_idle:
             self.idle_since = time.monotonic()
 
@@ -138,21 +141,19 @@ class Host:
         self._pool.shutdown()
         self._tracker.close()
 
-    def _step(self) -> None:
+    def _tend_the_engine(self) -> None:
         if is_looking := time.monotonic() > self._next_look:
             self._check_owner()
-        try:
-            if self._has_room():
-                if is_looking:
-                    self._admit()
-                    self._next_look = time.monotonic() + _LOOK_SECONDS
-                if not self._holds_back():
-                    self.session.keep_up()
-                    self._listen()
-        finally:
-            self._step_conductors()
-        if self._is_written_down and not self._awaiting_room:
+        if not self._has_room():
+            return
+        if self._is_written_down:
             self.session.recorded()
+        if is_looking:
+            self._admit()
+            self._next_look = time.monotonic() + _LOOK_SECONDS
+        if not self._holds_back():
+            self.session.keep_up()
+            self._listen()
 
     @property
     def _is_written_down(self) -> bool:

@@ -44,7 +44,7 @@ class Recorder:
     def update_record(self, override: str | None = None) -> None:
         """`override` is a status that the engine knows nothing of. A final one is written only by the ending."""
         record, workflow = self.run.record, self.workflow
-        root = workflow.root and self.run.as_written(workflow.root)
+        root = workflow.root and self.run.locate(workflow.root)
         status = override or workflow.status or ("Submitted" if record.status == "Preparing" else record.status)
         status = record.status if status in FINAL else status
         if (workflow.id or record.id, root, status) != (record.id, record.workflow_root, record.status):

@@ -10,6 +10,7 @@ from typing import Literal
 from caper_like.base import locks
 from caper_like.base.claims import Claim, FolderGone, Superseded
 from caper_like.base.errors import LauncherError, Unavailable
+from caper_like.base.files import Damaged
 from caper_like.base.heartbeat import BEAT_SECONDS, LOST_AFTER_SECONDS, heartbeat, last_beat
 from caper_like.base.processes import Process
 from caper_like.base.quantities import format_duration
@@ -38,6 +39,8 @@ class Lifetime:
     @contextmanager
     def holding(self) -> Iterator[None]:
         """Raises Unavailable, naming the holder, if another live process keeps this folder."""
+        with suppress(Damaged):
+            hosts.read(self.folder)  # it refuses the folder of a newer release
         with ExitStack() as stack:
             stack.enter_context(locks.holding(self.folder / "lease", self._on_held))
             self._claim = Claim(self.folder)

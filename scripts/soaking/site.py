@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import threading
@@ -91,12 +90,12 @@ class Site:
 
     @contextmanager
     def controller_stopped(self) -> Iterator[None]:
-        pid = int((self.folder / "slurm/slurmctld.pid").read_text().split()[0])
-        os.kill(pid, signal.SIGSTOP)
+        send = [SCRIPTS / "lab/signal", self.folder / "slurm", "slurmctld"]
+        subprocess.run([*send, "STOP"], check=True)
         try:
             yield
         finally:
-            os.kill(pid, signal.SIGCONT)
+            subprocess.run([*send, "CONT"], check=True)
 
     @contextmanager
     def disk_full(self) -> Iterator[None]:

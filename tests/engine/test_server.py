@@ -5,6 +5,7 @@ import socket
 import stat
 import subprocess
 import uuid
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -34,12 +35,17 @@ def test_submitting_holding_and_listing(launcher, work):
 
     each = submit(launcher, "w.wdl", "--each", "s1.json", "s2.json").split()
     held = submit(launcher, "w.wdl", "t.n=3", "--hold", "-s", "held", "-l", write("labels.json", {"project": "x"}))
-    example = submit(launcher, EXAMPLES / "read_stats.wdl", "-i", EXAMPLES / "inputs.json")
+    example = submit(
+        launcher, EXAMPLES / "read_stats.wdl", "-i", EXAMPLES / "inputs.json", "--max-concurrent-tasks", "1"
+    )
     assert sorted(result["outputs"]["w.t.out"] for result in launcher("watch", *each).json) == ["1", "2"]
     result = launcher("watch", example).json
     assert result["outputs"]["read_stats.total_reads"] == 480 and result["metadata"].startswith(
         f"{work}/my out/read_stats/"
     )
+    tries = [json.loads(path.read_text())["tries"][0] for path in Path("my out/read_stats").rglob("job.json")]
+    spans = sorted((each["started"], each["ended"]) for each in tries)
+    assert len(spans) == 9 and all(earlier[1] <= later[0] for earlier, later in pairwise(spans))
 
     def listed(*flags):
         return launcher("list", "-f", "str_label,name", *flags).out.splitlines()[1:]
@@ -57,7 +63,7 @@ def test_submitting_holding_and_listing(launcher, work):
     assert "was stopped" in launcher("submit", "w.wdl", "t.n=1", code=3).err
 
 
-@pytest.mark.parametrize("blow", ["sigterm", "kill-9", "engine"])
+@pytest.mark.parametrize("blow", ["sigterm", "kill-9", "engine", "frozen"])
 def test_a_restart_reattaches_and_each_task_runs_once(launcher, blow):
     server = start_server(launcher)
     run = submit(launcher, counted())
@@ -66,6 +72,13 @@ def test_a_restart_reattaches_and_each_task_runs_once(launcher, blow):
     if blow == "engine":
         jvm.kill()
         server.until_it_says("Restarting it")
+    elif blow == "frozen":
+        server.popen.suspend()
+        Path(".launcher/server/lease.lock").unlink()  # as its successor would after half a minute
+        start_server(launcher)
+        assert is_gone(jvm.pid)
+        server.popen.resume()
+        assert "Another process has taken over" in server.wait(3).err and launcher.statuses() == ["Running"]
     else:
         server.popen.send_signal(signal.SIGTERM if blow == "sigterm" else signal.SIGKILL)
         server.popen.wait(60)
@@ -113,7 +126,7 @@ def test_aborting_with_the_server_up_down_and_on_exit(launcher):
 
 
 def test_nobody_else_gets_in(launcher):
-    server = start_server(launcher)
+    server = start_server(launcher, "--backend-file", write("own.conf", "akka.http.server.request-timeout = 20 millis"))
     assert stat.S_IMODE(Path(os.environ["LAUNCHER_HOME"], "token").stat().st_mode) == 0o600
     for path in ("/engine/v1/version", f"{API}/query", "/", "/static/page.css", "/nothing"):
         assert [requests.get(server.url + path, auth=login).status_code for login in (None, ("me", "wrong"))] == [
@@ -137,6 +150,8 @@ def test_nobody_else_gets_in(launcher):
         ("PATCH", f"{API}/{uuid.uuid4()}/labels", b"{}", 404),
     ):
         assert requests.request(method, server.url + path, data=body, headers=bearer).status_code == status, path
+    slow = {"workflowSource": one_task("true").read_text()}  # the first WDL takes Cromwell far longer than its limit
+    assert requests.post(f"{server.url}/api/womtool/v1/describe", files=slow, headers=bearer).json()["valid"]
     with pytest.raises(requests.Timeout):
         requests.get(f"http://127.0.0.1:{port_of(jvm)}/engine/v1/version", timeout=3)
     assert not is_gone(jvm.pid) and "Restarting" not in server.err
@@ -185,7 +200,8 @@ def test_ports_holders_and_heartbeats(launcher):
         "can run commands as you"
     )
     server.jvm().suspend()
-    assert "still starting" in launcher("submit", "w.wdl", "--hold").err
+    early = launcher("submit", "w.wdl", "--hold", "--max-concurrent-tasks", "99999").err
+    assert "still starting" in early and "max-concurrent-tasks is ignored" in early
     server.jvm().resume()
     url = eventually(lambda: server.out.strip())
     assert f"http://{Path(os.environ['LAUNCHER_HOME'], 'server_heartbeat').read_text()}" == url

@@ -1,3 +1,4 @@
+import json
 import shlex
 import shutil
 import subprocess
@@ -54,7 +55,12 @@ def test_a_retry_that_mends_is_no_failure_and_accepted_codes_are_none(launcher, 
 
 
 def test_a_killed_job_is_never_taken_for_a_success(launcher):
-    run = launcher("run", one_task("kill -KILL $PPID; sleep 60", "continueOnReturnCode: true"), code=1)
+    run = launcher.start("run", one_task("touch ../../../../begun; sleep 300", "continueOnReturnCode: true"))
+    eventually(Path("begun").exists)
+    (started,) = Path("w").rglob("try-1.started")
+    (job,) = [child for child in run.popen.children() if str(child.pid) == json.loads(started.read_text())["job_id"]]
+    job.kill()
+    run.wait(1)
     assert "Job w.t:NA:1 vanished without an exit code" in str(run.metadata()["failures"])
 
 

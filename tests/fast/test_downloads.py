@@ -36,19 +36,19 @@ def partial_size():
     return sum(path.stat().st_size for path in Path.cwd().rglob("*.part"))
 
 
-def test_an_unchanged_file_is_not_fetched_again_and_a_changed_one_is(web):
-    url = web.serve("/a.fq", DATA)
+def test_an_unchanged_file_is_not_fetched_again_and_a_changed_one_is(serve, replies):
+    url = serve("/a.fq", DATA, headers={"ETag": '"1"'})
     before = fetch(url).stat()
-    web.requests.clear()
-    assert (fetch(url).stat().st_mtime_ns, len(web.requests)) == (before.st_mtime_ns, 1)
-    web.serve("/a.fq", DATA[::-1])
+    replies.calls.reset()
+    assert (fetch(url).stat().st_mtime_ns, len(replies.calls)) == (before.st_mtime_ns, 1)
+    serve("/a.fq", DATA[::-1], headers={"ETag": '"2"'})
     assert fetch(url).read_bytes() == DATA[::-1]
 
 
-def test_without_validators_the_content_decides(web):
-    url = web.serve("/a.fq", DATA, validators=False)
+def test_without_validators_the_content_decides(serve):
+    url = serve("/a.fq", DATA)
     assert fetch(url).stat().st_mtime_ns == fetch(url).stat().st_mtime_ns
-    web.serve("/a.fq", DATA[::-1], validators=False)
+    serve("/a.fq", DATA[::-1])
     assert fetch(url).read_bytes() == DATA[::-1]
 
 
@@ -84,13 +84,18 @@ def test_unreliable_servers_still_give_the_whole_file(web, options):
     [
         ({"headers": {"Content-MD5": encoded("md5", b"other")}}, "checksum"),
         ({"headers": {"Digest": f"sha-256={encoded('sha256', b'other')}"}}, "checksum"),
-        ({"headers": {"Content-Length": len(DATA) + 5}, "ranges": False}, "connection broke"),
-        ({"faults": [503] * 9}, "answered 503"),
-        ({"login": "Basic other"}, "access is denied"),
+        ({"status": 503}, "answered 503"),
+        ({"status": 401}, "access is denied"),
     ],
 )
-def test_a_lying_server_leaves_nothing_under_the_final_name(web, options, words):
-    assert words in problems_of(fetch, web.serve("/a.fq", DATA, **options))[0].message
+def test_a_lying_server_leaves_nothing_under_the_final_name(serve, options, words):
+    assert words in problems_of(fetch, serve("/a.fq", DATA, **options))[0].message
+    assert not list(Path.cwd().rglob("a.fq"))
+
+
+def test_a_body_that_is_shorter_than_promised_leaves_nothing_either(web):
+    url = web.serve("/a.fq", DATA, headers={"Content-Length": len(DATA) + 5}, ranges=False)
+    assert "connection broke" in problems_of(fetch, url)[0].message
     assert not list(Path.cwd().rglob("a.fq"))
 
 
@@ -130,8 +135,8 @@ def test_netrc_redirects_and_signed_urls(web, launcher, work):
     assert b"hunter2" not in stored and "hunter2" not in result.out + result.err
 
 
-def test_a_query_that_names_the_file_keeps_files_apart(web):
-    assert [fetch(web.serve(f"/get?id={n}", str(n))).read_text() for n in (1, 2)] == ["1", "2"]
+def test_a_query_that_names_the_file_keeps_files_apart(serve):
+    assert [fetch(serve(f"/get?id={n}", str(n))).read_text() for n in (1, 2)] == ["1", "2"]
 
 
 @given(

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from caper_like.base.reporter import Reporter
-from caper_like.jobs.environments import binds
+from caper_like.jobs.environments import binds, chooser
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Environment, Job, Phase, Task, Try
 from caper_like.jobs.resources import Resources
@@ -109,3 +109,21 @@ def test_hundreds_of_folders_become_a_few(work):
         f"{work}/data",
         f"{work}/out",
     ]
+
+
+def test_a_pull_is_tried_again_and_its_failure_is_not_final(machine, monkeypatch):
+    monkeypatch.setattr(chooser, "PULL_PAUSES", (0, 0))
+    machine("docker")
+    write(
+        "bin/docker",
+        """#!/bin/sh
+        case "$1" in
+          pull) echo >>pulls; [ -e registry-is-up ] || { echo "connection refused" >&2; exit 1; }; echo >pulled ;;
+          image) [ -e pulled ] && echo sha256:1 ;;
+        esac""",
+    )
+    environments, image = Environments(settings_with(), {}, Reporter()), Environment("docker", "a:1")
+    assert "connection refused" in problems_of(environments.prepare(image).result)[0].message
+    assert Path("pulls").read_text() == "\n" * 3
+    write("registry-is-up", "")
+    assert environments.prepare(image).result() == "sha256:1"

@@ -81,19 +81,20 @@ def test_arguments_override_the_file(work):
     }
 
 
-def test_every_mistake_comes_in_one_report(web):
-    text = f"""{{
+def test_every_mistake_comes_in_one_report(serve):
+    serve("/gone.fq", status=404)
+    text = """{
       "w.thraeds": 2,
       "w.paired": 1,
       "w.note": false,
       "w.samples": [
-        {{"name": "a", "reads": []}},
-        {{"name": "b", "reads": ["gone.fq",
-                                 "http://{web.address}/gone.fq?X-Amz-Signature=hunter2"], "lnae": 1}},
-        {{"reads": "a.fq"}}
+        {"name": "a", "reads": []},
+        {"name": "b", "reads": ["gone.fq",
+                                 "http://files.test/gone.fq?X-Amz-Signature=hunter2"], "lnae": 1},
+        {"reads": "a.fq"}
       ],
       "w.numbers": [1.5, 3000000000]
-    }}"""
+    }"""
     problems = problems_of(values, text)
     assert [(problem.place.line, problem.message) for problem in problems] == [
         (2, "w.thraeds is not an input of w."),
@@ -102,7 +103,7 @@ def test_every_mistake_comes_in_one_report(web):
         (6, "w.samples[0].reads is empty, but Array[File]+ needs at least one item."),
         (7, "w.samples[1].reads[0] names a file that does not exist: gone.fq."),
         (8, "w.samples[1].lnae is no member of Sample."),
-        (8, f"Cannot read http://{web.address}/gone.fq: it does not exist (404)."),
+        (8, "Cannot read http://files.test/gone.fq: it does not exist (404)."),
         (9, "w.samples[2] lacks its member name (String)."),
         (9, 'w.samples[2].reads should be Array[File]+, but is "a.fq".'),
         (11, "w.numbers[0] should be Int, but is 1.5."),

@@ -79,15 +79,15 @@ def test_missing_or_old_java_is_named(version, words):
     assert words in problems_of(lambda: Installation(settings_with(java="./java"), Reporter()).java)[0].message
 
 
-def test_a_jar_of_ones_own_by_url_is_kept(web):
+def test_a_jar_of_ones_own_by_url_is_kept(serve, replies):
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         archive.writestr("cromwell-engine-version.conf", 'cromwell.engine.version: "86-abc-SNAP"')
-    url, heard = web.serve("/my.jar", content.getvalue()), Heard()
+    url, heard = serve("/my.jar", content.getvalue()), Heard()
     engine = Installation(settings_with(cromwell=url, womtool=write("womtool-88.jar", "")), heard)
     engine.check_pins()
     assert engine.version == 86 and "Womtool 88" in heard.warnings[0].message
-    web.requests.clear()
-    assert jar(cromwell=url).read_bytes() == content.getvalue() and web.requests == []
+    replies.calls.reset()
+    assert jar(cromwell=url).read_bytes() == content.getvalue() and len(replies.calls) == 0
 
 
 def test_a_jar_that_is_not_one_is_refused():

@@ -13,6 +13,7 @@ from caper_like.jobs.record import Verdict, read_job
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
 from caper_like.jobs.schedulers import capacity
 from caper_like.jobs.schedulers.capacity import Capacity
+from caper_like.jobs.schedulers.local import Local
 from tests.support.cli import eventually, is_gone, write
 from tests.support.inside import Jobs, stdout_of
 from tests.support.scheduler_suite import until_exists
@@ -27,14 +28,53 @@ def jobs(monkeypatch):
 
 def test_tasks_start_only_while_they_fit(jobs):
     first = jobs.wait(jobs.submit(until_exists("go"), name="first", cpu=2, memory="3 GB"), "running")
-    wide, large = jobs.submit("true", name="wide", cpu=3), jobs.submit("true", name="large", memory="2 GB")
     assert jobs.run("true", name="small", cpu=2).last.exit_code == 0
+    large, wide = jobs.submit("true", name="large", memory="2 GB"), jobs.submit("true", name="wide", cpu=3)
+    assert jobs.run("true", name="fits_beside_the_oldest").last.exit_code == 0
     assert [(job.phase, job.reason) for job in (wide, large)] == [
         ("waiting", "for 3 free CPUs"),
         ("waiting", "for free memory"),
     ]
     write("go", "")
     assert all(jobs.wait(job).last.started >= jobs.wait(first).last.ended for job in (wide, large))
+
+
+def test_narrow_tasks_do_not_overtake_a_wide_one(jobs):
+    jobs.wait(jobs.submit(until_exists("go"), name="first"), "running")
+    wide, narrow = jobs.submit("true", name="wide", cpu=4), jobs.submit("true", name="narrow")
+    jobs._until(lambda: narrow.reason or narrow.tries)
+    write("go", "")
+    assert jobs.wait(narrow).last.started >= jobs.wait(wide).last.ended
+
+
+def test_tasks_take_turns_on_the_gpus(monkeypatch):
+    monkeypatch.setattr(capacity, "measure", lambda: Capacity(cpu=4, memory_mb=4096))
+    monkeypatch.setattr(capacity, "count_gpus", lambda: 8)
+    with Jobs() as jobs:
+        jobs.wait(jobs.submit(until_exists("go"), name="first", gpu=8), "running")
+        second = jobs.submit("true", name="second", gpu=8)
+        assert jobs._until(lambda: second.reason or second.tries) == "for 8 free GPUs"
+        assert jobs.run("true", name="without").last.exit_code == 0
+
+
+def test_an_adopted_job_takes_up_room(jobs, monkeypatch):
+    job = jobs.wait(jobs.submit(until_exists("go"), cpu=4), "running")
+    jobs.dispatcher.stop()
+    monkeypatch.setattr(Local, "_children", {})  # as in a new process
+    with Jobs() as successor:
+        successor.dispatcher.recover([read_job(job.task.folder)])
+        new = successor.submit("true", name="new")
+        assert successor._until(lambda: new.reason or new.tries) == "for 1 free CPU"
+        write("go", "")
+        assert successor.wait(new).last.exit_code == 0
+
+
+def test_a_run_keeps_to_its_own_cap_on_tasks(jobs):
+    with Jobs(max_concurrent_tasks=1) as capped:
+        first, second = capped.submit(until_exists("go"), name="first"), capped.submit("true", name="second")
+        assert capped._until(lambda: second.reason or second.tries) == "for room under max-concurrent-tasks"
+        write("go", "")
+        assert capped.wait(second).last.started >= capped.wait(first).last.ended
 
 
 def test_a_task_larger_than_the_machine_runs_alone(jobs):
@@ -50,9 +90,9 @@ def test_abort_ends_processes_that_detach_or_ignore_sigterm(jobs):
     job = jobs.submit("(setsid bash -c 'trap \"\" TERM; echo $$ >../../pid; while :; do sleep 1; done' &); sleep 300")
     pid = int(eventually(lambda: Path("pid").exists() and Path("pid").read_text()))
     jobs.dispatcher.stop()
-    cancel_jobs([read_job(job.task.folder)], jobs.scheduler)
+    cancel_jobs([left := read_job(job.task.folder)], jobs.scheduler)
     eventually(lambda: is_gone(pid))
-    assert read_job(job.task.folder).verdict is Verdict.ABORTED
+    assert left.verdict is Verdict.ABORTED
 
 
 def test_a_job_killed_from_outside_is_noticed_and_leaves_nothing(jobs):
@@ -139,7 +179,7 @@ def test_runtime_attributes(attributes, expected):
     assert from_attributes(attributes, "slurm") == expected
 
 
-@pytest.mark.parametrize("attributes", [{"time": "soon"}, {"gpu": "1; reboot"}, {"time_minutes": "inf"}])
+@pytest.mark.parametrize("attributes", [{"time": "soon"}, {"gpu": "1; echo x"}, {"time_minutes": "inf"}])
 def test_a_bad_attribute_is_named(attributes):
     with pytest.raises(BadAttribute, match=next(iter(attributes))):
         from_attributes(attributes, "slurm")

@@ -22,8 +22,8 @@ def localize(inputs, **flags):
     return result.localizer.localize(result.inputs, result.interface)
 
 
-def test_files_are_localized_by_type_and_strings_only_when_asked(web):
-    url = web.serve("/a.fq", "a")
+def test_files_are_localized_by_type_and_strings_only_when_asked(serve):
+    url = serve("/a.fq", "a")
     inputs = {"nested": {url: [{"left": {"file": url, "link": url}, "right": url}]}, "link": url}
     values, downloads, _ = localize(inputs)
     path = str(downloads[url])
@@ -43,8 +43,8 @@ def test_files_are_localized_by_type_and_strings_only_when_asked(web):
         ("samples.json", '{"a": ["URL", "see http://x.invalid/"],\n  "http://x.invalid/key" : 1.50, "b":"URL"}'),
     ],
 )
-def test_only_the_cells_with_urls_change(web, name, text):
-    url = web.serve("/ref.fa", "ACGT")
+def test_only_the_cells_with_urls_change(serve, name, text):
+    url = serve("/ref.fa", "ACGT")
     sheet = write(name, text.replace("URL", url))
     values, downloads, mentioned = localize({"sheet": name})
     assert Path(values["w.sheet"]).read_bytes() == text.replace("URL", str(downloads[url])).encode()
@@ -52,16 +52,16 @@ def test_only_the_cells_with_urls_change(web, name, text):
     assert str(downloads[url]) in mentioned
 
 
-def test_the_copy_keeps_its_time_until_something_beneath_it_changes(web):
-    inner = web.serve("/inner.csv", web.serve("/ref.fa", "ACGT"))
-    sheet = web.serve("/genome.tsv", f"more\t{inner}\n")
+def test_the_copy_keeps_its_time_until_something_beneath_it_changes(serve):
+    inner = serve("/inner.csv", serve("/ref.fa", "ACGT"))
+    sheet = serve("/genome.tsv", f"more\t{inner}\n")
 
     def time_of_copy():
         return Path(localize({"sheet": sheet}).values["w.sheet"]).stat().st_mtime_ns
 
     first = time_of_copy()
     assert time_of_copy() == first
-    web.serve("/ref.fa", "TTTT")
+    serve("/ref.fa", "TTTT")
     assert time_of_copy() != first
 
 
@@ -71,26 +71,26 @@ def test_a_sheet_without_urls_is_used_in_place(work):
     assert (values["w.sheet"], mentioned) == (f"{work}/genome.tsv", [f"{work}/ref.fa"])
 
 
-def test_sheets_that_name_each_other(web):
-    a = web.serve("/a.tsv", f"http://{web.address}/b.tsv\n")
-    web.serve("/b.tsv", f"{a}\n")
+def test_sheets_that_name_each_other(serve):
+    a = serve("/a.tsv", "http://files.test/b.tsv\n")
+    serve("/b.tsv", f"{a}\n")
     copy = Path(localize({"sheet": a}).values["w.sheet"])
     assert Path(copy.read_text().strip()).read_text().strip() == str(copy)
 
 
-def test_a_dead_url_in_a_local_sheet_is_found_before_any_download(web):
-    write("genome.tsv", f"{web.serve('/a.fa', 'A')}\nhttp://{web.address}/gone.fa\n")
+def test_a_dead_url_in_a_local_sheet_is_found_before_any_download(serve):
+    write("genome.tsv", f"{serve('/a.fa', 'A')}\n{serve('/gone.fa', status=404)}\n")
     (problem,) = problems_of(localize, {"sheet": "genome.tsv"})
     assert problem.place.source.endswith("genome.tsv") and "gone.fa" in problem.message
     assert not list(Path.cwd().rglob("a.fa"))
 
 
-def test_the_limits_are_named(web, monkeypatch):
+def test_the_limits_are_named(serve, monkeypatch):
     for depth in range(13):
-        web.serve(f"/{depth}.tsv", f"http://{web.address}/{depth + 1}.tsv")
-    assert "10 deep" in problems_of(localize, {"sheet": f"http://{web.address}/0.tsv"})[0].message
+        serve(f"/{depth}.tsv", f"http://files.test/{depth + 1}.tsv")
+    assert "10 deep" in problems_of(localize, {"sheet": "http://files.test/0.tsv"})[0].message
     monkeypatch.setattr(localizer, "MOST_LOCATIONS", 2)
-    write("links.tsv", "".join(f"http://{web.address}/{n}\n" for n in range(3)))
+    write("links.tsv", "".join(f"http://files.test/{n}\n" for n in range(3)))
     assert "--no-deepcopy" in problems_of(localize, {"sheet": "links.tsv"})[0].advice
 
 

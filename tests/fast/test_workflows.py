@@ -52,9 +52,9 @@ def test_wdl_1_1_passes_for_the_cromwell_that_runs_it():
     assert checked(settings=settings_with(cromwell_version=92)).interface.name == "w"
 
 
-def test_imports_of_every_kind_become_one_flat_bundle(web, work):
-    remote = web.serve("/lib/remote.wdl", library("r", 'import "../near.wdl"'))
-    web.serve("/near.wdl", library("n"))
+def test_imports_of_every_kind_become_one_flat_bundle(serve, work):
+    remote = serve("/lib/remote.wdl", library("r", 'import "../near.wdl"'))
+    serve("/near.wdl", library("n"))
     (
         write("shared/tasks.wdl", library("a", 'import "deep/tasks.wdl" as deep')),
         write("shared/deep/tasks.wdl", library("b")),
@@ -74,10 +74,10 @@ def test_imports_of_every_kind_become_one_flat_bundle(web, work):
     )
 
 
-def test_the_wdl_and_its_files_may_be_urls(web):
-    wdl = web.serve("/w.wdl", one_task("true", inputs="Int n").read_text())
-    files = {"options": web.serve("/o", '{"read_from_cache": false}'), "labels": web.serve("/l", "project: 7")}
-    result = checked(wdl, web.serve("/in", '{"t.n": 1}'), **files)
+def test_the_wdl_and_its_files_may_be_urls(serve):
+    wdl = serve("/w.wdl", one_task("true", inputs="Int n").read_text())
+    files = {"options": serve("/o", '{"read_from_cache": false}'), "labels": serve("/l", "project: 7")}
+    result = checked(wdl, serve("/in", '{"t.n": 1}'), **files)
     assert (result.inputs, result.options, result.labels) == (
         {"w.t.n": 1},
         {"read_from_cache": False},

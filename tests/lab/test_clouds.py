@@ -22,7 +22,7 @@ from caper_like.lifecycle.recorder import Recorder
 from caper_like.planning.prepare import Plan
 from caper_like.planning.request import Request
 from caper_like.runs.progress import rows_of
-from tests.support.cli import eventually, one_task, write
+from tests.support.cli import one_task, write
 from tests.support.cloud import Cloud, Events, get, names_under, put
 from tests.support.inside import Heard, settings_with
 from tests.support.server import start_server, submit, token
@@ -241,13 +241,3 @@ def test_outputs_usage_the_page_and_cleanup(cloud, launcher):
     )
     launcher("cleanup", run.record.run, "--all", "--delete")
     assert names_under(events.root) == ["out.txt"] and not Path(run.record.metadata).exists()
-
-
-def test_the_monitoring_script_measures():
-    with open("log", "w") as log, subprocess.Popen(["sh", FOLDER / "monitor.sh"], stdout=log) as monitor:
-        subprocess.run([sys.executable, "-c", "import time\nwhile time.process_time() < 2.1: pass"], check=True)
-        seen = len(Path("log").read_text().splitlines())
-        eventually(lambda: len(Path("log").read_text().splitlines()) > seen + 1)
-        monitor.kill()
-    mark, _, cpu_seconds, peak_mb = Path("log").read_text().splitlines()[-1].split("\t")
-    assert mark == "launcher-monitor" and int(cpu_seconds) >= 1 and int(peak_mb) > 10

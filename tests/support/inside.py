@@ -95,7 +95,7 @@ class Jobs:
 
     def __exit__(self, *_):
         self.dispatcher.stop()
-        cancel_jobs(list(self.dispatcher.jobs.values()), self.scheduler)
+        self.refusal = cancel_jobs(list(self.dispatcher.jobs.values()), self.scheduler)
 
 
 def stdout_of(job):

@@ -1,6 +1,8 @@
 """What every scheduler must do. A subclass gives the `site` fixture: the backend's name, with it ready for use."""
 
+import errno
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -8,14 +10,17 @@ from pathlib import Path
 import pytest
 
 from caper_like.jobs.cancel import cancel_jobs
+from caper_like.jobs.command_log import CommandLog
 from caper_like.jobs.record import Verdict, read_job
-from caper_like.jobs.schedulers import scheduler_for
-from caper_like.jobs.watcher import ticket_of
+from caper_like.jobs.watcher import Watcher, ticket_of
+from tests.support import scripted
 from tests.support.cli import eventually, is_gone, one_task, write
+from tests.support.faults import EachOnce, deciding, failing
 from tests.support.inside import Jobs, stdout_of
 
 SUBMIT = {"slurm": "sbatch", "sge": "qsub", "pbs": "qsub", "lsf": "bsub"}
 STATUS = {"slurm": "squeue", "sge": "qstat", "pbs": "qstat", "lsf": "bjobs"}
+CANCEL = {"slurm": "scancel", "sge": "qdel", "pbs": "qdel", "lsf": "bkill"}
 AWKWARD = """a b 'c' "d" $HOME; $(touch injected) `e`"""
 
 
@@ -39,11 +44,14 @@ class SchedulerSuite:
             yield running
 
     def test_a_job_leaves_its_record(self, jobs, site):
+        jobs.scheduler.log = CommandLog(Path.cwd())
         job = read_job(jobs.run("echo hello", cpu=2, memory="300 MB", time="10m").task.folder)
         assert (job.verdict, job.last.exit_code, stdout_of(job)) == (Verdict.EXITED, 0, "hello\n")
         assert job.last.command[0] == SUBMIT[site] and job.last.job_id[0].isdigit()
         assert job.last.submitted <= job.last.started <= job.last.ended
         assert job.last.host == os.uname().nodename and job.last.peak_memory_mb > 0
+        entry = rf"Z \$ {SUBMIT[site]} .*\n(    .*\n)*?    .*{job.last.job_id}.*\n    \(exit code 0, [\d.]+ s\)"
+        assert re.search(entry, Path("scheduler.log").read_text())
 
     def test_a_failed_task_is_a_failed_job(self, jobs):
         job = jobs.run("exit 3")
@@ -81,14 +89,56 @@ class SchedulerSuite:
 
     def test_many_jobs_cost_one_query(self, site, monkeypatch):
         wrap(monkeypatch, STATUS[site], 'echo "$1" >>$cd_/queries; real "$@"')
-        with Jobs(backend=site, scheduler_poll_interval="1h") as jobs:
-            running = [jobs.wait(jobs.submit(until_exists("go"), name=f"t{n}"), "running") for n in range(4)]
-            jobs.dispatcher.stop()
+        polls, poll = [], Watcher._poll
+
+        def counted_poll(watcher):
             write("queries", "")
-            states = scheduler_for(jobs.settings).states([ticket_of(job) for job in running])
-            assert [state.stage for state in states.values()] == ["running"] * 4
+            poll(watcher)
+            # PBS is also asked for its dialect, once.
             queries = [word for word in Path("queries").read_text().splitlines() if word != "--version"]
-            assert len(queries) == 1  # PBS is also asked for its dialect, once
+            polls.append((len(watcher), len(queries)))
+
+        monkeypatch.setattr(Watcher, "_poll", counted_poll)
+        with Jobs(backend=site) as jobs:
+            for job in [jobs.submit(until_exists("go"), name=f"t{n}") for n in range(4)]:
+                jobs.wait(job, "running")
+            jobs._until(lambda: [watched for watched, _ in polls].count(4) >= 2)
+        assert {queries for _, queries in polls} == {1}
+
+    def test_a_cancel_that_is_refused_stays_to_be_done(self, site, monkeypatch):
+        refusal = "echo Access/permission denied >&2; exit 1"
+        wrap(monkeypatch, CANCEL[site], f'[ -e $cd_/allowed ] || {{ {refusal}; }}; real "$@"')
+        with Jobs(backend=site) as jobs:
+            job = jobs.submit("echo $BASHPID >../../pid; sleep 300")
+            pid = int(eventually(lambda: Path("pid").exists() and Path("pid").read_text()))
+            jobs.dispatcher.withdraw(job.task.folder, Verdict.STOPPED)
+            jobs._until(lambda: "permission denied" in read_job(job.task.folder).reason)
+        assert "permission denied" in jobs.refusal.message and not is_gone(pid)
+        left = read_job(job.task.folder)
+        assert left.is_submitted and left.withdrawn is Verdict.STOPPED
+        with Jobs(backend=site) as successor:
+            successor.dispatcher.recover([left])
+            successor._until(lambda: successor.heard.warnings)
+            write("allowed", "")
+            assert successor.wait(left).verdict is Verdict.STOPPED
+        eventually(lambda: is_gone(pid))
+
+    def test_a_submit_command_that_cannot_be_started_is_tried_again(self, jobs, site, no_quick_retries):
+        for code in (errno.EAGAIN, errno.ENOMEM):
+            with failing(code, "spawn", SUBMIT[site], times=2) as fault:
+                job = jobs.run("echo ran >>../../counter", name=errno.errorcode[code])
+            assert (fault.hits, job.last.exit_code) == (2, 0)
+        assert Path("counter").read_text() == "ran\nran\n"
+
+    def test_a_run_outlasts_an_error_in_every_file_operation_and_spawn(self, site, scripted_engine, no_quick_retries):
+        plan = scripted.plan(backend=site, scheduler_poll_interval=1, shared_fs_wait=0)
+        plan.stage(run := plan.create_run())
+        write("first.sh", "sleep 1.5")  # long enough for a query
+        with deciding(EachOnce(errno.EAGAIN)) as faults:
+            run = scripted.take_over(run, plan.settings)
+        assert (run.status, Path("counter").read_text().split()) == ("Succeeded", scripted.STEPS)
+        spawned = {os.path.basename(path) for point, path in faults.points.items() if point.operation == "spawn"}
+        assert {SUBMIT[site], STATUS[site]} <= spawned
 
     def test_values_stay_text(self, site, monkeypatch):
         wrap(monkeypatch, SUBMIT[site], 'printf "%s\\n" "$@" >$cd_/arguments; real "$@"')

@@ -1,10 +1,11 @@
 """The lab's Slurm, from an administrator's side."""
 
 import os
-import signal
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
+
+from tests.support.cli import REPOSITORY
 
 
 def slurm(*command):
@@ -17,9 +18,12 @@ def queue():
 
 @contextmanager
 def controller_frozen():
-    pid = int((Path(os.environ["SLURM_CONF"]).parent / "slurmctld.pid").read_text().split()[0])
-    os.kill(pid, signal.SIGSTOP)
+    def send(name):
+        script = [REPOSITORY / "scripts/lab/signal", Path(os.environ["SLURM_CONF"]).parent, "slurmctld", name]
+        subprocess.run(script, check=True)
+
+    send("STOP")
     try:
         yield
     finally:
-        os.kill(pid, signal.SIGCONT)
+        send("CONT")

@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
 
 COMMANDS = {
@@ -28,12 +28,28 @@ def install(folder, dialect):
         (folder / command).chmod(0o755)
 
 
+def born(pid):
+    """A process's start time, which tells it from a later one with the same id. None once it has ended."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[19]
+    return None
+
+
+def publish(path, value):
+    """Another command may be reading it."""
+    partial = path.with_suffix(f".{os.getpid()}")
+    partial.write_text(json.dumps(value))
+    partial.replace(path)
+
+
 def kill(folder, job_id, **fate):
     number = job_id.partition(".")[0]
-    (folder / f"{number}.fate").write_text(json.dumps(fate))
-    if pid := json.loads((folder / f"{number}.job").read_text())["pid"]:
-        with suppress(ProcessLookupError):
-            os.killpg(pid, signal.SIGKILL)
+    job = json.loads((folder / f"{number}.job").read_text())
+    if not (folder / f"{number}.fate").exists():
+        publish(folder / f"{number}.fate", fate)
+        if job["born"] and born(job["pid"]) == job["born"]:
+            with suppress(ProcessLookupError):
+                os.killpg(job["pid"], signal.SIGKILL)
 
 
 def jobs(folder):
@@ -51,13 +67,22 @@ def refuse(words, code=1):
     sys.exit(code)
 
 
+def new_number(folder):
+    """A leader may submit its first task while the command that submitted the leader is still at work."""
+    for number in map(str, count(100)):
+        with suppress(FileExistsError):
+            (folder / f"{number}.taken").mkdir()
+            return number
+    return None
+
+
 def submit(folder, dialect, arguments):
     options = dict(pairwise(arguments))
     if options.get("-q", "batch") != "batch":
         refuse(f"{options['-q']}: No such queue. Job not submitted." if dialect == "lsf" else "qsub: Unknown queue")
     if dialect == "pro" and "nodes=" in " ".join(arguments):
         refuse("qsub: node(s) specification error")
-    number = str(100 + len(list(folder.glob("*.job"))))
+    number = new_number(folder)
     job_id = number if dialect == "lsf" else f"{number}.server.example"
     pid = None
     if not {"-h", "-H"} & set(arguments):
@@ -66,9 +91,8 @@ def submit(folder, dialect, arguments):
         command = ["/bin/sh", "-c", script, arguments[-1], options["-o"], folder / f"{number}.fate"]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         pid = subprocess.Popen(command, env=environment, start_new_session=True, **quiet).pid
-    (folder / f"{number}.job").write_text(
-        json.dumps({"name": options.get("-N") or options["-J"], "pid": pid, "arguments": arguments})
-    )
+    name = options.get("-N") or options["-J"]
+    publish(folder / f"{number}.job", {"name": name, "pid": pid, "born": born(pid), "arguments": arguments})
     print("You have used 12 of 500 GB.")
     print(f"Job <{number}> is submitted to default queue <batch>." if dialect == "lsf" else job_id)
 

@@ -1,4 +1,4 @@
-"""A loopback web server that can stall, cut and lie."""
+"""A loopback web server, for what `responses` cannot do: stall, cut a connection, or answer another process."""
 
 import hashlib
 import threading

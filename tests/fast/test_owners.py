@@ -1,0 +1,114 @@
+"""Locks, and what happens to a holder who has lost one."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from caper_like.base import heartbeat, locks
+from caper_like.base.claims import Claim, Superseded
+from caper_like.runs import index
+from caper_like.runs.jobs import jobs_of
+from tests.support import scripted
+from tests.support.cli import Process, eventually, is_gone, write
+from tests.support.counted import ran
+from tests.support.released import snapshot
+from tests.support.scheduler_suite import until_exists
+
+HOLDER = """
+import sys, time
+from pathlib import Path
+from caper_like.base import locks
+locks.LEASE_SECONDS, locks.BEAT_SECONDS = float(sys.argv[1]), 0.1
+with locks.holding(Path("lease").absolute(), print):
+    print("holding", file=sys.stderr, flush=True)
+    time.sleep(300)
+"""
+
+
+def take_in_a_thread(path):
+    waited_for, taken = [], threading.Event()
+
+    def take():
+        with locks.holding(path, waited_for.append):
+            taken.set()
+
+    threading.Thread(target=take, daemon=True).start()
+    return waited_for, taken
+
+
+@pytest.mark.parametrize(("blow", "seconds"), [(signal.SIGKILL, 3600.0), (signal.SIGSTOP, 5.0)], ids=["dead", "frozen"])
+def test_a_lock_is_taken_from_a_holder_that_has_stopped_but_not_before(work, monkeypatch, blow, seconds):
+    monkeypatch.setattr(locks, "LEASE_SECONDS", seconds)
+    monkeypatch.setattr(locks, "BEAT_SECONDS", 0.1)
+    holder = Process([sys.executable, "-c", HOLDER, str(seconds)]).until_it_says("holding")
+    try:
+        waited_for, taken = take_in_a_thread(work / "lease")
+        assert eventually(lambda: waited_for)[0].startswith(f"process {holder.popen.pid} ") and not taken.is_set()
+        holder.popen.send_signal(blow)
+        if blow == signal.SIGKILL:
+            holder.popen.wait()
+        assert taken.wait(60)
+    finally:
+        if holder.popen.poll() is None:
+            holder.popen.kill(), holder.popen.wait()
+
+
+def test_the_lock_of_format_1_is_honoured_while_its_holder_beats():
+    lock = write("lease", {"host": "elsewhere", "pid": 1, "born": 0})
+    waited_for, taken = take_in_a_thread(lock)
+    assert eventually(lambda: waited_for) == ["process 1 on elsewhere"] and not taken.is_set()
+    os.utime(lock, (0, time.time() - heartbeat.LOST_AFTER_SECONDS - 1))
+    assert taken.wait(60)
+
+
+def test_an_owner_that_was_replaced_cannot_write(work):
+    old = Claim(work)
+    old.write_json(work / "record", "old")
+    Claim(work).write_json(work / "record", "new")
+    with pytest.raises(Superseded):
+        old.write_json(work / "record", "late")
+    assert (work / "record").read_text() == '"new"\n'
+
+
+def test_of_many_that_claim_at_once_one_is_left(work):
+    claims, barrier = [], threading.Barrier(8)
+
+    def claim():
+        barrier.wait()
+        with suppress(Superseded):
+            claims.append(Claim(work))
+
+    threads = [threading.Thread(target=claim) for _ in range(8)]
+    [thread.start() for thread in threads], [thread.join() for thread in threads]
+    writers = []
+    for each in claims:
+        with suppress(Superseded):
+            writers.append(each.write_json(work / "record", ""))
+    assert len(writers) == 1
+
+
+def test_a_host_that_was_replaced_writes_nothing_and_cancels_nothing(scripted_engine, monkeypatch):
+    write("first.sh", f"echo $$ >pid; {until_exists('go')}")
+    before = {}
+
+    def be_replaced_once_the_job_is_on_record(session):
+        (run,) = index.all_runs()
+        if not before and any(job.phase == "running" and job.last.started for job in jobs_of(run)):
+            run.own()
+            run.ask("abort")
+            before.update(snapshot(run.folder, "w"))
+
+    with monkeypatch.context() as patch, pytest.raises(Superseded):
+        patch.setattr(scripted.ScriptedSession, "recorded", be_replaced_once_the_job_is_on_record)
+        scripted.run()
+    (run,) = index.all_runs()
+    assert snapshot(run.folder, "w") == before
+    assert not is_gone(int(eventually(lambda: Path("pid").exists() and Path("pid").read_text())))
+    run.abort_request.unlink(), write("go", "")
+    assert (scripted.take_over(run).status, ran()) == ("Succeeded", scripted.STEPS)

@@ -1,0 +1,139 @@
+"""An engine without a workflow language, for testing a run's life quickly: it runs two commands, one after the other."""
+
+import uuid
+from collections import deque
+from pathlib import Path
+
+from caper_like.base.quantities import timestamp
+from caper_like.engine import Ending
+from caper_like.jobs.record import Task, Verdict
+from caper_like.lifecycle.foreground import run_here, see_through
+from caper_like.lifecycle.host import Host
+from caper_like.planning import engines
+from caper_like.planning.prepare import Plan
+from caper_like.planning.request import Request
+from caper_like.runs import submitted
+from caper_like.runs.events import Event
+from caper_like.runs.record import Run
+from tests.support.cli import write
+from tests.support.inside import Heard, settings_with
+
+STEPS = ["first", "second"]
+RIGHT_OUTPUTS = {"w.words": "first second"}
+
+
+class ScriptedExecution:
+    def __init__(self, run):
+        self._id = run.record.id or str(uuid.uuid5(uuid.NAMESPACE_OID, run.record.run))
+        self._out = Path(run.record.out_dir)
+        self._root, self._news, self._done = self._out / "w" / self._id, deque(), []
+        self._tell(None, status="Running", workflowName="w", workflowRoot=str(self._root))
+        self._go_on()
+
+    def news(self):
+        while self._news:
+            yield self._news.popleft()
+
+    def job_ended(self, job, may_retry):
+        if job.task.name in self._done:
+            return
+        succeeded = job.verdict is Verdict.EXITED and not job.last.exit_code
+        self._tell(f"w.{job.task.name}", executionStatus="Done" if succeeded else "Failed")
+        if succeeded:
+            self._done.append(Path(job.task.work_dir, "word").read_text().strip())
+            self._go_on()
+        else:
+            self._end("Failed")
+
+    def release(self): ...
+    def abort(self): ...
+    def close(self): ...
+
+    def _go_on(self):
+        if len(self._done) == len(STEPS):
+            self._tell(None, **{"outputs:w.words": " ".join(self._done)})
+            self._end("Succeeded")
+            return
+        name = STEPS[len(self._done)]
+        folder = self._root / f"call-{name}"
+        task = Task(str(folder), name, str(folder), f"{folder}/rc.tmp", {}, str(self._out))
+        # A test may leave a script `NAME.sh` for a step to run.
+        own = f"echo {name} >>counter; [ ! -e {name}.sh ] || . ./{name}.sh"
+        write(task.script, f"cd {Path.cwd()}; {own}\ncd {folder}; echo {name} >word; echo 0 >rc.tmp\n")
+        self._tell(f"w.{name}", backend="Local", callRoot=str(folder), executionStatus="Running")
+        self._news.append(task)
+
+    def _end(self, status):
+        self._tell(None, status=status, end=timestamp())
+        self._news.append(Ending(status))
+
+    def _tell(self, call, **values):
+        self._news += (Event(self._id, call, -1, 1, key, text, "string", timestamp()) for key, text in values.items())
+
+
+class ScriptedSession:
+    is_ready = True
+
+    def __init__(self, can_reattach):
+        self.can_reattach = can_reattach
+
+    def attach(self, run, settings, workflow, environments):
+        return ScriptedExecution(run)
+
+    def listen(self):
+        return False
+
+    def keep_up(self): ...
+    def recorded(self): ...
+    def roll_back(self): ...
+    def close(self, at_once=False): ...
+
+
+class Scripted:
+    name = "scripted"
+
+    def __init__(self, settings, reporter):
+        self.settings = settings
+
+    def load(self, bundle):
+        return None, []
+
+    def stage(self, work, folder):
+        folder.mkdir()
+
+    def can_reattach(self, role):
+        return role != "run"
+
+    def open(self, folder, role):
+        return ScriptedSession(self.can_reattach(role))
+
+    def check_settings(self): ...
+    def check_services(self): ...
+    def install(self): ...
+    def sweep(self, folder): ...
+
+
+def use(monkeypatch):
+    monkeypatch.setattr(engines, "Cromwell", Scripted)
+
+
+def plan(heard=None, **flags):
+    wdl = write("w.wdl", "version 1.0\nworkflow w {}")
+    return Plan(Request(str(wdl)), settings_with(**flags), heard or Heard())
+
+
+def run(heard=None, **flags):
+    return run_here(plan(heard, **flags), heard or Heard())
+
+
+def host_for(folder, role, settings, heard=None, check_owner=lambda: None):
+    return Host(Scripted(settings, None), Path(folder), role, heard or Heard(), lambda run, rows: None, check_owner)
+
+
+def take_over(left, settings=None):
+    """Be the later owner of a run that was left with its jobs."""
+    run = Run(left.folder, left.record)
+    host = host_for(run.staged, "leader", settings or submitted.settings_of(run))
+    host.add(run)
+    see_through(host, run, lambda: False)
+    return run

@@ -5,6 +5,7 @@ process sign in, so it shares that process with no other backend.
 """
 
 import functools
+import math
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -89,6 +90,7 @@ class Served:
         self._servers = {home: self.default}
         self._router = Router(root, reporter)
         self._executions: list[_ServedExecution] = []
+        self._is_closed = False
 
     @property
     def is_ready(self) -> bool:
@@ -114,6 +116,7 @@ class Served:
                 execution.server.abort(execution.id)
 
     def keep_up(self) -> None:
+        self._is_closed = False
         for server in self._servers.values():
             executions = self._executions_in(server)
             try:
@@ -130,7 +133,7 @@ class Served:
                 server.start(unfinished, functools.partial(self._finished_calls, server))
 
     def listen(self) -> bool:
-        began = time.monotonic()
+        began = math.inf if self._is_closed else time.monotonic()
         for server in self._servers.values():
             for news in server.news():
                 if isinstance(news, Stall):
@@ -156,6 +159,7 @@ class Served:
             server.roll_back()
 
     def close(self, at_once: bool = False) -> None:
+        self._is_closed = True
         for server in self._servers.values():
             server.stop(at_once)
 

@@ -112,3 +112,5 @@ def _tidy(run: Run, reporter: Reporter) -> None:
     with suppress(OSError):
         for working_file in (run.events, run.heartbeat, *(run.folder / name for name in run.requests())):
             working_file.unlink(missing_ok=True)
+        if not run.is_copy:
+            (submitted.settings_for_ending(run, reporter).users_of_downloads / run.record.run).unlink(missing_ok=True)

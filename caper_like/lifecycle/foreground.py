@@ -74,18 +74,18 @@ def see_through(
         is_in_doubt = isinstance(error, OSError | Damaged | NewerFormat)
         if is_in_doubt and host.halt():
             host.abandon()
-            raise _given_up(run, error) from error
+            raise give_up(run, error) from error
         ending = Ending.of(error)
     try:
         host.close(ending, allocation_ends)
     except OSError as error:
-        raise _given_up(run, error) from error
+        raise give_up(run, error) from error
     if ending:
         _raise_if_ours(ending)
 
 
-def _given_up(run: Run, error: Exception) -> LauncherError:
-    """The run is lost, and if its record can still be written, says why."""
+def give_up(run: Run, error: Exception) -> LauncherError:
+    """Leave the run lost, with the cause in its record if that can still be written. Returns the error to raise."""
     cause, name = as_launcher_error(error).problems[0], run.record.run
     if run.record.status in ENDED:
         return as_launcher_error(error)

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from caper_like.base.claims import Superseded
 from caper_like.base.errors import LauncherError, Refused
+from caper_like.base.files import Damaged, NewerFormat
 from caper_like.base.reporter import Reporter
 from caper_like.engine import ABORTED, Ending
 from caper_like.lifecycle.abort import end_unattended, stop_jobs
 from caper_like.lifecycle.ending import end, sweep
-from caper_like.lifecycle.foreground import see_through
+from caper_like.lifecycle.foreground import give_up, see_through
 from caper_like.lifecycle.handing_in import hand_in, staged
 from caper_like.lifecycle.host import Host, say_ending
 from caper_like.planning.engines import engine_of
@@ -90,6 +91,7 @@ def lead(lifetime: Lifetime, reporter: Reporter) -> int:
 
             host.add(run)
             see_through(host, run, lambda: lifetime.reason_to_stop() is not None, on_stop, allocation_ends=True)
+            lifetime.check()  # a run whose folder was moved has ended in another place
         if run.record.status in ENDED:
             sweep(run, reporter)
     return run.record.exit_code or 0
@@ -97,13 +99,15 @@ def lead(lifetime: Lifetime, reporter: Reporter) -> int:
 
 def _host_for(run: Run, lifetime: Lifetime, reporter: Reporter) -> Host | None:
     """None if the run cannot work here, and has ended for that reason."""
-    engine = engine_of(run, submitted.settings_of(run), reporter)
     try:
+        engine = engine_of(run, submitted.settings_of(run), reporter)
         if not engine.can_reattach("leader"):
             _start_afresh(run, engine.settings, reporter)
         host = Host(engine, lifetime.folder, "leader", reporter, say_ending(reporter), lifetime.check)
     except Superseded:
         raise
+    except (OSError, Damaged, NewerFormat) as error:
+        raise give_up(run, error) from error
     except LauncherError as error:
         end_unattended(run, Ending.of(error), reporter)
         return None

@@ -324,7 +324,7 @@ class Settings(Values):
 
     @property
     def users_of_downloads(self) -> Path:
-        """Links to the runs that use a local-loc-dir, from whichever home and output folder."""
+        """Links to the unfinished runs that use a local-loc-dir, from whichever home and output folder."""
         return self.download_dir / HIDDEN_FOLDER / "users"
 
 

@@ -23,6 +23,15 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ.setdefault("TEST_ENGINE_DIR", str(Path(__file__).parent.parent / ".cache/engine"))
 
 
+def pytest_collection_modifyitems(items):
+    """Each test process starts on an equal share of the list. A long test that began last would keep the others idle."""
+    long = [item for item in items if item.get_closest_marker("long")]
+    share = len(items) // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    items[:] = [item for item in items if item not in long]
+    for number, item in enumerate(long):
+        items.insert(number * (share + 1), item)
+
+
 @pytest.fixture(autouse=True)
 def work(tmp_path, monkeypatch):
     """An empty working folder, with a home of its own and no way to install an engine."""

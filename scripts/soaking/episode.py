@@ -53,7 +53,9 @@ class Episode:
                 self.faults.append(hit)
                 self._note(hit)
                 next_fault, deadline = time.monotonic() + self._dice.uniform(1, 9), time.monotonic() + _STALLED_SECONDS
-            time.sleep(0.3)
+            time.sleep(
+                min(max(next_fault - time.monotonic(), 0.3), 1.5) if faults else 1.5
+            )  # each look costs a process
         self.faults += ["cut download"] if cuts and not self._site.web.cutting else []
         if self._mode == "server" and self._foreground:
             self._foreground.terminate()

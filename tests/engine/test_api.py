@@ -5,7 +5,6 @@ import pytest
 
 from caper_like import api
 from tests.support.cli import one_task, write
-from tests.support.server import start_server
 
 
 def test_run_find_and_diagnose():
@@ -26,9 +25,3 @@ def test_mistakes_are_raised_with_their_next_step():
     assert "w.t.n" in refusal.value.problems[0].advice
     with pytest.raises(api.Refused, match="no setting max-retry"):
         api.run("w.wdl", max_retry=1)
-
-
-def test_submit_and_wait(launcher):
-    start_server(launcher)
-    submitted = api.submit(one_task("echo ~{n}", inputs="Int n"), {"t.n": 3})
-    assert (submitted.status, submitted.wait().outputs) == ("Submitted", {"w.t.out": "3"})

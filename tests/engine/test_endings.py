@@ -42,13 +42,14 @@ def test_stopping_a_run_stops_everything(launcher, way):
 
 
 def test_after_kill_9_the_run_is_lost_and_blocks_nobody(launcher):
-    run = launcher.start("run", two_tasks())
+    run = launcher.start("run", two_tasks(), "--on-finish", "echo $LAUNCHER_STATUS >>told")
     pid, jvm = task_pid(), run.jvm()
     run.popen.kill(), run.popen.wait()
     eventually(lambda: is_gone(jvm.pid))
     assert launcher.statuses() == ["Lost"] and not is_gone(pid)
     assert launcher("troubleshoot", "--json").json["problems"][0]["cause"] == "lost"
-    assert "Cancelled 1 job" in launcher("abort", "last").err
+    assert "launcher rerun" in launcher("resume", "last", code=2).err and not Path("told").exists()
+    assert "Cancelled 1 job" in launcher("abort", "last").err and Path("told").read_text() == "Aborted\n"
     assert is_gone(pid) and launcher("metadata", "last").json["status"] == "Aborted"
     write("go", "")
     assert launcher("run", "w.wdl").reused() == {"w.quick": [True], "w.slow": [False]}

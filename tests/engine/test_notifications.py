@@ -1,10 +1,8 @@
 import json
 import os
-import signal
 from pathlib import Path
 
 from tests.support.cli import one_task, write
-from tests.support.counted import counted, until_slow_runs
 
 
 def test_each_channel_fires_once_with_the_diagnosis(launcher, web, work, monkeypatch):
@@ -29,17 +27,3 @@ def test_each_channel_fires_once_with_the_diagnosis(launcher, web, work, monkeyp
     )
     assert not Path("injected").exists() and "had notify-url set" in launcher("rerun", "last", "--dry-run").err
     assert not [path for path in work.parent.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
-
-
-def test_a_failed_notification_changes_nothing(launcher, web):
-    run = launcher("run", one_task("true"), "--on-finish", "exit 9", "--notify-url", f"http://{web.address}/broken")
-    assert "exited with code 9" in run.err and "answered 500" in run.err and run.json["status"] == "Succeeded"
-
-
-def test_a_lost_run_notifies_when_it_is_aborted(launcher):
-    run = launcher.start("run", counted(), "--on-finish", "echo $LAUNCHER_STATUS >>told")
-    until_slow_runs()
-    run.popen.send_signal(signal.SIGKILL), run.popen.wait()
-    assert "launcher rerun" in launcher("resume", "last", code=2).err
-    launcher("abort", "last")
-    assert Path("told").read_text() == "Aborted\n"

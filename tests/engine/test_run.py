@@ -88,19 +88,21 @@ def test_finished_work_is_never_done_twice(launcher):
     assert index["waited_on_by"] == ["w.align"]
 
 
-def test_a_file_that_the_workflow_writes_is_beside_the_outputs_and_counts_by_its_content(launcher, work):
-    text = one_task("cat ~{f}", inputs="File f").read_text()
-    body = "input { String word } File f = write_lines([word]) call t { input: f = f } output { File kept = f }"
-    write("w.wdl", text.replace("call t", body))
-    runs = [launcher("run", "w.wdl", f"word={word}") for word in "aab"]
+def test_a_written_file_counts_by_its_content_and_a_deleted_output_is_made_again(launcher, work):
+    write(
+        "w.wdl",
+        """version 1.0
+        workflow w { input { String word } File f = write_lines([word])
+          call t { input: f = f }  call make  output { File kept = f  File made = make.a } }
+        task t { input { File f } command <<< cat ~{f} >>> }
+        task make { command <<< echo a >a.txt >>> output { File a = "a.txt" } }""",
+    )
+    first = launcher("run", "w.wdl", "word=a")
+    assert first.json["outputs"]["w.kept"].startswith(f"{work}/.launcher/")
+    Path(first.json["outputs"]["w.made"]).unlink()
+    runs = [first, *(launcher("run", "w.wdl", f"word={word}") for word in "ab")]
     assert [run.reused()["w.t"] for run in runs] == [[False], [True], [False]]
-    assert runs[0].json["outputs"]["w.kept"].startswith(f"{work}/.launcher/")
-
-
-def test_a_deleted_output_is_made_again(launcher):
-    one_task("echo a >a.txt", outputs='File a = "a.txt"')
-    Path(launcher("run", "w.wdl").json["outputs"]["w.t.a"]).unlink()
-    assert Path(launcher("run", "w.wdl").json["outputs"]["w.t.a"]).read_text() == "a\n"
+    assert Path(runs[1].json["outputs"]["w.made"]).read_text() == "a\n"
 
 
 def test_content_hashing_reuses_a_moved_file_and_keeps_awkward_values(launcher):
@@ -168,12 +170,14 @@ def test_imports_urls_labels_and_a_signed_input(launcher, web, work):
     assert launcher(*arguments).reused() == {"w.t": [True]}
 
 
-def test_runtime_values_stay_text(launcher):
-    one_task("echo ok", "conda: odd  partition: odd", inputs="String odd")
-    run = launcher(
-        "run", "w.wdl", "t.odd=a'b\"c $(touch injected); `touch injected`\ntouch injected", "--environment", "host"
-    )
-    assert run.json["outputs"] == {"w.t.out": "ok"} and not list(Path.cwd().rglob("injected"))
+def test_values_stay_text_to_the_byte_and_a_failed_notification_changes_nothing(launcher, web):
+    one_task("printf %s '~{line}' | od -An -tx1", "conda: odd  partition: odd", inputs="String odd  String line")
+    inputs = {"t.odd": "a'b\"c $(touch injected); `touch injected`\ntouch injected", "t.line": "a\rb\u00e9"}
+    failing = ("--on-finish", "exit 9", "--notify-url", f"http://{web.address}/broken")
+    run = launcher("run", "w.wdl", "-i", write("in.json", inputs), "--environment", "host", *failing)
+    assert run.json["outputs"]["w.t.out"].split() == ["61", "0d", "62", "c3", "a9"]
+    assert not list(Path.cwd().rglob("injected"))
+    assert "exited with code 9" in run.err and "answered 500" in run.err and run.json["status"] == "Succeeded"
 
 
 def test_a_backend_of_the_users_own(launcher):

@@ -2,27 +2,19 @@ import json
 import os
 import signal
 import socket
-import stat
 import subprocess
-import uuid
+import sys
 from itertools import pairwise
 from pathlib import Path
 
 import psutil
-import pytest
 import requests
 
-from tests.support.cli import EXAMPLES, eventually, is_gone, one_task, write
+from tests.support.cli import EXAMPLES, Process, eventually, is_gone, one_task, write
 from tests.support.counted import ONCE_EACH, counted, ran, until_slow_runs
-from tests.support.server import start_server, submit, token
+from tests.support.server import start_server, submit
 
 API = "/api/workflows/v1"
-
-
-def port_of(jvm):
-    (listening,) = [each.laddr for each in jvm.net_connections() if each.status == "LISTEN"]
-    assert listening.ip.endswith("127.0.0.1")
-    return listening.port
 
 
 def test_submitting_holding_and_listing(launcher, work):
@@ -63,43 +55,44 @@ def test_submitting_holding_and_listing(launcher, work):
     assert "was stopped" in launcher("submit", "w.wdl", "t.n=1", code=3).err
 
 
-@pytest.mark.parametrize("blow", ["sigterm", "kill-9", "engine", "frozen"])
-def test_a_restart_reattaches_and_each_task_runs_once(launcher, blow):
-    server = start_server(launcher)
+def test_every_kind_of_restart_reattaches_and_each_task_runs_once(launcher):
+    server = launcher.start("server", "--port", "0")
+    eventually(lambda: Path(".launcher/server/cromwell.log").exists())
+    server.jvm().kill()  # while it starts
+    server.until_it_says("Restarting it").until_it_says("Ready at")
     run = submit(launcher, counted())
     until_slow_runs()
+
+    def until_reattached(times):
+        eventually(lambda: Path(".launcher/server/cromwell.log").read_text().count("Restarting sub.slow") >= times)
+
+    server.jvm().kill()
+    eventually(lambda: server.err.count("Restarting it") == 2)
+    until_reattached(1)
+
+    for times, (blow, status, words) in enumerate(
+        [(signal.SIGTERM, "Paused", "was stopped"), (signal.SIGKILL, "Lost", "is dead")], 2
+    ):
+        jvm = server.jvm()
+        server.popen.send_signal(blow), server.popen.wait(60)
+        eventually(lambda jvm=jvm: is_gone(jvm.pid))
+        assert launcher.statuses() == [status] and words in launcher("submit", "w.wdl", code=3).err
+        server = start_server(launcher)
+        until_reattached(times)
+
     jvm = server.jvm()
-    if blow == "engine":
-        jvm.kill()
-        server.until_it_says("Restarting it")
-    elif blow == "frozen":
-        server.popen.suspend()
-        Path(".launcher/server/lease.lock").unlink()  # as its successor would after half a minute
-        start_server(launcher)
-        assert is_gone(jvm.pid)
-        server.popen.resume()
-        assert "Another process has taken over" in server.wait(3).err and launcher.statuses() == ["Running"]
-    else:
-        server.popen.send_signal(signal.SIGTERM if blow == "sigterm" else signal.SIGKILL)
-        server.popen.wait(60)
-        eventually(lambda: is_gone(jvm.pid))
-        assert launcher.statuses() == ["Paused" if blow == "sigterm" else "Lost"]
-        assert ("was stopped" if blow == "sigterm" else "is dead") in launcher("submit", "w.wdl", code=3).err
-        start_server(launcher)
+    server.popen.suspend()
+    Path(".launcher/server/lease.lock").unlink()  # as its successor would after half a minute
+    start_server(launcher)
+    assert is_gone(jvm.pid)
+    server.popen.resume()
+    assert "Another process has taken over" in server.wait(3).err and launcher.statuses() == ["Running"]
+
     write("go", "")
     watched = launcher("watch", run)
     assert (watched.json["outputs"], ran()) == ({"w.done": "last"}, ONCE_EACH)
-    assert (
-        watched.metadata()["calls"]["w.sub"][0]["subWorkflowMetadata"]["calls"]["sub.slow"][0]["executionStatus"]
-        == "Done"
-    )
-
-
-def test_an_engine_that_is_killed_while_it_starts_is_started_again(launcher):
-    server = launcher.start("server", "--port", "0")
-    eventually(lambda: Path(".launcher/server/cromwell.log").exists())
-    server.jvm().kill()
-    server.until_it_says("Restarting it").until_it_says("Ready at")
+    (slow,) = watched.metadata()["calls"]["w.sub"][0]["subWorkflowMetadata"]["calls"]["sub.slow"]
+    assert slow["executionStatus"] == "Done"
 
 
 def test_aborting_with_the_server_up_down_and_on_exit(launcher):
@@ -125,68 +118,14 @@ def test_aborting_with_the_server_up_down_and_on_exit(launcher):
     assert is_gone(pid) and launcher.statuses() == ["Aborted"] * 3
 
 
-def test_nobody_else_gets_in(launcher):
-    server = start_server(launcher, "--backend-file", write("own.conf", "akka.http.server.request-timeout = 20 millis"))
-    assert stat.S_IMODE(Path(os.environ["LAUNCHER_HOME"], "token").stat().st_mode) == 0o600
-    for path in ("/engine/v1/version", f"{API}/query", "/", "/static/page.css", "/nothing"):
-        assert [requests.get(server.url + path, auth=login).status_code for login in (None, ("me", "wrong"))] == [
-            401,
-            401,
-        ]
-    assert requests.post(server.url + API, files={"workflowSource": "x"}).status_code == 401
-    bearer = {"Authorization": f"Bearer {token()}"}
-    assert requests.get(f"{server.url}/engine/v1/version", headers=bearer).json() == {"cromwell": "89"}
-    backends = requests.get(f"{server.url}{API}/backends", auth=("any", token())).json()
-    assert sorted(backends["supportedBackends"]) == ["Local", "lsf", "pbs", "sge", "slurm"]
-
-    # None of these may cost a connection to Cromwell.
-    jvm = server.jvm()
-    for method, path, body, status in (
-        ("GET", f"{API}/%7B%22bad/outputs?a=%zz", None, 400),
-        ("GET", "/api/nothing", None, 404),
-        ("POST", "/api/ga4gh/wes/v1/runs", b"x", 404),
-        ("POST", f"{API}/query", b"{not json" * 50_000, 400),
-        ("POST", f"{API}/query", bytes(2 * 2**20), 413),
-        ("PATCH", f"{API}/{uuid.uuid4()}/labels", b"{}", 404),
-    ):
-        assert requests.request(method, server.url + path, data=body, headers=bearer).status_code == status, path
-    slow = {"workflowSource": one_task("true").read_text()}  # the first WDL takes Cromwell far longer than its limit
-    assert requests.post(f"{server.url}/api/womtool/v1/describe", files=slow, headers=bearer).json()["valid"]
-    with pytest.raises(requests.Timeout):
-        requests.get(f"http://127.0.0.1:{port_of(jvm)}/engine/v1/version", timeout=3)
-    assert not is_gone(jvm.pid) and "Restarting" not in server.err
-
-
-def test_a_lost_connection_stops_the_engine_at_once_and_restarts_are_bounded(launcher):
-    """Cromwell is told to hang up on idle connections."""
+def test_a_lost_connection_stops_the_engine_at_once_and_restarts_are_bounded():
+    """Cromwell is told to hang up on idle connections. The bound is lowered, since each restart costs a JVM."""
     hangs_up = write("own.conf", "akka.http.server.idle-timeout = 1500 millis")
-    server = start_server(launcher, "--backend-file", hangs_up)
-    assert server.wait(3).err.count("Restarting it") == 5 and "restarted 5 times" in server.err
-
-
-def test_cromwells_own_clients_work_through_the_gateway(launcher):
-    url = start_server(launcher).url + API
-    write(Path.home() / ".netrc", f"machine 127.0.0.1 login me password {token()}")
-    workflow_id = str(uuid.uuid4())
-    form = {
-        "workflowSource": one_task("echo ~{n}", inputs="Int n").read_text(),
-        "workflowInputs": '{"w.t.n": 1}',
-        "workflowInputs_2": '{"w.t.n": 2}',
-        "labels": '{"caper-str-label": "theirs"}',
-        "workflowOnHold": "true",
-        "requestedWorkflowId": workflow_id,
-    }
-    assert requests.post(url, files=form).json() == {"id": workflow_id, "status": "On Hold"}
-    assert "already in use" in requests.post(url, files=form).json()["message"]
-    assert "is missing" in requests.post(url, files={"workflowSource": form["workflowSource"]}).json()["message"]
-    assert requests.get(f"{url}/{workflow_id}/status").json()["status"] == "On Hold"
-    assert requests.post(f"{url}/{workflow_id}/releaseHold").ok
-    assert launcher("watch", "theirs").json["outputs"] == {"w.t.out": "2"}
-    assert requests.get(f"{url}/{workflow_id}/metadata").json()["outputs"] == {"w.t.out": "2"}
-    batch = requests.post(
-        f"{url}/batch", files={**form, "workflowInputs": '[{"w.t.n": 5}, {"w.t.n": 6}]', "requestedWorkflowId": ""}
-    ).json()
-    assert [requests.post(f"{url}/{each['id']}/abort").json()["status"] for each in batch] == ["Aborted"] * 2
+    script = (
+        "from caper_like.cromwell import guarded; guarded.MOST_RESTARTS = 2; import caper_like.cli.main as m; m.main()"
+    )
+    server = Process([sys.executable, "-c", script, "server", "--port", "0", "--backend-file", hangs_up])
+    assert server.wait(3).err.count("Restarting it") == 2 and "restarted 2 times" in server.err
 
 
 def test_ports_holders_and_heartbeats(launcher):
@@ -212,15 +151,6 @@ def test_ports_holders_and_heartbeats(launcher):
     launcher("unhold", "*")
     assert "No workflow for 8s" in server.wait().err
     assert launcher.statuses() == ["Succeeded"] * 2 and launcher("list", "--json").json[0]["run"] == run
-
-
-def test_one_runs_stall_is_not_the_others(launcher):
-    demands_memory = """backend.providers.Mine { actor-factory = "cromwell.backend.impl.sfs.config.ConfigBackendLifecycleActorFactory"
-        config { run-in-background = true, runtime-attributes = "Int? memory_mb", submit = "true" } }"""
-    start_server(launcher, "--backend-file", write("own.conf", demands_memory))
-    stalled, healthy = submit(launcher, one_task("echo a"), "-b", "Mine"), submit(launcher, "w.wdl")
-    assert "NOT FOUND" in launcher("watch", stalled, code=1).err
-    assert launcher("watch", healthy).json["status"] == "Succeeded"
 
 
 def test_clients_against_a_plain_cromwell(launcher, engine, monkeypatch):

@@ -7,6 +7,7 @@ import uuid
 import pytest
 
 from caper_like.base.errors import LauncherError, as_launcher_error
+from caper_like.lifecycle import handing_in
 from caper_like.lifecycle.foreground import run_here
 from caper_like.lifecycle.host import Host
 from caper_like.planning.prepare import Plan
@@ -46,7 +47,8 @@ def test_run(plan, code):
     assert (plan.settings.own_dir / f"calls/{run.record.run}.jsonl").read_text().count("command_hash") == 3
 
 
-def test_a_server(plan):
+def test_a_server(plan, monkeypatch):
+    monkeypatch.setattr(handing_in, "_RETRY_SECONDS", 0)
     folder = plan.settings.own_dir / "server"
     to_ours(plan, folder, Heard(), str(uuid.uuid4()))
     ended = []

@@ -44,12 +44,16 @@ def test_real_failures_are_told_apart(launcher):
     assert {each["usage"]["exit_code"] for each in alone} == {127, 1, 139, 137, 4, 0}
 
 
-def test_a_retry_that_mends_is_no_failure_and_accepted_codes_are_none(launcher, work):
-    one_task(
-        f"[ -e {work}/tried ] || {{ touch {work}/tried; bash -c 'kill -KILL $$'; exit; }}; exit 3",
-        "continueOnReturnCode: [0, 3]",
-    )
-    calls = launcher("run", "w.wdl").metadata()["calls"]["w.t"]
+def test_following_a_log_through_a_retry_that_mends_and_a_code_that_is_accepted(launcher, work):
+    """Neither the first attempt nor the accepted code is a failure."""
+    killed_once = f"[ -e {work}/tried ] || {{ touch {work}/tried; bash -c 'kill -KILL $$'; exit; }}"
+    one_task(f"{killed_once}; echo first; {until_exists('go')}; echo second; exit 3", "continueOnReturnCode: [0, 3]")
+    run = launcher.start("run", "w.wdl").until_it_says("Run ")
+    follower = launcher.start("logs", "last", "t", "--follow")
+    eventually(lambda: "first" in follower.out)
+    write("go", "")
+    assert follower.wait().out.endswith("first\nsecond\n")
+    calls = run.wait().metadata()["calls"]["w.t"]
     assert [(call["executionStatus"], call["returnCode"]) for call in calls] == [("RetryableFailure", 137), ("Done", 3)]
     assert launcher("troubleshoot", "--json").json["problems"] == []
 
@@ -122,14 +126,11 @@ def test_down_to_one_task(launcher, work):
     assert before == {path: path.lstat().st_mtime_ns for path in (work / "w").rglob("*")}
 
 
-def test_following_a_log(launcher):
-    run = launcher.start("run", one_task(f"echo first; {until_exists('go')}; echo second")).until_it_says("Run ")
-    follower = launcher.start("logs", "last", "t", "--follow")
-    eventually(lambda: "first" in follower.out)
-    write("go", "")
-    assert follower.wait().out.endswith("first\nsecond\n") and run.wait()
-
-
 def test_a_command_that_does_not_parse_is_not_blamed_on_a_container(launcher):
-    for command in ("for x in 1 2; do echo $x", "echo it's", "cat <<EOF\n  a\n  EOF"):
-        assert "not valid bash" in launcher("run", one_task(command), "--max-retries", "0", code=1).err
+    commands = ("for x in 1 2; do echo $x", "echo it's", "cat <<EOF\n  a\n  EOF")
+    tasks = "".join(f"task t{n} {{ command <<<\n{command}\n>>> }}\n" for n, command in enumerate(commands))
+    write("w.wdl", f"version 1.0\nworkflow w {{ call t0  call t1  call t2 }}\n{tasks}")
+    write("o.json", {"workflow_failure_mode": "ContinueWhilePossible"})
+    assert "not valid bash" in launcher("run", "w.wdl", "-o", "o.json", "--max-retries", "0", code=1).err
+    problems = launcher("troubleshoot", "--json").json["problems"]
+    assert sum(each["count"] for each in problems if "not valid bash" in each["message"]) == 3

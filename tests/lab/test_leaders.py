@@ -1,3 +1,4 @@
+import os
 import shlex
 import subprocess
 from pathlib import Path
@@ -25,7 +26,8 @@ def on_slurm(lab, engine, monkeypatch):
 
 
 def lead(launcher, *arguments):
-    return launcher("hpc", "submit", *arguments).out.strip()
+    """Without Womtool, which costs a JVM. test_mistakes_never_reach_the_queue shows that it is asked by default."""
+    return launcher("hpc", "submit", *arguments, env=os.environ | {"LAUNCHER_STRICT": "false"}).out.strip()
 
 
 def leader_job(launcher):
@@ -45,6 +47,7 @@ def kill_9(job_id):
 
 @pytest.mark.usefixtures("on_slurm")
 class TestSlurm:
+    @pytest.mark.long
     def test_a_150_second_task_outlives_a_two_minute_leader(self, launcher):
         run = lead(launcher, counted(wait="sleep 150", runtime='time: "10m"'), *TWO_MINUTES)
         (before,) = launcher("list", "--json").json

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -41,8 +42,12 @@ def test_capers_client_works_through_netrc(lab, engine, launcher):
 
 
 @pytest.mark.parametrize("release", ["79", "86"])
-def test_an_older_cromwell_runs_and_reuses_the_example(release, engine, launcher, monkeypatch):
+def test_an_older_cromwell_runs_and_reuses_the_example(release, launcher, monkeypatch):
     monkeypatch.delenv("LAUNCHER_CONDA_CHANNEL")
+    # They are kept with the lab's other downloads.
+    monkeypatch.setenv(
+        "LAUNCHER_ENGINE_DIR", f"{os.environ.get('LAB_CACHE', tempfile.gettempdir() + '/lab-cache')}/engines"
+    )
     first, second = (launcher("run", *EXAMPLE, "--cromwell-version", release) for _ in range(2))
     assert first.json["outputs"]["read_stats.total_reads"] == second.json["outputs"]["read_stats.total_reads"] == 480
     assert first.metadata()["workflowProcessingEvents"][0]["cromwellVersion"] == release

@@ -6,6 +6,7 @@ import pytest
 from tests.support.cli import REPOSITORY
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("mode", ["run", "leader", "server"])
 def test_a_short_soak(mode, engine):
     command = [sys.executable, REPOSITORY / "scripts/soak", "--faults", "4", "--mode", mode]

@@ -23,7 +23,7 @@ def eventually(condition, seconds=120):
             return value
         assert time.monotonic() < deadline, "The condition never came true."
         # A condition that starts a process must not take the CPU from what it waits for.
-        time.sleep(min(max(0.1, 2 * (time.monotonic() - began)), 2))
+        time.sleep(min(max(0.1, 3 * (time.monotonic() - began)), 3))
 
 
 def is_gone(pid):

@@ -43,8 +43,8 @@ def _offer(operation, target):
     _busy.now = True
     try:
         path = os.readlink(f"/proc/self/fd/{target}") if isinstance(target, int) else os.fsdecode(target or ".")
-        is_data = operation == "spawn" or os.path.abspath(path).startswith(f"{Path.home().parent}/")
-        callers = _callers() if is_data else ()
+        is_the_tests = os.path.abspath(path).startswith(f"{Path.home().parent}/") and not path.startswith("pipe:")
+        callers = _callers() if is_the_tests or operation == "spawn" else ()
         code = _deciders[-1](Point(operation, callers), path) if callers else None
     finally:
         _busy.now = False

@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.cli import one_task
+from tests.support.released import FORMATS, unpack
 
 
 def completed(typed):
@@ -15,13 +15,14 @@ def completed(typed):
 
 
 def test_bash_completes_commands_flags_values_and_runs(launcher):
-    run = launcher("run", one_task("true"), "-s", "liver").json["run"]
+    unpack(FORMATS[-1])
+    run = launcher("list", "served", "--json").json[0]["run"]
     offers = {
         "trou": "troubleshoot",
         "hpc su": "submit",
         "run w.wdl --slurm-part": "--slurm-partition",
         "run w.wdl -b sl": "slurm",
-        "logs liv": "liver",
+        "logs ser": "served",
         f"watch {run[:5]}": run,
     }
     assert {typed: " ".join(completed(typed)) for typed in offers} == offers

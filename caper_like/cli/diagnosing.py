@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from caper_like.base.errors import Refused
 from caper_like.base.files import in_new_folder, replacing
 from caper_like.base.quantities import count
 from caper_like.cli.options import Context, command
@@ -59,23 +60,29 @@ def inspect(context: Context, name: str, task: str | None) -> None:
 @click.argument("task", required=False)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the task or the run ends.")
 @click.option("--failed", is_flag=True, help="The logs of the tasks that failed.")
+@click.option("--scheduler", is_flag=True, help="The commands that were sent to the scheduler, and its answers.")
 @click.option(
     "--export", metavar="FILE.zip", type=click.Path(dir_okay=False, path_type=Path), help="Write a bug report instead."
 )
-def logs(context: Context, name: str, task: str | None, follow: bool, failed: bool, export: Path | None) -> None:
+def logs(
+    context: Context, name: str, task: str | None, follow: bool, failed: bool, scheduler: bool, export: Path | None
+) -> None:
     """Print the logs of a task, or Cromwell's for a run."""
     from caper_like.diagnose import tasks
     from caper_like.diagnose.export import export as write_export
     from caper_like.diagnose.logs import Selection
 
     subject, task = tasks.resolve(name, task, context.settings)
+    if scheduler and (task or failed or not subject.run):
+        advice = "Name one of your runs, and leave out TASK and --failed."
+        raise Refused("--scheduler shows the commands of a whole run.", advice)
     if export:
         with replacing(in_new_folder(export.absolute())) as output:
             files = write_export(subject, output)
         say(f"Wrote {count(files, 'file')}. Logs hold whatever the tasks printed, so look before you share it.")
         context.print({"file": export}, as_text(export))
         return
-    selection = Selection(subject, task, failed, follow)
+    selection = Selection(subject, task, failed, follow, scheduler)
     if context.as_json:
         print_json([log._asdict() for log in selection.logs()])
         return

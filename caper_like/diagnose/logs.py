@@ -31,22 +31,24 @@ class Log(NamedTuple):
 
 
 class Selection:
-    """Those of a task, of the failed tasks, or else the engine's."""
+    """Those of a task, of the failed tasks, of the commands sent to the scheduler, or else the engine's."""
 
-    def __init__(self, subject: Subject, task: str | None, failed: bool, follow: bool) -> None:
+    def __init__(self, subject: Subject, task: str | None, failed: bool, follow: bool, scheduler: bool = False) -> None:
         self._subject, self._task, self._failed, self._follow = subject, task, failed, follow
+        self._scheduler = scheduler
         self._offsets: dict[str, int] = {}
         self._decoders: dict[str, codecs.IncrementalDecoder] = {}
 
     def logs(self) -> list[Log]:
         run = self._subject.run
+        if run and self._scheduler:
+            return [Log("scheduler", str(run.folder / command_log.NAME))]
         if run and not self._task and not self._failed:
             folder = Path(run.record.server or run.staged)
             leaders = sorted(folder.glob("leader-*.log"), key=lambda path: (len(path.name), path.name))
             return [
                 *(Log(path.stem, str(path)) for path in leaders),
                 Log(run.record.engine.capitalize(), str(run.engine_log)),
-                *([Log("Scheduler", str(commands))] if (commands := run.folder / command_log.NAME).exists() else []),
             ]
         return [log for shard in self._shards() for log in _logs_of(self._subject, shard)]
 

@@ -194,6 +194,14 @@ class TestSecrets:
         self.check("Failed")
 
 
+def test_a_run_keeps_a_log_of_what_it_started(launcher):
+    jobs = jobs_of(scripted.run())
+    log = launcher("logs", "last", "--scheduler").out
+    assert [f"$ /bin/bash {job.file('sh')}\n    started as process {job.last.job_id}" in log for job in jobs] == [
+        True
+    ] * 2
+
+
 def test_the_log_of_a_schedulers_commands_is_capped_and_holds_no_secrets(monkeypatch):
     monkeypatch.setattr(command_log, "LARGEST", 5000)
     log = command_log.CommandLog(Path.cwd())

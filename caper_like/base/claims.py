@@ -5,7 +5,6 @@ renames them into place, so the write of an owner that has been replaced fails.
 """
 
 import errno
-import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -62,8 +61,8 @@ class Claim:
                 raise Superseded(self.folder)
         elif next(parent for parent in self._owners.parents if exists(parent)).stat().st_dev == self._device:
             raise FolderGone(self.folder)
-        else:  # its file system is not mounted just now
-            raise OSError(errno.ENOENT, os.strerror(errno.ENOENT), str(self.folder))
+        else:
+            raise OSError(errno.ENODEV, "its file system is not mounted", str(self.folder))
 
     def write_json(self, path: Path, value: object) -> None:
         try:

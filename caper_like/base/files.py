@@ -7,7 +7,8 @@ import errno
 import hashlib
 import itertools
 import os
-from collections.abc import Iterator
+import stat
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -21,6 +22,7 @@ T = TypeVar("T")
 
 FORMAT = 1
 """The version of every record that this release writes."""
+MOST_LINKS = 40
 ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
@@ -117,6 +119,28 @@ def exists(path: Path | str) -> bool:
     return True
 
 
+def is_link(path: str) -> bool:
+    """These three also raise when they cannot tell. They take any text, since a String may only look like a path."""
+    return stat.S_ISLNK(_if_reachable(lambda: os.lstat(path).st_mode, 0))
+
+
+def is_folder(path: str) -> bool:
+    return stat.S_ISDIR(_if_reachable(lambda: os.stat(path).st_mode, 0))
+
+
+def real_path(path: str) -> str:
+    return _if_reachable(lambda: os.path.realpath(path, strict=True), path)
+
+
+def _if_reachable(look: Callable[[], T], otherwise: T) -> T:
+    try:
+        return retrying(look)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP, errno.EACCES):
+            raise
+        return otherwise
+
+
 def names_in(folder: Path | str) -> list[str]:
     """Empty for a folder that is absent. Listing also makes NFS forget that a file was absent."""
     try:
@@ -202,12 +226,14 @@ def unused_name(path: Path) -> Path:
 
 
 def link_chain(path: str) -> Iterator[str]:
-    """A path that exists, each link on the way from it, and the real file."""
+    """A path, each link on the way from it, and the real file."""
     yield path
-    while os.path.islink(path):
-        path = os.path.normpath(os.path.join(os.path.realpath(os.path.dirname(path)), os.readlink(path)))
+    for _ in range(MOST_LINKS):
+        if not is_link(path):
+            break
+        path = os.path.normpath(os.path.join(real_path(os.path.dirname(path)), os.readlink(path)))
         yield path
-    yield os.path.realpath(path)
+    yield real_path(path)
 
 
 def stamp(path: Path) -> str:

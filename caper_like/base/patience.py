@@ -1,6 +1,7 @@
 """Outlasting errors that pass, such as a stale NFS handle or a fork that finds no room."""
 
 import errno
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ T = TypeVar("T")
 
 QUICK_PAUSES = (0.01, 0.1, 0.5)
 _OFTEN_PASSING = (errno.ESTALE, errno.EIO, errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ETIMEDOUT)
+_REFUSALS = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.EROFS)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 2.0
 _WORTH_A_WARNING_SECONDS = 2.0
 
@@ -32,9 +34,11 @@ def retrying(operation: Callable[[], T]) -> T:
 class Patience:
     """For a loop whose step is safe to repeat: when to try it again after an OSError, and when to give up."""
 
-    def __init__(self, seconds: float, reporter: Reporter) -> None:
-        self.seconds, self._reporter = seconds, reporter
+    def __init__(self, seconds: float, reporter: Reporter, refusal_seconds: float = math.inf) -> None:
+        """`refusal_seconds` is a shorter limit for errors that seldom pass, such as a deleted folder."""
+        self.seconds, self._reporter, self._refusal_seconds = seconds, reporter, refusal_seconds
         self._failing_since: float | None = None
+        self._refused_since: float | None = None
         self._pause, self._next_try, self._has_warned = 0.0, 0.0, False
 
     @property
@@ -54,7 +58,9 @@ class Patience:
     def failed(self, error: OSError) -> None:
         now = time.monotonic()
         self._failing_since = self._failing_since or now
-        if now - self._failing_since > self.seconds:
+        self._refused_since = (self._refused_since or now) if error.errno in _REFUSALS else None
+        is_refused = self._refused_since is not None and now - self._refused_since >= self._refusal_seconds
+        if is_refused or now - self._failing_since > self.seconds:
             raise error
         if now - self._failing_since > _WORTH_A_WARNING_SECONDS and not self._has_warned:
             self._has_warned = True
@@ -66,7 +72,7 @@ class Patience:
     def succeeded(self) -> None:
         if self._has_warned:
             self._reporter.note("The error has passed. Going on.")
-        self._failing_since, self._pause, self._has_warned = None, 0.0, False
+        self._failing_since, self._refused_since, self._pause, self._has_warned = None, None, 0.0, False
 
     def insist(self, step: Callable[[], T]) -> T:
         """Wait here until the step succeeds."""

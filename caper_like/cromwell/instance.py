@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from caper_like.base.errors import LauncherError
 from caper_like.base.files import Follower, names_in, read_json_if_whole, unused_name, write_json
 from caper_like.base.patience import retrying
@@ -26,6 +28,11 @@ from caper_like.runs.events import Event
 _LAST_JVM = "jvm.json"
 _NO_REQUEST_TIMEOUT = "-Dakka.http.server.request-timeout=7d"
 """At this limit Cromwell hangs up, which costs us a slot. It must be finite, and as a property it beats any file."""
+
+
+class _Running(Struct):
+    jvm: Process
+    folder: str
 
 
 class HandedOver(NamedTuple):
@@ -62,10 +69,11 @@ class Instance:
 
     def _shut_out_the_last(self) -> None:
         """The Cromwell of an owner that is only frozen goes on writing."""
-        if last := read_json_if_whole(self._folder / _LAST_JVM, Process):
-            if is_alive := last.is_alive():
+        last = read_json_if_whole(self._folder / _LAST_JVM, _Running)
+        if last and last.folder == os.path.realpath(self._folder):  # in a copy, it names the original's
+            if is_alive := last.jvm.is_alive():
                 with suppress(ProcessLookupError):
-                    os.kill(last.pid, signal.SIGKILL)
+                    os.kill(last.jvm.pid, signal.SIGKILL)
             if is_alive is not False:
                 self.database.replace_journal()
 
@@ -85,7 +93,7 @@ class Instance:
         self._start([*options, _NO_REQUEST_TIMEOUT], heap_mb, ["server"])
         assert self.jvm
         with suppress(OSError):  # it runs by now, so this step cannot be repeated
-            write_json(self._folder / _LAST_JVM, Process.of(self.jvm.pid))
+            write_json(self._folder / _LAST_JVM, _Running(Process.of(self.jvm.pid), os.path.realpath(self._folder)))
 
     def starting_news(self) -> Iterator[Stall | Listening]:
         """Until a server listens, its database's journal is still the last one's."""

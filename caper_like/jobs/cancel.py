@@ -3,12 +3,14 @@
 A job's record stays open until a query shows that the scheduler no longer has it.
 """
 
+import functools
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 
 from caper_like.base.errors import Problem
 from caper_like.base.files import read_json_if_whole
+from caper_like.base.patience import Patience
 from caper_like.base.processes import this_host
 from caper_like.base.quantities import count
 from caper_like.jobs.record import Ended, Job, Phase, Verdict
@@ -70,17 +72,17 @@ def still_there(tickets: Sequence[Ticket], scheduler: Scheduler) -> list[Ticket]
     return [ticket for ticket in tickets if not states.get(ticket.job_id, GONE).needs_no_cancel]
 
 
-def displace(jobs: Sequence[Job], scheduler: Scheduler) -> list[Job]:
+def displace(jobs: Sequence[Job], scheduler: Scheduler, patience: Patience) -> list[Job]:
     """Stop the running jobs, and leave them waiting for a rerun, as after preemption. Returns them."""
-    ended = {
-        job.task.folder: read_json_if_whole(job.file("ended"), Ended) for job in jobs if job.phase is Phase.RUNNING
-    }
-    running = [
-        job for job in jobs if job.task.folder in ended and ((end := ended[job.task.folder]) is None or end.signal)
-    ]
+
+    def is_unfinished(job: Job) -> bool:
+        ended = read_json_if_whole(job.file("ended"), Ended)
+        return ended is None or bool(ended.signal)
+
+    running = patience.insist(lambda: [job for job in jobs if job.phase is Phase.RUNNING and is_unfinished(job)])
     scheduler.cancel([ticket_of(job) for job in running])
     for job in running:
         job.last.verdict, job.last.ended, job.phase = Verdict.PREEMPTED, time.time(), Phase.WAITING
-        set_aside_leftovers(job)
-        job.save()
+        patience.insist(functools.partial(set_aside_leftovers, job))
+        patience.insist(job.save)
     return running

@@ -59,7 +59,7 @@ class Dispatcher:
         index: Path,
         on_end: Callable[[Job], None],
         reporter: Reporter,
-        patience: float,
+        patience: Patience,
         check_owner: Callable[[], None] = lambda: None,
     ) -> None:
         """`index` lists the folder of every job, a line each. `check_owner` raises once the jobs are another's."""
@@ -70,7 +70,7 @@ class Dispatcher:
         self.paused, self.check_owner = False, check_owner
         self._scheduler, self._environments, self._settings = scheduler, environments, scheduler.settings
         self._index, self._on_end, self._reporter = index, on_end, reporter
-        self._voice, self._patience = Voice(scheduler, reporter), Patience(patience, reporter)
+        self._voice, self._patience = Voice(scheduler, reporter), patience
         self._watcher = Watcher(scheduler, self._voice.on_silence, self._save)
         self._submitter = Submitter(self, scheduler, environments, self._voice)
         self._steps: deque[Callable[[], None]] = deque()
@@ -232,8 +232,8 @@ class Dispatcher:
             self._cancelling.begin()
         elif is_known:
             self._watcher.add(job)
-            if job.held:
-                self._holding.begin()  # the run may have been resumed while nobody was looking
+            if job.held or self.paused:
+                self._holding.begin()  # the run may have been paused or resumed while nobody was looking
         else:
             self._submitter.add(job)
 

@@ -37,6 +37,8 @@ from caper_like.settings.catalogue import Settings
 OnEnd = Callable[[Run, list[Row]], None]
 """Told of a run whose ending is on record, before anyone is notified. It may be called from any thread."""
 
+CLOSING_SECONDS = 10.0
+"""How long a host that is stopping goes on trying to write."""
 _PROGRESS_SECONDS = 0.25
 _LOOK_SECONDS = 0.5
 _CACHE_SECONDS = 5.0
@@ -52,19 +54,25 @@ class Hosting(NamedTuple):
     in_background: Callable[[Callable[[], None]], Future[None]]
     find_moved: Callable[[Path], Path | None]
     on_end: OnEnd
-    patience: float
+    new_patience: Callable[[Reporter], Patience]
 
 
 class Conductor:
     def __init__(self, run: Run, settings: Settings, hosting: Hosting, reporter: Reporter) -> None:
         self.run, self.settings, self._hosting, self._reporter = run, settings, hosting, reporter
-        self.patience = Patience(hosting.patience, reporter)
+        self.patience = hosting.new_patience(reporter)
         self.ending: Ending | None = None
         self._scheduler, self._cloud = scheduler_of(run, settings), cloud_for(settings)
         self._recorder = Recorder(run, self._cloud, reporter)
         environments = submitted.environments_of(run, settings, reporter)
         self._dispatcher = Dispatcher(
-            self._scheduler, environments, run.job_index, self._on_job_end, reporter, hosting.patience, run.claim.check
+            self._scheduler,
+            environments,
+            run.job_index,
+            self._on_job_end,
+            reporter,
+            hosting.new_patience(reporter),
+            run.claim.check,
         )
         self._dispatcher.paused = PAUSE in run.requests()
         self._inherited = open_jobs(run, reporter.warn)
@@ -125,7 +133,7 @@ class Conductor:
             self._leave_the_engine()
             self._cancel_cloud_jobs()
         elif allocation_ends and not self._scheduler.is_cluster:
-            for job in displace(self._jobs(), self._scheduler):
+            for job in displace(self._jobs(), self._scheduler, Patience(CLOSING_SECONDS, self._reporter)):
                 self._reporter.note(f"{job.task.name} ran inside this job, so it will start again in the next.")
 
     def withdraw_from_the_engine(self) -> None:

@@ -79,6 +79,8 @@ def see_through(
     try:
         host.close(ending, allocation_ends)
     except OSError as error:
+        if not ending:  # it was handed over, and is its successor's now
+            raise
         raise give_up(run, error) from error
     if ending:
         _raise_if_ours(ending)

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from caper_like.base.claims import Superseded
@@ -19,7 +19,7 @@ from caper_like.base.patience import Patience
 from caper_like.base.reporter import Reporter, Row
 from caper_like.engine import ABORTED, Ending, Engine, Role
 from caper_like.lifecycle.abort import end_unattended
-from caper_like.lifecycle.conductor import Conductor, Hosting, OnEnd
+from caper_like.lifecycle.conductor import CLOSING_SECONDS, Conductor, Hosting, OnEnd
 from caper_like.lifecycle.handing_in import Arrivals
 from caper_like.runs import submitted
 from caper_like.runs.record import ABORT, ENDED, Run
@@ -30,7 +30,6 @@ from caper_like.settings.catalogue import Settings
 _BUSY_TICK, _IDLE_TICK = 0.025, 0.2
 _BUSY_SECONDS = 5.0
 _LOOK_SECONDS = 0.1
-_CLOSING_PATIENCE = 10.0
 
 
 class _OfRun(Reporter):
@@ -56,6 +55,11 @@ def say_ending(reporter: Reporter) -> OnEnd:
     return say
 
 
+def patience_to_start(settings: Settings, reporter: Reporter) -> Patience:
+    """At the start, a path that is refused is a mistake in the settings, and waiting would not help."""
+    return Patience(settings.file_error_wait, reporter, refusal_seconds=0)
+
+
 class Host:
     def __init__(
         self,
@@ -68,17 +72,16 @@ class Host:
     ) -> None:
         """`folder` is the host's own, and `check_owner` raises once it is another's."""
         self.settings, self._role, self._reporter, self._check_owner = engine.settings, role, reporter, check_owner
-        # A server never gives up, since nothing would take its place.
-        self._patience = Patience(math.inf if role == "server" else self.settings.file_error_wait, reporter)
-        self.session = self._patience.insist(lambda: engine.open(folder, role))
+        self._patience, starting = self._new_patience(reporter), patience_to_start(self.settings, reporter)
+        self.session = starting.insist(lambda: engine.open(folder, role))
         self._arrivals = Arrivals(folder, reporter) if role == "server" else None
         self._conductors: dict[str, Conductor] = {}
         self._to_admit: dict[str, tuple[Run, Settings | None]] = {}
-        self._disk, self._awaiting_room = Disk(folder), False
+        self._disk, self._awaiting_room, self._must_roll_back = Disk(folder), False, False
         self._pool, self._wake = ThreadPoolExecutor(4), threading.Event()
-        self._tracker = self._patience.insist(lambda: Tracker(self.settings.local_out_dir))
+        self._tracker = starting.insist(lambda: Tracker(self.settings.local_out_dir))
         self._hosting = Hosting(
-            self.session, self._wake.set, self._in_background, self._tracker.find, on_end, self._patience.seconds
+            self.session, self._wake.set, self._in_background, self._tracker.find, on_end, self._new_patience
         )
         self._next_look = 0.0
         self._last_news = self._last_certain = self.idle_since = time.monotonic()
@@ -128,8 +131,9 @@ class Host:
             self.session.close()
             if self._conductors and self.session.can_reattach:
                 self._hear_the_last()
-            for conductor in self._conductors.values():
-                conductor.leave(allocation_ends)
+            with ExitStack() as leaving:  # one run's error keeps no other from being left in good order
+                for conductor in self._conductors.values():
+                    leaving.callback(conductor.leave, allocation_ends)
         finally:
             self.abandon()
 
@@ -140,6 +144,11 @@ class Host:
             conductor.let_go()
         self._pool.shutdown()
         self._tracker.close()
+
+    def _new_patience(self, reporter: Reporter) -> Patience:
+        """A server waits out an outage of any length, since nothing would take its place."""
+        wait = self.settings.file_error_wait
+        return Patience(math.inf if self._role == "server" else wait, reporter, refusal_seconds=wait)
 
     def _tend_the_engine(self) -> None:
         if is_looking := time.monotonic() > self._next_look:
@@ -213,6 +222,9 @@ class Host:
                 if (conductor.ending or not only_those_ending) and conductor.step():
                     self._last_news = time.monotonic()
             except Exception as error:
+                if self._arrivals and isinstance(error, OSError) and not conductor.ending:
+                    conductor.stop(Ending.of(error))  # a server's patience runs out only on a refusal
+                    continue
                 self._put_off(name, error)
                 conductor.let_go()
                 conductor.withdraw_from_the_engine()
@@ -239,6 +251,7 @@ class Host:
             self._on_full_disk(error)
             return False
         if self._awaiting_room:
+            self._roll_back()
             self._awaiting_room, self._last_certain = False, time.monotonic()
             self._next_look = time.monotonic() + _LOOK_SECONDS
             self._reporter.note("There is room again. Going on.")
@@ -251,20 +264,25 @@ class Host:
             raise as_launcher_error(error)
         if self._awaiting_room:
             return
-        self.session.roll_back()
+        self._awaiting_room = self._must_roll_back = True
         for name, conductor in list(self._conductors.items()):
             if not conductor.ending:
                 conductor.let_go()
                 self.add(conductor.run, conductor.settings)
                 del self._conductors[name]
-        self._awaiting_room = True
         advice = "Free some space. Jobs go on, and so will their runs, by themselves."
         self._reporter.warn(Problem(str(as_launcher_error(error)), advice))
+        self._roll_back()
+
+    def _roll_back(self) -> None:
+        if self._must_roll_back:
+            self.session.roll_back()
+            self._must_roll_back = False
 
     def _finish_endings(self) -> None:
         while ending := [conductor for conductor in self._conductors.values() if conductor.ending]:
             for conductor in ending if self._role == "server" else ():
-                conductor.patience.seconds = _CLOSING_PATIENCE
+                conductor.patience.seconds = CLOSING_SECONDS
             with suppress(OSError):
                 self._listen()
             self._step_conductors(only_those_ending=True)

@@ -1,6 +1,5 @@
 """Freeing disk space. Nothing here follows a link, touches a live run, or breaks another run's outputs."""
 
-import errno
 import itertools
 import os
 import re
@@ -12,7 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from caper_like.base.errors import Problem, Refused, Unavailable
-from caper_like.base.files import Follower, exists, link_chain, walk
+from caper_like.base.files import Follower, exists, is_folder, is_link, link_chain, real_path, walk
 from caper_like.base.processes import this_host
 from caper_like.base.urls import is_remote
 from caper_like.jobs.cancel import still_there
@@ -118,9 +117,9 @@ def _of_run(run: Run, everything: bool, own_needs: set[str], all_needs: set[str]
 def _folders_of(run: Run) -> list[str]:
     """Where its tasks' files are. The record could be edited, or a folder replaced by a link."""
     named = {run.record.workflow_root or "", os.path.dirname(run.record.metadata or "")}
-    named = {each for each in named if os.path.basename(each) == run.record.id and not os.path.islink(each)}
-    folders = {each if is_remote(each) else os.path.realpath(each) for each in named}
-    inside = os.path.join(os.path.realpath(run.record.out_dir), "")
+    named = {each for each in named if os.path.basename(each) == run.record.id and not is_link(each)}
+    folders = {each if is_remote(each) else real_path(each) for each in named}
+    inside = os.path.join(real_path(run.record.out_dir), "")
     return sorted(each for each in folders if each.startswith(inside) or not run.is_copy)
 
 
@@ -172,19 +171,15 @@ def _needed_by(run: Run) -> set[str]:
         objects = {url.decode() for line in Follower(run.events).lines() for url in _OBJECT.findall(line)}
         objects |= {leaf.value for leaf in leaves(submitted.inputs_of(run)) if leaf.is_in_bucket}
         given = (leaf.value for leaf in leaves(submitted.inputs_of(run)) if leaf.is_path)
-        paths = [*given, *filter(os.path.islink, _files_under(run.record.workflow_root or ""))]
-    inside = (link for path in paths if os.path.isdir(path) for link in _files_under(path) if os.path.islink(link))
+        paths = [*given, *filter(is_link, _files_under(run.record.workflow_root or ""))]
+    inside = (link for path in paths if is_folder(path) for link in _files_under(path) if is_link(link))
     return objects | {_located(step) for path in (*paths, *inside) for step in _way_to(path, run)}
 
 
 def _way_to(path: str, run: Run) -> Iterator[str]:
     """The links of a run that was moved or copied name the old place. What they mean is the file that came along."""
     for here in run.moved.link_chain(path) if run.moved else [path]:
-        try:
-            yield from link_chain(here) if exists(here) else [here]
-        except OSError as error:
-            if error.errno not in (errno.ENAMETOOLONG, errno.ELOOP, errno.EACCES):  # a String may only look like a path
-                raise
+        yield from link_chain(here)
 
 
 def _objects_under(folder: str, settings: Settings) -> dict[str, int]:
@@ -196,7 +191,7 @@ def _objects_under(folder: str, settings: Settings) -> dict[str, int]:
 
 def _located(path: str) -> str:
     """The one name of a file or link, however its folders are reached."""
-    return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+    return os.path.join(real_path(os.path.dirname(path)), os.path.basename(path))
 
 
 def _is_within(path: str, needed: set[str]) -> bool:
@@ -209,12 +204,12 @@ def _is_within(path: str, needed: set[str]) -> bool:
 
 def _files_under(top: str) -> Iterator[str]:
     """Files and links. A link to a folder is only a link."""
-    if os.path.islink(top) or os.path.isfile(top):
+    if is_link(top) or (exists(top) and not is_folder(top)):
         yield top
         return
     for folder, folders, files in walk(top):
         yield from (os.path.join(folder, name) for name in files)
-        yield from filter(os.path.islink, (os.path.join(folder, name) for name in folders))
+        yield from filter(is_link, (os.path.join(folder, name) for name in folders))
 
 
 def _bytes_freed(files: Iterable[str]) -> int:

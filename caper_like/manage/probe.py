@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from caper_like.base.errors import Problem
 from caper_like.base.files import in_new_folder, tail, write_text
+from caper_like.base.patience import Patience
 from caper_like.base.quantities import format_duration
 from caper_like.base.reporter import Reporter
 from caper_like.jobs.cancel import cancel_jobs
@@ -44,7 +45,12 @@ def probe(scheduler: Scheduler, reporter: Reporter, wait: float) -> Probe:
         )
         ended: queue.SimpleQueue[Job] = queue.SimpleQueue()
         dispatcher = Dispatcher(
-            scheduler, Environments(scheduler.settings, {}, reporter), folder / "jobs", ended.put, reporter, patience=0
+            scheduler,
+            Environments(scheduler.settings, {}, reporter),
+            folder / "jobs",
+            ended.put,
+            reporter,
+            Patience(0, reporter),
         )
         dispatcher.run(task)
         try:

@@ -8,9 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from caper_like.base.files import MOST_LINKS, exists, is_link
 from caper_like.base.patience import retrying
-
-_MOST_LINKS = 40
 
 
 class Relocation(NamedTuple):
@@ -35,11 +34,11 @@ class Relocation(NamedTuple):
     def link_chain(self, path: str) -> Iterator[str]:
         """A path and each link's target in turn. A reused output is a link that still leads into the old folder."""
         yield path
-        for _ in range(_MOST_LINKS):
-            if not os.path.islink(path):
+        for _ in range(MOST_LINKS):
+            if not is_link(path):
                 return
             target = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path)))
-            yield (path := here if os.path.lexists(here := self.of_path(target)) else target)
+            yield (path := here if is_link(here := self.of_path(target)) or exists(here) else target)
 
 
 class Tracker:

@@ -3,18 +3,20 @@
 import os
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from caper_like.base.claims import Superseded
 from caper_like.base.errors import LauncherError, Refused
 from caper_like.base.files import Damaged, NewerFormat
+from caper_like.base.patience import Patience
 from caper_like.base.reporter import Reporter
 from caper_like.engine import ABORTED, Ending
 from caper_like.lifecycle.abort import end_unattended, stop_jobs
 from caper_like.lifecycle.ending import end, sweep
 from caper_like.lifecycle.foreground import give_up, see_through
 from caper_like.lifecycle.handing_in import hand_in, staged
-from caper_like.lifecycle.host import Host, say_ending
+from caper_like.lifecycle.host import Host, patience_to_start, say_ending
 from caper_like.planning.engines import engine_of
 from caper_like.planning.fetch import pull_images
 from caper_like.planning.prepare import Plan
@@ -78,10 +80,11 @@ def lead(lifetime: Lifetime, reporter: Reporter) -> int:
     if not run:
         raise Refused(f"The run's folder {lifetime.record.run} is gone.", "Submit it again.")
     with lifetime.holding():
-        run.own()
+        patience = patience_to_start(loading.restore(lifetime.record.settings), reporter)
+        patience.insist(run.own)
         if run.record.status in ENDED:
             end(run, Ending(run.record.status), reporter)
-        elif host := _host_for(run, lifetime, reporter):
+        elif host := _host_for(run, lifetime, patience, reporter):
 
             def on_stop() -> Ending | None:
                 if lifetime.reason_to_stop() == "stop":
@@ -91,18 +94,19 @@ def lead(lifetime: Lifetime, reporter: Reporter) -> int:
 
             host.add(run)
             see_through(host, run, lambda: lifetime.reason_to_stop() is not None, on_stop, allocation_ends=True)
-            lifetime.check()  # a run whose folder was moved has ended in another place
+            with suppress(OSError):
+                lifetime.check()  # a run whose folder was moved has ended in another place
         if run.record.status in ENDED:
             sweep(run, reporter)
     return run.record.exit_code or 0
 
 
-def _host_for(run: Run, lifetime: Lifetime, reporter: Reporter) -> Host | None:
+def _host_for(run: Run, lifetime: Lifetime, patience: Patience, reporter: Reporter) -> Host | None:
     """None if the run cannot work here, and has ended for that reason."""
     try:
-        engine = engine_of(run, submitted.settings_of(run), reporter)
+        engine = engine_of(run, patience.insist(lambda: submitted.settings_of(run)), reporter)
         if not engine.can_reattach("leader"):
-            _start_afresh(run, engine.settings, reporter)
+            patience.insist(lambda: _start_afresh(run, engine.settings, reporter))
         host = Host(engine, lifetime.folder, "leader", reporter, say_ending(reporter), lifetime.check)
     except Superseded:
         raise
@@ -111,7 +115,7 @@ def _host_for(run: Run, lifetime: Lifetime, reporter: Reporter) -> Host | None:
     except LauncherError as error:
         end_unattended(run, Ending.of(error), reporter)
         return None
-    lifetime.enter("ready")
+    patience.insist(lambda: lifetime.enter("ready"))
     return host
 
 

@@ -95,7 +95,8 @@ def _work_and_close(host: Host, lifetime: Lifetime, reporter: Reporter, on_ready
     handed_over, allocation_ends = False, lifetime.record.job is not None
     try:
         handed_over = _work(host, lifetime, reporter, on_ready)
-        lifetime.check()
+        with suppress(OSError):
+            lifetime.check()
     except Superseded:
         host.abandon()
         raise

@@ -12,7 +12,6 @@ import pytest
 from caper_like.base.commands import Reply
 from caper_like.base.errors import Unavailable
 from caper_like.base.reporter import Reporter
-from caper_like.engine import ABORTED
 from caper_like.jobs import command_log
 from caper_like.jobs.record import Verdict, read_job
 from caper_like.lifecycle.abort import abort
@@ -34,14 +33,15 @@ pytestmark = pytest.mark.usefixtures("scripted_engine", "no_quick_retries")
 @pytest.fixture
 def server():
     """A server's host with one run handed in. The test takes its steps."""
-    plan, heard = scripted.plan(), Heard()
+    plan, heard = scripted.plan(file_error_wait="0.5"), Heard()
     folder = plan.settings.own_dir / "server"
     run = to_ours(plan, folder, heard, str(uuid.uuid4()))
     host = scripted.host_for(folder, "server", plan.settings, heard)
     host.run, host.heard = run, heard
     host.until = lambda condition: eventually(lambda: host.step() or run.refresh() or condition())
     yield host
-    host.close(ABORTED)
+    write("go", "")
+    host.abandon()
 
 
 def test_a_server_keeps_a_run_whose_record_it_cannot_read(server):
@@ -124,6 +124,45 @@ def test_a_request_to_stop_a_task_is_kept_until_its_record_has_it(server):
         assert "cancel-1" in server.run.requests()
     server.until(lambda: server.run.record.status == "Failed")
     assert read_job(job.task.folder).verdict is Verdict.STOPPED
+
+
+def test_a_server_outlasts_an_outage_but_fails_a_run_whose_folder_stays_gone(server):
+    write("first.sh", until_exists("go"))
+    server.until(lambda: [job for job in jobs_of(server.run) if job.last.started])
+    with failing(errno.EIO, "listdir", server.run.record.run):
+        server.until(lambda: server.heard.warnings)  # after 2 s, which is past file-error-wait
+    assert server.run.record.status == "Running"
+    (job,) = jobs_of(server.run)
+    Path(job.task.folder).rename("elsewhere"), write("go", "")
+    server.until(lambda: server.run.record.status == "Failed")
+    assert f"{job.task.folder}/.launcher/job.json: No such file" in server.run.record.problems[0].message
+
+
+def test_a_server_does_not_wait_for_a_path_that_is_refused(monkeypatch):
+    monkeypatch.setattr(scripted.Scripted, "open", Mock(side_effect=PermissionError(errno.EACCES, "Permission denied")))
+    with pytest.raises(PermissionError):
+        scripted.host_for("server", "server", scripted.plan().settings)
+
+
+def test_a_server_goes_on_after_a_full_disk_even_if_rolling_back_fails_at_first(server, monkeypatch):
+    write("first.sh", until_exists("go"))
+    server.until(ran)
+    roll_back = Mock(side_effect=[OSError(errno.ESTALE, "Stale file handle"), None])
+    monkeypatch.setattr(server.session, "roll_back", roll_back)
+    with failing(errno.ENOSPC, "open", "room"):
+        server.until(lambda: roll_back.called)
+    write("go", "")
+    server.until(lambda: server.run.record.status == "Succeeded")
+    assert (roll_back.call_count, ran()) == (2, scripted.STEPS)
+
+
+def test_a_task_inside_a_job_that_hands_over_starts_again_despite_an_error(server):
+    write("first.sh", f"echo $$ >pid; {until_exists('go')}")
+    server.until(lambda: Path("pid").exists() and [job for job in jobs_of(server.run) if job.last.started])
+    with failing(errno.ESTALE, "mkdir", times=1) as fault:
+        server.close(allocation_ends=True)
+    (job,) = jobs_of(server.run)
+    assert (fault.hits, job.phase, job.last.verdict) == (1, "waiting", Verdict.PREEMPTED)
 
 
 def test_records_are_synced_and_a_jobs_before_it_is_submitted():

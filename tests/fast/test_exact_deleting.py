@@ -2,14 +2,17 @@
 
 import errno
 import json
+import math
 import os
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from caper_like.base.errors import Unavailable
 from caper_like.base.reporter import Reporter
 from caper_like.lifecycle.abort import abort
 from caper_like.manage import cleanup
@@ -17,7 +20,7 @@ from caper_like.runs import index
 from caper_like.runs.jobs import jobs_of
 from tests.support import scripted
 from tests.support.cli import eventually, is_gone, write
-from tests.support.faults import deciding
+from tests.support.faults import EachOnce, deciding, failing_at
 from tests.support.inside import problems_of, settings_with
 from tests.support.released import FORMATS, snapshot, unpack
 from tests.support.scheduler_suite import until_exists
@@ -82,6 +85,26 @@ def test_a_moved_folder_works_where_it_now_is(launcher, out, work):
     assert launcher.statuses() == ["Succeeded", "Lost", "Failed", "Succeeded"]
     launcher("cleanup", succeeded, "--all", "--delete")
     assert not succeeded.exists() and not out.exists() and len(launcher.statuses()) == 3
+
+
+def test_no_passing_error_makes_cleanup_delete_more(out, no_quick_retries):
+    """One run's output is a link to another's scratch file, and a third's folder is a link to somebody's data."""
+    (needed,) = (out / folder_of("succeeded")).glob("call-first/*/scratch.txt")
+    (output,) = (out / folder_of("served")).glob("call-second/*/out.txt")
+    output.unlink(), output.symlink_to(needed)
+    shutil.rmtree(replaced := out / folder_of("failed"))
+    replaced.symlink_to(write("data/precious", "").parent)
+    runs = index.select(["succeeded", "failed"])
+
+    def doomed():
+        return {path for sweep in cleanup.plan_runs(runs, everything=False) for path in sweep.files}
+
+    with deciding(EachOnce(None)) as recorded:
+        rightly = doomed()
+    assert rightly and not {str(needed), str(Path("data/precious").absolute())} & rightly
+    for point in recorded.points:
+        with failing_at(errno.ESTALE, point, times=math.inf), suppress(OSError, Unavailable):
+            assert doomed() <= rightly, point
 
 
 def test_nothing_is_deleted_beside_a_run_that_cannot_be_read(launcher, out):

@@ -2,16 +2,20 @@
 
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import Mock
 
+import msgspec
 import pytest
 
-from caper_like.base import heartbeat, locks
+from caper_like.base import heartbeat, locks, processes
 from caper_like.base.claims import Claim, Superseded
+from caper_like.cromwell.instance import Instance
 from caper_like.runs import index
 from caper_like.runs.jobs import jobs_of
 from tests.support import scripted
@@ -112,3 +116,13 @@ def test_a_host_that_was_replaced_writes_nothing_and_cancels_nothing(scripted_en
     assert not is_gone(int(eventually(lambda: Path("pid").exists() and Path("pid").read_text())))
     run.abort_request.unlink(), write("go", "")
     assert (scripted.take_over(run).status, ran()) == ("Succeeded", scripted.STEPS)
+
+
+@pytest.mark.parametrize("folder", ["server", "copy"])
+def test_the_last_owners_jvm_is_killed_unless_the_folder_is_a_copy(work, folder):
+    with subprocess.Popen(["sleep", "300"]) as jvm:
+        record = {"jvm": msgspec.to_builtins(processes.Process.of(jvm.pid)), "folder": str(work / "server")}
+        write(f"{folder}/jvm.json", record)
+        Instance(Mock(prepared=write("schema.sql", "").parent), work, work / folder)
+        jvm.terminate()
+    assert -jvm.returncode == (signal.SIGKILL if folder == "server" else signal.SIGTERM)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from caper_like.base.errors import LauncherError
+from caper_like.base.patience import Patience
 from caper_like.base.reporter import Reporter
 from caper_like.jobs.cancel import cancel_jobs
 from caper_like.jobs.dispatcher import Dispatcher
@@ -49,13 +50,18 @@ def problems_of(function, *arguments, **options):
 class Jobs:
     """A dispatcher with tasks made by hand, in place of an engine's."""
 
-    def __init__(self, patience=60, **flags):
+    def __init__(self, **flags):
         self.settings = settings_with(**{"scheduler_poll_interval": 1, "shared_fs_wait": 0, **flags})
         self.heard, self.told = Heard(), []
         self.scheduler = scheduler_for(self.settings)
         self.environments = Environments(self.settings, {}, self.heard)
         self.dispatcher = Dispatcher(
-            self.scheduler, self.environments, Path("jobs").absolute(), self.told.append, self.heard, patience
+            self.scheduler,
+            self.environments,
+            Path("jobs").absolute(),
+            self.told.append,
+            self.heard,
+            Patience(60, self.heard),
         )
 
     def submit(self, command, name="t", retry_of=None, **attributes):

@@ -26,7 +26,7 @@ class ScriptedExecution:
     def __init__(self, run):
         self._id = run.record.id or str(uuid.uuid5(uuid.NAMESPACE_OID, run.record.run))
         self._out = Path(run.record.out_dir)
-        self._root, self._news, self._done = self._out / "w" / self._id, deque(), []
+        self._root, self._news, self._done, self._ended = self._out / "w" / self._id, deque(), [], {}
         self._tell(None, status="Running", workflowName="w", workflowRoot=str(self._root))
         self._go_on()
 
@@ -35,15 +35,16 @@ class ScriptedExecution:
             yield self._news.popleft()
 
     def job_ended(self, job, may_retry):
-        if job.task.name in self._done:
-            return
-        succeeded = job.verdict is Verdict.EXITED and not job.last.exit_code
-        self._tell(f"w.{job.task.name}", executionStatus="Done" if succeeded else "Failed")
-        if succeeded:
-            self._done.append(Path(job.task.work_dir, "word").read_text().strip())
-            self._go_on()
-        else:
-            self._end("Failed")
+        """A job that an earlier owner began can end before its turn has come again."""
+        self._ended[job.task.name] = job
+        while len(self._done) < len(STEPS) and (job := self._ended.pop(STEPS[len(self._done)], None)):
+            succeeded = job.verdict is Verdict.EXITED and not job.last.exit_code
+            self._tell(f"w.{job.task.name}", executionStatus="Done" if succeeded else "Failed")
+            if succeeded:
+                self._done.append(Path(job.task.work_dir, "word").read_text().strip())
+                self._go_on()
+            else:
+                self._end("Failed")
 
     def release(self): ...
     def abort(self): ...
@@ -59,7 +60,8 @@ class ScriptedExecution:
         task = Task(str(folder), name, str(folder), f"{folder}/rc.tmp", {}, str(self._out))
         # A test may leave a script `NAME.sh` for a step to run.
         own = f"echo {name} >>counter; [ ! -e {name}.sh ] || . ./{name}.sh"
-        write(task.script, f"cd {Path.cwd()}; {own}\ncd {folder}; echo {name} >word; echo 0 >rc.tmp\n")
+        if not task.script.exists():  # it may be running
+            write(task.script, f"cd {Path.cwd()}; {own}\ncd {folder}; echo {name} >word; echo 0 >rc.tmp\n")
         self._tell(f"w.{name}", backend="Local", callRoot=str(folder), executionStatus="Running")
         self._news.append(task)
 

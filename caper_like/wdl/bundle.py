@@ -37,11 +37,18 @@ class Document(Struct):
     text: str
     version: str
 
+    @property
+    def version_line(self) -> int:
+        line = scan.outline(self.text).version_line
+        return self.text.count("\n", 0, line.start) + 1 if line else 1
+
 
 class Bundle(Struct):
     main: str
     documents: dict[str, Document]
     """By flat name, each after those that it imports."""
+    task: str | None = None
+    """The one task of the main document that is to be run, in place of a workflow."""
 
     @property
     def version(self) -> str:
@@ -50,11 +57,13 @@ class Bundle(Struct):
     @property
     def workflow_name(self) -> str:
         """Known without parsing. A document with no workflow goes by its file's name."""
-        return scan.outline(self.documents[self.main].text).workflow or self.main.partition(".")[0]
+        return self.task or scan.outline(self.documents[self.main].text).workflow or self.main.partition(".")[0]
 
     @property
     def digest(self) -> str:
-        return digest(*(part for name, doc in self.documents.items() for part in (name, doc.text)), length=32)
+        return digest(
+            *(part for name, doc in self.documents.items() for part in (name, doc.text)), self.task, length=32
+        )
 
     def place(self, name: str, line: int | None = None, column: int | None = None) -> Place:
         return Place(self.documents[name].origin, line, column)
@@ -66,8 +75,12 @@ class Bundle(Struct):
         return folder / self.main
 
 
-def gather(main: str, imports_zip: str | None, read: Read) -> Bundle:
-    return _Gatherer(main if is_remote(main) else os.path.abspath(main), imports_zip, read).bundle()
+def gather(main: str, imports_zip: str | None, read: Read, task: str | None = None) -> Bundle:
+    """A file with one task and no workflow stands for that task."""
+    bundle = _Gatherer(main if is_remote(main) else os.path.abspath(main), imports_zip, read).bundle()
+    outline = scan.outline(bundle.documents[bundle.main].text)
+    bundle.task = task or (outline.tasks[0] if len(outline.tasks) == 1 and not outline.workflow else None)
+    return bundle
 
 
 class _Gatherer:

@@ -1,21 +1,32 @@
-"""Checking one value against its WDL type, by Cromwell's rules, and putting it in the form that Cromwell takes."""
+"""Checking one value against its WDL type, and putting it in the form that an engine takes."""
 
 import json
 import math
 import re
 from collections.abc import Callable
-from typing import Any, Protocol
+from decimal import Decimal
+from typing import Any, NamedTuple, Protocol
 
 from caper_like.base.errors import nearest
 from caper_like.base.urls import redact
 from caper_like.wdl.types import Type
 from caper_like.wdl.values import KeyPath, Untyped, settle
 
-_NUMBER = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
-_INT_RANGE = range(-(2**31), 2**31)
+_NUMBER = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,4})?\s*")
+_BEYOND_CROMWELL = "Cromwell's Int ends at 2,147,483,647. With --engine embedded, it has 64 bits."
+
+
+class InputRules(NamedTuple):
+    """What an engine takes in an inputs file."""
+
+    int_bits: int
+    takes_empty_maps: bool
+    takes_overrides: bool
 
 
 class Inspector(Protocol):
+    rules: InputRules
+
     def mistake(self, path: KeyPath, message: str, advice: str) -> None: ...
 
     def file(self, path: KeyPath, text: str, wdl_type: Type) -> str:
@@ -34,7 +45,7 @@ def coerce(value: Any, wdl_type: Type, path: KeyPath, inspector: Inspector) -> A
         return [coerce(item, wdl_type.parameters[0], (*path, index), inspector) for index, item in enumerate(value)]
     if kind == "Map" and isinstance(value, dict):
         key_type, value_type = wdl_type.parameters
-        if not value:
+        if not value and not inspector.rules.takes_empty_maps:
             advice = "Leave the key out. If it is required, give it the default {} in the WDL."
             inspector.mistake(path, "is an empty Map, which Cromwell cannot take as an input", advice)
         return {
@@ -48,15 +59,12 @@ def coerce(value: Any, wdl_type: Type, path: KeyPath, inspector: Inspector) -> A
     if kind not in (*_PRIMITIVES, "File", "Directory", "Array", "Map", "Pair", "Struct"):
         return settle(value)
     if kind in _PRIMITIVES and (primitive := _PRIMITIVES[kind](value)) is not None:
+        if kind == "Int" and not -(limit := 2 ** (inspector.rules.int_bits - 1)) <= primitive < limit:
+            advice = f"An Int ends at {limit - 1:,}." if limit > 2**31 else _BEYOND_CROMWELL
+            inspector.mistake(path, f"should be Int, but is {_shown(value)}", advice)
         return primitive
     inspector.mistake(path, f"should be {wdl_type}, but is {_shown(value)}", _advice(value, wdl_type))
     return value
-
-
-def members_of(wdl_type: Type) -> dict[str, Type]:
-    return (
-        dict(zip(("left", "right"), wdl_type.parameters, strict=True)) if wdl_type.kind == "Pair" else wdl_type.members
-    )
 
 
 def map_text(value: Any, wdl_type: Type, kinds: tuple[str, ...], change: Callable[[str], str]) -> Any:
@@ -67,7 +75,7 @@ def map_text(value: Any, wdl_type: Type, kinds: tuple[str, ...], change: Callabl
     if isinstance(value, list):
         return [map_text(item, inner, kinds, change) for item in value]
     if isinstance(value, dict):
-        key_type, members = wdl_type.parameters[0] if wdl_type.kind == "Map" else Type("Int"), members_of(wdl_type)
+        key_type, members = wdl_type.parameters[0] if wdl_type.kind == "Map" else Type("Int"), wdl_type.all_members
         return {
             map_text(key, key_type, kinds, change): map_text(item, members.get(key, inner), kinds, change)
             for key, item in value.items()
@@ -76,7 +84,7 @@ def map_text(value: Any, wdl_type: Type, kinds: tuple[str, ...], change: Callabl
 
 
 def _members(value: dict[str, Any], wdl_type: Type, path: KeyPath, inspector: Inspector) -> dict[str, Any]:
-    members = members_of(wdl_type)
+    members = wdl_type.all_members
     absent = [name for name in members if name not in value]
     for name in value:
         if name not in members and not name.startswith("#"):
@@ -99,8 +107,8 @@ def _float(value: Any) -> float | None:
 
 
 def _int(value: Any) -> int | None:
-    number = _float(value)
-    return int(number) if number is not None and number.is_integer() and int(number) in _INT_RANGE else None
+    exact = Decimal(str(value).strip()) if _float(value) is not None else None
+    return int(exact) if exact is not None and exact == int(exact) else None
 
 
 def _boolean(value: Any) -> bool | None:
@@ -133,8 +141,6 @@ def _advice(value: Any, wdl_type: Type) -> str:
         return "Put it in square brackets: [...]"
     if wdl_type.kind == "String" and isinstance(value, int | float):
         return "Put it in quotes."
-    if wdl_type.kind == "Int" and (number := _float(value)) is not None and number.is_integer():
-        return "Cromwell's Int ends at 2,147,483,647."
-    if members := members_of(wdl_type):
+    if members := wdl_type.all_members:
         return f"Write an object with the members {', '.join(members)}."
     return "Write true or false." if wdl_type.kind == "Boolean" else f"Give a value of type {wdl_type}."

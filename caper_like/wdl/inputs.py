@@ -8,7 +8,7 @@ from typing import Any
 
 from caper_like.base.errors import Place, Problem, Refused, nearest
 from caper_like.base.urls import is_remote, redact
-from caper_like.wdl.coerce import coerce
+from caper_like.wdl.coerce import InputRules, coerce
 from caper_like.wdl.interface import Interface
 from caper_like.wdl.json_reader import parse_json
 from caper_like.wdl.types import Type
@@ -22,7 +22,8 @@ _SCHEME = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 class Inputs:
     """Clean values under full keys, and every mistake found on the way."""
 
-    def __init__(self, interface: Interface) -> None:
+    def __init__(self, interface: Interface, rules: InputRules) -> None:
+        self.rules = rules
         self.values: dict[str, Any] = {}
         self.unknown: dict[str, Any] = {}
         self.problems: list[Problem] = []
@@ -37,6 +38,9 @@ class Inputs:
         written_as: dict[str, str] = {}
         for written, value in document.values.items():
             place = document.place((written,))
+            if override := self._override(written, place):
+                self.values[override] = settle(value)
+                continue
             if not (key := self._key(written, place)):
                 self.unknown[written] = settle(value)
                 continue
@@ -65,6 +69,15 @@ class Inputs:
             elif declared.required and key not in self._already_reported:
                 advice = f"Add it to the inputs file, or give {key}=VALUE."
                 self.problems.append(Problem(f"The required input {key} ({declared.type}) is missing.", advice, source))
+
+    def _override(self, written: str, place: Place) -> str | None:
+        """The full key, if this one sets a runtime attribute."""
+        keys = () if full_key(written, self._interface) else (written, f"{self._interface.name}.{written}")
+        key = next(filter(self._interface.is_override, keys), None)
+        if key and not self.rules.takes_overrides:
+            message = f"{written} sets a runtime attribute, which Cromwell cannot take from the inputs."
+            self.problems.append(Problem(message, "Use --engine embedded, or change the WDL.", place))
+        return key
 
     def _key(self, written: str, place: Place) -> str | None:
         name, known = self._interface.name, self._interface.inputs
@@ -114,7 +127,7 @@ def from_arguments(assignments: Sequence[str], interface: Interface | None) -> D
 
 class _Inspector:
     def __init__(self, inputs: Inputs, document: Document, folder: str | None) -> None:
-        self._inputs, self._document = inputs, document
+        self._inputs, self._document, self.rules = inputs, document, inputs.rules
         self._folders = list(dict.fromkeys([os.getcwd(), folder or os.getcwd()]))
 
     def mistake(self, path: KeyPath, message: str, advice: str) -> None:

@@ -7,6 +7,9 @@ from msgspec import Struct
 
 from caper_like.wdl.types import Type
 
+OVERRIDING_SECTIONS = ("hints", "requirements", "runtime")
+"""An inputs file sets a call's runtime attribute as `workflow.call.runtime.cpu`."""
+
 
 class Formula(Struct, frozen=True, omit_defaults=True):
     """How a value follows from the workflow's inputs, as far as can be told before it runs."""
@@ -75,6 +78,8 @@ class Call(Struct, omit_defaults=True):
     conditional: bool = False
     needs: list[str] = []
     """The calls of the same workflow whose outputs it waits for."""
+    key: str = ""
+    """What the keys of its inputs begin with, in an inputs file."""
 
 
 class Interface(Struct, omit_defaults=True):
@@ -87,3 +92,7 @@ class Interface(Struct, omit_defaults=True):
 
     def call(self, name: str) -> Call | None:
         return next((call for call in self.calls if call.name == name), None)
+
+    def is_override(self, key: str) -> bool:
+        call, _, section = key.rpartition(".")[0].rpartition(".")
+        return section in OVERRIDING_SECTIONS and any(each.key == call and not each.is_workflow for each in self.calls)

@@ -1,64 +1,77 @@
-"""Reading a bundle with miniwdl. Importing this module takes a fifth of a second."""
+"""Reading a bundle: its syntax tree, its interface and its mistakes."""
 
-import re
+import functools
 from typing import NamedTuple
 
-import WDL
-
-from caper_like.base.errors import Problem, excerpt_of
+from caper_like.base.errors import Problem, collecting, excerpt_of, nearest
 from caper_like.wdl.bundle import Bundle
-from caper_like.wdl.describe import describe
+from caper_like.wdl.dialects import DIALECTS
 from caper_like.wdl.interface import Interface
-
-_ERRORS = (WDL.Error.SyntaxError, WDL.Error.ValidationError, WDL.Error.MultipleValidationErrors)
+from caper_like.wdl.reading import syntax
+from caper_like.wdl.reading.checker import check
+from caper_like.wdl.reading.describe import describe
+from caper_like.wdl.reading.document_parser import parse
 
 
 class Reading(NamedTuple):
+    main: syntax.Workflow | syntax.Task | None
+    """What is to be run."""
     interface: Interface | None
     """As much as could be made out."""
     problems: list[Problem]
 
 
+class _Same(NamedTuple):
+    """Lets a bundle be the key of a cache."""
+
+    bundle: Bundle
+
+    def __hash__(self) -> int:
+        return hash(self.bundle.main)
+
+
 def read(bundle: Bundle) -> Reading:
-    """The problems are those of a strict reading. The interface may come from a lenient one."""
-    main, problems = _load(bundle, strict=True)
-    remaining = problems
-    if problems and main:
-        main, remaining = _load(bundle, strict=False)
-    return Reading(describe(main, typechecked=not remaining) if main else None, problems)
+    """The result is shared, and must not be changed."""
+    return _read(_Same(bundle))
 
 
-def _load(bundle: Bundle, strict: bool) -> tuple[WDL.Tree.Document | None, list[Problem]]:
-    parsed: dict[str, WDL.Tree.Document] = {}
-    broken: set[str] = set()
-    problems: list[Problem] = []
-    for name, source in bundle.documents.items():
-        try:
-            version = "1.1" if source.version == "development-1.1" else None
-            text = source.text.replace("version development-1.1", "version 1.1", 1) if version else source.text
-            document = parsed[name] = WDL.parse_document(text, version, uri=name)
-            if any(imported.uri in broken for imported in document.imports):
-                broken.add(name)  # its own errors would only be echoes
-                continue
-            document.imports[:] = [imported._replace(doc=parsed[imported.uri]) for imported in document.imports]
-            document.typecheck(check_quant=strict)
-        except _ERRORS as error:
-            broken.add(name)
-            problems += [_problem(bundle, name, each) for each in getattr(error, "exceptions", [error])]
-        except Exception as error:  # miniwdl trips over some valid documents, and Womtool can still judge those
-            broken.add(name)
-            problems.append(Problem(f"miniwdl could not read this file ({error!r}).", place=bundle.place(name)))
-    return parsed.get(bundle.main), problems
+@functools.lru_cache(maxsize=8)
+def _read(same: _Same) -> Reading:
+    bundle, problems = same.bundle, list[Problem]()
+    parsed: dict[str, syntax.Document] = {}
+    sound: dict[str, syntax.Document] = {}
+    for name, each in bundle.documents.items():
+        if each.version not in DIALECTS:
+            problems.append(_unknown_version(bundle, name))
+            continue
+        with collecting(problems):
+            document = parsed[name] = parse(syntax.Source(name, each.origin, each.text, DIALECTS[each.version]))
+            if all(imported.document in sound for imported in document.imports):  # else its errors would be echoes
+                problems += (found := check(document, sound))
+                sound |= {} if found else {name: document}
+    main = _main_of(parsed[bundle.main], bundle, problems) if bundle.main in parsed else None
+    return Reading(main, describe(main, is_sound=not problems) if main else None, problems)
 
 
-def _problem(bundle: Bundle, name: str, error: WDL.Error.SyntaxError | WDL.Error.ValidationError) -> Problem:
-    line, column = max(error.pos.line, 1), max(error.pos.column, 1)
-    message, advice = str(error).partition("\n")[0], "Correct the WDL."
-    if unexpected := re.match(r"Unexpected token Token\('([^']*)', (.*)\) at line", message):
-        found = "end of the file" if unexpected[1] == "$END" else unexpected[2][:60]
-        message, advice = f"Syntax error: unexpected {found}.", "Look for a missing bracket, quote or comma before it."
-    elif unexpected := re.match(r"No terminal matches ('.+?') in", message):
-        message = f"Syntax error: unexpected {unexpected[1]}."
-    return Problem(
-        message, advice, bundle.place(name, line, column), excerpt_of(bundle.documents[name].text, line, column)
-    )
+def _main_of(
+    document: syntax.Document, bundle: Bundle, problems: list[Problem]
+) -> syntax.Workflow | syntax.Task | None:
+    tasks = {task.name: task for task in document.tasks}
+    if main := tasks.get(bundle.task) if bundle.task else document.workflow:
+        return main
+    advice = f"Its tasks are {', '.join(list(tasks)[:30])}." if tasks else "Name the WDL file that has one."
+    if not bundle.task:
+        message, advice = "This file has no workflow.", f"Choose a task with --task. {advice}" if tasks else advice
+    else:
+        meant = nearest(bundle.task, tasks)
+        message, advice = f"This file has no task {bundle.task}.", f"Did you mean {meant}?" if meant else advice
+    problems.append(Problem(message, advice, bundle.place(bundle.main)))
+    return None
+
+
+def _unknown_version(bundle: Bundle, name: str) -> Problem:
+    document = bundle.documents[name]
+    advice = "The versions that work are draft-2 (with no version line), 1.0, 1.1, 1.2 and development."
+    line = document.version_line
+    message = f"launcher cannot run WDL {document.version}."
+    return Problem(message, advice, bundle.place(name, line), excerpt_of(document.text, line))

@@ -2,32 +2,40 @@
 
 import functools
 from collections.abc import Mapping
+from typing import NoReturn
 
-import WDL
+from caper_like.base.errors import Refused
+from caper_like.wdl.dialects import DIALECTS
+from caper_like.wdl.evaluation.evaluator import EvaluationError, Evaluator
+from caper_like.wdl.evaluation.values import BadValue
+from caper_like.wdl.reading.checker import check
+from caper_like.wdl.reading.document_parser import parse
+from caper_like.wdl.reading.syntax import Source, Task
+
+
+class _NoFiles:
+    def read(self, *_: object) -> NoReturn:
+        raise BadValue("no file can be used here")
+
+    size = write = glob = stream = read
 
 
 def fill(text: str, values: Mapping[str, int | str | None], types: Mapping[str, str]) -> str:
     """As in Cromwell, a placeholder over an unset value is empty. Raises ValueError for one that is not WDL."""
-    command = _parse(text, tuple(types.items()))
-    bindings: WDL.Env.Bindings[WDL.Value.Base] = WDL.Env.Bindings()
-    for name, value in values.items():
-        bindings = bindings.bind(name, WDL.Value.from_json(WDL.Type.Any(), value))
-    return "".join(part if isinstance(part, str) else _evaluate(part, bindings) for part in command.parts).strip()
-
-
-def _evaluate(placeholder: WDL.Expr.Placeholder, bindings: WDL.Env.Bindings[WDL.Value.Base]) -> str:
+    task = _as_task(text, tuple(types.items()))
     try:
-        return str(placeholder.eval(bindings, WDL.StdLib.Base("1.0")).value)
-    except WDL.Error.RuntimeError:
-        return ""
+        return Evaluator(task.source, values.get, _NoFiles()).command(task.command, "it").strip()
+    except EvaluationError as error:
+        raise ValueError(str(error).rstrip(".")) from None
 
 
 @functools.cache
-def _parse(text: str, types: tuple[tuple[str, str], ...]) -> WDL.Expr.String:
+def _as_task(text: str, types: tuple[tuple[str, str], ...]) -> Task:
     declarations = " ".join(f"{wdl_type} {name}" for name, wdl_type in types)
+    wdl = f"task t {{ input {{ {declarations} }} command {{ {text} }} }}"
     try:
-        document = WDL.parse_document(f"version 1.0\ntask t {{ input {{ {declarations} }} command {{ {text} }} }}")
-        document.typecheck(check_quant=False)
-    except (WDL.Error.SyntaxError, WDL.Error.ValidationError, WDL.Error.MultipleValidationErrors) as error:
-        raise ValueError(str(getattr(error, "exceptions", [error])[0]).partition("\n")[0]) from None
-    return document.tasks[0].command
+        document = parse(Source("", "its value", wdl, DIALECTS["1.0"]))
+        Refused.raise_any(check(document, {}))
+    except Refused as refusal:
+        raise ValueError(refusal.problems[0].message.rstrip(".")) from None
+    return document.tasks[0]

@@ -1,13 +1,13 @@
 """Finding the few places in a WDL that we rewrite, without parsing it.
 
-This works on documents that miniwdl refuses, and takes milliseconds.
+This works on documents that have syntax errors.
 """
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-DRAFT_2 = "draft-2"
+from caper_like.wdl.dialects import DRAFT_2
 
 _VERSION = re.compile(r"(?:\s|#[^\n]*+)*+(version[ \t]+([\w.-]+)[^\n]*)")
 _TOKEN = re.compile(r"""#[^\n]*|[A-Za-z_][\w.]*|<<<|["'{}:]""")
@@ -42,10 +42,11 @@ class Outline(NamedTuple):
     imports: list[Import]
     runtime_keys: list[Span]
     workflow: str
+    tasks: list[str]
 
 
 def outline(source: str) -> Outline:
-    imports, runtime_keys, workflow = [], [], ""
+    imports, runtime_keys, workflow, tasks = [], [], "", []
     blocks: list[str] = []  # the word before each open brace
     previous = Span(0, 0, "")
     for token in _tokens(source):
@@ -59,10 +60,12 @@ def outline(source: str) -> Outline:
             imports.append(Import(token, _ALIAS.match(source, token.end) is not None))
         elif previous.text == "workflow" and not blocks:
             workflow = token.text
+        elif previous.text == "task" and not blocks:
+            tasks.append(token.text)
         previous = token
     if version := _VERSION.match(source):
-        return Outline(version[2], Span(*version.span(1), version[1]), imports, runtime_keys, workflow)
-    return Outline(DRAFT_2, None, imports, runtime_keys, workflow)
+        return Outline(version[2], Span(*version.span(1), version[1]), imports, runtime_keys, workflow, tasks)
+    return Outline(DRAFT_2, None, imports, runtime_keys, workflow, tasks)
 
 
 def rewrite(source: str, edits: list[tuple[Span, str]]) -> str:

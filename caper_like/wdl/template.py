@@ -4,7 +4,6 @@ import json
 import textwrap
 from typing import Any
 
-from caper_like.wdl.coerce import members_of
 from caper_like.wdl.interface import Input, Interface
 from caper_like.wdl.types import Type
 
@@ -40,7 +39,7 @@ def _has_constant_default(declared: Input) -> bool:
 
 
 def _placeholder(wdl_type: Type) -> Any:
-    if members := members_of(wdl_type):
+    if members := wdl_type.all_members:
         return {name: _placeholder(member) for name, member in members.items()}
     if wdl_type.kind == "Array":
         return [_placeholder(wdl_type.parameters[0])]

@@ -5,12 +5,15 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+PRIMITIVES = ("Int", "Float", "Boolean", "String", "File", "Directory")
+INT_RANGE = range(-(2**63), 2**63)
+
 _WORD = re.compile(r"\w+|[\[\]{}?+]")
 
 
 class Type(Struct, frozen=True, omit_defaults=True):
     kind: str
-    """Int, Float, Boolean, String, File, Directory, Array, Map, Pair, Struct, or Object for anything at all."""
+    """Int, Float, Boolean, String, File, Directory, Array, Map, Pair, Struct or Object; or Any, where it is not known."""
     parameters: tuple["Type", ...] = ()
     members: dict[str, "Type"] = {}
     optional: bool = False
@@ -21,13 +24,24 @@ class Type(Struct, frozen=True, omit_defaults=True):
         parameters = f"[{', '.join(map(str, self.parameters))}]" if self.parameters else ""
         return f"{self.struct_name or self.kind}{parameters}{'+' * self.nonempty}{'?' * self.optional}"
 
+    @property
+    def all_members(self) -> dict[str, "Type"]:
+        """Those of a Pair too."""
+        return dict(zip(("left", "right"), self.parameters, strict=True)) if self.kind == "Pair" else self.members
+
+
+ANY = Type("Any")
+
 
 def parse_womtool_type(described: object) -> Type:
     """A type as `womtool inputs` prints it: text, or an object for a struct."""
     if isinstance(described, dict):
         return Type("Struct", members={name: parse_womtool_type(member) for name, member in described.items()})
-    words = _WORD.findall(str(described).partition(" (optional")[0])
-    return _parse(words[::-1])
+    return parse_type(str(described).partition(" (optional")[0])
+
+
+def parse_type(text: str) -> Type:
+    return _parse(_WORD.findall(text)[::-1])
 
 
 def _parse(words: list[str]) -> Type:

@@ -1,0 +1,183 @@
+"""Evaluating a checked expression."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from caper_like.wdl.evaluation import operators
+from caper_like.wdl.evaluation.file_library import FileLibrary, Files
+from caper_like.wdl.evaluation.library import PURE, TAKE_UNDEFINED
+from caper_like.wdl.evaluation.values import (
+    BadValue,
+    Pair,
+    Record,
+    Undefined,
+    Value,
+    coerce,
+    is_primitive,
+    shown,
+    text_of,
+)
+from caper_like.wdl.reading import templates
+from caper_like.wdl.reading.syntax import (
+    Apply,
+    Declaration,
+    Expression,
+    Literal,
+    Member,
+    Members,
+    Name,
+    Operation,
+    Placeholder,
+    Source,
+    Text,
+)
+from caper_like.wdl.types import ANY, Type
+
+_MOST_VALUES_SHOWN = 6
+_LONGEST_EXPRESSION_SHOWN = 200
+
+
+class EvaluationError(Exception):
+    """A whole sentence, with the file, the line and the values."""
+
+
+class Evaluator:
+    def __init__(self, source: Source, value_of: Callable[[str], Value], files: Files) -> None:
+        self._source, self._dialect, self._value_of, self._files = source, source.dialect, value_of, files
+        self._in_command = False
+        self._failed: Expression | None = None
+
+    def evaluate(self, expression: Expression, subject: str, wanted: Type | Callable[[Value], Value] = ANY) -> Value:
+        """`subject` names it in an error, as in "the output bam of align[3]". `wanted` may be a check of its own."""
+        self._failed = None
+        try:
+            value = self._value(expression)
+            return coerce(value, wanted, self._dialect) if isinstance(wanted, Type) else wanted(value)
+        except BadValue as reason:
+            raise self._error(self._failed or expression, subject, reason) from None
+
+    def declared(self, declaration: Declaration, given: Mapping[str, Value], subject: str) -> Value:
+        """An input takes the value that it is given, and otherwise its default."""
+        is_given = declaration.is_input and declaration.name in given
+        if declaration.expression and not is_given:
+            return self.evaluate(declaration.expression, subject, declaration.type)
+        with self.blaming(declaration, subject):
+            if declaration.is_required and not is_given:
+                raise BadValue("this input is required, and was not given")
+            return coerce(given.get(declaration.name) if is_given else None, declaration.type, self._dialect)
+
+    @contextmanager
+    def blaming(self, declaration: Declaration, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except BadValue as reason:
+            raise EvaluationError(self._sentence(declaration.at, subject, reason)) from None
+
+    def command(self, command: Text, subject: str) -> str:
+        self._in_command = True
+        try:
+            text: str = self.evaluate(command, subject)
+        finally:
+            self._in_command = False
+        return text if self._dialect.follows_spec else templates.normalized(text)
+
+    def _error(self, failed: Expression, subject: str, reason: BadValue) -> EvaluationError:
+        names = (each.name if isinstance(each, Name) else getattr(each, "call_output", "") for each in failed.walk())
+        values = [f"{name} is {shown(self._value_of(name))}" for name in dict.fromkeys(filter(None, names))]
+        where = f", where {', '.join(values[:_MOST_VALUES_SHOWN])}" if values else ""
+        text = str(failed)[:_LONGEST_EXPRESSION_SHOWN]
+        return EvaluationError(f"{self._sentence(failed.at, subject, reason)} The expression is {text}{where}.")
+
+    def _sentence(self, at: int, subject: str, reason: BadValue) -> str:
+        return f"Failed to evaluate {subject} at {self._source.origin}:{self._source.position(at)[0]}: {reason}."
+
+    def _value(self, expression: Expression) -> Value:
+        try:
+            match expression:
+                case Name(_, name):
+                    return self._value_of(name)
+                case Literal(_, value):
+                    return value
+                case Text(_, parts):
+                    return "".join(part if isinstance(part, str) else self._value(part) for part in parts)
+                case Placeholder():
+                    return self._placeholder(expression)
+                case Member(_, owner, name, output):
+                    return self._value_of(output) if output else operators.item_of(self._value(owner), name)
+                case Apply(_, function, arguments):
+                    return self._apply(function, [self._value(argument) for argument in arguments])
+                case Members(_, declared, values):
+                    record = Record((name, self._value(value)) for name, value in values.items())
+                    return coerce(record, declared, self._dialect)
+            assert isinstance(expression, Operation)
+            return self._operation(expression.operator, expression.operands)
+        except BadValue:
+            self._failed = self._failed or expression
+            raise
+
+    def _operation(self, operator: str, operands: list[Expression]) -> Value:
+        dialect = self._dialect
+        if operator in ("if", "&&", "||"):
+            first = operators.truth(self._value(operands[0]))
+            if operator == "if":
+                return self._value(operands[1 if first else 2])
+            return first if first == (operator == "||") else operators.truth(self._value(operands[1]))
+        values = [self._value(operand) for operand in operands]
+        match operator, values:
+            case "array", _:
+                return operators.unified(values, dialect)
+            case "map", _:
+                if not all(map(is_primitive, values[::2])):
+                    raise BadValue("the keys of a Map must be text, numbers or Booleans")
+                return dict(zip(values[::2], values[1::2], strict=True))
+            case "pair", _:
+                return Pair(*values)
+            case "index", [container, index]:
+                return operators.item_of(container, index)
+            case _, [only]:
+                return operators.unary(operator, only)
+        if self._in_command and None in values and not dialect.has("1.1"):
+            raise Undefined  # also for ==
+        return operators.binary(operator, values[0], values[1], dialect)
+
+    def _apply(self, function: str, arguments: list[Value]) -> Value:
+        if function not in TAKE_UNDEFINED and any(argument is None for argument in arguments):
+            raise Undefined
+        try:
+            if function in PURE:
+                return PURE[function](self._dialect, *arguments)
+            return getattr(FileLibrary(self._files, self._dialect), function)(*arguments)
+        except (TypeError, AttributeError, ValueError):  # what comes from read_json or an Object has had no type check
+            raise BadValue(f"{function} cannot take {', '.join(map(shown, arguments))}") from None
+
+    def _placeholder(self, placeholder: Placeholder) -> str:
+        dialect, value = self._dialect, None
+        with suppress(Undefined):
+            value = self._value(placeholder.inner)
+        self._failed = None
+        heeds_options = self._in_command or dialect.follows_spec
+        options = placeholder.options if heeds_options else {}
+
+        def option(name: str) -> str:
+            return text_of(self._value(options[name]), dialect) if name in options else ""
+
+        if value is None:
+            return option("default")
+        if isinstance(value, bool) and ("true" in options or "false" in options):
+            return option("true" if value else "false")
+        if isinstance(value, list) and "sep" in options:
+            return option("sep").join("" if item is None else text_of(item, dialect) for item in value)
+        if isinstance(value, list) and heeds_options:
+            raise BadValue('an array needs sep, as in ~{sep=" " files}')
+        return text_of(value, dialect) if heeds_options else self._spelt(value, in_quotes=False)
+
+    def _spelt(self, value: Value, in_quotes: bool = True) -> str:
+        """As Cromwell writes any value into a string."""
+        if isinstance(value, list | Pair):
+            listed = ", ".join(map(self._spelt, value))
+            return f"[{listed}]" if isinstance(value, list) else f"({listed})"
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{self._spelt(key)}: {self._spelt(item)}" for key, item in value.items()) + "}"
+        if isinstance(value, str) and in_quotes:
+            return f'"{value}"'
+        return "null" if value is None else text_of(value, self._dialect)

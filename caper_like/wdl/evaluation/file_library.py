@@ -1,0 +1,193 @@
+"""The functions of the standard library that read and write files. Each public method is one of them."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+from caper_like.wdl.dialects import Dialect
+from caper_like.wdl.evaluation.values import (
+    BadValue,
+    File,
+    Pair,
+    Record,
+    Value,
+    as_json,
+    checked,
+    coerce,
+    files_in,
+    from_json,
+    is_primitive,
+    items_of,
+    shown,
+    text_of,
+)
+from caper_like.wdl.types import Type
+
+WRITTEN = re.compile(r"write_[a-z]+_[0-9a-f]{32}\.tmp")
+"""The name of a file from a write_ function. It follows from the file's content."""
+_UNIT = re.compile(r"([KMGTP]?)(i?)B?", re.IGNORECASE)
+
+
+class Files(Protocol):
+    """What an expression may do with files where it stands. Each method raises BadValue for what cannot be done."""
+
+    def read(self, path: str) -> bytes: ...
+    def size(self, path: str) -> int: ...
+    def write(self, name: str, content: bytes) -> File: ...
+    def glob(self, pattern: str) -> list[File]: ...
+    def stream(self, name: str) -> File: ...
+
+
+class FileLibrary:
+    def __init__(self, files: Files, dialect: Dialect) -> None:
+        self._files, self._dialect = files, dialect
+
+    def stdout(self) -> File:
+        return self._files.stream("stdout")
+
+    def stderr(self) -> File:
+        return self._files.stream("stderr")
+
+    def glob(self, pattern: str) -> list[File]:
+        return self._files.glob(pattern)
+
+    def size(self, value: Value, unit: str = "B") -> float:
+        if not unit or not (parsed := _UNIT.fullmatch(unit)):
+            raise BadValue(f"{shown(unit)} is no unit. Use B, KB, MB, GB, TB, KiB, MiB, GiB or TiB")
+        base = 1000 if self._dialect.follows_spec and not parsed[2] else 1024
+        return float(sum(map(self._files.size, _paths_in(value))) / base ** " KMGTP".index(parsed[1].upper() or " "))
+
+    def read_string(self, path: str) -> str:
+        return self._text(path).rstrip("\r\n") if self._dialect.follows_spec else self._text(path).strip(_JAVA_BLANKS)
+
+    def read_int(self, path: str) -> Value:
+        return self._read_one(path, "Int")
+
+    def read_float(self, path: str) -> Value:
+        return self._read_one(path, "Float")
+
+    def read_boolean(self, path: str) -> Value:
+        return self._read_one(path, "Boolean")
+
+    def read_lines(self, path: str) -> list[str]:
+        text = self._text(path)
+        if self._dialect.follows_spec:
+            return text.removesuffix("\n").split("\n") if text else []
+        if not text and self._dialect.is_draft:
+            return [""]
+        return text.split("\n") if (text := text.rstrip("\n")) else []
+
+    def read_tsv(self, path: str, has_header: bool = False, names: Sequence[str] | None = None) -> list[Value]:
+        if self._dialect.follows_spec:
+            rows = [line.split("\t") for line in self.read_lines(path)]
+        elif text := self._text(path):
+            rows = [line.rstrip("\t").split("\t") for line in text.split("\n") if line]
+        else:
+            rows = [[""]]
+        if not has_header and names is None:
+            return rows
+        return _records(names or next(iter(rows), []), rows[has_header:])
+
+    def read_map(self, path: str) -> dict[str, str]:
+        rows = self.read_tsv(path)
+        if wrong := [row for row in rows if len(row) != 2]:
+            raise BadValue(f"each line must have two columns, but one is {shown(wrong[0])}")
+        if self._dialect.follows_spec and len(dict(rows)) < len(rows):
+            raise BadValue("a key is there twice")
+        return dict(rows)
+
+    def read_object(self, path: str) -> Value:
+        if len(records := self.read_objects(path)) != 1:
+            raise BadValue("the file must have one line of names and one of values")
+        return records[0]
+
+    def read_objects(self, path: str) -> list[Value]:
+        return self.read_tsv(path, has_header=True)
+
+    def read_json(self, path: str) -> Value:
+        def number(text: str) -> int | float:
+            value = checked(float(text))
+            return (
+                int(value) if not self._dialect.follows_spec and value == int(value) and abs(value) < 2**31 else value
+            )
+
+        try:
+            return from_json(json.loads(self._text(path), parse_float=number, parse_constant=number))
+        except (ValueError, RecursionError) as error:
+            raise BadValue(f"the file is not JSON: {error}") from None
+
+    def write_lines(self, lines: Value) -> File:
+        rows = [[line] for line in items_of(lines)]
+        return self._write_rows("lines", rows or ([] if self._dialect.follows_spec else [[""]]))
+
+    def write_tsv(self, rows: Value, has_header: bool = False, names: Sequence[str] | None = None) -> File:
+        if rows and isinstance(rows[0], dict):
+            has_header |= not self._dialect.follows_spec
+            names, rows = names or list(rows[0]), [["" if v is None else v for v in row.values()] for row in rows]
+        if has_header and names and any(len(row) != len(names) for row in rows):
+            raise BadValue("the header and the rows differ in length")
+        return self._write_rows("tsv", [names, *rows] if has_header and names else rows)
+
+    def write_map(self, entries: Value) -> File:
+        return self._write_rows("map", items_of(entries))
+
+    def write_object(self, record: Value) -> File:
+        return self._write_rows("object", [record.keys(), record.values()])
+
+    def write_objects(self, records: Value) -> File:
+        if any(record.keys() != records[0].keys() for record in records):
+            raise BadValue("the objects differ in their members")
+        rows = ([record[name] for name in records[0]] for record in records)
+        return self._write_rows("objects", [records[0].keys(), *rows] if records else [])
+
+    def write_json(self, value: Value) -> File:
+        dialect = self._dialect
+        if dialect.follows_spec:
+            _insist_on_json(value)
+        elif type(value) is dict and not dialect.is_draft:
+            value = {key: text_of(item, dialect) if is_primitive(item) else item for key, item in value.items()}
+        return self._write("json", json.dumps(as_json(value), separators=(",", ":"), ensure_ascii=False))
+
+    def _text(self, path: str) -> str:
+        return self._files.read(path).decode(errors="replace").replace("\r\n", "\n")
+
+    def _read_one(self, path: str, kind: str) -> Value:
+        text = self._text(path).strip()
+        try:
+            return coerce(text, Type(kind), self._dialect)
+        except BadValue:
+            raise BadValue(f"{path} must hold one {kind}, but holds {shown(text) if text else 'nothing'}") from None
+
+    def _write_rows(self, kind: str, rows: Iterable[Iterable[Value]]) -> File:
+        return self._write(kind, "".join("\t".join(text_of(v, self._dialect) for v in row) + "\n" for row in rows))
+
+    def _write(self, kind: str, text: str) -> File:
+        content = text.encode()
+        return self._files.write(f"write_{kind}_{hashlib.md5(content, usedforsecurity=False).hexdigest()}.tmp", content)
+
+
+_JAVA_BLANKS = "".join(map(chr, range(33)))
+
+
+def _paths_in(value: Value) -> list[str]:
+    """In an array, any text is a path. In a struct or a Map, only a File is."""
+    if isinstance(value, list):
+        return [path for item in value for path in _paths_in(item)]
+    return [value] if isinstance(value, str) else list(files_in(value))
+
+
+def _records(names: Sequence[str], rows: Sequence[Sequence[str]]) -> list[Value]:
+    if len(set(names)) < len(names):
+        raise BadValue("two columns have the same name")
+    if wrong := [row for row in rows if len(row) != len(names)]:
+        raise BadValue(f"there are {len(names)} names, but one line is {shown(wrong[0])}")
+    return [Record(zip(names, row, strict=True)) for row in rows]
+
+
+def _insist_on_json(value: Any) -> None:
+    if isinstance(value, Pair) or (isinstance(value, dict) and not all(isinstance(key, str) for key in value)):
+        raise BadValue(f"JSON has no pairs, and only text as keys, so it cannot hold {shown(value)}")
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _insist_on_json(item)

@@ -1,0 +1,80 @@
+"""The regular expressions of `sub`, `find` and `matches`: Java's in Cromwell's dialects, and POSIX's in the others."""
+
+import functools
+import re
+
+from caper_like.wdl.dialects import Dialect
+from caper_like.wdl.evaluation.values import BadValue
+
+_CLASSES = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "blank": r" \t",
+    "cntrl": r"\x00-\x1f\x7f",
+    "digit": "0-9",
+    "graph": "!-~",
+    "lower": "a-z",
+    "print": " -~",
+    "punct": r"!-/:-@\[-`{-~",
+    "space": r"\s",
+    "upper": "A-Z",
+    "xdigit": "0-9A-Fa-f",
+}
+_PIECE = re.compile(
+    r"\\Q(?P<quoted>.*?)(?:\\E|\Z)|\\p\{(?P<java>\w+)\}|\[:(?P<posix>\w+):\]|\\.|\[\^?\]?|\(\?<(?=\w)|.", re.S
+)
+_IN_PYTHON = {"\\z": "\\Z", "\\Z": "(?=\\n?\\Z)", "\\h": "[ \\t]", "(?<": "(?P<"}
+_JAVA_REPLACEMENT = re.compile(r"\\(?P<letter>.)|\$(?P<number>\d)|\$\{(?P<name>\w+)\}|[$\\]", re.S)
+_POSIX_REPLACEMENT = re.compile(r"\\(?P<number>\d)|\\(?P<letter>\\)")
+
+
+def substitute(dialect: Dialect, text: str, pattern: str, replacement: str) -> str:
+    def replaced(match: re.Match[str]) -> str:
+        def meaning(piece: re.Match[str]) -> str:
+            if not piece.lastgroup:
+                raise BadValue(f"the replacement has a lone {piece[0]}. Put a backslash before it")
+            if piece.lastgroup == "letter":
+                return piece["letter"]
+            try:
+                return match[int(piece["number"]) if piece["number"] else piece["name"]] or ""
+            except IndexError:
+                raise BadValue(f"the pattern has no group {piece[0]}") from None
+
+        return (_POSIX_REPLACEMENT if dialect.follows_spec else _JAVA_REPLACEMENT).sub(meaning, replacement)
+
+    return compiled(pattern, dialect).sub(replaced, text)
+
+
+@functools.lru_cache(maxsize=256)
+def compiled(pattern: str, dialect: Dialect) -> re.Pattern[str]:
+    try:
+        return re.compile(_translated(pattern, dialect), re.ASCII)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise BadValue(f"{pattern!r} is no regular expression: {getattr(error, 'msg', 'it is too large')}") from None
+
+
+def _translated(pattern: str, dialect: Dialect) -> str:
+    pieces, depth = [], 0  # of square brackets, which Java lets nest
+    for piece in _PIECE.finditer(pattern):
+        text = piece[0]
+        named = (piece["java"] or (piece["posix"] if depth and dialect.has("1.1") else "") or "").lower()
+        if piece["quoted"] is not None:
+            text = re.escape(piece["quoted"])
+        elif named in _CLASSES:
+            text = _CLASSES[named] if depth else f"[{_CLASSES[named]}]"
+        elif piece["posix"]:
+            text = text[1:-1] if depth else text
+        elif text[0] == "[" and depth and dialect.follows_spec:
+            text, depth = f"\\{text}", depth - text.endswith("]")
+        elif text[0] == "[":
+            text, depth = "" if depth else text, depth + 1
+        elif text == "]" and depth:
+            text, depth = "" if depth > 1 else text, depth - 1
+        elif depth:
+            text = re.escape(text) if text in "&|~" else text
+        elif text == "$" and dialect.follows_spec and "(?m" not in pattern:
+            text = "\\Z"
+        else:
+            text = _IN_PYTHON.get(text, text)
+        pieces.append(text)
+    return "".join(pieces)

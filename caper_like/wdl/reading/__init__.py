@@ -1,0 +1,1 @@
+"""From the text of a WDL to its checked syntax tree."""

@@ -1,0 +1,187 @@
+"""From a checked syntax tree to an Interface."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from caper_like.wdl.interface import UNKNOWN, Call, Formula, Input, Interface, Line
+from caper_like.wdl.reading import syntax
+from caper_like.wdl.reading.syntax import (
+    Apply,
+    Declaration,
+    Expression,
+    Literal,
+    Member,
+    Members,
+    Name,
+    Operation,
+    Placeholder,
+    Section,
+    Task,
+    Text,
+    Workflow,
+    nested,
+)
+
+_OLD_META = re.compile(r"^\s*#\s*CAPER\s+(docker|singularity)\s+['\"]?([^'\"\s]+)", re.MULTILINE)
+_LARGEST_FORMULA = 64
+_DEEPEST_FORMULA = 100
+
+
+def describe(main: Task | Workflow, is_sound: bool) -> Interface:
+    meta = {f"default_{kind}": image for kind, image in _OLD_META.findall(main.source.text)}
+    meta |= {key: value for key, value in main.meta.items() if value and isinstance(value, str)}
+    interface = Interface(main.name, {}, [], meta, complete=is_sound)
+    scope = _Scope(interface, main, main.name, {}, is_open=True)
+    if isinstance(main, Task):
+        line = _line(main, main.at)
+        interface.calls.append(Call(f"{main.name}.{main.name}", line, line, *scope.runtime(), key=main.name))
+    elif is_sound:
+        scope.add_calls(conditional=False, are_open=bool(main.allows_nested_inputs))
+    return interface
+
+
+class _Scope:
+    """One use of a task or workflow: what its inputs are bound to, and what its names stand for."""
+
+    def __init__(
+        self, interface: Interface, body: Task | Workflow, prefix: str, bound: dict[str, Formula], is_open: bool
+    ) -> None:
+        """If it `is_open`, an inputs file may set the inputs that are not bound."""
+        self._interface, self._body, self._prefix = interface, body, prefix
+        self._formulas, self._depth = dict(bound), 0
+        nodes = body.declarations if isinstance(body, Task) else [node for node, _ in nested(body.body)]
+        self._declarations = {node.name: node for node in nodes if isinstance(node, Declaration)}
+        self._open = {name: each for name, each in body.inputs.items() if is_open and name not in bound}
+        for name, declaration in sorted(self._open.items(), key=lambda item: item[1].at):
+            help = body.parameter_meta.get(name)
+            help = help.get("description") or help.get("help") if isinstance(help, dict) else help
+            interface.inputs[f"{prefix}.{name}"] = Input(
+                declaration.type,
+                required=declaration.is_required,
+                default=self._formula(declaration.expression) if declaration.expression else None,
+                default_text=str(declaration.expression or ""),
+                help=help if isinstance(help, str) else "",
+                of_call="." in prefix,
+            )
+
+    def add_calls(self, conditional: bool, are_open: bool) -> None:
+        workflow = self._body
+        assert isinstance(workflow, Workflow)
+        if (allows := workflow.allows_nested_inputs) is not None:
+            are_open &= allows
+        are_open |= not workflow.source.dialect.follows_spec
+        steps = [(node, around) for node, around in nested(workflow.body) if not isinstance(node, Section)]
+        needs = {
+            node.name + "." * isinstance(node, syntax.Call): [name for each in (node, *around) for name in each.needs]
+            for node, around in steps
+        }
+        for node, around in steps:
+            if not isinstance(node, syntax.Call) or node.callee is None:
+                continue
+            bound, key = (
+                {name: self._formula(each) for name, each in node.inputs.items()},
+                f"{self._prefix}.{node.name}",
+            )
+            callee = _Scope(self._interface, node.callee, key, bound, are_open)
+            call = Call(
+                f"{workflow.name}.{node.name}",
+                _line(workflow, node.at),
+                _line(node.callee, node.callee.at),
+                *callee.runtime(),
+                is_workflow=isinstance(node.callee, Workflow),
+                conditional=conditional or any(not section.variable for section in around),
+                needs=[f"{workflow.name}.{name}" for name in _upstream_calls(f"{node.name}.", needs)],
+                key=key,
+            )
+            self._interface.calls.append(call)
+            if call.is_workflow:
+                callee.add_calls(call.conditional, are_open)
+
+    def runtime(self) -> tuple[dict[str, Formula], dict[str, Line]]:
+        runtime = self._body.runtime if isinstance(self._body, Task) else {}
+        return {k: self._formula(e) for k, e in runtime.items()}, {
+            k: _line(self._body, e.at) for k, e in runtime.items()
+        }
+
+    def _formula(self, expression: Expression) -> Formula:
+        self._depth += 1
+        formula = self._translate(expression) if self._depth < _DEEPEST_FORMULA else Formula("unknown")
+        self._depth -= 1
+        # Names that are used twice at each step would make the tree grow exponentially.
+        return formula if _size(formula) <= _LARGEST_FORMULA else _unknown([formula])
+
+    def _translate(self, expression: Expression) -> Formula:
+        match expression:
+            case Name(_, name) if name in self._declarations:
+                return self._named(self._declarations[name])
+            case Placeholder(_, inner, options) if not options:
+                return self._formula(inner)
+            case Member(_, owner, name, ""):
+                return _member(self._formula(owner), name)
+            case _ if (constant := _constant(expression)) is not UNKNOWN:
+                return Formula("constant", constant)
+            case Text(_, parts):
+                pieces = (Formula("constant", p) if isinstance(p, str) else self._formula(p) for p in parts)
+                return Formula("join", parts=tuple(pieces))
+            case Apply(_, "select_first", [Operation(_, "array", items)]):
+                return Formula("first", parts=tuple(map(self._formula, items)))
+            case Members(_, _, values):
+                return Formula("object", list(values), tuple(map(self._formula, values.values())))
+            case Operation(_, "map", items) if all(isinstance(_constant(key), str) for key in items[::2]):
+                return Formula("object", list(map(_constant, items[::2])), tuple(map(self._formula, items[1::2])))
+        return _unknown(map(self._formula, expression.children))
+
+    def _named(self, declaration: Declaration) -> Formula:
+        name = declaration.name
+        if name not in self._formulas:
+            self._formulas[name] = Formula("unknown")  # in case it needs itself
+            formula = self._formula(declaration.expression) if declaration.expression else None
+            if name in self._open or not formula:
+                formula = Formula("input", f"{self._prefix}.{name}", (formula,) if formula else ())
+            self._formulas[name] = formula
+        return self._formulas[name]
+
+
+def _constant(expression: Expression) -> Any:
+    """As JSON, or UNKNOWN."""
+    match expression:
+        case Literal(_, value):
+            return value
+        case Text(_, parts) if not expression.children:
+            return "".join(map(str, parts))
+        case Operation(_, "array" | "pair" | "map" as kind, operands):
+            values = [_constant(operand) for operand in operands]
+            if UNKNOWN in values or kind == "array":
+                return UNKNOWN if UNKNOWN in values else values
+            keys, items = (["left", "right"], values) if kind == "pair" else (values[::2], values[1::2])
+            return dict(zip(map(str, keys), items, strict=True))
+    return UNKNOWN
+
+
+def _member(container: Formula, name: str) -> Formula:
+    if container.step == "object" and name in container.value:
+        return container.parts[list(container.value).index(name)]
+    return Formula("member", name, (container,))
+
+
+def _unknown(operands: Iterable[Formula]) -> Formula:
+    keys = dict.fromkeys(feeding.value for operand in operands for feeding in operand.inputs())
+    return Formula("unknown", parts=tuple(Formula("input", key) for key in keys))
+
+
+def _size(formula: Formula) -> int:
+    return 1 + sum(map(_size, formula.parts))
+
+
+def _upstream_calls(call: str, needs: dict[str, list[str]]) -> list[str]:
+    seen, pending = set[str](), list(needs[call])
+    while pending:
+        if (name := pending.pop()) not in seen:
+            seen.add(name)
+            pending += needs.get(name, ()) if "." not in name else ()
+    return sorted({name.partition(".")[0] for name in seen if "." in name})
+
+
+def _line(owner: Task | Workflow, at: int) -> Line:
+    return Line(owner.source.name, owner.source.position(at)[0])

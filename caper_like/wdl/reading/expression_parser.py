@@ -1,0 +1,186 @@
+"""Parsing types, expressions and commands."""
+
+import math
+import re
+
+from caper_like.wdl.reading import templates
+from caper_like.wdl.reading.cursor import Cursor
+from caper_like.wdl.reading.syntax import (
+    Apply,
+    Expression,
+    Literal,
+    Member,
+    Members,
+    Name,
+    Operation,
+    Placeholder,
+    Text,
+)
+from caper_like.wdl.types import INT_RANGE, PRIMITIVES, Type
+
+_LOOSEST_FIRST = ("||", "&&", "== !=", "< <= > >=", "+ -", "* / %", "**")
+_BINDING = {sign: rank for rank, signs in enumerate(_LOOSEST_FIRST, 1) for sign in signs.split()}
+_OPTIONS = ("sep", "true", "false", "default")
+_PARAMETERS = {"Array": 1, "Map": 2, "Pair": 2}
+# Each finds the next escape, placeholder or end of its kind of text.
+_IN_STRING = {quote: re.compile(rf"\\.|[~$]\{{|[{quote}\n]") for quote in "\"'"}
+_IN_META_STRING = {quote: re.compile(rf"\\.|{quote}") for quote in "\"'"}
+_IN_MULTI_LINE_STRING = re.compile(r"\\.|[~$]\{|>>>")
+
+
+class ExpressionParser(Cursor):
+    def type(self) -> Type:
+        """A struct has only its name so far."""
+        self.descend()
+        kind, parameters = self.name("a type"), list[Type]()
+        for position in range(_PARAMETERS.get(kind, 0)):
+            self.expect("," if position else "[")
+            parameters.append(self.type())
+        if parameters:
+            self.expect("]")
+        self.depth -= 1
+        nonempty, optional = self.take("+"), self.take("?")
+        is_built_in = kind in (*PRIMITIVES, *_PARAMETERS, "Object") and (
+            kind != "Directory" or self.dialect.has_directories
+        )
+        if is_built_in:
+            return Type(kind, tuple(parameters), optional=optional, nonempty=nonempty)
+        return Type("Struct", optional=optional, struct_name=kind)
+
+    def expression(self, loosest: int = 1) -> Expression:
+        depth = self.depth
+        self.descend()
+        left = self._unary()
+        while (binding := _BINDING.get(self.token, 0)) >= loosest:
+            if self.token == "**":
+                self.require("1.2", "**")
+            self.descend()
+            left = Operation(left.at, self.advance(), [left, self.expression(binding + 1)])
+        self.depth = depth
+        return left
+
+    def command(self) -> Text:
+        at, marks = self.at, "$" if self.dialect.is_draft else "~" if self.token == "<<<" else "~$"
+        if self.token not in ("{", "<<<"):
+            raise self.unexpected("'<<<'")
+        closing = "}" if self.token == "{" else ">>>"
+        escape = r"\\>>>|" if self.dialect.follows_spec else ""
+        parts = self._parts(re.compile(rf"{escape}[{marks}]\{{|{closing}"), "command")
+        return Text(at, templates.command(parts, self.dialect))
+
+    def plain_string(self) -> str:
+        """One in which ~{ means nothing."""
+        if self.token not in _IN_META_STRING:
+            raise self.unexpected("a string")
+        return templates.unescape("".join(map(str, self._parts(_IN_META_STRING[self.token], "string"))), self.dialect)
+
+    def number(self, sign: int = 1) -> Literal:
+        at, token = self.at, self.token
+        if not re.match(r"\.?[0-9]", token):
+            raise self.unexpected("a value")
+        is_int = token.isdecimal() or token[:2].lower() == "0x"
+        value = sign * (int(token[:40], 10 if token.isdecimal() else 16) if is_int else float(token))
+        if value not in INT_RANGE if is_int else math.isinf(value):
+            raise self.error("This number is too large.", "An Int has 64 bits, and a Float ends at 1e308.")
+        self.advance()
+        return Literal(at, value)
+
+    def _unary(self) -> Expression:
+        at = self.at
+        if self.token in ("!", "-", "+"):
+            self.descend()
+            sign = self.advance()
+            if sign == "-" and self.token[:1].isdecimal():
+                return self.number(-1)
+            return Operation(at, sign, [self._unary()])
+        value = self._primary()
+        while self.token in (".", "["):
+            self.descend()
+            if self.advance() == ".":
+                value = Member(at, value, self.name())
+            else:
+                value = Operation(at, "index", [value, self.expression()])
+                self.expect("]")
+        return value
+
+    def _primary(self) -> Expression:
+        at, token = self.at, self.token
+        if token in _IN_STRING:
+            parts = self._parts(_IN_STRING[token], "string")
+            return Text(
+                at, [templates.unescape(p, self.dialect) if isinstance(p, str) else p for p in parts if p != ""]
+            )
+        if token == "<<<":
+            self.require("1.2", "A multi-line string")
+            return Text(at, templates.multi_line_string(self._parts(_IN_MULTI_LINE_STRING, "string"), self.dialect))
+        if self.take("["):
+            return Operation(at, "array", [self.expression() for _ in self.items("]")])
+        if self.take("{"):
+            return Operation(at, "map", [each for _ in self.items("}") for each in self._entry()])
+        if self.take("("):
+            inner = self.expression()
+            inner = Operation(at, "pair", [inner, self.expression()]) if self.take(",") else inner
+            self.expect(")")
+            return inner
+        return self._word() if token.isidentifier() else self.number()
+
+    def _word(self) -> Expression:
+        at, word = self.at, self.name("a value")
+        if word in ("true", "false"):
+            return Literal(at, word == "true")
+        if word == "None" and self.dialect.has("1.1"):
+            return Literal(at, None)
+        if word == "if":
+            operands = [self.expression()]
+            for keyword in ("then", "else"):
+                self.expect(keyword)
+                operands.append(self.expression())
+            return Operation(at, "if", operands)
+        if self.take("("):
+            return Apply(at, word, [self.expression() for _ in self.items(")")])
+        if self.token != "{":
+            return Name(at, word)
+        if word != "object":
+            self.require("1.1", "A struct literal")
+        self.advance()
+        kind = Type("Object") if word == "object" else Type("Struct", struct_name=word)
+        return Members(at, kind, dict(self._member() for _ in self.items("}")))
+
+    def _entry(self) -> tuple[Expression, Expression]:
+        key = self.expression()
+        self.expect(":")
+        return key, self.expression()
+
+    def _member(self) -> tuple[str, Expression]:
+        name = self.plain_string() if self.token in _IN_STRING else self.name()
+        self.expect(":")
+        return name, self.expression()
+
+    def _parts(self, stops: re.Pattern[str], kind: str) -> templates.Parts:
+        """The text that the current token opens, with its escapes as they were written."""
+        at, start, offset = self.at, self.end, self.end
+        parts: templates.Parts = []
+        while (stop := stops.search(self.text, offset)) and stop[0] != "\n":
+            offset = stop.end()
+            if stop[0][0] == "\\" or (stop[0] == "~{" and self.dialect.is_draft):
+                continue
+            parts.append(self.text[start : stop.start()])
+            self.move_to(offset)
+            if stop[0][-1] != "{":
+                return parts
+            parts.append(self._placeholder(stop.start()))
+            start = offset = self.end
+        raise self.error(f"Syntax error: this {kind} is never closed.", "Add its closing quote or bracket.", at)
+
+    def _placeholder(self, at: int) -> Placeholder:
+        """Stops on its closing brace."""
+        self.descend()
+        options = {}
+        while self.token in _OPTIONS and self.following == "=":
+            name, _ = self.advance(), self.advance()
+            options[name] = self.number(-1) if self.take("-") else self._primary()
+        inner = self.expression()
+        if self.token != "}":
+            raise self.unexpected("'}'")
+        self.depth -= 1
+        return Placeholder(at, inner, options)

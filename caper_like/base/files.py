@@ -45,30 +45,33 @@ def in_new_folder(path: Path) -> Path:
 
 
 @contextmanager
-def replacing(path: Path, mode: int = 0o666, *, sync: bool = False, via: Path | None = None) -> Iterator[BinaryIO]:
+def replacing(
+    path: Path | str, mode: int = 0o666, *, sync: bool = False, via: Path | None = None
+) -> Iterator[BinaryIO]:
     """Write a file that appears under its name only once it is whole, and with `sync`, outlasts a power cut.
 
     Until then it is in the folder `via`, so the write fails if that folder is deleted.
     """
-    partial = (via or path.parent) / f".{os.urandom(6).hex()}.part"
+    folder = os.path.dirname(path) or "."
+    partial = f"{via or folder}/.{os.urandom(6).hex()}.part"
     try:
         with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
             yield stream
             if sync:
                 stream.flush()
                 os.fsync(stream.fileno())
-        partial.replace(path)
+        os.replace(partial, path)
         if sync:
-            _sync_folder(path.parent)
+            _sync_folder(folder)
     except BaseException as error:
         with suppress(OSError):
-            partial.unlink()
-        if isinstance(error, OSError) and str(error.filename or partial) == str(partial):
+            os.unlink(partial)
+        if isinstance(error, OSError) and str(error.filename or partial) == partial:
             error.filename = str(path)
         raise
 
 
-def _sync_folder(folder: Path) -> None:
+def _sync_folder(folder: str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -79,7 +82,9 @@ def _sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def write_bytes(path: Path, data: bytes, mode: int = 0o666, *, sync: bool = False, via: Path | None = None) -> None:
+def write_bytes(
+    path: Path | str, data: bytes, mode: int = 0o666, *, sync: bool = False, via: Path | None = None
+) -> None:
     def write() -> None:
         with replacing(path, mode, sync=sync, via=via) as stream:
             stream.write(data)
@@ -91,7 +96,9 @@ def write_text(path: Path, text: str, mode: int = 0o666) -> None:
     write_bytes(path, text.encode(errors="surrogateescape"), mode)
 
 
-def write_json(path: Path, value: object, mode: int = 0o666, *, sync: bool = False, via: Path | None = None) -> None:
+def write_json(
+    path: Path | str, value: object, mode: int = 0o666, *, sync: bool = False, via: Path | None = None
+) -> None:
     write_bytes(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n", mode, sync=sync, via=via)
 
 

@@ -31,6 +31,10 @@ class Reporter:
     def note(self, message: str) -> None:
         """Something happened that the user would want to know."""
 
+    def note_once(self, message: str) -> None:
+        """A note that each of many runs may have."""
+        self.note(message)
+
     def warn(self, problem: Problem) -> None:
         """Something is wrong, but the work goes on."""
 

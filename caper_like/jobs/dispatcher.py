@@ -6,11 +6,13 @@ is repeated.
 """
 
 import functools
+import math
 import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from caper_like.base.errors import LauncherError, Problem
@@ -25,11 +27,12 @@ from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
 from caper_like.jobs.schedulers.base import NoAnswer, Scheduler
 from caper_like.jobs.submitter import LONGEST_PAUSE, Submitter
 from caper_like.jobs.voice import Voice
-from caper_like.jobs.watcher import Watcher, ticket_of
+from caper_like.jobs.watcher import Watcher, submission_of, ticket_of
 from caper_like.jobs.words import ending_words
 
-_TICK = 0.01
-_IDLE_TICK = 0.1
+_TICK, _IDLE_TICK = 0.05, 0.5
+_SAVE_DELAYS = {Phase.WAITING: 0.5, Phase.PULLING: 0.5, Phase.RUNNING: 0.05}
+"""How long a record may lag, where that loses nothing. A short job's is then written only twice."""
 _FIRST_PAUSE = 2.0
 
 
@@ -71,13 +74,16 @@ class Dispatcher:
         self._scheduler, self._environments, self._settings = scheduler, environments, scheduler.settings
         self._index, self._on_end, self._reporter = index, on_end, reporter
         self._voice, self._patience = Voice(scheduler, reporter), patience
-        self._watcher = Watcher(scheduler, self._voice.on_silence, self._save)
+        self._watcher = Watcher(scheduler, self._voice.on_silence, self._save_soon)
         self._submitter = Submitter(self, scheduler, environments, self._voice)
         self._steps: deque[Callable[[], None]] = deque()
         self._withdrawn: dict[str, Job] = {}
+        self._save_at: dict[str, float] = {}
+        self._unindexed = bytearray()
         self._cancelling, self._holding = _Chore(), _Chore()
         self._wake, self._last_change = threading.Event(), 0.0
         self._thread = threading.Thread(target=self._work, daemon=True)
+        scheduler.wake = self._wake.set
 
     # What the run's conductor asks, from its own thread.
 
@@ -95,6 +101,11 @@ class Dispatcher:
         self, folder: str, verdict: Verdict = Verdict.ABORTED, once_saved: Callable[[], None] = lambda: None
     ) -> None:
         self._request(lambda: self._withdraw(folder, verdict, once_saved))
+
+    def forget(self, folder: str) -> None:
+        """The engine is done with this job. If it asks again, the job's record is read."""
+        if (job := self.jobs.get(folder)) and job.phase is Phase.ENDED:
+            del self.jobs[folder]
 
     def pause(self, paused: bool) -> None:
         """Start no more jobs and hold the queued ones, or go on."""
@@ -126,13 +137,14 @@ class Dispatcher:
         if (job.phase, job.reason) != (phase, reason):
             job.since = job.since if job.phase is phase else time.time()
             job.phase, job.reason = phase, reason
-            self._save(job)
+            self._save_soon(job)
 
     def follow(self, job: Job) -> None:
         if job.phase is not Phase.RUNNING:
             job.phase = Phase.QUEUED if self._scheduler.is_cluster else Phase.RUNNING
             job.since, job.reason = time.time(), ""
-        self._save(job)
+        # On this machine, the runner's record has the job's id already.
+        (self._save if self._scheduler.is_cluster else self._save_soon)(job)
         self._watcher.add(job)
 
     def end(self, job: Job, verdict: Verdict, problem: Problem | None = None) -> None:
@@ -142,6 +154,8 @@ class Dispatcher:
             self._voice.warn_once(f"{_named(job)} {ending_words(job, verdict)}.", topic=f"{job.task.name} {verdict}")
         self._save(job)
         self._steps.append(lambda: self._on_end(job))
+        if verdict is Verdict.EXITED and not self._scheduler.needs_job_script(submission_of(job)):
+            self._steps.append(lambda: _delete(f"{job.prefix}.started"))  # the record has all that it said
 
     # The thread.
 
@@ -153,12 +167,12 @@ class Dispatcher:
                         self._round()
                 self._wake.wait(_TICK if time.monotonic() - self._last_change < 2 else _IDLE_TICK)
                 self._wake.clear()
+            self._save_those_due(math.inf)
             self._take_steps()
         except BaseException as error:
             self.failure = error
         finally:
-            with self._scheduler.admitting:
-                self._scheduler.keep_room_for(None)
+            self._scheduler.close()
 
     def _round(self) -> None:
         self.check_owner()
@@ -172,7 +186,9 @@ class Dispatcher:
                 self._steps.append(functools.partial(self._after_try, job))
         finally:
             self._take_steps()
+        self._write_index()
         self._submitter.submit_what_can_go()
+        self._save_those_due(time.monotonic())
         self._take_steps()
 
     def _take_steps(self) -> None:
@@ -188,8 +204,25 @@ class Dispatcher:
         self._steps.append(lambda: self._save_now(job))
 
     def _save_now(self, job: Job) -> None:
+        self._write_index()
         job.save()
         self.unsaved.pop(job.task.folder, None)
+        self._save_at.pop(job.task.folder, None)
+
+    def _save_soon(self, job: Job) -> None:
+        folder, due = job.task.folder, time.monotonic() + _SAVE_DELAYS.get(job.phase, 0)
+        self.unsaved[folder], self._save_at[folder] = job, min(due, self._save_at.get(folder, due))
+
+    def _save_those_due(self, now: float) -> None:
+        for folder in [folder for folder, due in self._save_at.items() if due <= now]:
+            del self._save_at[folder]
+            self._save(self.unsaved[folder])
+
+    def _write_index(self) -> None:
+        """Before any job is saved or submitted, so that no record is lost track of."""
+        if self._unindexed:
+            append(self._index, bytes(self._unindexed), sync=True)
+            self._unindexed.clear()
 
     def _accept(self, task: Task) -> None:
         if task.folder in self.jobs:
@@ -207,7 +240,7 @@ class Dispatcher:
             return
         job.engine_files = os.listdir(task.work_dir)
         task.own_dir.mkdir(exist_ok=True)
-        append(self._index, os.fsencode(f"{task.folder}\n"), sync=True)
+        self._unindexed += os.fsencode(f"{task.folder}\n")
         try:
             job.request = self._request_of(task)
             job.environment = self._environments.choose(task.attributes)
@@ -259,6 +292,7 @@ class Dispatcher:
             retries.set_aside_leftovers(job)
             self._reporter.note(f"{_named(job)} {ending_words(job, verdict)}. Running it again.")
             self.enter(job, Phase.WAITING)
+            self._save(job)
             self._submitter.add(job)
         elif verdict is Verdict.REFUSED:
             job.last.detail = f"the job can never start: {job.last.detail}"
@@ -270,11 +304,9 @@ class Dispatcher:
         if folder not in self.jobs and (earlier := read_job(folder)):
             self._adopt(earlier)
         if (job := self.jobs.get(folder)) and job.phase is not Phase.ENDED:
-            job.withdrawn, job.reason = (
-                job.withdrawn or verdict,
-                "",
-            )  # from here on, a reason is the scheduler's refusal
-            job.save()
+            job.withdrawn = job.withdrawn or verdict
+            job.reason = ""  # from here on, a reason is the scheduler's refusal
+            self._save_now(job)
             self._watcher.drop(job)
             self._submitter.drop(job)
             self._withdrawn[folder] = job
@@ -296,7 +328,7 @@ class Dispatcher:
     def _hold_or_release(self) -> bool:
         """A job is marked before it is held and after it is released, so that a crash leaves none held for ever."""
         paused = self.paused
-        jobs = [job for job in self.jobs.values() if job.phase is Phase.QUEUED and (paused or job.held)]
+        jobs = [job for job in list(self.jobs.values()) if job.phase is Phase.QUEUED and (paused or job.held)]
 
         def mark() -> None:
             for job in jobs:
@@ -318,6 +350,11 @@ class Dispatcher:
         elif not paused:
             mark()
         return not complaint
+
+
+def _delete(file: str) -> None:
+    with suppress(OSError):
+        os.unlink(file)
 
 
 def _named(job: Job) -> str:

@@ -11,6 +11,9 @@ from caper_like.base.files import FORMAT, read_json, write_json
 from caper_like.jobs.resources import Resources
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
+STREAMS_TO_FILES = ") >stdout 2>stderr\n"
+"""Ends the command in a script that shows nothing of its output. A replay takes the redirection out."""
+
 
 class Phase(StrEnum):
     WAITING = "waiting"
@@ -62,14 +65,18 @@ class Task(Struct, omit_defaults=True):
     """The output folder, as the script's paths spell it."""
     retry_of: str | None = None
     """The folder of the attempt that this one repeats."""
+    script_file: str | None = None
+    """Where the engine has put the script, if not in the usual place."""
+    reuse_key: str | None = None
+    """What the engine will remember its result by."""
 
     @property
     def own_dir(self) -> Path:
-        return Path(self.folder, HIDDEN_FOLDER)
+        return Path(f"{self.folder}/{HIDDEN_FOLDER}")
 
     @property
     def script(self) -> Path:
-        return self.own_dir / "task.sh"
+        return Path(self.script_file) if self.script_file else self.own_dir / "task.sh"
 
 
 class Try(Struct, omit_defaults=True):
@@ -123,9 +130,14 @@ class Job(Struct):
     def last(self) -> Try:
         return self.tries[-1] if self.tries else Try("")
 
+    @property
+    def prefix(self) -> str:
+        """Of the paths of the last try's files."""
+        return f"{self.task.folder}/{HIDDEN_FOLDER}/try-{len(self.tries)}"
+
     def file(self, suffix: str) -> Path:
         """One of the last try's files: sh, log, started or ended."""
-        return self.task.own_dir / f"try-{len(self.tries)}.{suffix}"
+        return Path(f"{self.prefix}.{suffix}")
 
     @property
     def is_submitted(self) -> bool:
@@ -133,7 +145,7 @@ class Job(Struct):
         return self.phase is not Phase.ENDED and bool(self.tries) and not self.last.verdict
 
     def save(self, sync: bool = False) -> None:
-        write_json(self.task.own_dir / "job.json", self, sync=sync)
+        write_json(f"{self.task.folder}/{HIDDEN_FOLDER}/job.json", self, sync=sync)
 
     def close(self, verdict: Verdict, problem: Problem | None = None) -> None:
         if self.is_submitted:
@@ -148,6 +160,8 @@ class Started(Struct):
     host: str
     time: float
     job_id: str | None = None
+    runner: str | None = None
+    """The shared runner that will record its end, if that is not the job itself."""
 
 
 class Ended(Struct):

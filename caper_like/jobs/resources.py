@@ -54,6 +54,16 @@ def as_text(attribute: object) -> str:
     return str(attribute).lower() if isinstance(attribute, bool) else str(attribute)
 
 
+def as_attributes(*layers: Mapping[str, object]) -> dict[str, str]:
+    """Runtime attributes as text. A later layer beats an earlier one, except where its value is undefined."""
+    values = {name: value for layer in layers for name, value in layer.items() if value is not None}
+    if isinstance(images := values.get("docker"), list):  # they are all the same image, in different places
+        values["docker"] = next((each for each in images if re.match(r"docker://|(?!\w+://)", str(each))), "*")
+    if values.get("docker") == "*":
+        del values["docker"]
+    return {name: as_text(value) for name, value in values.items()}
+
+
 def from_attributes(attributes: Mapping[str, str], backend: str) -> Resources:
     """Read a task's runtime attributes, given as text. Raises BadAttribute."""
 
@@ -72,12 +82,17 @@ def from_attributes(attributes: Mapping[str, str], backend: str) -> Resources:
     queues = (attributes.get(name) for name in (f"{backend}_partition", f"{backend}_queue", "partition", "queue"))
     return Resources(
         cpu=read("cpu", _number) or 1,
-        memory_mb=read("memory", lambda text: int(text) / 2**20 if text.isdecimal() else parse_megabytes(text)),
+        memory_mb=read("memory", _megabytes),
         minutes=read("time_minutes", _number) or read("time", lambda text: parse_duration(text, bare_unit="h") / 60),
         gpus=int(gpus[2]),
         gpu_type=gpus[1],
         queue=next(filter(None, queues), None),
     )
+
+
+def _megabytes(text: str) -> float:
+    in_bytes = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) *B?", text) if "." not in text or "B" in text else None
+    return float(in_bytes[1]) / 2**20 if in_bytes else parse_megabytes(text)
 
 
 def _number(text: str) -> float:

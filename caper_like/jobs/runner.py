@@ -12,6 +12,7 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import resource
     import signal
     from collections.abc import Callable
     from typing import TypeVar
@@ -21,11 +22,13 @@ else:
     import _signal as signal  # the same without its enums, whose import is a third of the start-up time
 
 DUPLICATE = 75
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
-_GRACE_SECONDS = 2.0
-_SAMPLE_SECONDS = 2.0
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
+IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+"""A task must not inherit that, which would change how each of its pipelines behaves."""
+GRACE_SECONDS = 2.0
+FIRST_SAMPLE_SECONDS, SAMPLE_SECONDS = 0.2, 2.0
 _PAUSES = (0.1, 0.5, 1, 2, 4, 8, 15)
-_KEPT_OUTPUT = 32 * 1024
+KEPT_OUTPUT = 32 * 1024
 
 
 class Runner:
@@ -37,50 +40,40 @@ class Runner:
         self.peak_bytes = 0
 
     def run(self, command: list[str]) -> dict[str, float | None]:
-        for number in _STOP_SIGNALS:
+        for number in STOP_SIGNALS:
             signal.signal(number, self.on_signal)
         pipe, writing_end = os.pipe()
         wake, waker = os.pipe()
         os.set_blocking(waker, False)
         signal.set_wakeup_fd(waker)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        # The script copies the task's streams to its own. Only stderr is of use: container errors go there.
-        streams = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0), (os.POSIX_SPAWN_DUP2, writing_end, 2)]
-        # Python ignores these two, which would change how every pipeline in the task behaves.
-        defaults = (signal.SIGPIPE, signal.SIGXFSZ)
+        streams = streams_to(writing_end)
         self.child = persisting(
-            lambda: os.posix_spawnp(command[0], command, os.environ, file_actions=streams, setsigdef=defaults)
+            lambda: os.posix_spawnp(command[0], command, os.environ, file_actions=streams, setsigdef=IGNORED_BY_PYTHON)
         )
         os.close(writing_end)
 
-        sources, next_sample, kill_at = [pipe, wake], time.monotonic() + 0.2, None
+        sources, next_sample, kill_at = [pipe, wake], time.monotonic() + FIRST_SAMPLE_SECONDS, None
         while not (finished := os.wait4(self.child, os.WNOHANG))[0]:
             now = time.monotonic()
             if self.received and kill_at is None:
-                kill_at = now + _GRACE_SECONDS
+                kill_at = now + GRACE_SECONDS
                 self.terminate()
             elif kill_at and now > kill_at:
                 os.kill(self.child, signal.SIGKILL)
             if now > next_sample:
-                next_sample = now + _SAMPLE_SECONDS
+                next_sample = now + SAMPLE_SECONDS
                 self.peak_bytes = max(self.peak_bytes, resident_bytes(self.child))
             self.read(sources, pipe, 0.25)
         # The pipe closes once the script's `tee`s have written all; a daemon that the task left would hold it for ever.
-        give_up = time.monotonic() + _GRACE_SECONDS
+        give_up = time.monotonic() + GRACE_SECONDS
         while pipe in sources and time.monotonic() < give_up:
             self.read(sources, pipe, 0.1)
         signal_group(signal.SIGTERM)
 
-        _, status, usage = finished
-        code = os.waitstatus_to_exitcode(status)
-        largest_process = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        measured = not self.stop_command  # a container daemon's processes are not our children
-        return {
-            "exit_code": code if code >= 0 else 128 - code,
-            "signal": self.received or (-code if code < 0 else None),
-            "peak_memory_mb": round(max(self.peak_bytes, largest_process) / 2**20, 1) if measured else None,
-            "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 2) if measured else None,
-        }
+        result = result_of(finished[1], finished[2], self.received, self.peak_bytes)
+        # A container daemon's processes are not our children, so they were not measured.
+        return {**result, "peak_memory_mb": None, "cpu_seconds": None} if self.stop_command else result
 
     def read(self, sources: list[int], pipe: int, timeout: float) -> None:
         for source in select.select(sources, [], [], timeout)[0]:
@@ -88,7 +81,7 @@ class Runner:
             if not data:
                 sources.remove(source)
             elif source == pipe:
-                self.output = (self.output + data)[-_KEPT_OUTPUT:]
+                self.output = (self.output + data)[-KEPT_OUTPUT:]
 
     def on_signal(self, number: int, frame: object) -> None:
         self.received = self.received or number
@@ -98,6 +91,24 @@ class Runner:
         os.kill(self.child, signal.SIGTERM)
         if self.stop_command:
             os.system(f"{self.stop_command} >/dev/null 2>&1")
+
+
+def streams_to(pipe: int) -> list[tuple[int | str, ...]]:
+    """The script keeps the task's streams itself. Its own stderr is of use: container and syntax errors go there."""
+    return [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0), (os.POSIX_SPAWN_DUP2, pipe, 2)]
+
+
+def result_of(
+    status: int, usage: "resource.struct_rusage", received: int | None, peak_bytes: int
+) -> dict[str, float | None]:
+    code = os.waitstatus_to_exitcode(status)
+    largest_process = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {
+        "exit_code": code if code >= 0 else 128 - code,
+        "signal": received or (-code if code < 0 else None),
+        "peak_memory_mb": round(max(peak_bytes, largest_process) / 2**20, 1),
+        "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 2),
+    }
 
 
 def signal_group(number: int) -> None:
@@ -149,31 +160,45 @@ def persisting(step: "Callable[[], T]") -> "T":
     return step()
 
 
-def write(path: str, data: bytes) -> None:
-    with open(path, "wb") as file:
+def write(path: str, data: bytes, mode: str = "wb") -> None:
+    with open(path, mode) as file:
         file.write(data)
 
 
-def main(prefix: str, job_id: str, stop_command: str, *command: str) -> int:
+def claim(prefix: str) -> bool:
+    """Whoever creates this file runs the task, so a job that was queued twice still runs once."""
     try:
-        # Whoever creates this file runs the task, so a job that was queued twice still runs once.
         persisting(lambda: os.close(os.open(f"{prefix}.started", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)))
     except FileExistsError:
+        return False
+    return True
+
+
+def record_start(prefix: str, job_id: str, at: float, runner: str | None = None) -> None:
+    started = as_json({"host": os.uname().nodename, "time": at, "job_id": job_id or None, "runner": runner})
+    persisting(lambda: write(f"{prefix}.started", started.encode(), "r+b"))
+
+
+def record_end(prefix: str, result: dict[str, float | None], output: bytes) -> None:
+    ended = as_json({"time": time.time(), **result})
+    if result["exit_code"]:
+        persisting(lambda: write(f"{prefix}.stderr", output))
+    persisting(lambda: write(f"{prefix}.ending", ended.encode()))
+    persisting(lambda: os.replace(f"{prefix}.ending", f"{prefix}.ended"))
+
+
+def main(prefix: str, job_id: str, stop_command: str, *command: str) -> int:
+    if not claim(prefix):
         print("launcher: another job has run this task, or it was withdrawn.", file=sys.stderr)
         return DUPLICATE
-    started = as_json({"host": os.uname().nodename, "time": time.time(), "job_id": job_id or None})
-    persisting(lambda: write(f"{prefix}.started", started.encode()))
+    record_start(prefix, job_id, time.time())
     runner = Runner(stop_command)
     try:
         result = runner.run(list(command))
     except OSError as error:
         runner.output += f"{command[0]}: {error.strerror}\n".encode()
         result = {"exit_code": 127, "signal": None, "peak_memory_mb": None, "cpu_seconds": None}
-    ended = as_json({"time": time.time(), **result})
-    if result["exit_code"]:
-        persisting(lambda: write(f"{prefix}.stderr", runner.output))
-    persisting(lambda: write(f"{prefix}.ending", ended.encode()))
-    persisting(lambda: os.replace(f"{prefix}.ending", f"{prefix}.ended"))
+    record_end(prefix, result, runner.output)
     code = int(result["exit_code"] or 0)
     # To Grid Engine these two mean "requeue me" and "hold me in an error state".
     return 1 if code in (99, 100) and "SGE_JOB_SPOOL_DIR" in os.environ else code

@@ -19,7 +19,7 @@ def write_job_script(job: Job, launch: Launch, setup: str | None, job_id_variabl
         preamble=launch.preamble,
         python=sys.executable,
         runner=Path(__file__).with_name("runner.py"),
-        prefix=job.file("sh").with_suffix(""),
+        prefix=job.prefix,
         job_id=f"${job_id_variable}",
         stop=shlex.join(launch.stop),
         command=launch.command,

@@ -1,6 +1,8 @@
 """Getting a run's waiting jobs into the scheduler: each once, the oldest first, and only when it may go."""
 
+import heapq
 import time
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Protocol
@@ -8,7 +10,7 @@ from typing import Protocol
 from caper_like.base.errors import LauncherError, Problem, Unavailable
 from caper_like.base.files import digest
 from caper_like.jobs.environments.chooser import Environments
-from caper_like.jobs.record import Job, Phase, Try, Verdict
+from caper_like.jobs.record import Environment, Job, Phase, Try, Verdict
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers.base import Full, NoAnswer, Rejected, Scheduler, Waiter
 from caper_like.jobs.script import write_job_script
@@ -18,6 +20,7 @@ from caper_like.jobs.watcher import note_start, submission_of
 LONGEST_PAUSE = 30.0
 _SUBMITTING_SECONDS = 2.0
 """After this long of submitting, look at the running jobs again."""
+_TOLD_AT_A_TIME = 100
 
 
 class Desk(Protocol):
@@ -33,19 +36,39 @@ class Desk(Protocol):
     def end(self, job: Job, verdict: Verdict, problem: Problem | None = None) -> None: ...
 
 
+class _Queue:
+    """The waiting jobs that ask for the same. What holds up the first holds up all, so only that one is looked at."""
+
+    def __init__(self) -> None:
+        self.jobs: OrderedDict[str, Job] = OrderedDict()
+        self.image: Future[str] | None = None
+        self.state: tuple[Phase, str] | None = None
+        self.untold: deque[str] = deque()
+        """Those whose records do not yet show the state."""
+
+    @property
+    def first(self) -> Job:
+        return next(iter(self.jobs.values()))
+
+
 class Submitter:
     def __init__(self, desk: Desk, scheduler: Scheduler, environments: Environments, voice: Voice) -> None:
         self._desk, self._scheduler, self._environments, self._voice = desk, scheduler, environments, voice
-        self._waiting: dict[str, Job] = {}
-        self._images: dict[str, Future[str]] = {}
+        self._queues: dict[tuple[Resources, Environment], _Queue] = {}
         self._submit_after, self._pause = 0.0, 0.0
 
     def add(self, job: Job) -> None:
-        self._waiting[job.task.folder] = job
+        queue = self._queues.get(kind := (job.request, job.environment)) or self._queues.setdefault(kind, _Queue())
+        queue.jobs[job.task.folder] = job
+        queue.untold.append(job.task.folder)
+        if job.is_submitted:  # the scheduler may have it already, so no cap holds it up
+            queue.jobs.move_to_end(job.task.folder, last=False)
 
     def drop(self, job: Job) -> None:
-        self._waiting.pop(job.task.folder, None)
-        self._images.pop(job.task.folder, None)
+        if queue := self._queues.get(kind := (job.request, job.environment)):
+            queue.jobs.pop(job.task.folder, None)
+            if not queue.jobs:
+                del self._queues[kind]
 
     def note_room(self) -> None:
         """A job has ended, so a job limit no longer stands in the way."""
@@ -53,23 +76,35 @@ class Submitter:
 
     def submit_what_can_go(self) -> None:
         until, oldest = time.monotonic() + _SUBMITTING_SECONDS, None
-        obstacles: dict[Resources, str] = {}  # a thousand waiting shards ask the same
-        for job in list(self._waiting.values()):
+        turns = [(queue.first.since, number, queue) for number, queue in enumerate(self._queues.values())]
+        heapq.heapify(turns)
+        while turns:
             if self._scheduler.stop.is_set() or time.monotonic() > until:
                 return
-            if not self._image_is_ready(job):
+            _, number, queue = heapq.heappop(turns)
+            job = queue.first
+            if not self._image_is_ready(queue):
                 continue
-            if not (obstacle := obstacles.get(job.request) or self._obstacle_to_all(job)):
+            if not (obstacle := self._obstacle_to_all(job)):
                 waiter = Waiter(job.since, job.request)
                 with self._scheduler.admitting:
                     self._scheduler.keep_room_for(oldest or waiter)
                     if not (obstacle := self._scheduler.obstacle(waiter)):
                         self._submit(job)
-                        continue
-                oldest, obstacles[job.request] = oldest or waiter, obstacle
-            self._desk.enter(job, Phase.WAITING, obstacle)
+                oldest = oldest or (waiter if obstacle else None)
+            if obstacle:
+                self._tell(queue, Phase.WAITING, obstacle)
+            elif queue.jobs:
+                heapq.heappush(turns, (queue.first.since, number, queue))
         with self._scheduler.admitting:
             self._scheduler.keep_room_for(oldest)
+
+    def _tell(self, queue: _Queue, phase: Phase, reason: str) -> None:
+        if queue.state != (phase, reason):
+            queue.state, queue.untold = (phase, reason), deque(queue.jobs)
+        for _ in range(min(len(queue.untold), _TOLD_AT_A_TIME)):
+            if job := queue.jobs.get(queue.untold.popleft()):
+                self._desk.enter(job, phase, reason)
 
     def _obstacle_to_all(self, job: Job) -> str | None:
         if self._desk.paused:
@@ -81,19 +116,18 @@ class Submitter:
             return "for room under max-concurrent-tasks"
         return None
 
-    def _image_is_ready(self, job: Job) -> bool:
-        folder = job.task.folder
-        preparing = self._images.get(folder) or self._images.setdefault(
-            folder, self._environments.prepare(job.environment)
-        )
-        if not preparing.done():
-            self._desk.enter(job, Phase.PULLING, job.environment.image)
+    def _image_is_ready(self, queue: _Queue) -> bool:
+        job = queue.first
+        queue.image = queue.image or self._environments.prepare(job.environment)
+        if not queue.image.done():
+            self._tell(queue, Phase.PULLING, job.environment.image)
             return False
         try:
-            job.image_stamp = preparing.result()
+            job.image_stamp = queue.image.result()
         except LauncherError as error:
-            self._desk.end(job, Verdict.NO_ENVIRONMENT, error.problems[0])
-        return job.phase is not Phase.ENDED
+            for each in list(queue.jobs.values()):
+                self._desk.end(each, Verdict.NO_ENVIRONMENT, error.problems[0])
+        return bool(queue.jobs)
 
     def _submit(self, job: Job) -> None:
         self._desk.check_owner()
@@ -126,13 +160,14 @@ class Submitter:
         if not job.tries or job.last.verdict:
             unique = digest(job.task.folder, len(job.tries), length=8)
             job.tries.append(Try(self._scheduler.job_name(job.task.name, unique)))
-        if not job.last.submitted:
+        submission = submission_of(job)
+        if job.last.submitted:
+            if found := job.last.job_id if note_start(job) else self._scheduler.find(job.last.name):
+                return found
+        elif self._scheduler.needs_job_script(submission):
             launch = self._environments.launch(job)
             job.last.stop_command = list(launch.stop)
             write_job_script(job, launch, self._scheduler.settings.job_setup, self._scheduler.job_id_variable)
-        elif found := job.last.job_id if note_start(job) else self._scheduler.find(job.last.name):
-            return found
-        submission = submission_of(job)
         job.last.command, job.last.submitted = self._scheduler.command(submission), time.time()
         job.save(sync=True)  # before the submission, so that no job can exist without a record
         return self._scheduler.submit(submission)

@@ -1,54 +1,64 @@
 """Following submitted jobs to their end, by their own files first and one scheduler query second."""
 
+import os
 import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 
 from caper_like.base.files import exists, names_in, read_json_if_whole, tail
 from caper_like.jobs.record import Ended, Job, Phase, Started, Verdict
-from caper_like.jobs.schedulers.base import GONE, Ending, NoAnswer, Scheduler, State, Submission, Ticket
+from caper_like.jobs.schedulers.base import GONE, Ending, NoAnswer, Plain, Scheduler, State, Submission, Ticket
 
 _ACCOUNTING_PATIENCE = 30.0
 """How long a job that has left the queue may go unexplained."""
 _EAGER_POLL = 2.0
 """The shortest time between two queries, used while a job that has failed waits for its verdict."""
-_FILES_PER_SECOND = 200
+_LOOK_SECONDS, _LONGEST_LOOK_SECONDS = 0.2, 600.0
+_FILES_PER_LOOK = 40
+_ENDINGS_PER_LOOK = 50
+"""Grid Engine is asked about each job apart, and the others wait meanwhile."""
 
 
 def submission_of(job: Job) -> Submission:
-    return Submission(job.last.name, job.file("sh"), job.file("log"), job.request)
+    task = job.task
+    plain = Plain(job.prefix, task.work_dir, task.script_file or str(task.script))
+    is_plain = job.environment.kind == "host"
+    return Submission(job.last.name, job.file("sh"), job.file("log"), job.request, plain=plain if is_plain else None)
 
 
 def ticket_of(job: Job) -> Ticket:
     return Ticket(job.last.job_id or "", submission_of(job), job.last.stop_command)
 
 
-@dataclass
 class _Watched:
-    job: Job
-    ended: Ended | None = None
-    ended_seen: float = 0.0
-    gone_since: float | None = None
-    ending: Ending | None = None
-    doomed: Ending | None = None
-    """Why we are cancelling it. That becomes its ending once it is gone."""
+    def __init__(self, job: Job) -> None:
+        self.job, self.ticket = job, ticket_of(job)
+        self.stage = ""
+        self.changed = time.monotonic()
+        self.next_look = self.changed + _LOOK_SECONDS / 4
+        self.ended: Ended | None = None
+        self.ended_seen = 0.0
+        self.gone_since: float | None = None
+        self.ending: Ending | None = None
+        self.was_asked_about = False
+        self.doomed: Ending | None = None
+        """Why we are cancelling it. That becomes its ending once it is gone."""
 
 
-@dataclass
 class Watcher:
-    scheduler: Scheduler
-    on_silence: Callable[[str | None], None]
-    """Told the scheduler's words when it stops answering, and None when it answers."""
-    on_change: Callable[[Job], None]
-    """Told of each job whose record is to be saved."""
-    _watched: dict[str, _Watched] = field(default_factory=dict)
-    _last_poll: float = field(default_factory=time.monotonic)
-    _last_look: float = 0.0
-    _polls: int = 0
-    _asked_why: bool = False
-    _trouble: OSError | None = None
+    def __init__(
+        self, scheduler: Scheduler, on_silence: Callable[[str | None], None], on_change: Callable[[Job], None]
+    ) -> None:
+        """`on_silence` gets the scheduler's words when it stops answering, and None when it answers.
+
+        `on_change` is told of each job whose record is to be saved.
+        """
+        self.scheduler, self.on_silence, self.on_change = scheduler, on_silence, on_change
+        self._watched: dict[str, _Watched] = {}
+        self._last_poll, self._last_look, self._polls = time.monotonic(), 0.0, 0
+        self._is_silent = False
+        self._trouble: OSError | None = None
 
     def __len__(self) -> int:
         return len(self._watched)
@@ -65,7 +75,7 @@ class Watcher:
         A job whose files cannot be read gets none. Its error is raised once all the others have been seen to.
         """
         now, cluster = time.monotonic(), self.scheduler.is_cluster
-        if not cluster or now - self._last_look >= max(0.2, len(self._watched) / _FILES_PER_SECOND):
+        if not cluster or now - self._last_look >= _LOOK_SECONDS:
             self._last_look, self._trouble = now, None
             # The query comes first: a job that it shows as gone has written its files by then.
             if not cluster or (self._watched and now - self._last_poll >= self._poll_interval()):
@@ -75,8 +85,14 @@ class Watcher:
             raise self._trouble
 
     def _look(self) -> Iterator[Job]:
-        readable = []
-        for watched in self._watched.values():
+        """The longer a job has stayed as it is, the less often its files are read. A query tells of a change sooner."""
+        now, readable = time.monotonic(), [each for each in self._watched.values() if each.ended]
+        due = [each for each in self._watched.values() if not each.ended and each.next_look <= now]
+        most = _FILES_PER_LOOK if self.scheduler.is_cluster else None
+        for watched in sorted(due, key=lambda each: each.next_look)[:most]:
+            watched.next_look = now + min((now - watched.changed) / 10, _LONGEST_LOOK_SECONDS)
+            if self._is_silent:
+                watched.next_look = min(watched.next_look, now + self.scheduler.settings.scheduler_poll_interval)
             with self._noting_trouble():
                 self._read_files(watched)
                 readable.append(watched)
@@ -101,16 +117,23 @@ class Watcher:
 
     def _poll(self) -> None:
         try:
-            states = self.scheduler.states([ticket_of(watched.job) for watched in self._watched.values()])
+            states = self.scheduler.states([watched.ticket for watched in self._watched.values()])
+            self._is_silent = False
             self.on_silence(None)
             for watched in self._watched.values():
                 self._apply(watched, states.get(watched.job.last.job_id or "", GONE))
         except NoAnswer as silence:
+            for watched in () if self._is_silent else self._watched.values():
+                watched.next_look = 0
+            self._is_silent = True
             self.on_silence(str(silence))
-        self._last_poll, self._polls, self._asked_why = time.monotonic(), self._polls + 1, False
+        self._last_poll, self._polls = time.monotonic(), self._polls + 1
 
     def _apply(self, watched: _Watched, state: State) -> None:
         job, reason = watched.job, state.reason
+        if state.stage != watched.stage and (watched.stage or state.stage == "ended" or self.scheduler.is_cluster):
+            watched.changed, watched.next_look = time.monotonic(), 0
+        watched.stage, watched.was_asked_about = state.stage, False
         if state.stage == "stuck":
             watched.doomed = Ending(Verdict.REFUSED, state.reason)
         elif state.stage == "queued" and job.last.started and time.time() - job.since > 2 * _EAGER_POLL:
@@ -128,23 +151,24 @@ class Watcher:
         watched.gone_since = (watched.gone_since or time.monotonic()) if state.stage == "ended" else None
 
     def _read_files(self, watched: _Watched) -> None:
-        job = watched.job
-        if watched.ended:
-            return
-        names = names_in(job.task.own_dir)
-        if not job.last.started and job.file("started").name in names and note_start(job):
+        job, (folder, name) = watched.job, os.path.split(watched.job.prefix)
+        names = names_in(folder)
+        if not job.last.started and f"{name}.started" in names and note_start(job):
+            watched.changed = watched.next_look = time.monotonic()
+            watched.ticket = watched.ticket._replace(job_id=job.last.job_id or "")
             self.on_change(job)
-        if job.file("ended").name in names and (ended := read_json_if_whole(job.file("ended"), Ended)):
+        if f"{name}.ended" in names and (ended := read_json_if_whole(f"{job.prefix}.ended", Ended)):
             watched.ended, watched.ended_seen = ended, time.monotonic()
 
     def _ask_why(self, readable: list[_Watched]) -> None:
-        unexplained = [w for w in readable if w.gone_since and not w.ending and not _succeeded(w)]
-        if unexplained and not self._asked_why:
+        """Once after each query, for each job that is gone without a success."""
+        gone = (each for each in readable if each.gone_since and not (each.ending or each.was_asked_about))
+        if unexplained := [each for each in gone if not _succeeded(each)][:_ENDINGS_PER_LOOK]:
+            endings = {}
             with suppress(NoAnswer):
-                endings = self.scheduler.endings([ticket_of(watched.job) for watched in unexplained])
-                for watched in unexplained:
-                    watched.ending = endings.get(watched.job.last.job_id or "")
-            self._asked_why = True
+                endings = self.scheduler.endings([watched.ticket for watched in unexplained])
+            for watched in unexplained:
+                watched.ending, watched.was_asked_about = endings.get(watched.ticket.job_id), True
 
     def _verdict(self, watched: _Watched) -> Verdict | None:
         now, ended, ending = time.monotonic(), watched.ended, watched.ending
@@ -155,7 +179,10 @@ class Watcher:
             return Verdict.EXITED
         if ending and ending.verdict is not Verdict.EXITED:
             return ending.verdict
-        waited_out = watched.gone_since and now - watched.gone_since > max(_ACCOUNTING_PATIENCE, settle)
+        is_explained = ending or watched.was_asked_about or self._is_silent
+        waited_out = (
+            is_explained and watched.gone_since and now - watched.gone_since > max(_ACCOUNTING_PATIENCE, settle)
+        )
         if ended and (ending or waited_out or (not ended.signal and now - watched.ended_seen > _ACCOUNTING_PATIENCE)):
             if ended.signal:
                 return Verdict.KILLED
@@ -169,7 +196,7 @@ class Watcher:
 
 def note_start(job: Job) -> bool:
     """Whether the runner has begun. If so, the job in memory says where and when."""
-    if not (started := read_json_if_whole(job.file("started"), Started)):
+    if not (started := read_json_if_whole(f"{job.prefix}.started", Started)):
         return False
     last = job.last
     if started.job_id and re.split(r"[.;]", last.job_id or "")[0] != started.job_id.partition(".")[0]:

@@ -1,7 +1,7 @@
 """A run's jobs, from their records alone."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,14 +14,13 @@ from caper_like.runs.record import Hours, Run
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 
-def jobs_of(run: Run, on_damage: Callable[[Problem], None] = lambda problem: None) -> list[Job]:
-    jobs = []
+def jobs_of(run: Run, on_damage: Callable[[Problem], None] = lambda problem: None) -> Iterator[Job]:
     for folder in run.job_folders():
         try:
-            jobs.append(job_in(run, folder))
+            if job := job_in(run, folder):
+                yield job
         except Damaged as damage:
             on_damage(damage.problems[0])
-    return [job for job in jobs if job]
 
 
 def job_in(run: Run, folder: str) -> Job | None:
@@ -32,7 +31,8 @@ def job_in(run: Run, folder: str) -> Job | None:
 
 def located(run: Run, job: Job) -> Job:
     if run.moved:
-        paths = {name: run.locate(getattr(job.task, name)) for name in ("folder", "work_dir", "exit_file", "root")}
+        names = ("folder", "work_dir", "exit_file", "root", "script_file")
+        paths = {name: run.locate(path) for name in names if (path := getattr(job.task, name))}
         job.task = replace(job.task, **paths)
     return job
 

@@ -17,6 +17,7 @@ from caper_like.runs.progress import rows_of
 from caper_like.runs.record import ENDED, LOST, Run
 
 _SECONDS = 0.5
+_LONGEST_LAG = 30.0
 
 
 class _View:
@@ -24,17 +25,20 @@ class _View:
         self.run, self.status = run, ""
         self._events, self._workflow = Follower(run.events), WorkflowState()
         self._jobs: dict[str, Job] = {}
+        self._next_look: dict[str, float] = {}
 
     def rows(self) -> list[Row]:
         if self._workflow.id not in (None, self.run.record.id):  # a leader on a shared database has started afresh
             self._events, self._workflow = Follower(self.run.events), WorkflowState()
         for event in read_events(self._events):
             self._workflow.apply(event)
+        now = time.time()
         for folder, call in self._workflow.by_folder.items():
             settled = call.status == "Done" or (folder in self._jobs and self._jobs[folder].phase is Phase.ENDED)
             with suppress(Damaged):
-                if not settled and (job := job_in(self.run, folder)):
-                    self._jobs[folder] = job
+                if not settled and now >= self._next_look.get(folder, 0) and (job := job_in(self.run, folder)):
+                    # The longer a job has stayed as it is, the less often its record is read.
+                    self._jobs[folder], self._next_look[folder] = job, now + min((now - job.since) / 10, _LONGEST_LAG)
         return rows_of(self._workflow, self._jobs)
 
 

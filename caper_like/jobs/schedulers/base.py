@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
@@ -14,6 +14,15 @@ from caper_like.jobs.resources import Resources
 from caper_like.settings.catalogue import Settings
 
 
+class Plain(NamedTuple):
+    """A task that needs neither a container nor a Conda environment."""
+
+    prefix: str
+    """Of the files that record its start and end."""
+    work_dir: str
+    script: str
+
+
 class Submission(NamedTuple):
     name: str
     script: Path
@@ -21,6 +30,7 @@ class Submission(NamedTuple):
     resources: Resources
     leader_arguments: Sequence[str] | None = None
     """For a leader, which takes these (if any) in place of its resources, and never the tasks' resource-param."""
+    plain: Plain | None = None
 
 
 class Ticket(NamedTuple):
@@ -89,6 +99,8 @@ class Scheduler(ABC):
         self.stop = threading.Event()
         """While it is set, commands return at once."""
         self.log = CommandLog()
+        self.wake: Callable[[], None] = lambda: None
+        """Called, from any thread, by a scheduler that can tell at once that a job has ended."""
 
     @abstractmethod
     def command(self, submission: Submission) -> list[str]:
@@ -123,6 +135,13 @@ class Scheduler(ABC):
 
     @abstractmethod
     def release(self, tickets: Sequence[Ticket]) -> str: ...
+
+    def needs_job_script(self, submission: Submission) -> bool:
+        return True
+
+    def close(self) -> None:
+        """No more jobs will be submitted."""
+        return
 
     def seconds_left(self, ticket: Ticket) -> float | None:
         """Of the time limit of a job that has just started."""

@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
-
 _CPU_VARIABLES = ("SLURM_CPUS_ON_NODE", "NSLOTS", "NCPUS", "PBS_NUM_PPN", "LSB_DJOB_NUMPROC")
 
 
@@ -22,7 +20,7 @@ def measure(environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> 
     granted = {name: int(value) for name, value in environ.items() if value.isdecimal() and int(value[:18])}
     cpus = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     cpus += [granted[name] for name in _CPU_VARIABLES if name in granted]
-    memories = [psutil.virtual_memory().total // 2**20]
+    memories = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20]
     if "SLURM_MEM_PER_NODE" in granted:
         memories.append(granted["SLURM_MEM_PER_NODE"])
     elif "SLURM_MEM_PER_CPU" in granted:

@@ -8,23 +8,31 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import ClassVar
-
-import psutil
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from caper_like.base.commands import Reply, call, spawn
-from caper_like.base.files import ABSENT, exists
-from caper_like.jobs.record import Verdict
+from caper_like.base.files import ABSENT, exists, read_json_if_whole
+from caper_like.base.processes import this_host
+from caper_like.jobs.record import Ended, Started, Verdict
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers.base import Ending, Full, Scheduler, State, Submission, Ticket, Waiter
 from caper_like.jobs.schedulers.room import Room
-from caper_like.jobs.site import without_secrets
+from caper_like.jobs.schedulers.runner_link import RunnerLink, is_at_work
+from caper_like.jobs.site import raw_environment, without_secrets
 from caper_like.settings.catalogue import Settings
+
+if TYPE_CHECKING:
+    import psutil
 
 # Every process of a job inherits this, so that it is found after its parent has died and never by a reused pid.
 _MARK = "LAUNCHER_JOB"
 _GRACE_SECONDS = 3
 _STOP_CONTAINER_SECONDS = 30
+
+
+class _Child(NamedTuple):
+    resources: Resources
+    scheduler: "Local"
 
 
 class Local(Scheduler):
@@ -34,28 +42,68 @@ class Local(Scheduler):
     is_cluster = False
     admitting = threading.Lock()
     # The runs of one process share the machine, and so these.
-    _children: ClassVar[dict[str, tuple["subprocess.Popen[bytes]", Resources]]] = {}
+    _children: ClassVar[dict[str, _Child]] = {}
     _adopted: ClassVar[dict[str, Ticket]] = {}
     _oldest_waiters: ClassVar[dict["Local", Waiter]] = {}
+    _runner: ClassVar[RunnerLink | None] = None
+    _users_of_the_runner: ClassVar[set["Local"]] = set()
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._room = Room.of_this_process()
+        self._started: set[str] = set()
+
+    def needs_job_script(self, submission: Submission) -> bool:
+        return not submission.plain or bool(self.settings.job_setup)
 
     def command(self, submission: Submission) -> list[str]:
-        return ["/bin/bash", str(submission.script)]
+        plain = None if self.needs_job_script(submission) else submission.plain
+        return ["/bin/bash", plain.script if plain else str(submission.script)]
 
     def submit(self, submission: Submission) -> str:
         command, began = self.command(submission), time.monotonic()
+        try:
+            pid = (self._start_job_script if self.needs_job_script(submission) else self._start_plain)(submission)
+        except BlockingIOError:
+            raise Full("this user may start no more processes (ulimit -u)") from None
+        self.log.add(command, Reply(0, f"started as process {pid}", ""), time.monotonic() - began)
+        return pid
+
+    def close(self) -> None:
+        with self.admitting:
+            self.keep_room_for(None)
+            self._users_of_the_runner.discard(self)
+            if Local._runner and not self._users_of_the_runner:
+                Local._runner.close()
+
+    def _start_job_script(self, submission: Submission) -> str:
         environment = {**without_secrets(os.environ), _MARK: submission.name}
         with submission.log.open("ab") as log:
-            try:
-                process = spawn(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
-            except BlockingIOError:
-                raise Full("this user may start no more processes (ulimit -u)") from None
-        self._children[str(process.pid)] = process, submission.resources
-        self.log.add(command, Reply(0, f"started as process {process.pid}", ""), time.monotonic() - began)
-        return str(process.pid)
+            process = spawn(self.command(submission), stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
+        self._on_start(pid := str(process.pid), submission)
+        threading.Thread(target=lambda: (process.wait(), self._on_end(pid)), daemon=True).start()
+        return pid
+
+    def _start_plain(self, submission: Submission) -> str:
+        assert submission.plain
+        if not Local._runner or not Local._runner.is_alive:
+            Local._runner = RunnerLink(self._on_end)
+        self._users_of_the_runner.add(self)
+        prefix, work_dir, _ = submission.plain
+        environment = raw_environment() | {_MARK.encode(): submission.name.encode()}
+        return Local._runner.start(
+            prefix, work_dir, self.command(submission), environment, lambda pid: self._on_start(pid, submission)
+        )
+
+    def _on_start(self, pid: str, submission: Submission) -> None:
+        self._children[pid] = _Child(submission.resources, self)
+        self._started.add(pid)
+
+    @classmethod
+    def _on_end(cls, pid: str) -> None:
+        child = cls._children.pop(pid, None)
+        for scheduler in {*list(cls._oldest_waiters), *([child.scheduler] if child else ())}:
+            scheduler.wake()
 
     def rehearse(self, submission: Submission) -> None:
         """Anything can run here, if need be alone."""
@@ -71,7 +119,7 @@ class Local(Scheduler):
             self._oldest_waiters.pop(self, None)
 
     def obstacle(self, waiter: Waiter) -> str | None:
-        running = [used for process, used in list(self._children.values()) if process.poll() is None]
+        running = [child.resources for child in list(self._children.values())]
         running += [ticket.submission.resources for ticket in list(self._adopted.values()) if _is_job(ticket)]
         if lacking := self._room.lacks(waiter.resources, running):
             return f"for {lacking}"
@@ -89,23 +137,32 @@ class Local(Scheduler):
         return next((str(process.pid) for process in _processes_of({name})), None)
 
     def states(self, tickets: Sequence[Ticket]) -> dict[str, State]:
-        ours = set(self._children)
-        for pid, (process, _) in list(self._children.items()):
-            if process.poll() is not None:
-                self._children.pop(pid, None)
         states = {}
         for ticket in tickets:
-            if ticket.job_id in self._children or (ticket.job_id not in ours and _is_job(ticket)):
+            if self._is_running(ticket):
                 states[ticket.job_id] = State("running")
             else:
                 self._adopted.pop(ticket.job_id, None)
         return states
 
+    def _is_running(self, ticket: Ticket) -> bool:
+        if ticket.job_id in self._children:
+            return True
+        if ticket.job_id in self._started:
+            self._started.remove(ticket.job_id)
+            return False
+        return _is_job(ticket) or _awaits_its_record(ticket)
+
     def endings(self, tickets: Sequence[Ticket]) -> dict[str, Ending]:
-        self.cancel([ticket for ticket in tickets if not exists(ticket.submission.script.with_suffix(".ended"))])
+        """What is left of a job that was killed is stopped."""
+        self.cancel([ticket for ticket in tickets if _was_killed(ticket)])
         return {ticket.job_id: Ending(Verdict.EXITED, "") for ticket in tickets}
 
     def cancel(self, tickets: Sequence[Ticket]) -> str:
+        if not tickets:
+            return ""
+        import psutil
+
         began, processes = time.monotonic(), self._signal(tickets, signal.SIGTERM)
         self._signal(tickets, signal.SIGCONT)
         _wait(processes)
@@ -124,12 +181,19 @@ class Local(Scheduler):
 
     release = hold
 
-    def _signal(self, tickets: Sequence[Ticket], number: int) -> list[psutil.Process]:
+    def _signal(self, tickets: Sequence[Ticket], number: int) -> list["psutil.Process"]:
+        import psutil
+
         processes = _processes_of({ticket.submission.name for ticket in tickets})
         for process in processes:
             with suppress(psutil.Error):
                 process.send_signal(number)
         return processes
+
+
+def _was_killed(ticket: Ticket) -> bool:
+    ended = read_json_if_whole(ticket.submission.script.with_suffix(".ended"), Ended)
+    return not ended or bool(ended.signal)
 
 
 def _stop_containers(tickets: Sequence[Ticket]) -> None:
@@ -140,8 +204,9 @@ def _stop_containers(tickets: Sequence[Ticket]) -> None:
                 pool.submit(call, ticket.stop_command, timeout=_STOP_CONTAINER_SECONDS)
 
 
-def _wait(processes: list[psutil.Process]) -> None:
+def _wait(processes: list["psutil.Process"]) -> None:
     """psutil's own wait would count a zombie that nobody has reaped as alive."""
+    import psutil
 
     def lives(process: psutil.Process) -> bool:
         with suppress(psutil.Error):
@@ -153,13 +218,25 @@ def _wait(processes: list[psutil.Process]) -> None:
         time.sleep(0.05)
 
 
+def _awaits_its_record(ticket: Ticket) -> bool:
+    """A shared runner records the end of a task just after the task's process is gone."""
+    if not (plain := ticket.submission.plain) or exists(f"{plain.prefix}.ended"):
+        return False
+    started = read_json_if_whole(f"{plain.prefix}.started", Started)
+    return bool(started and started.runner and started.host == this_host() and is_at_work(started.runner))
+
+
 def _is_job(ticket: Ticket) -> bool:
+    import psutil
+
     with suppress(psutil.Error):
         return psutil.Process(int(ticket.job_id)).environ().get(_MARK) == ticket.submission.name
     return False
 
 
-def _processes_of(names: set[str]) -> list[psutil.Process]:
+def _processes_of(names: set[str]) -> list["psutil.Process"]:
+    import psutil
+
     found: dict[psutil.Process, None] = {}
     for process in psutil.process_iter() if names else ():
         with suppress(psutil.Error, *ABSENT, ProcessLookupError, PermissionError):

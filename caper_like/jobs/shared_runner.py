@@ -1,0 +1,169 @@
+"""Runs all the plain tasks of one launcher on this machine, and keeps the same records of each as `runner.py`.
+
+It saves a start of Python for each task, and outlives launcher until the last of them has ended. Requests come on
+stdin and are answered on stdout. The pid of each task that has ended, and is on record, goes to a third pipe.
+"""
+
+import marshal
+import os
+import select
+import sys
+import time
+
+from caper_like.jobs import runner
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from collections.abc import Callable
+else:
+    import _signal as signal
+
+WITHDRAWN = 0
+"""The answer, in place of a pid, for a task that must not run."""
+
+
+class _Task:
+    def __init__(self, prefix: str, pid: int, pipe: int) -> None:
+        self.prefix, self.pid, self.pipe, self.output, self.peak_bytes = prefix, pid, pipe, b"", 0
+        self.received: int | None = None
+        self.result: dict[str, float | None] | None = None
+        self.due = time.monotonic() + runner.FIRST_SAMPLE_SECONDS
+        """When to measure its memory, or if it is ending, to stop waiting."""
+
+    def signal_group(self, number: int) -> None:
+        try:  # noqa: SIM105 (contextlib would add to the start-up time)
+            os.killpg(self.pid, number)
+        except OSError:
+            pass
+
+
+class SharedRunner:
+    def __init__(self, token: str, ends: int) -> None:
+        self._token, self._ends = token, ends
+        self._tasks: dict[int, _Task] = {}
+        self._pipes: dict[int, _Task] = {}
+        self._received: list[int] = []
+        self._wake, waker = os.pipe()
+        self._poll = select.poll()
+        os.set_inheritable(ends, False)
+        os.set_blocking(waker, False)
+        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for number in runner.STOP_SIGNALS:
+            signal.signal(number, lambda number, _: self._received.append(number))
+        for source in (0, self._wake):
+            self._poll.register(source, select.POLLIN)
+
+    def work(self) -> None:
+        is_wanted = True
+        while is_wanted or self._tasks:
+            due = min((task.due for task in self._tasks.values()), default=None)
+            for source, _ in self._poll.poll(due and max(due - time.monotonic(), 0) * 1000):
+                if source == self._wake:
+                    os.read(source, 4096)
+                elif source:
+                    self._read(source)
+                elif not (is_wanted := self._answer()):
+                    self._poll.unregister(0)
+            self._pass_signals_on()
+            self._reap()
+            for task in list(self._tasks.values()):
+                self._tend(task)
+
+    def _answer(self) -> bool:
+        """Returns whether launcher is still there."""
+        try:
+            request = marshal.loads(sys.stdin.buffer.read(int.from_bytes(sys.stdin.buffer.read(4))))
+        except EOFError:
+            return False
+        try:
+            answer = str(self._start(*request))
+        except OSError as error:
+            answer = f"-{error.errno}"
+        _tell(1, answer)
+        return True
+
+    def _start(self, prefix: str, work_dir: str, command: list[str], environment: dict[bytes, bytes]) -> int:
+        if os.path.exists(f"{prefix}.ended") or not runner.claim(prefix):
+            return WITHDRAWN
+        started = time.time()
+        pipe = writing_end = -1
+        try:
+            os.chdir(work_dir)
+            pipe, writing_end = os.pipe()
+            streams = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), *runner.streams_to(writing_end)]
+            pid = os.posix_spawn(
+                command[0], command, environment, file_actions=streams, setsid=True, setsigdef=runner.IGNORED_BY_PYTHON
+            )
+        except OSError:
+            _close(pipe)
+            os.unlink(f"{prefix}.started")
+            raise
+        finally:
+            _close(writing_end)
+            os.chdir("/")
+        self._tasks[pid] = self._pipes[pipe] = _Task(prefix, pid, pipe)
+        self._poll.register(pipe, select.POLLIN)
+        _if_possible(lambda: runner.record_start(prefix, str(pid), started, f"{os.getpid()} {self._token}"))
+        return pid
+
+    def _read(self, pipe: int) -> None:
+        task = self._pipes[pipe]
+        if data := os.read(pipe, 2**16):
+            task.output = (task.output + data)[-runner.KEPT_OUTPUT :]
+        else:
+            self._close_pipe(task)
+
+    def _close_pipe(self, task: _Task) -> None:
+        if self._pipes.pop(task.pipe, None):
+            self._poll.unregister(task.pipe)
+            os.close(task.pipe)
+        task.pipe = -1
+
+    def _pass_signals_on(self) -> None:
+        while self._received:
+            number = self._received.pop()
+            for task in self._tasks.values():
+                if not task.result and not task.received:
+                    task.received, task.due = number, time.monotonic() + runner.GRACE_SECONDS
+                    task.signal_group(signal.SIGTERM)
+
+    def _reap(self) -> None:
+        while any(not task.result for task in self._tasks.values()) and (ended := os.wait4(-1, os.WNOHANG))[0]:
+            task = self._tasks[ended[0]]
+            task.result = runner.result_of(ended[1], ended[2], task.received, task.peak_bytes)
+            task.due = time.monotonic() + runner.GRACE_SECONDS  # for what still copies its streams
+            if task.result["signal"]:
+                task.signal_group(signal.SIGTERM)
+
+    def _tend(self, task: _Task) -> None:
+        is_due = time.monotonic() >= task.due
+        if (result := task.result) and (is_due or task.pipe < 0):
+            self._close_pipe(task)
+            task.signal_group(signal.SIGKILL if result["signal"] else signal.SIGTERM)
+            _if_possible(lambda: runner.record_end(task.prefix, result, task.output))
+            del self._tasks[task.pid]
+            _tell(self._ends, str(task.pid))
+        elif is_due:
+            if task.received:
+                task.signal_group(signal.SIGKILL)
+            task.peak_bytes = max(task.peak_bytes, runner.resident_bytes(task.pid))
+            task.due = time.monotonic() + runner.SAMPLE_SECONDS
+
+
+def _close(descriptor: int) -> None:
+    if descriptor >= 0:
+        os.close(descriptor)
+
+
+def _if_possible(write: "Callable[[], object]") -> None:
+    """Neither one task's deleted folder, nor the death of launcher, may cost the other tasks their records."""
+    try:  # noqa: SIM105
+        write()
+    except OSError:
+        pass
+
+
+def _tell(pipe: int, line: str) -> None:
+    _if_possible(lambda: os.write(pipe, f"{line}\n".encode()))

@@ -15,6 +15,7 @@ from caper_like.runs.events import Event, WorkflowState
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl.bundle import Bundle
+from caper_like.wdl.coerce import InputRules
 from caper_like.wdl.interface import Interface
 
 Role = Literal["run", "leader", "server"]
@@ -105,6 +106,7 @@ class Session(Protocol):
 class Engine(Protocol):
     name: str
     settings: Settings
+    input_rules: InputRules
 
     def check_settings(self) -> None:
         """Raises Refused for settings that it cannot work with."""
@@ -131,6 +133,9 @@ class Engine(Protocol):
 
     def open(self, folder: Path, role: Role) -> Session:
         """`folder` is for its working files and its log."""
+
+    def cache_files(self, run: Run) -> Iterator[str]:
+        """Those by which it remembers the run's finished tasks."""
 
     def sweep(self, folder: Path) -> None:
         """Remove the working files of a session that will never go on."""

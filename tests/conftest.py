@@ -94,4 +94,23 @@ def engine(monkeypatch):
     folder = Path(os.environ["TEST_ENGINE_DIR"])
     assert (folder / "cromwell-89").exists(), f"No engine in {folder}. Run the tests with scripts/test."
     monkeypatch.setenv("LAUNCHER_ENGINE_DIR", str(folder))
+    monkeypatch.setenv("LAUNCHER_ENGINE", "cromwell")
     return folder / "cromwell-89"
+
+
+@pytest.fixture
+def for_cromwell(monkeypatch):
+    """Requests are judged by Cromwell's rules, but there is none to run them."""
+    monkeypatch.setenv("LAUNCHER_ENGINE", "cromwell")
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    monkeypatch.setenv("LAUNCHER_ENGINE", "embedded")
+
+
+@pytest.fixture(params=["cromwell", "embedded"])
+def each_engine(request, engine, monkeypatch):
+    """The test runs once on each engine, and gets its name."""
+    monkeypatch.setenv("LAUNCHER_ENGINE", request.param)
+    return request.param

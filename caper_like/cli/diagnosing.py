@@ -67,7 +67,7 @@ def inspect(context: Context, name: str, task: str | None) -> None:
 def logs(
     context: Context, name: str, task: str | None, follow: bool, failed: bool, scheduler: bool, export: Path | None
 ) -> None:
-    """Print the logs of a task, or Cromwell's for a run."""
+    """Print the logs of a task, or the engine's for a run."""
     from caper_like.diagnose import tasks
     from caper_like.diagnose.export import export as write_export
     from caper_like.diagnose.logs import Selection

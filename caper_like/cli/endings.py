@@ -47,6 +47,7 @@ def print_results(runs: Sequence[Run]) -> int:
             "run": run.record.run,
             "id": run.record.id,
             "status": run.status,
+            "engine": run.record.engine,
             "outputs": outputs_of(run),
             "metadata": run.record.metadata,
         }

@@ -95,7 +95,7 @@ class LiveReporter(LineReporter):
             shown = [row for row in rows if row in wanted]
             hidden = f", {len(rows) - len(shown)} more tasks not shown" if len(shown) < len(rows) else ""
             parts += [self._task_table(shown)] if rows else []
-            stage = "" if rows else ", starting Cromwell"
+            stage = "" if rows else ", starting the engine"
             parts.append(Text(f"{format_duration(time.monotonic() - self.began)} elapsed{stage}{hidden}", style="dim"))
         return Group(*parts)
 

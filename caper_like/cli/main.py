@@ -48,7 +48,7 @@ class _Launcher(click.Group):
 )
 @click.version_option(__version__, "-v", "--version", message="%(version)s")
 def launcher() -> None:
-    """Run WDL workflows on Cromwell, on this machine, a cluster or a cloud."""
+    """Run WDL workflows on this machine, a cluster or a cloud."""
 
 
 def main() -> NoReturn:

@@ -71,7 +71,7 @@ def _cell(key: str, value: Any) -> str:
 @command(CLIENT)
 @click.argument("name", metavar="RUN")
 def metadata(context: Context, name: str) -> None:
-    """Print a run's Cromwell metadata, also while it runs."""
+    """Print a run's metadata, also while it runs."""
     from caper_like.runs.metadata import encoded
 
     catalogue = Catalogue(context.settings, context.reporter)

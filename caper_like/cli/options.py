@@ -152,11 +152,15 @@ def _only_one(context: click.Context, parameter: click.Parameter, files: tuple[s
     return files[0] if files else None
 
 
+task_option = click.option("--task", metavar="NAME", help="This task alone, with its inputs named NAME.x.")
+
+
 def workflow_arguments(function: Callable[..., Any]) -> Any:
     for decorator in (
+        task_option,
         click.option("-p", "--imports", metavar="ZIP", help="A zip of imported WDL files. Seldom needed."),
         click.option("-l", "--labels", metavar="FILE", help="Labels for the workflow."),
-        click.option("-o", "--options", metavar="FILE", help="Cromwell's workflow options."),
+        click.option("-o", "--options", metavar="FILE", help="Workflow options, as for Cromwell."),
         click.option(
             "-i",
             "--inputs",

@@ -18,7 +18,7 @@ _LONGEST_LIST = 100
 _IDLE = {
     "Preparing": "It is downloading its inputs.",
     "Queued": "It is waiting for its leader job to start. `launcher hpc list` says why.",
-    "Submitted": "It is waiting for Cromwell to start it: on a server, max-concurrent-workflows run at a time.",
+    "Submitted": "It is waiting for the engine to start it: on a server, max-concurrent-workflows run at a time.",
     "On Hold": "It is waiting for `launcher unhold`.",
     "Paused": "It is waiting for `launcher resume`.",
 }
@@ -53,8 +53,8 @@ def report_lines(report: Report, show_completed: bool = False, show_all: bool = 
 
 def _idle(report: Report) -> str:
     if report.status == "Failed":
-        return "The metadata records no reason. Cromwell's log may."
-    return _IDLE.get(report.status, "No task is under way: Cromwell is starting, or is between two steps.")
+        return "The metadata records no reason. The engine's log may."
+    return _IDLE.get(report.status, "No task is under way: the engine is starting, or is between two steps.")
 
 
 def _finding_lines(finding: Finding) -> Iterator[str]:

@@ -19,6 +19,7 @@ class LineReporter(Reporter):
     def __init__(self) -> None:
         self.began = time.monotonic()
         self._warned: set[Problem] = set()
+        self._noted: set[str] = set()
         self._shown: dict[str, tuple[str, float]] = {}
         self._rows: list[Row] = []
 
@@ -27,6 +28,11 @@ class LineReporter(Reporter):
 
     def note(self, message: str) -> None:
         self.say(as_text(message))
+
+    def note_once(self, message: str) -> None:
+        if message not in self._noted:
+            self._noted.add(message)
+            self.note(message)
 
     def warn(self, problem: Problem) -> None:
         if problem not in self._warned:

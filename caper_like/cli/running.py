@@ -9,7 +9,7 @@ import click
 from caper_like.base.errors import Refused
 from caper_like.base.quantities import count
 from caper_like.base.urls import redacted
-from caper_like.cli.options import Context, command, command_line, run_arguments, workflow_arguments
+from caper_like.cli.options import Context, command, command_line, run_arguments, task_option, workflow_arguments
 from caper_like.cli.output import as_text, print_json, result, say
 from caper_like.planning.request import Request
 from caper_like.settings.catalogue import (
@@ -125,14 +125,11 @@ def validate(context: Context, **request: Any) -> int:
     """
     from caper_like.localize.cache import Cache
     from caper_like.planning.check import check
-    from caper_like.planning.engines import engine_for
 
     settings, reporter, asked = context.settings, context.reporter, Request(**request)
     has_inputs = bool(asked.inputs or asked.assignments)
     try:
-        checked = check(
-            asked, engine_for(settings, reporter), Cache(settings, reporter), reporter, inputs_needed=has_inputs
-        )
+        checked = check(asked, settings, Cache(settings, reporter), reporter, inputs_needed=has_inputs)
     except Refused as refusal:
         if context.as_json:
             print_json({"valid": False, "problems": refusal.problems})
@@ -143,6 +140,7 @@ def validate(context: Context, **request: Any) -> int:
                 "valid": True,
                 "problems": [],
                 "workflow": checked.bundle.workflow_name,
+                "engine": checked.engine.name,
                 "inputs": redacted(checked.inputs),
             }
         )
@@ -155,16 +153,17 @@ def validate(context: Context, **request: Any) -> int:
 @command(FOLDERS, ENGINE)
 @click.argument("wdl")
 @click.option("-p", "--imports", metavar="ZIP", help="A zip of imported WDL files.")
+@task_option
 @click.option("--all", "with_calls", is_flag=True, help="Also list the optional inputs of calls.")
-def inputs(context: Context, wdl: str, imports: str | None, with_calls: bool) -> None:
+def inputs(context: Context, wdl: str, imports: str | None, task: str | None, with_calls: bool) -> None:
     """Print an inputs template, with types, defaults and help."""
     from caper_like.localize.cache import Cache
-    from caper_like.planning.engines import engine_for
     from caper_like.planning.workflow import load
     from caper_like.wdl.template import listed_inputs, template
 
     settings, reporter = context.settings, context.reporter
-    _, interface, problems = load(wdl, imports, engine_for(settings, reporter), Cache(settings, reporter))
+    request = Request(wdl, imports=imports, task=task)
+    *_, interface, problems = load(request, {}, settings, Cache(settings, reporter), reporter)
     Refused.raise_any(problems)
     if not interface:
         raise Refused("The inputs of this WDL cannot be listed without Womtool.", "Turn ignore-womtool off.")

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @command(*RUN_GROUPS, CLIENT, SERVER, PRICES)
 @click.option("--dry-run", is_flag=True, help="Write Cromwell's configuration, but start nothing.")
 def server(context: Context, dry_run: bool) -> None:
-    """Keep many workflows in one Cromwell, behind a token."""
+    """Keep many workflows in one process, behind a token."""
     from caper_like.server import serving
 
     if dry_run:
@@ -126,7 +126,7 @@ def hpc_submit(context: Context, dry_run: bool, hold: bool, **request: Any) -> i
     settings = (
         context.settings if "strict" in context.settings.given else loading.changed(context.settings, strict="true")
     )
-    plan = Plan(Request(**request, command=command_line()), settings, context.reporter)
+    plan = Plan(Request(**request, command=command_line(), destination="leader"), settings, context.reporter)
     if dry_run:
         return print_dry_run(plan, context)
     record = leader.submit(plan, context.reporter, hold).record

@@ -82,7 +82,7 @@ class CallCache:
         """None where calls are not remembered, or a shared database remembers them."""
         if settings.db != "file" or settings.disable_call_caching:
             return None
-        return cls(Path(f"{settings.file_db}.calls") if settings.file_db else settings.own_dir / "calls", run, inputs)
+        return cls(settings.calls_dir, run, inputs)
 
     def reusable(self, stamp_of: Callable[[Environment], str | None]) -> Iterator[FinishedCall]:
         """Earlier calls, less those whose image has changed behind its name. Raises OSError if it cannot tell."""
@@ -109,6 +109,10 @@ class CallCache:
                 yield call
                 if len(seen) == MOST_CALLS:
                     return
+
+    def has_calls_of(self, workflow: str) -> bool:
+        roots = (_workflow_root(next(_calls_in(each.file))) for each in self._most_alike_first())
+        return any(root.startswith("/") and root.split("/")[-2] == workflow for root in roots)
 
     def _most_alike_first(self) -> list[_Source]:
         """Two samples that ran side by side each made their own copy of a shared step's output.

@@ -10,6 +10,7 @@ from caper_like.runs.attributes import DOCKER, ENVIRONMENT_KEY
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl import scan
 from caper_like.wdl.bundle import Bundle
+from caper_like.wdl.dialects import DIALECTS, DRAFT_2
 
 _FIRST_WITH_1_1 = 92
 _ATTRIBUTE_FORMS = {
@@ -21,17 +22,20 @@ _ATTRIBUTE_FORMS = {
 def version_problems(bundle: Bundle, cromwell: int) -> Iterator[Problem]:
     """Cromwell reads a version that it does not know as draft-2, and reports a misleading syntax error."""
     one_one = "1.1" if cromwell >= _FIRST_WITH_1_1 else "development-1.1"
-    runnable = (scan.DRAFT_2, "1.0", one_one, "development")
+    runnable = (DRAFT_2, "1.0", one_one, "development")
     for name, document in bundle.documents.items():
-        line = scan.outline(document.text).version_line
-        number = document.text.count("\n", 0, line.start) + 1 if line else 1
+        number = document.version_line
         place, excerpt = bundle.place(name, number), excerpt_of(document.text, number)
         if document.version not in runnable:
-            advice = "No release of Cromwell up to 92 runs it. Write the workflow as `version 1.0`."
+            advice = "Use --engine embedded, on this machine or a cluster, or write the workflow as `version 1.0`."
             if document.version == "1.1":
-                advice = f"Cromwell {_FIRST_WITH_1_1} can: set cromwell-version={_FIRST_WITH_1_1}, or write it as `version 1.0`."
+                advice = f"{advice} With cromwell-version={_FIRST_WITH_1_1}, Cromwell runs it too."
             elif document.version == "development-1.1":
                 advice = "Write `version 1.1`, or set cromwell-version=89."
+            elif document.version not in DIALECTS:
+                advice = (
+                    f"The versions that it runs are {', '.join(runnable)}. --engine embedded also runs 1.1 and 1.2."
+                )
             yield Problem(f"Cromwell {cromwell} cannot run WDL {document.version}.", advice, place, excerpt)
         elif document.version != bundle.version and bundle.version in runnable:
             message = (

@@ -1,23 +1,27 @@
 """Cromwell behind the interface of an engine."""
 
 import socket
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from caper_like.base.errors import Problem, Unavailable
+from caper_like.base.files import exists
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import config, dialect, instance, reading, staging
 from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.single_run import SingleRun
 from caper_like.engine import Role, Session, Work
 from caper_like.jobs.plain_path import plain_path
+from caper_like.runs.record import Run
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl.bundle import Bundle
+from caper_like.wdl.coerce import InputRules
 from caper_like.wdl.interface import Interface
 
 
 class Cromwell:
     name = "cromwell"
+    input_rules = InputRules(int_bits=32, takes_empty_maps=False, takes_overrides=False)
 
     def __init__(self, settings: Settings, reporter: Reporter) -> None:
         self.settings, self._reporter = settings, reporter
@@ -66,6 +70,9 @@ class Cromwell:
         from caper_like.cromwell.served import Served
 
         return Served(self.installation, self._root, plain_path(folder), self._reporter, for_one_run=role == "leader")
+
+    def cache_files(self, run: Run) -> Iterator[str]:
+        return filter(exists, [f"{self.settings.calls_dir}/{run.record.run}.jsonl"])
 
     def sweep(self, folder: Path) -> None:
         instance.discard_working_files(folder)

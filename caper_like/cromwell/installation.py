@@ -39,6 +39,11 @@ class Installation:
             return self._local(pinned[0])
         return installed(self.settings, self.version, self._reporter) / f"share/cromwell/{tool}.jar"
 
+    @property
+    def has_womtool(self) -> bool:
+        """Without an installation."""
+        return bool(self._pinned("womtool")) or installation(self.settings, self.version).exists()
+
     def check_pins(self) -> None:
         """Warn about jars that will be passed over, or that disagree, and refuse one that the backend cannot use."""
         if (womtool := self._pinned("womtool")) and womtool[1] != self.version:

@@ -7,7 +7,7 @@ from typing import Any
 from caper_like.base.files import write_json
 from caper_like.base.templates import FOLDER
 from caper_like.base.urls import is_remote
-from caper_like.cromwell import dialect
+from caper_like.cromwell import dialect, single_task
 from caper_like.engine import Work
 from caper_like.localize.shipping import Shipper
 from caper_like.settings.catalogue import Settings
@@ -16,8 +16,8 @@ from caper_like.settings.catalogue import Settings
 def stage(work: Work, settings: Settings, folder: Path) -> None:
     environment_key = work.environments.cache_key(dialect.names_images(work.bundle)) if work.is_dispatched else None
     options = dialect.workflow_options(_options(work, settings), settings.max_retries, environment_key)
-    work.bundle.write(folder / "wdl", dialect.adapt if work.is_dispatched else str)
-    write_json(folder / "inputs.json", work.inputs)
+    single_task.wrapped(work.bundle).write(folder / "wdl", dialect.adapt if work.is_dispatched else str)
+    write_json(folder / "inputs.json", single_task.inputs_of_the_call(work.bundle, work.inputs))
     write_json(folder / "options.json", options)
     write_json(folder / "labels.json", work.labels)
 

@@ -79,14 +79,20 @@ class Case:
 
     def excerpts(self, signature: re.Pattern[str] | None, most: int) -> list[Excerpt]:
         excerpts = [Excerpt(path, _lines_that_matter(lines, signature, most)) for path, lines in self.logs.items()]
-        # For a task that ran, Cromwell's message only repeats the exit code.
+        # For a task that ran, the engine's message only repeats the exit code.
         messages = [
             message
             for message in self.messages
             if not re.search(r"^Job \S+ (exited with return code|was|has|could|cannot|lost|vanished)", message)
         ]
         if lines := [line for message in messages for line in message.splitlines() if not _NOISE.search(line)]:
-            excerpts.append(Excerpt("Cromwell", [_short(line, 2 * _LONGEST_LINE) for line in lines[:most]]))
+            engine = self.subject.run.record.engine if self.subject.run else "cromwell"
+            excerpts.append(
+                Excerpt(
+                    "Cromwell" if engine == "cromwell" else "The engine",
+                    [_short(line, 2 * _LONGEST_LINE) for line in lines[:most]],
+                )
+            )
         if (
             self.job
             and self.job.last.detail

@@ -15,7 +15,7 @@ from caper_like.base.files import in_new_folder, walk, write_text
 from caper_like.base.reporter import Reporter
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.plain_path import plain_path
-from caper_like.jobs.record import Job, Try
+from caper_like.jobs.record import STREAMS_TO_FILES, Job, Try
 from caper_like.jobs.site import tool_environment
 from caper_like.runs import submitted
 from caper_like.runs.document import Shard
@@ -68,7 +68,7 @@ def _copy(job: Job, folder: str, run: Run) -> Job:
         text = run.moved.of_text(run.as_written(text)) if run.moved else text
         return text.replace(f"{old.folder}/", f"{folder}/")
 
-    task = replace(old, folder=folder, work_dir=moved(old.work_dir), exit_file=moved(old.exit_file))
+    task = replace(old, folder=folder, work_dir=moved(old.work_dir), exit_file=moved(old.exit_file), script_file=None)
     if os.path.isdir(f"{old.folder}/inputs"):
         shutil.copytree(f"{old.folder}/inputs", f"{folder}/inputs", symlinks=True, copy_function=os.symlink)
         if run.moved:
@@ -82,7 +82,8 @@ def _copy(job: Job, folder: str, run: Run) -> Job:
     }
     for source, target in {**sources, old.script: task.script}.items():
         if source.is_file():
-            write_text(in_new_folder(target), moved(source.read_bytes().decode(errors="surrogateescape")))
+            text = moved(source.read_bytes().decode(errors="surrogateescape"))
+            write_text(in_new_folder(target), text.replace(STREAMS_TO_FILES, ")\n") if source == old.script else text)
     return replace(job, task=task, tries=[Try(os.path.basename(folder))])
 
 

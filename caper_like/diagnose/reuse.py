@@ -18,6 +18,12 @@ from caper_like.runs.record import Run
 _RUNS_LOOKED_AT = 20
 # Cromwell records a hash of every attribute, but only these decide a hit.
 _DECIDING = (*HASHED_ATTRIBUTES, "docker", "continueOnReturnCode", "failOnStderr")
+_WHOLE_PARTS = {
+    "command template": "the command",
+    "backend name": "the backend",
+    "language": "the version of WDL",
+    "types": "the types that it declares",
+}
 
 
 class Reuse(Struct, kw_only=True):
@@ -45,6 +51,11 @@ def reuse_of(subject: Subject, shard: Shard) -> Reuse:
         with suppress(LauncherError):
             tasks = tasks_of(Subject.of_run(run, subject.settings))
             if before := next((task for task in tasks if task.path == shard.path), None):
+                if subject.run and run.record.engine != subject.run.record.engine:
+                    explanation = (
+                        f"Not reused: run {run.record.run} had the other engine, and each remembers its own tasks."
+                    )
+                    return Reuse(reused=False, run=run.record.run, explanation=explanation)
                 return _comparison(run.record.run, before, caching)
     return Reuse(
         reused=False, explanation="Not reused: no earlier run has this task." if subject.run else "Not reused."
@@ -78,9 +89,9 @@ def _described(path: tuple[str, ...]) -> str:
     kind, name = path[0], path[1] if len(path) > 1 else ""
     if kind == "runtime attribute":
         return f"the runtime attribute {attribute_as_written(name)}" if name in _DECIDING else ""
-    if kind in ("input", "output expression"):
+    if kind in ("input", "declaration", "output expression"):
         return f"the {kind.split()[0]} {name.rpartition(' ')[2]}"
-    return {"command template": "the command", "backend name": "the backend"}.get(kind, "")
+    return _WHOLE_PARTS.get(kind, "")
 
 
 def _earlier_runs(run: Run) -> list[Run]:

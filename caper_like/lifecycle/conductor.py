@@ -77,6 +77,7 @@ class Conductor:
         self._dispatcher.paused = PAUSE in run.requests()
         self._inherited = open_jobs(run, reporter.warn)
         self._verdicts: deque[Job] = deque()
+        self._verdicts_heard = 0
         self._heeded: set[str] = set()
         self._next_progress = self._next_look = self._cache_deadline = 0.0
         self._last_stages = deque([self._stop_jobs, self._await_the_cache, self._leave_the_engine, self._end])
@@ -96,7 +97,7 @@ class Conductor:
 
     @property
     def has_begun_a_job(self) -> bool:
-        return any(job.tries for job in self._jobs())
+        return bool(self._verdicts_heard) or any(job.tries for job in self._jobs())
 
     def step(self) -> bool:
         """Returns whether there was news. Raises if the run is another's now, or if it can neither go on nor end."""
@@ -182,13 +183,14 @@ class Conductor:
         heard, ending = bool(self._verdicts), None
         while self._verdicts:
             job = self._verdicts.popleft()
+            self._verdicts_heard += bool(job.tries)
             self._execution.job_ended(job, deserves_retry(job, self.settings))
         try:
             for news in self._execution.news():
                 heard = True
                 match news:
                     case Event():
-                        self._recorder.hear(news)
+                        self._hear(news)
                     case Task() if not self.ending:
                         self._dispatcher.run(news)
                     case Withdrawal() if not self.ending:
@@ -202,6 +204,11 @@ class Conductor:
         if ending:  # only now, because the outputs are among those events
             self.stop(ending)
         return heard
+
+    def _hear(self, event: Event) -> None:
+        self._recorder.hear(event)
+        if event.call and event.key == "executionStatus" and event.value == "Done":
+            self._dispatcher.forget(self._recorder.workflow.calls[event.workflow, event.call, event.shard].folder)
 
     def _show_progress(self, at_last: bool = False) -> None:
         began = time.monotonic()

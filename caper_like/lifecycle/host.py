@@ -21,13 +21,16 @@ from caper_like.engine import ABORTED, Ending, Engine, Role
 from caper_like.lifecycle.abort import end_unattended
 from caper_like.lifecycle.conductor import CLOSING_SECONDS, Conductor, Hosting, OnEnd
 from caper_like.lifecycle.handing_in import Arrivals
+from caper_like.lifecycle.sessions import Sessions
+from caper_like.planning.engines import engine_of
 from caper_like.runs import submitted
 from caper_like.runs.record import ABORT, ENDED, Run
 from caper_like.runs.relocation import Tracker
 from caper_like.settings.catalogue import Settings
 
 # Short tasks need a quick eye, and a run that waits for days should cost nothing.
-_BUSY_TICK, _IDLE_TICK = 0.025, 0.2
+_BUSY_TICK, _IDLE_TICK = 0.025, 0.5
+_SERVERS_TICK = 0.2
 _BUSY_SECONDS = 5.0
 _LOOK_SECONDS = 0.1
 
@@ -73,7 +76,11 @@ class Host:
         """`folder` is the host's own, and `check_owner` raises once it is another's."""
         self.settings, self._role, self._reporter, self._check_owner = engine.settings, role, reporter, check_owner
         self._patience, starting = self._new_patience(reporter), patience_to_start(self.settings, reporter)
-        self.session = starting.insist(lambda: engine.open(folder, role))
+        self.session = Sessions(
+            engine.name,
+            starting.insist(lambda: engine.open(folder, role)),
+            lambda run: engine_of(run, self.settings, reporter).open(folder, role),
+        )
         self._arrivals = Arrivals(folder, reporter) if role == "server" else None
         self._conductors: dict[str, Conductor] = {}
         self._to_admit: dict[str, tuple[Run, Settings | None]] = {}
@@ -115,7 +122,7 @@ class Host:
     def rest(self) -> None:
         is_busy = time.monotonic() - self._last_news < _BUSY_SECONDS
         is_starting = not self.session.is_ready and not self._awaiting_room
-        self._wake.wait(_BUSY_TICK if is_busy or is_starting else _IDLE_TICK)
+        self._wake.wait(_BUSY_TICK if is_busy or is_starting else _SERVERS_TICK if self._arrivals else _IDLE_TICK)
         self._wake.clear()
 
     def close(self, ending: Ending | None = None, allocation_ends: bool = False) -> None:

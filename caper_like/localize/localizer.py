@@ -17,7 +17,7 @@ from caper_like.localize.shipping import Shipper
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl.coerce import map_text
 from caper_like.wdl.interface import Interface
-from caper_like.wdl.types import Type
+from caper_like.wdl.types import ANY, Type
 
 DEEPEST_SHEET = 10
 MOST_LOCATIONS = 100_000
@@ -200,4 +200,6 @@ class Localizer:
 
 def _type_of(key: str, interface: Interface | None) -> Type:
     """Without an interface every text could be a file, and Caper's blind way is the best that is left."""
-    return interface.inputs[key].type if interface and key in interface.inputs else Type("File")
+    if interface and key in interface.inputs:
+        return interface.inputs[key].type
+    return ANY if interface and interface.is_override(key) else Type("File")

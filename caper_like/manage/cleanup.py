@@ -13,6 +13,7 @@ from msgspec import Struct
 from caper_like.base.errors import Problem, Refused, Unavailable
 from caper_like.base.files import Follower, exists, is_folder, is_link, link_chain, real_path, walk
 from caper_like.base.processes import this_host
+from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote
 from caper_like.jobs.cancel import still_there
 from caper_like.jobs.schedulers import scheduler_for
@@ -22,6 +23,7 @@ from caper_like.localize.cache import downloads_in, failure
 from caper_like.localize.store import StoreError
 from caper_like.localize.stores import bucket_for
 from caper_like.manage.outputs import leaves
+from caper_like.planning.engines import engine_of
 from caper_like.runs import index, submitted
 from caper_like.runs.jobs import open_jobs
 from caper_like.runs.metadata import outputs_as_recorded
@@ -107,8 +109,9 @@ def _of_run(run: Run, everything: bool, own_needs: set[str], all_needs: set[str]
     files = [path for path in files if path not in spared]
     if everything:
         roots.append(str(run.folder))
-        calls = Path(run.record.out_dir, HIDDEN_FOLDER, "calls", f"{run.record.run}.jsonl")
-        files += [*_files_under(str(run.folder)), *([str(calls)] if exists(calls) else [])]
+        # What file-db names may be the original's, and is left alone.
+        own = Settings({key: given for key, given in settings.given.items() if key != "file-db"})
+        files += [*_files_under(str(run.folder)), *engine_of(run, own, Reporter()).cache_files(run)]
         files += [str(index.link_of(run))] if index.is_listed(run) else []
     freed = _bytes_freed(path for path in files if path not in objects) + sum(objects.get(path, 0) for path in files)
     return Sweep(run.record.run, files, freed, len(spared), roots, settings)

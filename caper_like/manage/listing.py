@@ -35,6 +35,7 @@ class Entry(Struct, gc=False):
     labels: dict[str, str]
     metadata: str | None = None
     parent: str | None = None
+    engine: str = "cromwell"
 
 
 def entries_of(runs: Iterable[Run]) -> list[Entry]:
@@ -51,7 +52,20 @@ def entries_of(runs: Iterable[Run]) -> list[Entry]:
 def entry_of(run: Run, status: str = "") -> Entry:
     status, r = status or run.status, run.record
     return Entry(
-        r.run, r.id, status, r.name, r.str_label, r.user, r.backend, r.submission, r.start, r.end, r.labels, r.metadata
+        r.run,
+        r.id,
+        status,
+        r.name,
+        r.str_label,
+        r.user,
+        r.backend,
+        r.submission,
+        r.start,
+        r.end,
+        r.labels,
+        r.metadata,
+        None,
+        r.engine,
     )
 
 
@@ -76,6 +90,7 @@ def subworkflows_of(run: Run, settings: Settings) -> list[Entry]:
                     {},
                     None,
                     parent,
+                    record.engine,
                 )
                 yield from within(inner, inner.id)
             elif inner:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from caper_like.base.errors import Problem, Refused
 from caper_like.base.reporter import Reporter
+from caper_like.planning import engines
 from caper_like.planning.request import Request
 from caper_like.runs import hosts, index, submitted
 from caper_like.runs.record import ENDED, Run
@@ -48,7 +49,9 @@ def request_for(run: Run, inputs: str | None, assignments: Sequence[str], str_la
         options,
         labels,
         str_label=str_label or run.record.str_label,
+        task=workflow.task,
         rerun_of=name,
+        had_engine=engines.name_of(run),
         origins=workflow.origins,
     )
 

@@ -15,7 +15,9 @@ from caper_like.localize.cache import Cache
 from caper_like.localize.localizer import Localizer
 from caper_like.localize.reading import read_bytes
 from caper_like.planning import workflow
+from caper_like.planning.engines import Choice
 from caper_like.planning.request import Request
+from caper_like.settings.catalogue import Settings
 from caper_like.wdl import documents
 from caper_like.wdl.bundle import Bundle
 from caper_like.wdl.inputs import Inputs, from_arguments
@@ -29,18 +31,23 @@ _LONGEST_LABEL = 248
 class Checked(NamedTuple):
     request: Request
     bundle: Bundle
+    choice: Choice
     interface: Interface | None
-    """None only when validation was skipped for a WDL that miniwdl cannot read."""
+    """None only when validation was skipped for a WDL that we cannot read."""
     inputs: dict[str, Any]
     options: dict[str, Any]
     labels: dict[str, str]
     localizer: Localizer
 
+    @property
+    def engine(self) -> Engine:
+        return self.choice.engine
 
-def check(request: Request, engine: Engine, cache: Cache, reporter: Reporter, inputs_needed: bool = True) -> Checked:
+
+def check(
+    request: Request, settings: Settings, cache: Cache, reporter: Reporter, inputs_needed: bool = True
+) -> Checked:
     """Raises Refused with all that is wrong. Without `inputs_needed`, required inputs may be missing."""
-    settings = engine.settings
-    engine.check_settings()
     problems: list[Problem] = []
 
     def document(location: str | None) -> Document | None:
@@ -50,12 +57,12 @@ def check(request: Request, engine: Engine, cache: Cache, reporter: Reporter, in
             )
         return None
 
+    options, labels = document(request.options), document(request.labels)
+    chosen_options = {k: value for k, value in settle(options.values if options else {}).items() if value is not None}
     loaded = assigned = None
     with collecting(problems):
-        loaded = workflow.load(request.wdl, request.imports, engine, cache)
+        loaded = workflow.load(request, chosen_options, settings, cache, reporter)
         problems += loaded.problems
-        for each in loaded.bundle.documents.values():
-            each.origin = request.origins.get(os.path.basename(each.origin), each.origin)
     interface = loaded.interface if loaded else None
     given = document(request.inputs)
     with collecting(problems):
@@ -64,8 +71,8 @@ def check(request: Request, engine: Engine, cache: Cache, reporter: Reporter, in
     cloud = cloud_for(settings)
     localizer = Localizer(cache, settings, reporter, cloud.loc_dir if cloud and cloud.has_loc_dir else None)
     values = {key: settle(value) for each in (given, assigned) if each for key, value in each.values.items()}
-    if interface:
-        inputs = Inputs(interface)
+    if loaded and interface:
+        inputs = Inputs(interface, loaded.choice.engine.input_rules)
         folder = (
             os.path.dirname(os.path.abspath(request.inputs))
             if request.inputs and not is_remote(request.inputs)
@@ -87,16 +94,16 @@ def check(request: Request, engine: Engine, cache: Cache, reporter: Reporter, in
     elif given:
         problems += given.problems
 
-    options, labels = document(request.options), document(request.labels)
     problems += [*_option_problems(options), *_label_problems(labels), *_str_label_problems(request.str_label)]
     Refused.raise_any(_in_reading_order(problems))
     assert loaded
     return Checked(
         request,
         loaded.bundle,
+        loaded.choice,
         interface,
         values,
-        {key: value for key, value in settle(options.values if options else {}).items() if value is not None},
+        chosen_options,
         {
             key: value if isinstance(value, str) else json.dumps(value)
             for key, value in (labels.values if labels else {}).items()

@@ -10,7 +10,6 @@ from caper_like.jobs.record import Environment
 from caper_like.localize.cache import Cache
 from caper_like.planning.check import Checked, check
 from caper_like.planning.cloud_checks import site_problems
-from caper_like.planning.engines import engine_for
 from caper_like.planning.preflight import choose_environments, foresee
 from caper_like.planning.request import Request
 from caper_like.settings.catalogue import Settings
@@ -22,7 +21,7 @@ class Fetched(NamedTuple):
 
 
 def fetch(request: Request, settings: Settings, reporter: Reporter) -> Fetched:
-    checked = check(request, engine_for(settings, reporter), Cache(settings, reporter), reporter)
+    checked = check(request, settings, Cache(settings, reporter), reporter)
     if cloud := cloud_for(settings):
         Refused.raise_any(site_problems(cloud))
     files = checked.localizer.localize(checked.inputs, checked.interface).copies

@@ -11,17 +11,17 @@ from typing import NamedTuple
 from caper_like.base.errors import Place, Problem, Refused, Unavailable, collecting
 from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
-from caper_like.engine import Engine
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.environments.chooser import IMAGE_ATTRIBUTES, Environments
 from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import Environment
-from caper_like.jobs.resources import BadAttribute, Resources, as_text, from_attributes
+from caper_like.jobs.resources import BadAttribute, Resources, as_attributes, from_attributes
 from caper_like.jobs.schedulers.base import Full, NoAnswer, Rejected, Scheduler, Submission
 from caper_like.jobs.site import tool_environment
 from caper_like.planning.check import Checked
 from caper_like.planning.cloud_checks import check_cloud
 from caper_like.settings.catalogue import DISPATCHED, HIDDEN_FOLDER
+from caper_like.wdl.dialects import SYNONYMS
 from caper_like.wdl.interface import UNKNOWN, Call
 
 _MOST_REHEARSALS = 40
@@ -37,12 +37,16 @@ class Foreseen(NamedTuple):
 
 def foresee(checked: Checked) -> Iterator[Foreseen]:
     defaults = checked.options.get("default_runtime_attributes", {})
+    overrides: dict[str, dict[str, object]] = {}
+    for key, value in checked.inputs.items():
+        if checked.interface and key not in checked.interface.inputs and checked.interface.is_override(key):
+            call_key, _, name = key.rsplit(".", 2)
+            overrides.setdefault(call_key, {})[SYNONYMS.get(name, name)] = value
     for call in checked.interface.calls if checked.interface else ():
         if not call.is_workflow:
-            values = defaults | {name: formula.evaluate(checked.inputs) for name, formula in call.runtime.items()}
-            known = {
-                name: as_text(value) for name, value in values.items() if value is not UNKNOWN and value is not None
-            }
+            values = {name: formula.evaluate(checked.inputs) for name, formula in call.runtime.items()}
+            values = defaults | values | overrides.get(call.key, {})
+            known = as_attributes({name: value for name, value in values.items() if value is not UNKNOWN})
             images_known = all(values.get(name) is not UNKNOWN for name in (*IMAGE_ATTRIBUTES, "environment"))
             line = next(iter(call.runtime_at.values()), call.task_at)
             yield Foreseen(call, known, checked.bundle.place(line.document, line.number), images_known)
@@ -71,7 +75,7 @@ def choose_environments(checked: Checked, environments: Environments, reporter: 
 
 
 def check_site(
-    checked: Checked, engine: Engine, scheduler: Scheduler, environments: Environments, reporter: Reporter
+    checked: Checked, scheduler: Scheduler, environments: Environments, reporter: Reporter
 ) -> list[Environment]:
     """Returns the images that the run is known to need."""
     settings = scheduler.settings
@@ -84,7 +88,7 @@ def check_site(
     tool_environment(settings)
     problems: list[Problem] = []
     with collecting(problems):
-        _check_requests(checked, engine, scheduler, reporter)
+        _check_requests(checked, scheduler, reporter)
     with collecting(problems):
         images = choose_environments(checked, environments, reporter)
         for image in images:
@@ -94,12 +98,12 @@ def check_site(
     return images
 
 
-def _check_requests(checked: Checked, engine: Engine, scheduler: Scheduler, reporter: Reporter) -> None:
+def _check_requests(checked: Checked, scheduler: Scheduler, reporter: Reporter) -> None:
     requests: dict[Resources, Foreseen] = {}
     problems: list[tuple[Foreseen, Problem]] = []
     for task in sorted(foresee(checked), key=lambda task: task.call.conditional):
         try:
-            engine.check_attributes(task.attributes)
+            checked.engine.check_attributes(task.attributes)
             requests.setdefault(from_attributes(task.attributes, scheduler.name).capped(scheduler.settings), task)
         except BadAttribute as error:
             line = task.call.runtime_at.get(error.name)

@@ -11,7 +11,7 @@ from caper_like.base.processes import Process
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, redact
-from caper_like.engine import Work
+from caper_like.engine import Engine, Work
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import Environment
@@ -20,7 +20,7 @@ from caper_like.localize.cache import Cache
 from caper_like.planning import preflight
 from caper_like.planning.check import check
 from caper_like.planning.cloud_checks import write_problem
-from caper_like.planning.engines import engine_for
+from caper_like.planning.engines import CROMWELL, engine_named
 from caper_like.planning.request import Request
 from caper_like.runs import index, submitted
 from caper_like.runs.record import Run, RunRecord
@@ -31,13 +31,14 @@ from caper_like.settings.loading import secrets_of
 class Plan:
     """A request that has passed every check. Making one raises for a request that does not."""
 
-    def __init__(self, request: Request, settings: Settings, reporter: Reporter, runs_elsewhere: bool = False) -> None:
-        """A request that `runs_elsewhere` goes to a server that is not ours, whose site and backends we cannot check."""
+    def __init__(self, request: Request, settings: Settings, reporter: Reporter) -> None:
         self.settings, self._reporter = settings, reporter
+        runs_elsewhere = request.destination == "foreign server"  # whose site and backends we cannot check
         self._is_dispatched = settings.backend in DISPATCHED and not runs_elsewhere
-        self.engine = engine_for(settings, reporter)
         scheduler = None if runs_elsewhere else scheduler_for(settings)
-        self.checked = check(request, self.engine, Cache(settings, reporter), reporter)
+        self.checked = check(request, settings, Cache(settings, reporter), reporter)
+        self.engine = self.checked.engine
+        reporter.note_once(str(self.checked.choice))
         self.environments = Environments(
             settings, self.checked.interface.meta if self.checked.interface else {}, reporter
         )
@@ -46,7 +47,7 @@ class Plan:
         self.root = plain_path(settings.local_out_dir)
         self._images: list[Environment] = []
         if scheduler:
-            self._images = preflight.check_site(self.checked, self.engine, scheduler, self.environments, reporter)
+            self._images = preflight.check_site(self.checked, scheduler, self.environments, reporter)
             self.engine.check_services()
 
     def create_run(self) -> Run:
@@ -90,21 +91,25 @@ class Plan:
     def stage(self, run: Run) -> None:
         """Localize the inputs, and write all that the engine reads. If this fails, the run must be ended."""
         submitted.keep_secrets(run.folder, self.settings)
-        mentioned = self._stage(run.staged, run.record.str_label, {"launcher-run": run.record.run})
+        mentioned = self._stage(self.engine, run.staged, run.record.str_label, {"launcher-run": run.record.run})
         submitted.keep_workflow(run.submitted, self.checked.bundle, self.checked.interface, mentioned)
 
     def stage_apart(self) -> Path:
-        """Stage into a folder that belongs to no run, and return it."""
+        """Write Cromwell's files, whichever engine would run, into a folder that belongs to no run, and return it."""
         folder = self.settings.own_dir / "dry-runs" / index.new_id()
-        self._stage(folder, self.checked.request.str_label, {})
+        self._stage(self._cromwell, folder, self.checked.request.str_label, {})
         return folder
 
     def dry_run(self) -> Path:
         folder = self.stage_apart()
-        self.engine.configure(folder, "run")
+        self._cromwell.configure(folder, "run")
         return folder
 
-    def _stage(self, folder: Path, str_label: str | None, own_labels: dict[str, str]) -> list[str]:
+    @property
+    def _cromwell(self) -> Engine:
+        return engine_named(CROMWELL, self.settings, self._reporter)
+
+    def _stage(self, engine: Engine, folder: Path, str_label: str | None, own_labels: dict[str, str]) -> list[str]:
         checked = self.checked
         localized = checked.localizer.localize(checked.inputs, checked.interface)
         labels = {"caper-backend": self.settings.backend, "caper-user": getpass.getuser(), **checked.labels}
@@ -118,7 +123,7 @@ class Plan:
             is_dispatched=self._is_dispatched,
             shipper=checked.localizer.shipper,
         )
-        self.engine.stage(work, folder)
+        engine.stage(work, folder)
         return localized.mentioned
 
 

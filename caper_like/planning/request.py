@@ -1,6 +1,10 @@
 """What a user asks to have run."""
 
+from typing import Literal
+
 from msgspec import Struct
+
+Destination = Literal["here", "server", "leader", "foreign server"]
 
 
 class Request(Struct, frozen=True):
@@ -12,10 +16,14 @@ class Request(Struct, frozen=True):
     options: str | None = None
     labels: str | None = None
     imports: str | None = None
+    task: str | None = None
+    """The one task to run, in place of a workflow."""
     str_label: str | None = None
     metadata_output: str | None = None
     command: tuple[str, ...] = ()
     """The command line that repeats it, without secrets."""
     rerun_of: str | None = None
+    had_engine: str | None = None
+    destination: Destination = "here"
     origins: dict[str, str] = {}
     """For a rerun: where the user had each of the kept WDL files."""

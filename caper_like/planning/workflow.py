@@ -1,11 +1,16 @@
-"""Loading a workflow with its imports."""
+"""Loading a workflow with its imports, for the engine that is to run it."""
 
-from typing import NamedTuple
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from caper_like.base.errors import Problem
-from caper_like.engine import Engine
+from caper_like.base.reporter import Reporter
 from caper_like.localize.cache import Cache
 from caper_like.localize.reading import read_bytes
+from caper_like.planning.engines import Choice, choose
+from caper_like.planning.request import Request
+from caper_like.settings.catalogue import Settings
 from caper_like.wdl.bundle import Bundle, gather
 from caper_like.wdl.interface import Interface
 
@@ -14,12 +19,19 @@ _LARGEST_ZIP = 256 * 2**20
 
 class Workflow(NamedTuple):
     bundle: Bundle
+    choice: Choice
     interface: Interface | None
     """As much as could be made out, even of a WDL with problems."""
     problems: list[Problem]
 
 
-def load(wdl: str, imports: str | None, engine: Engine, cache: Cache) -> Workflow:
-    """Raises Refused only if the files themselves cannot be read."""
-    bundle = gather(wdl, imports, lambda location: read_bytes(location, cache, _LARGEST_ZIP))
-    return Workflow(bundle, *engine.load(bundle))
+def load(
+    request: Request, options: Mapping[str, Any], settings: Settings, cache: Cache, reporter: Reporter
+) -> Workflow:
+    """Raises Refused only if the files themselves cannot be read, or the engine cannot be used."""
+    bundle = gather(request.wdl, request.imports, lambda at: read_bytes(at, cache, _LARGEST_ZIP), request.task)
+    for each in bundle.documents.values():
+        each.origin = request.origins.get(os.path.basename(each.origin), each.origin)
+    choice = choose(bundle, options, settings, reporter, request.destination, request.had_engine)
+    choice.engine.check_settings()
+    return Workflow(bundle, choice, *choice.engine.load(bundle))

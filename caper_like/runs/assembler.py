@@ -75,12 +75,32 @@ class Assembler:
         tree: Json = {}
         events = (_DECODER.decode(_line_at(self._events, offset)) for offset in offsets)
         for event in sorted(events, key=lambda event: event.time):
+            if event.kind == "json":
+                self._insert_json(tree, event)
+                continue
             value = _value(event)
             if isinstance(value, str):
                 value = self._amend_text(_settled(event, tree.get(event.key), value))
             # A subworkflow's root comes as workflowRoot[BACKEND].
             _insert(tree, "workflowRoot" if event.key.startswith("workflowRoot[") else event.key, value)
         return dict(_plain(tree))
+
+    def _insert_json(self, tree: Json, event: Event) -> None:
+        value = msgspec.json.decode(event.value)
+        if self._amend_text(event.value) != event.value:
+            value = _with_texts(value, self._amend_text)
+        if event.key:
+            _insert(tree, event.key, value)
+        else:
+            tree.update(value)
+
+
+def _with_texts(value: Any, amend: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {amend(key): _with_texts(item, amend) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_texts(item, amend) for item in value]
+    return amend(value) if isinstance(value, str) else value
 
 
 def _line_at(stream: BinaryIO, offset: int) -> bytes:
@@ -114,6 +134,9 @@ def _settled(event: Event, old: Any, new: str) -> str:
 
 
 def _insert(tree: Json, key: str, value: Any) -> None:
+    if key.isalpha() and not isinstance(value, dict):
+        tree[key] = value
+        return
     steps: list[str | int] = []
     for chunk in _SEPARATOR.split(key) if ":" in key else [key]:
         name, indexes = (

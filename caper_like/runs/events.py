@@ -35,7 +35,10 @@ class Event(Struct, array_like=True, gc=False):
     """A path such as `outputs:files[0]`."""
     value: str
     kind: str | None
-    """string, int, number, boolean or null. None marks an empty list or object."""
+    """string, int, number, boolean or null. None marks an empty list or object.
+
+    With json, the value is any JSON. Under the key "", it is an object whose members are the keys.
+    """
     time: str
 
 

@@ -222,8 +222,8 @@ class Run:
 
     @property
     def engine_log(self) -> Path:
-        """Of the engine that runs it: its own, or one of its server's."""
-        host = Path(self.record.server or self.staged)
+        """Of the engine that runs it: its own, or that of a Cromwell that its server's runs share."""
+        host = Path(self.record.server or self.staged) if self.record.engine == "cromwell" else self.staged
         folder = host if host == self.staged else hosts.engine_folder(host, self.record.backend)
         return folder / f"{self.record.engine}.log"
 

@@ -28,6 +28,8 @@ class SubmittedWorkflow(Struct):
     interface: Interface | None
     mentioned: list[str] = []
     """Paths that containers must see."""
+    task: str | None = None
+    """The one task that was run, in place of a workflow."""
     format: int = FORMAT
 
     def place(self, line: Line) -> Place:
@@ -58,7 +60,7 @@ def delete_secrets(folder: Path) -> None:
 
 def keep_workflow(folder: Path, bundle: Bundle, interface: Interface | None, mentioned: list[str]) -> None:
     origins = {name: document.origin for name, document in bundle.documents.items()}
-    write_json(folder / "workflow.json", SubmittedWorkflow(bundle.main, origins, interface, mentioned))
+    write_json(folder / "workflow.json", SubmittedWorkflow(bundle.main, origins, interface, mentioned, bundle.task))
 
 
 def workflow_of(run: Run) -> SubmittedWorkflow | None:

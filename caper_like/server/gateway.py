@@ -27,7 +27,8 @@ from caper_like.lifecycle.host import Host
 from caper_like.planning.request import Request
 from caper_like.runs import index, metadata
 from caper_like.runs.record import ENDED, Run
-from caper_like.server import submitting
+from caper_like.server import answers, submitting
+from caper_like.server.answers import status_of
 from caper_like.settings import loading
 from caper_like.settings.catalogue import CLUSTERS, Settings
 from caper_like.wdl import documents
@@ -40,7 +41,6 @@ _API = "/api/workflows/<version>"
 _FORWARDED_BODIES = re.compile(r"api/workflows/[^/]+/(query|[^/]+/labels)|api/womtool/[^/]+/describe")
 _CONTENT_TYPE = re.compile(r"application/json|multipart/form-data; boundary=[\w-]{1,70}")
 _SCRATCH = re.compile(r"\S*/launcher-\w+/\d+/")  # where a submission's parts were put, to be checked
-_STATUSES = {"Preparing": "Submitted", "Queued": "Submitted", "Paused": "Running", "Lost": "Running"}
 
 
 def failure(status: int, message: str) -> Response:
@@ -49,8 +49,10 @@ def failure(status: int, message: str) -> Response:
 
 def gateway(host: Host, folder: Path, reporter: Reporter) -> flask.Blueprint:
     routes = flask.Blueprint("gateway", __name__)
-    assert isinstance(host.session, Served)
-    cromwell = host.session.default
+
+    def served() -> Served | None:
+        session = host.session.by_engine.get("cromwell")
+        return session if isinstance(session, Served) else None
 
     def run_with(workflow_id: str) -> Run | None:
         return next(
@@ -59,9 +61,6 @@ def gateway(host: Host, folder: Path, reporter: Reporter) -> flask.Blueprint:
 
     def known(workflow_id: str) -> Run:
         return run_with(workflow_id) or flask.abort(404, f"Unrecognized workflow ID: {workflow_id}")
-
-    def status_of(run: Run) -> dict[str, Any]:
-        return {"id": run.record.id, "status": _STATUSES.get(run.status, run.status)}
 
     @routes.errorhandler(LauncherError)
     def refused(error: LauncherError) -> Response:
@@ -97,6 +96,9 @@ def gateway(host: Host, folder: Path, reporter: Reporter) -> flask.Blueprint:
     @routes.get(f"{_API}/backends")
     def backends(version: str) -> Response | dict[str, Any]:
         """Those of all the engines, also of the ones that have not been needed yet."""
+        if not served():
+            default = "Local" if host.settings.backend == "local" else host.settings.backend
+            return {"defaultBackend": default, "supportedBackends": sorted({"Local", *CLUSTERS})}
         if (answer := forward("api", f"workflows/{version}/backends")).status_code != 200:
             return answer
         listed = json.loads(answer.get_data())
@@ -119,13 +121,29 @@ def gateway(host: Host, folder: Path, reporter: Reporter) -> flask.Blueprint:
         control.release(run)
         return status_of(run)
 
-    @routes.get(f"{_API}/<workflow_id>/<any(status, metadata):part>")
+    @routes.get(f"{_API}/<workflow_id>/<any(status, metadata, outputs):part>")
     def read(version: str, workflow_id: str, part: str) -> Response | dict[str, Any]:
-        """Cromwell does not know a workflow for its first seconds, or after it has started afresh. We do."""
+        """Cromwell knows no embedded run, and none of its own for the first seconds, or after it has started afresh."""
         answer = forward("api", f"workflows/{version}/{workflow_id}/{part}")
-        if answer.status_code not in (404, 503, 504) or not (run := run_with(workflow_id)):
+        if answer.status_code not in (404, 501, 503, 504) or not (run := run_with(workflow_id)):
             return answer
+        if part == "outputs":
+            return {"id": workflow_id, "outputs": metadata.outputs_of(run)}
         return status_of(run) if part == "status" else Response(metadata.encoded(run), mimetype="application/json")
+
+    @routes.route(f"{_API}/query", methods=["GET", "POST"])
+    def query(version: str) -> Response | dict[str, Any]:
+        """The runs of the embedded engine come after Cromwell's, on the first page."""
+        answer = forward("api", f"workflows/{version}/query")
+        if answer.status_code not in (200, 501):
+            return answer
+        listed = json.loads(answer.get_data()) if answer.status_code == 200 else {}
+        criteria, runs = _criteria(), index.runs_under(host.settings.local_out_dir)
+        ours = answers.query(
+            (r for r in runs if r.record.engine != "cromwell" and r.record.server == str(folder)), criteria
+        )
+        results = listed.get("results", []) + (ours if dict(criteria).get("page", "1") == "1" else [])
+        return {**listed, "results": results, "totalResultsCount": listed.get("totalResultsCount", 0) + len(ours)}
 
     @routes.route("/<any(api, engine):area>/<path:rest>", methods=["GET", "POST", "PATCH"])
     def forward(area: str, rest: str) -> Response:
@@ -141,8 +159,12 @@ def gateway(host: Host, folder: Path, reporter: Reporter) -> flask.Blueprint:
         url = f"/{quote(path)}?{urlencode(list(request.args.items(multi=True)))}"
         if len(url) > _LONGEST_URL:
             flask.abort(414, "The URL is too long.")
+        if not (cromwell := served()):
+            return failure(501, "Only Cromwell answers this, and this server has the embedded engine.")
         try:
-            answer = cromwell.forward(slots.Request("GET" if body is None else request.method, url, body, headers))
+            answer = cromwell.default.forward(
+                slots.Request("GET" if body is None else request.method, url, body, headers)
+            )
         except slots.Overdue:
             return failure(504, "Cromwell is busy with this request or others. Runs go on. Try again later.")
         if not answer:
@@ -150,6 +172,14 @@ def gateway(host: Host, folder: Path, reporter: Reporter) -> flask.Blueprint:
         return Response(answer.body, answer.status, content_type=answer.content_type)
 
     return routes
+
+
+def _criteria() -> list[tuple[str, str]]:
+    """Of a query: in its URL, or in its body as a list of objects."""
+    posted = request.get_json(force=True, silent=True) if request.method == "POST" else None
+    if not isinstance(posted, list):
+        return list(request.args.items(multi=True))
+    return [(key, str(value)) for each in posted if isinstance(each, dict) for key, value in each.items()]
 
 
 def _inputs_and_ids(fields: dict[str, bytes], batch: bool) -> tuple[list[bytes], list[str]]:

@@ -57,7 +57,7 @@ def resume(run: Run, todays_settings: Callable[[], Settings], reporter: Reporter
     if run.moved:
         raise Refused(f"This run began in {run.moved.old}, and cannot go on in another folder.", advice)
     if not (record := hosts.read(folder)):
-        raise Refused("Cromwell cannot reattach to a run that `launcher run` started.", advice)
+        raise Refused("A run that `launcher run` started cannot be taken up again.", advice)
     if not record.job:
         out_dir = record.settings["local-out-dir"]
         raise Refused(

@@ -18,7 +18,7 @@ from caper_like.engine import ABORTED, Ending, Engine
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.schedulers import scheduler_for
 from caper_like.lifecycle.host import Host, say_ending
-from caper_like.planning.engines import engine_for
+from caper_like.planning.engines import CROMWELL, engine_for_a_server, engine_named
 from caper_like.runs import hosts, index, submitted
 from caper_like.runs.hosts import HostRecord
 from caper_like.server import access, discovery, queueing
@@ -40,7 +40,7 @@ def checked_engine(settings: Settings, reporter: Reporter) -> Engine:
     scheduler_for(settings)
     if cloud := cloud_for(settings):
         Refused.raise_any(cloud.setting_problems())
-    engine = engine_for(settings, reporter)
+    engine = engine_for_a_server(settings, reporter)
     engine.check_settings()
     engine.check_services()
     engine.install()
@@ -53,7 +53,7 @@ def dry_run(settings: Settings, reporter: Reporter) -> Path:
         Refused.raise_any(cloud.setting_problems())
     folder = settings.own_dir / "dry-runs" / index.new_id()
     folder.mkdir(parents=True)
-    engine_for(settings, reporter).configure(folder, "server")
+    engine_named(CROMWELL, settings, reporter).configure(folder, "server")
     return folder
 
 

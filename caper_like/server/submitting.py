@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from caper_like.base.errors import Problem, Refused, collecting
 from caper_like.base.reporter import Reporter
 from caper_like.lifecycle.handing_in import hand_in, staged
 from caper_like.planning.prepare import Plan
-from caper_like.planning.request import Request
+from caper_like.planning.request import Destination, Request
 from caper_like.runs import hosts
 from caper_like.runs.record import Run
 from caper_like.server import discovery
@@ -21,7 +23,7 @@ _THE_SERVERS_OWN = {
     "local-out-dir",
     "backend-file",
     *(key for key, each in SETTINGS.items() if each.group in (ENGINE, DATABASE, CLOUD)),
-} - {"spot", "gcp-loc-dir", "aws-loc-dir", "gcp-monitoring-script"}
+} - {"engine", "spot", "gcp-loc-dir", "aws-loc-dir", "gcp-monitoring-script"}
 
 
 class Submitted(NamedTuple):
@@ -38,14 +40,14 @@ def settings_under(server: Path, settings: Settings) -> Settings:
 
 
 def plans_for(
-    requests: Sequence[Request], settings: Settings, reporter: Reporter, elsewhere: bool = False
+    requests: Sequence[Request], settings: Settings, reporter: Reporter, destination: Destination = "server"
 ) -> list[Plan]:
     """Check them all, and refuse them all if any is wrong."""
     plans: list[Plan] = []
     problems: list[Problem] = []
     for request in requests:
         with collecting(problems):
-            plans.append(Plan(request, settings, reporter, runs_elsewhere=elsewhere))
+            plans.append(Plan(replace(request, destination=destination), settings, reporter))
     Refused.raise_any(dict.fromkeys(problems))
     return plans
 
@@ -67,7 +69,7 @@ def submit(requests: Sequence[Request], settings: Settings, reporter: Reporter, 
             yield Submitted(record.run, record.id or "", record.status)
         return
     backend = settings.backend if "backend" in settings.given else None
-    for plan in plans_for(requests, settings, reporter, elsewhere=True):
+    for plan in plans_for(requests, settings, reporter, "foreign server"):
         workflow_id = server.submit(plan.stage_apart(), plan.checked.bundle.main, hold, backend)
         yield Submitted(None, workflow_id, "On Hold" if hold else "Submitted")
 
@@ -85,6 +87,7 @@ def _settings_of(server: Path) -> Settings:
 
 
 def to_ours(plan: Plan, server: Path, reporter: Reporter, workflow_id: str | None = None, hold: bool = False) -> Run:
+    plan.engine.install()  # not in the server's own thread, where it would hold up every run
     with staged(plan, reporter) as run:
         hand_in(run, server, workflow_id or str(uuid.uuid4()), hold)
     return run

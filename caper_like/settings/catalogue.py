@@ -227,6 +227,12 @@ class Settings(Values):
     aws_region = _of_cloud("The region. Default: that of the job queue.")
     aws_call_caching_dup_strat = _duplication("AWS Batch")
 
+    engine = Setting(
+        Choice("auto", "embedded", "cromwell"),
+        "auto",
+        "What runs the workflow. auto takes the embedded engine, which needs no Java, where it can.",
+        group=ENGINE,
+    )
     engine_dir = optional(
         path, "Where Cromwell and Java (1 GB) are installed. Default: engine in the home.", group=ENGINE
     )
@@ -317,6 +323,11 @@ class Settings(Values):
     def own_dir(self) -> Path:
         """The one hidden folder that holds our files, beside the outputs."""
         return self.local_out_dir / HIDDEN_FOLDER
+
+    @property
+    def calls_dir(self) -> Path:
+        """Where finished tasks are remembered."""
+        return Path(f"{self.file_db}.calls") if self.file_db else self.own_dir / "calls"
 
     @property
     def download_dir(self) -> Path:

@@ -14,6 +14,7 @@ from caper_like.base.errors import Unavailable
 from caper_like.base.reporter import Reporter
 from caper_like.jobs import command_log
 from caper_like.jobs.record import Verdict, read_job
+from caper_like.jobs.schedulers.local import Local
 from caper_like.lifecycle.abort import abort
 from caper_like.runs import hosts, index, submitted
 from caper_like.runs.jobs import jobs_of
@@ -165,14 +166,13 @@ def test_a_task_inside_a_job_that_hands_over_starts_again_despite_an_error(serve
     assert (fault.hits, job.phase, job.last.verdict) == (1, "waiting", Verdict.PREEMPTED)
 
 
-def test_records_are_synced_and_a_jobs_before_it_is_submitted():
+def test_records_are_synced_and_a_jobs_before_it_is_submitted(monkeypatch):
     """A record is synced under its temporary name, and then renamed by the same thread."""
-    last_step, synced = {}, []
+    last_step, synced, submit = {}, [], Local.submit
+    monkeypatch.setattr(Local, "submit", lambda *arguments: synced.append("submitted") or submit(*arguments))
 
     def note(point, path):
-        if point.operation == "spawn":
-            synced.append("submitted")
-        elif point.operation == "rename" and last_step.get(threading.current_thread()) == "fsync":
+        if point.operation == "rename" and last_step.get(threading.current_thread()) == "fsync":
             synced.append(os.path.basename(path))
         last_step[threading.current_thread()] = point.operation if path.endswith(".part") else None
 
@@ -234,9 +234,9 @@ class TestSecrets:
 
 
 def test_a_run_keeps_a_log_of_what_it_started(launcher):
-    jobs = jobs_of(scripted.run())
+    jobs = list(jobs_of(scripted.run()))
     log = launcher("logs", "last", "--scheduler").out
-    assert [f"$ /bin/bash {job.file('sh')}\n    started as process {job.last.job_id}" in log for job in jobs] == [
+    assert [f"$ /bin/bash {job.task.script}\n    started as process {job.last.job_id}" in log for job in jobs] == [
         True
     ] * 2
 

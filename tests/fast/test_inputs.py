@@ -81,6 +81,7 @@ def test_arguments_override_the_file(work):
     }
 
 
+@pytest.mark.usefixtures("for_cromwell")
 def test_every_mistake_comes_in_one_report(serve):
     serve("/gone.fq", status=404)
     text = """{
@@ -146,6 +147,7 @@ def test_every_mistake_comes_in_one_report(serve):
     ],
     ids=lambda value: str(value)[:30],
 )
+@pytest.mark.usefixtures("for_cromwell")
 def test_the_cause_is_named(text, line, cause):
     (problem,) = problems_of(values, text)
     assert (problem.place.line, cause in problem.message) == (line, True), problem

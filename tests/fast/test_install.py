@@ -65,6 +65,7 @@ def test_an_install_that_was_killed_does_no_harm(channel, launcher):
     assert len(list(Path(os.environ["LAUNCHER_HOME"], "engine").iterdir())) == 2  # the link and its folder
 
 
+@pytest.mark.usefixtures("for_cromwell")
 def test_no_channel_is_unavailable_and_leaves_no_run(launcher):
     assert "conda-channel" in launcher("run", one_task("true"), code=3).err
     assert launcher.statuses() == []

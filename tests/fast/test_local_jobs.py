@@ -57,10 +57,10 @@ def test_tasks_take_turns_on_the_gpus(monkeypatch):
         assert jobs.run("true", name="without").last.exit_code == 0
 
 
-def test_an_adopted_job_takes_up_room(jobs, monkeypatch):
+def test_an_adopted_job_takes_up_room(jobs):
     job = jobs.wait(jobs.submit(until_exists("go"), cpu=4), "running")
     jobs.dispatcher.stop()
-    monkeypatch.setattr(Local, "_children", {})  # as in a new process
+    del Local._children[job.last.job_id]  # as in a new process
     with Jobs() as successor:
         successor.dispatcher.recover([read_job(job.task.folder)])
         new = successor.submit("true", name="new")

@@ -99,6 +99,7 @@ def test_a_missing_scheduler_is_unavailable(launcher):
 
 
 @pytest.mark.parametrize("runtime", ['memory: "4g"', "cpu: 0.5", 'time: "soon"'])
+@pytest.mark.usefixtures("for_cromwell")
 def test_a_request_that_cannot_be_read_is_refused_before_launch(launcher, runtime):
     refusal = launcher("run", one_task("true", runtime), code=2).err
     assert "w.wdl:8" in refusal and f"the runtime attribute {runtime.partition(':')[0]} is" in refusal

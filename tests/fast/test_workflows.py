@@ -41,6 +41,7 @@ def test_type_errors_come_together():
         ('version 1.0\nimport "old.wdl"\nworkflow w {}', "same version line"),
     ],
 )
+@pytest.mark.usefixtures("for_cromwell")
 def test_what_cromwell_cannot_run_is_named(text, words):
     write("old.wdl", "task t { command {} }"), write("w.wdl", text)
     (problem,) = problems_of(checked)

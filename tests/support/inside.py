@@ -14,7 +14,6 @@ from caper_like.jobs.record import Task
 from caper_like.jobs.schedulers import scheduler_for
 from caper_like.localize.cache import Cache
 from caper_like.planning.check import check
-from caper_like.planning.engines import engine_for
 from caper_like.planning.request import Request
 from caper_like.settings import loading
 from tests.support.cli import eventually, write
@@ -38,7 +37,7 @@ def settings_with(**flags):
 def checked(wdl="w.wdl", inputs=None, *assignments, settings=None, **files):
     settings = settings or settings_with()
     request = Request(str(wdl), inputs and str(inputs), assignments, **files)
-    return check(request, engine_for(settings, Reporter()), Cache(settings, Reporter()), Reporter())
+    return check(request, settings, Cache(settings, Reporter()), Reporter())
 
 
 def problems_of(function, *arguments, **options):

@@ -5,11 +5,11 @@ from collections import deque
 from pathlib import Path
 
 from caper_like.base.quantities import timestamp
+from caper_like.embedded import engine
 from caper_like.engine import Ending
 from caper_like.jobs.record import Task, Verdict
 from caper_like.lifecycle.foreground import run_here, see_through
 from caper_like.lifecycle.host import Host
-from caper_like.planning import engines
 from caper_like.planning.prepare import Plan
 from caper_like.planning.request import Request
 from caper_like.runs import submitted
@@ -92,7 +92,7 @@ class ScriptedSession:
 
 
 class Scripted:
-    name = "scripted"
+    name = "embedded"  # whose place it takes
 
     def __init__(self, settings, reporter):
         self.settings = settings
@@ -109,6 +109,9 @@ class Scripted:
     def open(self, folder, role):
         return ScriptedSession(self.can_reattach(role))
 
+    def cache_files(self, run):
+        return []
+
     def check_settings(self): ...
     def check_services(self): ...
     def install(self): ...
@@ -116,7 +119,8 @@ class Scripted:
 
 
 def use(monkeypatch):
-    monkeypatch.setattr(engines, "Cromwell", Scripted)
+    monkeypatch.setenv("LAUNCHER_ENGINE", "embedded")
+    monkeypatch.setattr(engine, "Embedded", Scripted)
 
 
 def plan(heard=None, **flags):

@@ -94,28 +94,29 @@ OF_THE_TASK = (
         "Try it by hand with `launcher replay`. An illegal instruction means that the node's CPU is older than the program needs.",
         exit_codes=(132, 139),
     ),
-    # What Cromwell says.
+    # What the engine says.
     Cause(
         "glob-empty",
-        r"Bad array access.*glob|glob\(.*Array size 0|Failed to find index Success\(WomInteger\(0\)\)",
+        r"Bad array access.*glob|glob\(.*Array size 0|Failed to find index Success\(WomInteger\(0\)\)"
+        r"|no item 0 in an array of 0 items\. The expression is glob\(",
         "It ended well, but a glob in its outputs matched no file.",
         "Check that the command writes such a file. If it does, the file system refuses hard links: use --soft-glob-output.",
     ),
     Cause(
         "output-missing",
-        r"Could not process output, file not found: (?P<file>\S+)",
+        r"(Could not process output, file not found:|the command did not write) (?P<file>\S+?)\.?(\s|$)",
         "It ended well, but did not write its output {file}.",
         "Make the command write that file, or declare the output optional (File?).",
     ),
     Cause(
         "output-unreadable",
-        r"Failed to read_(?P<kind>\w+)\(",
+        r"(Failed to |The expression is )read_(?P<kind>\w+)\(",
         "What read_{kind} was to read is missing, empty or malformed.",
         "Check what the command writes. If the file is fine now, it was late on a shared disk: raise shared-fs-wait.",
     ),
     Cause(
         "stderr-not-empty",
-        r"'failOnStderr' runtime attribute was true",
+        r"'failOnStderr' runtime attribute was true|and the task sets failOnStderr",
         "It wrote to stderr, and its runtime section says failOnStderr.",
         "Silence the message, or remove failOnStderr.",
     ),
@@ -127,8 +128,9 @@ OF_THE_TASK = (
     ),
     Cause(
         "runtime-attribute-invalid",
-        r"invalid runtime attribute|Expecting \w+ runtime attribute|Unable to find task submit_docker",
-        "Cromwell does not accept a value in a runtime section.",
+        r"invalid runtime attribute|Expecting \w+ runtime attribute|Unable to find task submit_docker"
+        r"|the runtime attribute \w+ is .*, but must be",
+        "The engine does not accept a value in a runtime section.",
         'Write memory like "4 GB" (the unit in capitals), and cpu as a whole number.',
     ),
     Cause(
@@ -139,13 +141,15 @@ OF_THE_TASK = (
     ),
     Cause(
         "input-file-missing",
-        r"Could not localize (?P<file>\S+)|Cannot hash file \S+ because it can't be found",
+        r"Could not localize (?P<file>\S+)|Cannot hash file \S+ because it can't be found"
+        r"|Failed to evaluate the input .* does not exist\.$",
         "An input file does not exist, or cannot be read.",
         "Check the path. `launcher validate` finds these before a run.",
     ),
     Cause(
         "invalid-inputs",
-        r"Unexpected input provided|No coercion defined|Required workflow input '\S+' not specified",
+        r"Unexpected input provided|No coercion defined|Required workflow input '\S+' not specified"
+        r"|this input is required, and was not given",
         "The inputs do not fit the workflow.",
         "`launcher validate WDL -i INPUTS` lists every mistake with its line.",
     ),

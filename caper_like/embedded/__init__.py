@@ -1,0 +1,1 @@
+"""The embedded engine, which runs a workflow inside launcher's own process."""

@@ -1,0 +1,256 @@
+"""One attempt at a task: its values, the script that runs it, and its outputs."""
+
+import json
+import os
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from caper_like.base.files import exists, is_folder, tail
+from caper_like.embedded.attributes import FOR_THE_DISPATCHER, HEEDED, rules_of
+from caper_like.embedded.files import Locator, TaskFiles, make_folders, using
+from caper_like.embedded.graph import Given, Step, bound_inputs
+from caper_like.jobs import record
+from caper_like.jobs.record import STREAMS_TO_FILES, Environment, Job, Verdict
+from caper_like.jobs.resources import BadAttribute, Resources, as_attributes
+from caper_like.jobs.words import ending_words
+from caper_like.wdl.dialects import SYNONYMS
+from caper_like.wdl.evaluation.evaluator import EvaluationError, Evaluator
+from caper_like.wdl.evaluation.values import (
+    BadValue,
+    Directory,
+    File,
+    Pair,
+    Record,
+    Value,
+    as_json,
+    coerce,
+    files_in,
+    from_json,
+    is_primitive,
+    map_files,
+    text_of,
+)
+from caper_like.wdl.interface import OVERRIDING_SECTIONS
+from caper_like.wdl.reading.syntax import Call, Declaration, Task
+from caper_like.wdl.types import Type
+
+_TEMPORARY = "tmp.000000"
+_SPECS_MEMORY_MB = 2048
+# The outer braces make bash read all of it at once, so a command may overwrite a file named `script`.
+_SCRIPT = """#!/bin/bash
+{{
+cd {work_dir} || exit
+export TMPDIR="$PWD/{temporary}" _JAVA_OPTIONS=-Djava.io.tmpdir="$PWD/{temporary}"
+[ -d "$TMPDIR" ] || mkdir "$TMPDIR"
+{exports}(:
+{command}
+
+{closing}status=$?
+echo $status >rc
+exit $status
+}}
+"""
+
+
+class Setting(NamedTuple):
+    """What all the tasks of a run have in common."""
+
+    output_folder: str
+    workflow_folder: str
+    locator: Locator
+    given: Given
+    default_attributes: Mapping[str, Any]
+    links_softly: bool
+
+
+class Attempt:
+    def __init__(self, call: Step, number: int, setting: Setting) -> None:
+        """Evaluates the task's inputs, declarations and runtime section. Raises EvaluationError."""
+        assert isinstance(call.node, Call) and isinstance(call.node.callee, Task)
+        self.call, self.number, self.task, self._setting = call, number, call.node.callee, setting
+        self.folder, self._dialect = folder_of(call, number), self.task.source.dialect
+        self.files = TaskFiles(setting.locator, setting.workflow_folder, self.folder)
+        self.values: dict[str, Value] = {}
+        """With each file by its own path."""
+        self._placed: dict[str, Value] = {}
+        # In Cromwell's dialects, only the command sees the links.
+        self._seen = self._placed if self._dialect.follows_spec else self.values
+        self._evaluator = Evaluator(self.task.source, self._seen.__getitem__, self.files)
+        given = setting.given(call.key) | bound_inputs(call, self.files)
+        for declaration in self.task.declarations:
+            self._declare(declaration, given)
+        self.attributes = self._attributes()
+        try:
+            self.rules = rules_of(self.attributes)
+        except BadAttribute as error:
+            raise EvaluationError(f"In {call.title}, {error}.") from None
+
+    @property
+    def job_name(self) -> str:
+        """In Cromwell's form, which users' tools look for."""
+        return f"{self.call.name}:{'NA' if self.call.scope.shard < 0 else self.call.scope.shard}:{self.number}"
+
+    def _declare(self, declaration: Declaration, given: Mapping[str, Value]) -> None:
+        def place(file: File) -> File:
+            """A declaration of the task's own may name a file that its command is yet to write."""
+            if declaration.is_input:
+                with using(path := self.files.locate(file)):
+                    os.stat(path)
+            elif not file or not exists(self.files.locate(file)):
+                return file
+            return self.files.place(file)
+
+        name = declaration.name
+        subject = f"the {'input' if declaration.is_input else 'declaration'} {name} of {self.call.title}"
+        value = self._evaluator.declared(declaration, given, subject)
+        with self._evaluator.blaming(declaration, subject):
+            self._placed[name] = map_files(value, place)
+        self.values[name] = map_files(self._placed[name], self.files.original)
+
+    def _attributes(self) -> dict[str, str]:
+        overrides = {
+            SYNONYMS.get(name, name): value
+            for section in OVERRIDING_SECTIONS
+            for name, value in self._setting.given(f"{self.call.key}.{section}").items()
+        }
+        own = {
+            name: as_json(self._evaluator.evaluate(expression, f"the runtime attribute {name} of {self.call.title}"))
+            for name, expression in self.task.runtime.items()
+            if name in HEEDED and name not in overrides
+        }
+        return as_attributes(self._setting.default_attributes, own, overrides)
+
+    def describe_itself(self, request: Resources, environment: Environment) -> None:
+        """Give WDL 1.2's `task` its value."""
+        self.files.follows_spec, self.files.links_softly = self._dialect.follows_spec, self._setting.links_softly
+        self.files.sorts_by_locale = environment.kind in ("host", "conda")
+        if self._dialect.has("1.2") and "task" not in self.values:
+            self._placed["task"] = Record(
+                name=self.task.name,
+                id=self.call.title,
+                container=None if self.files.sorts_by_locale else environment.image,
+                cpu=float(request.cpu),
+                memory=(request.memory_mb or _SPECS_MEMORY_MB) * 2**20,
+                gpu=[request.gpu_type or "gpu"] * request.gpus,
+                fpga=[],
+                disks={},
+                attempt=self.number - 1,
+                end_time=None if request.minutes else 0,
+                return_code=None,
+                meta=from_json(self.task.meta),
+                parameter_meta=from_json(self.task.parameter_meta),
+                ext=Record(),
+            )
+
+    def command(self) -> str:
+        evaluator = Evaluator(self.task.source, self._placed.__getitem__, self.files)
+        return evaluator.command(self.task.command, f"the command of {self.call.title}")
+
+    def lay_out(self, command: str) -> None:
+        exports = (
+            f"export {each.name}={shlex.quote(self._exported(self._placed[each.name]))}\n"
+            for each in self.task.declarations
+            if each.is_env
+        )
+        script = _SCRIPT.format(
+            work_dir=shlex.quote(self.files.folder),
+            temporary=_TEMPORARY,
+            exports="".join(exports),
+            command=command,
+            closing=STREAMS_TO_FILES,
+        )
+        self.files.make_links()
+        make_folders(f"{self.files.folder}/{_TEMPORARY}", self.folder)
+        with open(f"{self.files.folder}/script", "wb") as file:
+            file.write(script.encode(errors="surrogateescape"))
+
+    def _exported(self, value: Value) -> str:
+        return (
+            ""
+            if value is None
+            else text_of(value, self._dialect)
+            if is_primitive(value)
+            else json.dumps(as_json(value))
+        )
+
+    def for_the_dispatcher(self, reuse_key: str | None) -> record.Task:
+        work_dir = self.files.folder
+        return record.Task(
+            self.folder,
+            self.call.short_name,
+            work_dir,
+            f"{work_dir}/rc",
+            {name: text for name, text in self.attributes.items() if name in FOR_THE_DISPATCHER},
+            self._setting.output_folder,
+            retry_of=folder_of(self.call, self.number - 1) if self.number > 1 else None,
+            script_file=f"{work_dir}/script",
+            reuse_key=reuse_key,
+        )
+
+    def complaint_about(self, job: Job) -> str | None:
+        """Why the attempt has failed, if it has."""
+        code, name = job.last.exit_code or 0, f"Job {self.job_name}"
+        if job.verdict is not Verdict.EXITED:
+            return f"{name} {ending_words(job, job.verdict or Verdict.KILLED)}."
+        if not self.rules.accepts(code):
+            return f"{name} exited with return code {code}, which the task does not accept."
+        if not exists(job.task.exit_file):
+            return f"{name} has left no rc file, so its command may not have run to its end."
+        if self.rules.fails_on_stderr and os.stat(f"{self.files.folder}/stderr").st_size:
+            return f"{name} wrote to stderr, and the task sets failOnStderr: {tail(f'{self.files.folder}/stderr', 200)}"
+        return None
+
+    def outputs(self, exit_code: int) -> dict[str, Value]:
+        with suppress(OSError):
+            os.rmdir(f"{self.files.folder}/{_TEMPORARY}")
+        self.files.has_run, known, outputs = True, dict(self._seen), {}
+        if "task" in known and "task" not in self.values:
+            known["task"] = Record(known["task"], return_code=exit_code)
+        evaluator = Evaluator(self.task.source, known.__getitem__, self.files)
+        for output in self.task.outputs:
+            subject = f"the output {output.name} of {self.call.title}"
+            value = evaluator.declared(output, {}, subject)
+            with evaluator.blaming(output, subject):
+                outputs[output.name] = known[output.name] = self._found(value, output.type)
+        return outputs
+
+    def _found(self, value: Value, declared: Type) -> Value:
+        """With each file by its whole path. One that the command did not write is undefined, where that is allowed."""
+        if isinstance(value, File):
+            path = os.path.normpath(self.files.locate(value)) if value else ""
+            with using(path):
+                is_there = exists(path)
+            if is_there and (is_folder(path) or not isinstance(value, Directory)):
+                return type(value)(path)
+            if declared.optional:
+                return None
+            raise BadValue(f"{path} is not a folder" if is_there else f"the command did not write {path or repr('')}")
+        inner = declared.parameters[-1] if declared.parameters else replace(declared, optional=False)
+        if isinstance(value, list):
+            return [self._found(item, inner) for item in value]
+        if isinstance(value, Pair):
+            return Pair(*map(self._found, value, declared.parameters or (inner, inner)))
+        if isinstance(value, dict):
+            found = (
+                (self._found(k, Type("File")), self._found(v, declared.members.get(k, inner))) for k, v in value.items()
+            )
+            return type(value)(found)
+        return value
+
+
+def folder_of(call: Step, attempt: int) -> str:
+    return call.folder if attempt == 1 else f"{call.folder}/attempt-{attempt}"
+
+
+def typed_outputs(task: Task, recorded: Mapping[str, Any]) -> dict[str, Value]:
+    """From their JSON form. Raises BadValue."""
+    dialect = task.source.dialect
+    return {each.name: coerce(from_json(recorded.get(each.name)), each.type, dialect) for each in task.outputs}
+
+
+def files_of(outputs: Mapping[str, Value]) -> list[File]:
+    return list(dict.fromkeys(files_in(list(outputs.values()))))

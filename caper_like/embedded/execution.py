@@ -1,0 +1,225 @@
+"""One run in the embedded engine. It works in short spells, in its host's thread.
+
+It keeps no files of its own. A later owner evaluates the workflow again, and takes finished calls from the run's events.
+"""
+
+import functools
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from caper_like.base.errors import LauncherError, Refused, Unavailable
+from caper_like.base.files import FORMAT, append, digest, read_json
+from caper_like.base.reporter import Reporter
+from caper_like.embedded.attempt import Setting, files_of
+from caper_like.embedded.background import Background, NotYet
+from caper_like.embedded.calls import Calls, Past, Reuse
+from caper_like.embedded.files import Locator, WorkflowFiles, make_folders
+from caper_like.embedded.graph import Graph, Instance, Step, workflow_around
+from caper_like.embedded.options import Options
+from caper_like.embedded.results import Results
+from caper_like.embedded.reuse_key import Hasher
+from caper_like.embedded.telling import Teller, recorded_outputs
+from caper_like.engine import Ending, News
+from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.record import Job
+from caper_like.localize.cache import Cache
+from caper_like.runs.events import WorkflowState
+from caper_like.runs.record import Run
+from caper_like.settings.catalogue import Settings
+from caper_like.wdl import parser
+from caper_like.wdl.bundle import Bundle
+from caper_like.wdl.evaluation.values import Value, from_json
+from caper_like.wdl.reading.syntax import Task, Workflow
+
+STAGED = "work.json"
+_SPELL_SECONDS = 0.05
+
+
+class Staged(Struct):
+    bundle: Bundle
+    inputs: dict[str, Any]
+    options: dict[str, Any]
+    labels: dict[str, str]
+    format: int = FORMAT
+
+
+class EmbeddedExecution:
+    def __init__(
+        self, run: Run, settings: Settings, state: WorkflowState, environments: Environments, reporter: Reporter
+    ) -> None:
+        if not (staged := read_json(run.staged / STAGED, Staged)):
+            raise Unavailable(f"The files that were kept with run {run.record.run} are gone.", "Run it again.")
+        self._run, self._state, self._staged = run, state, staged
+        record, workflow = run.record, _workflow_of(staged.bundle)
+        id = record.id or state.id or str(uuid.uuid4())
+        self._root = Instance(workflow, id, f"{record.plain_out_dir}/{workflow.name}/{id}", workflow.name)
+        self._teller, self._options = Teller(self._root, record.backend), Options(staged.options, record.cwd)
+        self._background, self._downloads = Background(), Cache(settings, reporter)
+        locator = Locator(record.cwd, self._downloads, self._background)
+        self._files = WorkflowFiles(locator, f"{record.plain_out_dir}/{run.staged.relative_to(record.out_dir)}/written")
+        self._given = _by_owner(staged)
+        defaults = {"maxRetries": settings.max_retries, **self._options.default_attributes}
+        setting = Setting(
+            record.plain_out_dir, self._root.folder, locator, self._given_to, defaults, settings.soft_glob_output
+        )
+        reuse = None
+        if settings.db == "file" and not settings.disable_call_caching:
+            sample = digest(*sorted(map(str, staged.inputs.items())), length=8)
+            results = Results(settings, record.plain_out_dir, record.run, sample, environments)
+            reuse = Reuse(Hasher(settings.local_hash_strat, self._background), results)
+        past = Past(state.calls, recorded_outputs(run.events)) if state.root else None
+        self._calls = Calls(settings, setting, self._options, environments, reuse, self._teller, past)
+        self._graph: Graph | None = None
+        self._again: deque[Callable[[], None]] = deque()
+        self._parked: list[tuple[Future[Any], Callable[[], None]]] = []
+        self._ending: Ending | None = None
+        self.is_held = record.hold and state.status in ("", "On Hold")
+        self.is_stopped = False
+        self._teller.of_workflow(self._root, self._as_submitted(), status="On Hold" if self.is_held else "Submitted")
+
+    # What its session asks.
+
+    @property
+    def has_begun(self) -> bool:
+        return self._graph is not None
+
+    @property
+    def has_work(self) -> bool:
+        is_busy = self._graph and (self._graph.ready or self._again or self._calls.has_work)
+        return bool(self._teller.news or (is_busy and not self.is_stopped))
+
+    def begin(self) -> None:
+        self._again.append(lambda: make_folders(self._root.folder, self._run.record.plain_out_dir))
+        self._graph = self._calls.graph = Graph(
+            self._root, self._given_to, self._files, self, self._options.goes_on_after_failure
+        )
+
+    # What its conductor asks.
+
+    def news(self) -> Iterator[News]:
+        until, news = time.monotonic() + _SPELL_SECONDS, self._teller.news
+        if self._parked:
+            parked, self._parked = self._parked, []
+            for future, work in parked:
+                self._again.append(work) if future.done() else self._parked.append((future, work))
+        while True:
+            while news:
+                yield news.popleft()
+            if time.monotonic() > until or not self._do_one_thing():
+                break
+        self._write_log()
+        if self._ending:
+            yield self._ending
+
+    def job_ended(self, job: Job, may_retry: bool) -> None:
+        self._calls.verdicts.append((job, may_retry))
+
+    def release(self) -> None:
+        if self.is_held:
+            self.is_held = False
+            self._teller.of_workflow(self._root, status="Submitted")
+
+    def abort(self) -> None:
+        self.is_stopped = True
+        self._downloads.stop.set()
+
+    close = abort
+
+    # What its graph tells.
+
+    def instance_began(self, instance: Instance) -> None:
+        self._teller.instance_began(instance)
+
+    def input_is_known(self, instance: Instance, name: str, value: Value) -> None:
+        self._teller.input_is_known(instance, name, value)
+
+    def task_is_ready(self, call: Step) -> None:
+        self._calls.add(call)
+
+    def instance_ended(self, instance: Instance, status: str) -> None:
+        if instance is self._root:
+            self._again.append(lambda: self._end(status))
+        else:
+            self._teller.instance_ended(instance, status)
+
+    def _do_one_thing(self) -> bool:
+        """Returns whether there was one. What meets an OSError stays first in line."""
+        if not self._again and (work := self._next_work()):
+            self._again.append(work)
+        if not self._again:
+            return False
+        try:
+            self._again[0]()
+        except NotYet as waiting:
+            self._parked.append((waiting.future, self._again[0]))
+        self._again.popleft()
+        return True
+
+    def _next_work(self) -> Callable[[], None] | None:
+        """After an abort, only tasks that have finished are seen to, so that they can be reused."""
+        calls, graph = self._calls, self._graph
+        if graph and calls.verdicts:
+            return functools.partial(calls.judge, *calls.verdicts.popleft())
+        if not graph or self.is_stopped:
+            return None
+        if turn := calls.next_turn():
+            return functools.partial(calls.take, turn)
+        return functools.partial(graph.take, graph.ready.popleft()) if graph.ready else None
+
+    def _end(self, status: str) -> None:
+        ending = Ending(status)
+        if self._options.wants_copies:
+            self._write_log()
+            outputs = files_of(self._root.outputs) if status == "Succeeded" else []
+            arguments = self._run.record.plain_out_dir, outputs, list(self._state.by_folder), self._run.engine_log
+            try:
+                self._background.result("copies", lambda: self._options.copy_results(*arguments, self._root.id))
+            except (LauncherError, PermissionError, NotADirectoryError, FileExistsError) as error:
+                ending = Ending.of(error)
+        if not ending.error:
+            self._teller.instance_ended(self._root, status)
+        self._ending = ending
+
+    def _write_log(self) -> None:
+        if log := self._teller.log:
+            with suppress(OSError):  # a run must never fail for the sake of its log
+                append(self._run.engine_log, "".join(log).encode(errors="replace"))
+            log.clear()
+
+    def _given_to(self, key: str) -> dict[str, Value]:
+        return self._given.get(key, {})
+
+    def _as_submitted(self) -> dict[str, Any]:
+        staged, bundle = self._staged, self._staged.bundle
+        texts = {name: msgspec.json.encode(getattr(staged, name)).decode() for name in ("inputs", "options", "labels")}
+        return {
+            "submittedFiles": {"workflow": bundle.documents[bundle.main].text, "root": "", **texts},
+            "labels": {**staged.labels, "cromwell-workflow-id": f"cromwell-{self._root.id}"},
+            "actualWorkflowLanguage": "WDL",
+            "actualWorkflowLanguageVersion": bundle.version,
+            "inputs": {key: value for key, value in staged.inputs.items() if key.count(".") > 1},
+        }
+
+
+def _workflow_of(bundle: Bundle) -> Workflow:
+    reading = parser.read(bundle)
+    Refused.raise_any(reading.problems)
+    assert reading.main
+    return workflow_around(reading.main) if isinstance(reading.main, Task) else reading.main
+
+
+def _by_owner(staged: Staged) -> dict[str, dict[str, Value]]:
+    """The inputs of each workflow and call, and what overrides each call's runtime section."""
+    given: dict[str, dict[str, Value]] = {}
+    for key, value in staged.inputs.items():
+        owner, _, name = f"{staged.bundle.task}.{key}".rpartition(".") if staged.bundle.task else key.rpartition(".")
+        given.setdefault(owner, {})[name] = from_json(value)
+    return given

@@ -1,0 +1,101 @@
+"""WDL's `glob`: matching as bash does, but without a shell, and linking the matches into a folder as Cromwell does."""
+
+import errno
+import fnmatch
+import functools
+import hashlib
+import locale
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+from caper_like.base.files import is_folder, names_in
+from caper_like.wdl.evaluation.file_library import WRITTEN
+from caper_like.wdl.evaluation.values import BadValue, File
+
+_OUR_FOLDER = re.compile(r"glob-[0-9a-f]{32}")
+_OUR_FILES = ("script", "rc", "stdout", "stderr")
+_BRACES = re.compile(r"\{([^{}]*,[^{}]*|(\d{1,6})\.\.(\d{1,6}))\}")
+_CLASSES = {"[:digit:]": "0-9", "[:alpha:]": "A-Za-z", "[:alnum:]": "0-9A-Za-z", "[:upper:]": "A-Z", "[:lower:]": "a-z"}
+_MOST_PATTERNS = 10_000
+_NO_HARD_LINK = (errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOTSUP, errno.EACCES)
+
+
+def gather(work_dir: str, pattern: str, follows_spec: bool, by_locale: bool, softly: bool) -> list[File]:
+    """Cromwell sorts by the file's name, and the specification by its whole path."""
+    found = {
+        path for each in _expanded(pattern) for path in _matches("/" if each[:1] == "/" else work_dir, each.split("/"))
+    }
+    if follows_spec:
+        found -= {f"{work_dir}/{name}" for name in _OUR_FILES}
+        found = {path for path in found if not WRITTEN.fullmatch(os.path.basename(path))}
+    if odd := [path for path in found if re.search("[\ud800-\udfff]", path)]:
+        raise BadValue(f"the name of the file {os.fsencode(odd[0])!r} is not UTF-8")
+    order = _locale_order() if by_locale else str
+    paths = sorted(found, key=lambda path: (order(path if follows_spec else os.path.basename(path)), path))
+    top = f"{work_dir}/glob-{hashlib.md5(pattern.encode(), usedforsecurity=False).hexdigest()}"
+    links, seen = [], Counter[str]()
+    for path in paths:
+        seen[name := os.path.basename(path)] += 1
+        links.append(File(f"{top}/{name}" if seen[name] == 1 else f"{top}/.{seen[name]}/{name}"))
+    for folder in sorted({os.path.dirname(link) for link in links}):
+        with suppress(FileExistsError):
+            os.mkdir(folder)
+    for path, link in zip(paths, links, strict=True):
+        link_file(path, link, softly)
+    return links
+
+
+def link_file(path: str, link: str, softly: bool) -> None:
+    with suppress(FileExistsError):
+        try:
+            if not softly:
+                return os.link(os.path.realpath(path), link)
+        except OSError as error:
+            if error.errno not in _NO_HARD_LINK:
+                raise
+        os.symlink(path, link)
+    return None
+
+
+def _expanded(pattern: str) -> Iterator[str]:
+    pending = [pattern]
+    for _ in range(_MOST_PATTERNS):
+        if not pending:
+            return
+        if not (braces := _BRACES.search(text := pending.pop())):
+            yield text
+            continue
+        choices = braces[1].split(",")
+        if braces[2]:
+            low, high = sorted(map(int, braces.group(2, 3)))
+            choices = [str(number).zfill(len(braces[2]) * (braces[2][0] == "0")) for number in range(low, high + 1)]
+        pending += [text[: braces.start()] + choice + text[braces.end() :] for choice in choices]
+    raise BadValue(f"its braces give more than {_MOST_PATTERNS:,} patterns")
+
+
+def _matches(path: str, steps: list[str]) -> Iterator[str]:
+    if not steps:
+        if os.path.exists(path) and not is_folder(path):
+            yield os.path.normpath(path)
+        return
+    step, *rest = steps
+    if step in ("", ".", ".."):
+        names = [step]
+    else:
+        step = functools.reduce(lambda text, item: text.replace(*item), _CLASSES.items(), step.replace("[^", "[!"))
+        listed = fnmatch.filter(names_in(path), re.sub(r"\\(.)", r"[\1]", step))
+        names = [name for name in listed if (name[0] != "." or step[0] == ".") and not _OUR_FOLDER.fullmatch(name)]
+    for name in names:
+        yield from _matches(os.path.join(path, name), rest)
+
+
+@functools.cache
+def _locale_order() -> "functools.partial[str] | type[str]":
+    try:
+        locale.setlocale(locale.LC_COLLATE, "")
+    except locale.Error:
+        return str
+    return functools.partial(locale.strxfrm)

@@ -1,0 +1,335 @@
+"""Deciding what is ready: a workflow's declarations, scatters, conditions and calls, in the order that values allow.
+
+The graph is unfolded as values arrive, and each step is taken once, so the cost follows the number of steps.
+"""
+
+import uuid
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from caper_like.wdl.evaluation.evaluator import EvaluationError, Evaluator
+from caper_like.wdl.evaluation.file_library import Files
+from caper_like.wdl.evaluation.values import BadValue, Value, items_of
+from caper_like.wdl.reading.syntax import Call, Declaration, Expression, Member, Name, Node, Section, Task, Workflow
+from caper_like.wdl.types import Type
+
+WIDEST_SCATTER = 1_000_000
+
+
+class Instance:
+    """A workflow or a subworkflow at work. As in Cromwell, a scatter inside another is a hidden subworkflow."""
+
+    def __init__(self, workflow: Workflow, id: str, folder: str, key: str, caller: "Step | None" = None) -> None:
+        self.workflow, self.id, self.folder, self.caller = workflow, id, folder, caller
+        self.key = key
+        """What the keys of its inputs begin with, in an inputs file."""
+        self.parent: Instance | None = caller.scope.instance if caller else None
+        self.is_hidden = bool(caller and isinstance(caller.node, Section))
+        self.owner: Instance = self.parent.owner if self.parent and self.is_hidden else self
+        """Itself, or if it is hidden, the one that the user wrote."""
+        self.given: dict[str, Value] = {}
+        self.outputs: dict[str, Value] = {}
+        self.failures: list[str] = []
+        self.children: dict[str, Instance] = {}
+        self.unfinished = 0
+        self.active = 0
+        """Its steps, and its children's, that are ready or under way."""
+
+
+class Scope:
+    """The values of a workflow's body, of one shard, or of an `if` whose condition holds."""
+
+    __slots__ = ("gathering", "instance", "names", "parent", "shard", "values", "waiting")
+
+    def __init__(self, instance: Instance, names: Mapping[str, Type], parent: "Scope | None", shard: int = -1) -> None:
+        self.instance, self.names, self.parent, self.shard = instance, names, parent, shard
+        self.values: dict[str, Value] = {}
+        self.waiting: dict[str, list[Step]] = {}
+        self.gathering: _Gathering | None = None
+
+    def value_of(self, name: str) -> Value:
+        return self.holder_of(name).values[name]
+
+    def holder_of(self, name: str) -> "Scope":
+        scope = self
+        while name not in scope.names and name not in scope.values and scope.parent:
+            scope = scope.parent
+        return scope
+
+
+class _Gathering:
+    """The values that the shards of a scatter have given so far."""
+
+    def __init__(self, names: Mapping[str, Type], width: int) -> None:
+        self.arrays: dict[str, list[Value]] = {name: [None] * width for name in names}
+        self.missing = dict.fromkeys(names, width)
+
+
+class Step(Struct, eq=False):
+    node: Node
+    scope: Scope
+    is_output: bool = False
+
+    @property
+    def short_name(self) -> str:
+        if isinstance(self.node, Section):
+            return "ScatterAt{}_{}".format(*self.scope.instance.workflow.source.position(self.node.at))
+        return self.node.name
+
+    @property
+    def name(self) -> str:
+        """As the metadata has it."""
+        return (
+            self.short_name
+            if isinstance(self.node, Section)
+            else f"{self.scope.instance.workflow.name}.{self.node.name}"
+        )
+
+    @property
+    def title(self) -> str:
+        """As the user knows it, with every shard on the way to it."""
+        return f"{_title_of(self.scope.instance)}{'' if isinstance(self.node, Section) else '.' + self.node.name}{self.index}"
+
+    @property
+    def index(self) -> str:
+        return f"[{self.scope.shard}]" if self.scope.shard >= 0 else ""
+
+    @property
+    def folder(self) -> str:
+        shard = f"/shard-{self.scope.shard}" if self.scope.shard >= 0 else ""
+        return f"{self.scope.instance.folder}/call-{self.short_name}{shard}"
+
+    @property
+    def key(self) -> str:
+        return f"{self.scope.instance.key}.{self.short_name}"
+
+    def evaluator(self, files: Files) -> Evaluator:
+        return Evaluator(self.scope.instance.workflow.source, self.scope.value_of, files)
+
+
+def _title_of(instance: Instance) -> str:
+    return instance.caller.title if instance.caller else instance.workflow.name
+
+
+class Listener(Protocol):
+    def instance_began(self, instance: Instance) -> None: ...
+    def input_is_known(self, instance: Instance, name: str, value: Value) -> None: ...
+    def task_is_ready(self, call: Step) -> None: ...
+    def instance_ended(self, instance: Instance, status: str) -> None: ...
+
+
+Given = Callable[[str], dict[str, Any]]
+"""The inputs, by bare name, that the inputs file has for a workflow's or call's key."""
+
+
+class Graph:
+    def __init__(
+        self, root: Instance, given: Given, files: Files, listener: Listener, goes_on_after_failure: bool
+    ) -> None:
+        self._given, self._files, self._listener, self._goes_on = given, files, listener, goes_on_after_failure
+        self.ready: deque[Step] = deque()
+        self._begin(root, given(root.key))
+        self._settle(root)
+
+    def take(self, step: Step) -> None:
+        """Take a step from `ready`. If anything but an EvaluationError is raised, nothing has changed."""
+        node, instance = step.node, step.scope.instance
+        try:
+            if self.has_given_up(instance):
+                self._leave(instance, is_finished=False)
+            elif isinstance(node, Declaration):
+                self._declare(step, node)
+            elif isinstance(node, Section):
+                self._enter(step, node)
+            elif isinstance(node.callee, Task):
+                self._listener.task_is_ready(step)
+            else:
+                self._call_workflow(step, node)
+        except EvaluationError as error:
+            self.fail(step, str(error))
+
+    def finish(self, call: Step, outputs: Mapping[str, Value]) -> None:
+        self._publish(call, outputs)
+        self._leave(call.scope.instance)
+
+    def fail(self, step: Step, message: str) -> None:
+        self._note_failures(step.scope.instance, [message])
+        self._leave(step.scope.instance, is_finished=False)
+
+    def has_given_up(self, instance: Instance) -> bool:
+        return bool(instance.owner.failures) and not self._goes_on
+
+    # One step of each kind.
+
+    def _declare(self, step: Step, declaration: Declaration) -> None:
+        scope, instance, name = step.scope, step.scope.instance, declaration.name
+        subject = f"the output {name} of {_title_of(instance)}" if step.is_output else step.title
+        # Cromwell ignores a value for a draft-2 declaration that follows from others.
+        is_derived = instance.workflow.source.dialect.is_draft and declaration.needs and not instance.owner.caller
+        value = step.evaluator(self._files).declared(declaration, {} if is_derived else instance.owner.given, subject)
+        if step.is_output:
+            instance.outputs[name] = value
+        elif declaration.is_input and scope.instance is instance.owner and scope.shard < 0:
+            self._listener.input_is_known(instance, name, value)
+        if name in scope.names:
+            self._set(scope, name, value)
+        self._leave(instance)
+
+    def _enter(self, step: Step, section: Section) -> None:
+        scope, instance, evaluator = step.scope, step.scope.instance, step.evaluator(self._files)
+        if section.variable:
+            self._scatter(step, section, evaluator.evaluate(section.expression, f"a scatter of {step.title}", _items))
+        elif evaluator.evaluate(section.expression, f"a condition of {step.title}", Type("Boolean")):
+            self._start(section.body, Scope(instance, section.names, scope, scope.shard))
+        else:
+            for name in section.names:
+                self._set(scope, name, None)
+        self._leave(instance)
+
+    def _scatter(self, step: Step, section: Section, items: list[Value]) -> None:
+        assert section.variable
+        instance, gathering = step.scope.instance, _Gathering(section.names, len(items))
+        if step.scope.shard >= 0:
+            instance = self._child(step, instance.workflow, step.short_name, instance.key)
+            self._listener.instance_began(instance)
+        for index, item in enumerate(items):
+            shard = Scope(instance, section.names, step.scope, index)
+            shard.values[section.variable], shard.gathering = item, gathering
+            self._start(section.body, shard)
+        for name in () if items else section.names:
+            self._set(step.scope, name, [])
+        if instance is not step.scope.instance:
+            self._settle(instance)
+
+    def _call_workflow(self, step: Step, call: Call) -> None:
+        assert isinstance(call.callee, Workflow)
+        given = self._given(step.key) | bound_inputs(step, self._files)
+        self._begin(child := self._child(step, call.callee, call.callee.name, step.key), given)
+        self._leave(step.scope.instance)
+        self._settle(child)
+
+    # Keeping count.
+
+    def _child(self, step: Step, workflow: Workflow, name: str, key: str) -> Instance:
+        """Its id is the same each time, so a later owner of the run finds its folders."""
+        parent = step.scope.instance
+        id = str(uuid.uuid5(uuid.UUID(parent.id), f"{step.name}{step.index}"))
+        child = parent.children[id] = Instance(workflow, id, f"{step.folder}/{name}/{id}", key, step)
+        parent.unfinished += 1
+        return child
+
+    def _begin(self, instance: Instance, given: dict[str, Value]) -> None:
+        workflow, instance.given = instance.workflow, given
+        self._listener.instance_began(instance)
+        self._start(workflow.body, body := Scope(instance, workflow.names, None))
+        # An output that is named like something in the body does not hide it.
+        outputs = Scope(
+            instance, {each.name: each.type for each in workflow.outputs if each.name not in body.names}, body
+        )
+        instance.unfinished += len(workflow.outputs)
+        for output in workflow.outputs:
+            self._await(Step(output, outputs, is_output=True))
+
+    def _start(self, body: list[Node], scope: Scope) -> None:
+        scope.instance.unfinished += len(body)
+        for node in body:
+            self._await(Step(node, scope))
+
+    def _await(self, step: Step) -> None:
+        for name in step.node.needs:
+            if name not in (holder := step.scope.holder_of(name)).values:
+                holder.waiting.setdefault(name, []).append(step)
+                return
+        self.ready.append(step)
+        instance: Instance | None = step.scope.instance
+        while instance:
+            instance.active, instance = instance.active + 1, instance.parent
+
+    def _set(self, scope: Scope, name: str, value: Value) -> None:
+        scope.values[name] = value
+        for step in scope.waiting.pop(name, ()):
+            self._await(step)
+        if (gathering := scope.gathering) and scope.parent:
+            gathering.arrays[name][scope.shard] = value
+            gathering.missing[name] -= 1
+            if not gathering.missing[name]:
+                self._set(scope.parent, name, gathering.arrays[name])
+        elif scope.parent and name in scope.parent.names:
+            self._set(scope.parent, name, value)
+
+    def _publish(self, call: Step, outputs: Mapping[str, Value]) -> None:
+        for name, value in (*outputs.items(), ("", None)):
+            if "." not in name:
+                self._set(call.scope, f"{call.short_name}.{name}", value)
+
+    def _note_failures(self, instance: Instance, messages: list[str]) -> None:
+        instance.failures += messages
+        if instance.is_hidden and instance.parent:
+            self._note_failures(instance.parent, messages)
+
+    def _leave(self, instance: Instance, is_finished: bool = True) -> None:
+        instance.unfinished -= is_finished
+        around: Instance | None = instance
+        while around:
+            around.active, around = around.active - 1, around.parent
+        self._settle(instance)
+
+    def _settle(self, instance: Instance) -> None:
+        """End those workflows, from this one outwards, for which nothing more can happen."""
+        parent = instance.parent
+        if parent and instance.id not in parent.children:
+            return
+        has_failed = bool(instance.failures) and not instance.active and not instance.is_hidden
+        if has_failed or not instance.unfinished:
+            self._end(instance, "Failed" if has_failed else "Succeeded")
+        if parent:
+            self._settle(parent)
+
+    def _end(self, instance: Instance, status: str) -> None:
+        for child in list(instance.children.values()):
+            self._end(child, "Failed" if child.failures else "Aborted")
+        self._listener.instance_ended(instance, status)
+        if not (parent := instance.parent) or not instance.caller:
+            return
+        del parent.children[instance.id]
+        parent.unfinished -= status == "Succeeded"
+        if not instance.is_hidden and status == "Succeeded":
+            self._publish(instance.caller, instance.outputs)
+        elif not instance.is_hidden:
+            self._note_failures(parent, instance.failures)
+
+
+def bound_inputs(step: Step, files: Files) -> dict[str, Value]:
+    """What a call passes. In Cromwell's dialects, an undefined value leaves the input's default in force."""
+    call, evaluator, bound = step.node, step.evaluator(files), {}
+    assert isinstance(call, Call) and call.callee
+    inputs, follows_spec = call.callee.inputs, call.callee.source.dialect.follows_spec
+    for name, expression in call.inputs.items():
+        value, declared = evaluator.evaluate(expression, f"the input {name} of {step.title}"), inputs[name]
+        if value is not None or not declared.expression or (follows_spec and declared.type.optional):
+            bound[name] = value
+    return bound
+
+
+def _items(value: Value) -> list[Value]:
+    if len(items := items_of(value)) > WIDEST_SCATTER:
+        raise BadValue(f"it has {len(items):,} items, and a scatter may have {WIDEST_SCATTER:,}")
+    return items
+
+
+def workflow_around(task: Task) -> Workflow:
+    """For running one task alone."""
+
+    def output_of(name: str) -> Expression:
+        return Member(task.at, Name(task.at, task.name), name, f"{task.name}.{name}")
+
+    outputs = [
+        Declaration(each.at, each.type, each.name, output_of(each.name), needs=(f"{task.name}.{each.name}",))
+        for each in task.outputs
+    ]
+    names = {f"{task.name}.{each.name}": each.type for each in task.outputs} | {f"{task.name}.": Type("Any")}
+    body: list[Node] = [Call(task.at, task.name, task.name, {}, [], task)]
+    return Workflow(task.at, task.source, task.name, body, outputs, [], task.meta, {}, names)

@@ -1,0 +1,89 @@
+"""The workflow options that the embedded engine honours."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from caper_like.base.errors import LauncherError
+from caper_like.base.files import exists, in_new_folder, is_folder, replacing
+from caper_like.base.urls import is_remote
+
+_FOLDERS = ("final_workflow_outputs_dir", "final_call_logs_dir", "final_workflow_log_dir")
+_CHOICES = {
+    "workflow_failure_mode": ("nonewcalls", "continuewhilepossible"),
+    "final_workflow_outputs_mode": ("copy",),
+    **dict.fromkeys(("read_from_cache", "write_to_cache", "use_relative_output_paths"), ("true", "false")),
+}
+_ONLY_ON_A_CLOUD = re.compile(
+    r"(google|gcp|jes|aws|monitoring|enable)_.*|delete_intermediate_output_files|use_reference_disks"
+)
+_WORK_FOLDER = re.compile(r".*/call-[^/]+/(shard-\d+/)?(attempt-\d+/)?(cacheCopy/)?execution/")
+
+
+def beyond_us(options: Mapping[str, Any], backend: str) -> Iterator[str]:
+    """The keys that only Cromwell can honour."""
+    for key, value in options.items():
+        if key in _FOLDERS:
+            is_ours = not is_remote(str(value))
+        elif key in _CHOICES or key == "backend":
+            is_ours = str(value).lower() in _CHOICES.get(key, (backend,))
+        else:
+            is_ours = key == "default_runtime_attributes" or bool(_ONLY_ON_A_CLOUD.fullmatch(key))
+        if not is_ours:
+            yield key
+
+
+class Options:
+    def __init__(self, given: Mapping[str, Any], cwd: str) -> None:
+        def says(key: str, word: str) -> bool:
+            return str(given.get(key)).lower() == word
+
+        self.reads_cache, self.writes_cache = not says("read_from_cache", "false"), not says("write_to_cache", "false")
+        self.goes_on_after_failure = says("workflow_failure_mode", "continuewhilepossible")
+        self.default_attributes = given.get("default_runtime_attributes", {})
+        self._is_relative = says("use_relative_output_paths", "true")
+        self._outputs, self._call_logs, self._log = (
+            Path(cwd, given[key]) if key in given else None for key in _FOLDERS
+        )
+
+    @property
+    def wants_copies(self) -> bool:
+        return bool(self._outputs or self._call_logs or self._log)
+
+    def copy_results(
+        self, output_folder: str, outputs: Iterable[str], call_folders: Iterable[str], log: Path, id: str
+    ) -> None:
+        """Raises LauncherError if two outputs would be copied to one place."""
+
+        def below(folder: Path, path: str) -> Path:
+            return folder / (os.path.relpath(path, output_folder) if path.startswith(f"{output_folder}/") else path[1:])
+
+        copies: dict[Path, str] = {}
+        for path in outputs if self._outputs else ():
+            assert self._outputs
+            short = _WORK_FOLDER.sub("", path) if _WORK_FOLDER.match(path) else os.path.basename(path)
+            target = self._outputs / short if self._is_relative else below(self._outputs, path)
+            if copies.setdefault(target, path) != path:
+                message = f"Both {copies[target]} and {path} would be copied to {target}."
+                raise LauncherError(
+                    message, "Turn use_relative_output_paths off, or name the files apart. Finished tasks are reused."
+                )
+        if self._call_logs:
+            logs = (f"{folder}/execution/{name}" for folder in call_folders for name in ("stdout", "stderr"))
+            copies |= {below(self._call_logs, path): path for path in logs if exists(path)}
+        if self._log and exists(log):
+            copies[self._log / f"workflow.{id}.log"] = str(log)
+        for target, path in copies.items():
+            _copy(path, in_new_folder(target))
+
+
+def _copy(path: str, target: Path) -> None:
+    if is_folder(path):
+        shutil.copytree(path, target, dirs_exist_ok=True)
+        return
+    with open(path, "rb") as original, replacing(target) as copy:
+        shutil.copyfileobj(original, copy)
+    shutil.copymode(path, target)

@@ -1,0 +1,137 @@
+"""Telling what happens as the events of Cromwell's metadata, and in a log."""
+
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from caper_like.base.files import Follower
+from caper_like.base.quantities import timestamp
+from caper_like.embedded.attempt import Attempt
+from caper_like.embedded.graph import Instance, Step
+from caper_like.engine import News
+from caper_like.runs.events import Event, read_events
+from caper_like.wdl.evaluation.values import Value, as_json
+
+CallKey = tuple[str, str, int]
+
+
+class Teller:
+    def __init__(self, root: Instance, backend: str) -> None:
+        self._root, self._backend = root, "Local" if backend == "local" else backend
+        self.news: deque[News] = deque()
+        self.log: list[str] = []
+
+    def of_workflow(self, instance: Instance, details: Mapping[str, Any] | None = None, **facts: str) -> None:
+        self._tell(instance.id, None, -1, 1, details, facts)
+
+    def of_call(self, call: Step, attempt: int, details: Mapping[str, Any] | None = None, **facts: str) -> None:
+        self._tell(call.scope.instance.id, call.name, call.scope.shard, attempt, details, facts)
+
+    def _tell(
+        self,
+        workflow: str,
+        call: str | None,
+        shard: int,
+        attempt: int,
+        details: Mapping[str, Any] | None,
+        facts: dict[str, str],
+    ) -> None:
+        """Facts are what a live run is followed by, so each is an event. Details are read only for the metadata."""
+        now = timestamp()
+        if details:
+            self.news.append(
+                Event(workflow, call, shard, attempt, "", msgspec.json.encode(details).decode(), "json", now)
+            )
+        for key, value in facts.items():
+            kind = "boolean" if key == "callCaching:hit" else "string"
+            self.news.append(Event(workflow, call, shard, attempt, key, value or now, kind, now))
+
+    def instance_began(self, instance: Instance) -> None:
+        family = {"parentWorkflowId": instance.parent.id, "rootWorkflowId": self._root.id} if instance.parent else {}
+        name = instance.caller.short_name if instance.caller and instance.is_hidden else instance.workflow.name
+        if instance.caller:
+            details = {"subWorkflowId": instance.id, "inputs": as_json(instance.given)}
+            self.of_call(instance.caller, 1, details, start="", executionStatus="Running")
+        self.of_workflow(
+            instance, family, workflowName=name, workflowRoot=self._root.folder, start="", status="Running"
+        )
+
+    def input_is_known(self, instance: Instance, name: str, value: Value) -> None:
+        text = msgspec.json.encode(as_json(value)).decode()
+        self.news.append(Event(instance.id, None, -1, 1, f"inputs:{name}", text, "json", timestamp()))
+
+    def instance_ended(self, instance: Instance, status: str) -> None:
+        outputs = as_json(instance.outputs) if status == "Succeeded" else {}
+        failures = [{"message": "Workflow failed", "causedBy": _failures(*instance.failures)}]
+        failed = {"failures": failures} if status == "Failed" else {}
+        named = {f"{instance.workflow.name}.{name}": value for name, value in outputs.items()}
+        self.of_workflow(instance, {"outputs": named, **failed}, end="", status=status)
+        if instance.caller:
+            self.of_call(
+                instance.caller,
+                1,
+                {"outputs": outputs, **failed},
+                end="",
+                executionStatus="Done" if status == "Succeeded" else status,
+            )
+        else:
+            self._note(f"Workflow {instance.workflow.name}: {status}.", *instance.failures)
+
+    def task_is_queued(self, call: Step, attempt: int) -> None:
+        self.of_call(call, attempt, backend=self._backend, executionStatus="QueuedInCromwell")
+
+    def task_began(self, attempt: Attempt, command: str, caching: Mapping[str, Any]) -> None:
+        details = _described(attempt, attempt.folder, caching) | {"commandLine": command}
+        facts = {"runtimeAttributes:continueOnReturnCode": attempt.rules.accepted_codes}
+        self.of_call(
+            attempt.call, attempt.number, details, start="", callRoot=attempt.folder, **facts, executionStatus="Running"
+        )
+        self._note(f"Starting {attempt.call.title}{f', attempt {attempt.number}' * (attempt.number > 1)}.")
+
+    def task_was_reused(
+        self, attempt: Attempt, folder: str, code: int, caching: Mapping[str, Any], outputs: Mapping[str, Value]
+    ) -> None:
+        details = _described(attempt, folder, caching) | {"returnCode": code, "outputs": as_json(dict(outputs))}
+        details |= {"start": (now := timestamp()), "end": now, "callRoot": attempt.folder}
+        self.of_call(attempt.call, attempt.number, details, **{"callCaching:hit": "true"}, executionStatus="Done")
+        self._note(f"Reusing {folder} for {attempt.call.title}.")
+
+    def task_succeeded(self, attempt: Attempt, outputs: Mapping[str, Value]) -> None:
+        details = {"outputs": as_json(dict(outputs)), "backendStatus": "Done", "end": timestamp()}
+        self.of_call(attempt.call, attempt.number, details, executionStatus="Done")
+
+    def task_failed(self, call: Step, attempt: int, message: str, is_retried: bool) -> None:
+        details = {"failures": _failures(message), "retryableFailure": is_retried}
+        self.of_call(
+            call, attempt, details, start="", end="", executionStatus="RetryableFailure" if is_retried else "Failed"
+        )
+        self._note(message)
+
+    def _note(self, *lines: str) -> None:
+        self.log += (f"{timestamp()} {line}\n" for line in lines)
+
+
+def recorded_outputs(events: Path) -> dict[CallKey, dict[str, Any]]:
+    """Of the calls that an earlier owner of the run saw to their end."""
+    outputs = {}
+    for event in read_events(Follower(events)):
+        if event.call and event.kind == "json" and "outputs" in (details := msgspec.json.decode(event.value)):
+            outputs[event.workflow, event.call, event.shard] = details["outputs"]
+    return outputs
+
+
+def _described(attempt: Attempt, folder_of_logs: str, caching: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "inputs": as_json(attempt.values),
+        "runtimeAttributes": {"cpu": "1", "continueOnReturnCode": "0", "failOnStderr": "false", **attempt.attributes},
+        "callCaching": caching,
+        "stdout": f"{folder_of_logs}/execution/stdout",
+        "stderr": f"{folder_of_logs}/execution/stderr",
+    }
+
+
+def _failures(*messages: str) -> list[dict[str, Any]]:
+    return [{"message": message, "causedBy": []} for message in messages]

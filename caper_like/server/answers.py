@@ -1,0 +1,40 @@
+"""What Cromwell's REST API would say of runs that no Cromwell knows, from their records."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from caper_like.runs.record import Run
+
+_STATUSES = {"Preparing": "Submitted", "Queued": "Submitted", "Paused": "Running", "Lost": "Running"}
+
+
+def status_of(run: Run) -> dict[str, Any]:
+    return {"id": run.record.id, "status": _STATUSES.get(run.status, run.status)}
+
+
+def labels_of(run: Run) -> dict[str, str]:
+    record = run.record
+    capers = {"caper-backend": record.backend, "caper-user": record.user, "caper-str-label": record.str_label}
+    return {key: value for key, value in capers.items() if value} | record.labels | {"launcher-run": record.run}
+
+
+def query(runs: Iterable[Run], criteria: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:
+    """Of Cromwell's criteria, it knows id, name, status, label, labelor and submission."""
+
+    def wanted(name: str) -> list[str]:
+        return [value for key, value in criteria if key.lower() == name]
+
+    rows = []
+    for run in runs:
+        record, labels = run.record, labels_of(run)
+        row = status_of(run) | {key: getattr(record, key) for key in ("name", "submission", "start", "end")}
+        spelt = {f"{key}:{value}" for key, value in labels.items()}
+        if (
+            all(row[key] in (wanted(key) or [row[key]]) for key in ("id", "name", "status"))
+            and spelt.issuperset(wanted("label"))
+            and (not wanted("labelor") or spelt.intersection(wanted("labelor")))
+            and all(record.submission >= time for time in wanted("submission"))
+        ):
+            extra = {"labels": labels} if "labels" in wanted("additionalqueryresultfields") else {}
+            rows.append({key: value for key, value in row.items() if value} | extra)
+    return rows

@@ -1,6 +1,7 @@
 """Telling whether the process that owns something still lives."""
 
 import os
+import sys
 
 from msgspec import Struct
 
@@ -17,7 +18,11 @@ class Process(Struct, frozen=True):
 
     @classmethod
     def current(cls) -> "Process":
-        return cls.of(os.getpid())
+        if sys.platform != "linux":
+            return cls.of(os.getpid())
+        with open("/proc/self/stat", "rb") as stat:  # importing psutil for this would be a twentieth of a short run
+            ticks = int(stat.read().rpartition(b")")[2].split()[19])
+        return cls(this_host(), os.getpid(), ticks / os.sysconf("SC_CLK_TCK"))
 
     def is_alive(self) -> bool | None:
         """None for a process on another host, which cannot be seen from here."""

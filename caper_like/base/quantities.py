@@ -4,15 +4,18 @@ import math
 import re
 from datetime import UTC, datetime
 
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
 _CLOCK = re.compile(r"(?:(\d+)-)?(\d+):(\d\d?)(?::(\d\d?))?")
 _SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]*)\s*")
 
 
 def parse_duration(text: str, bare_unit: str = "s") -> float:
     """Seconds in `90m`, `1h30m`, `2 days` or `[D-]HH:MM[:SS]`. A bare number is in `bare_unit`."""
+    text = text.strip().lower()
+    if text[:-1].isdecimal() and text[-1] in _SECONDS_IN:  # as the defaults are, which then need no import
+        return float(int(text[:-1]) * _SECONDS_IN[text[-1]])
     import humanfriendly
 
-    text = text.strip().lower()
     if clock := _CLOCK.fullmatch(text):
         days, hours, minutes, seconds = (int(part or 0) for part in clock.groups())
         return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
@@ -66,3 +69,10 @@ def timestamp(seconds: float | None = None) -> str:
     """A time (by default, now) as Cromwell writes it."""
     moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def seconds_of(timestamp: str | None) -> float | None:
+    try:
+        return datetime.fromisoformat(timestamp or "").timestamp()
+    except ValueError:
+        return None

@@ -4,8 +4,10 @@ import functools
 import json
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import jinja2
+if TYPE_CHECKING:
+    import jinja2
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel holds the folder inside the package; a checkout has it beside the package.
@@ -21,7 +23,9 @@ def hocon(value: object) -> str:
 
 
 @functools.cache
-def _environment() -> jinja2.Environment:
+def _environment() -> "jinja2.Environment":
+    import jinja2
+
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER),
         undefined=jinja2.StrictUndefined,

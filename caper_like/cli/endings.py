@@ -3,14 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from caper_like.base.quantities import count, format_duration
+from caper_like.base.quantities import count, format_duration, seconds_of
 from caper_like.base.reporter import Row
 from caper_like.cli.options import Context
 from caper_like.cli.output import STATUS_COLOURS, print_json, say, styled
-from caper_like.cli.report import report_lines
-from caper_like.diagnose.evidence import seconds_of
-from caper_like.diagnose.report import diagnose
-from caper_like.diagnose.subject import Subject
 from caper_like.lifecycle import foreground
 from caper_like.planning.prepare import Plan
 from caper_like.runs.metadata import outputs_of
@@ -62,6 +58,10 @@ def _say_ending(run: Run, context: Context, rows: Sequence[Row] = ()) -> None:
     for warning in record.warnings:
         context.reporter.warn(warning)
     if run.status in ("Failed", LOST):
+        from caper_like.cli.report import report_lines
+        from caper_like.diagnose.report import diagnose
+        from caper_like.diagnose.subject import Subject
+
         say("\n".join(["", *report_lines(diagnose(Subject.of_run(run, context.settings))), ""]))
         return
     done, reused = (sum(row.counts[state] for row in rows) for state in ("done", "reused"))

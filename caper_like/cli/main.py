@@ -13,6 +13,7 @@ from caper_like.cli import diagnosing, managing, results, running, serving, sett
 from caper_like.cli.output import say, say_problems
 from caper_like.runs.record import ABORTED_EXIT_CODE
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _SECTIONS = {
     "Run": running.COMMANDS,
     "Run from a server or a job": serving.COMMANDS,
@@ -53,6 +54,7 @@ def launcher() -> None:
 
 def main() -> NoReturn:
     gc.freeze()  # what the imports made stays, and searching it for garbage is a good part of a short command
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with on_stop_signal(interrupt):
             code = launcher.main(prog_name="launcher", standalone_mode=False)
@@ -70,4 +72,5 @@ def main() -> NoReturn:
         known = as_launcher_error(error)
         say_problems(known.problems)
         code = known.exit_code
+    gc.freeze()  # or the interpreter would search everything once more as it ends
     sys.exit(code)

@@ -4,7 +4,6 @@ import functools
 import posixpath
 import re
 from collections.abc import Iterator
-from datetime import datetime
 
 from msgspec import Struct
 
@@ -125,13 +124,6 @@ def read_lines(subject: Subject, path: str) -> list[str]:
     # A progress bar rewrites its line, and only its last state was ever seen.
     lines = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
     return [line for line in lines if not _NOISE.search(line)]
-
-
-def seconds_of(timestamp: str | None) -> float | None:
-    try:
-        return datetime.fromisoformat(timestamp or "").timestamp()
-    except ValueError:
-        return None
 
 
 def _lines_that_matter(lines: list[str], signature: re.Pattern[str] | None, most: int) -> list[str]:

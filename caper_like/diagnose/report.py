@@ -10,10 +10,10 @@ from msgspec import Struct
 from caper_like.base.disk import lacks_room
 from caper_like.base.errors import Problem
 from caper_like.base.files import tail
-from caper_like.base.quantities import timestamp
+from caper_like.base.quantities import seconds_of, timestamp
 from caper_like.diagnose import remedy
 from caper_like.diagnose.causes import UNKNOWN
-from caper_like.diagnose.evidence import Case, Excerpt, read_lines, seconds_of
+from caper_like.diagnose.evidence import Case, Excerpt, read_lines
 from caper_like.diagnose.identify import Match, identify
 from caper_like.diagnose.ranges import call_ranges
 from caper_like.diagnose.subject import Subject

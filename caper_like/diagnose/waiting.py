@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from msgspec import Struct
 
+from caper_like.base.quantities import seconds_of
 from caper_like.base.urls import is_remote
-from caper_like.diagnose.evidence import seconds_of
 from caper_like.diagnose.ranges import call_ranges
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.record import Phase

@@ -84,7 +84,7 @@ class SharedRunner:
         _tell(1, answer)
         return True
 
-    def _start(self, prefix: str, work_dir: str, command: list[str], environment: dict[bytes, bytes]) -> int:
+    def _start(self, prefix: str, work_dir: str, command: list[str], environment: dict[str, str]) -> int:
         if os.path.exists(f"{prefix}.ended") or not runner.claim(prefix):
             return WITHDRAWN
         started = time.time()

@@ -18,16 +18,10 @@ _NOT_INHERITED = re.compile(
     r"|CUDA_VISIBLE_DEVICES|XDG_(RUNTIME_DIR|SESSION_.*)|DBUS_.*"
 )
 _SECRETS = {setting.variable for setting in SETTINGS.values() if setting.secret}
-_RAW_SECRETS = set(map(os.fsencode, _SECRETS))
 
 
 def without_secrets(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environ.items() if name not in _SECRETS}
-
-
-def raw_environment() -> dict[bytes, bytes]:
-    """Without secrets. It is asked for at each local task, and as bytes needs no decoding."""
-    return {name: value for name, value in os.environb.items() if name not in _RAW_SECRETS}
 
 
 def submit_environment() -> dict[str, str]:

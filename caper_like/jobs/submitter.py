@@ -18,8 +18,8 @@ from caper_like.jobs.voice import Voice
 from caper_like.jobs.watcher import note_start, submission_of
 
 LONGEST_PAUSE = 30.0
-_SUBMITTING_SECONDS = 2.0
-"""After this long of submitting, look at the running jobs again."""
+_SUBMITTING_SECONDS, _STARTING_SECONDS = 2.0, 0.02
+"""After this long of submitting to a cluster, or starting jobs here, look at the running jobs again."""
 _TOLD_AT_A_TIME = 100
 
 
@@ -75,11 +75,13 @@ class Submitter:
         self._submit_after = self._submit_after if self._voice.scheduler_is_silent else 0
 
     def submit_what_can_go(self) -> None:
-        until, oldest = time.monotonic() + _SUBMITTING_SECONDS, None
+        until = time.monotonic() + (_SUBMITTING_SECONDS if self._scheduler.is_cluster else _STARTING_SECONDS)
+        oldest = None
         turns = [(queue.first.since, number, queue) for number, queue in enumerate(self._queues.values())]
         heapq.heapify(turns)
         while turns:
             if self._scheduler.stop.is_set() or time.monotonic() > until:
+                self._scheduler.wake()
                 return
             _, number, queue = heapq.heappop(turns)
             job = queue.first

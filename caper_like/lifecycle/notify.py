@@ -11,8 +11,6 @@ import msgspec
 from caper_like.base.errors import LauncherError, Problem, as_launcher_error
 from caper_like.base.patience import retrying
 from caper_like.base.reporter import Reporter
-from caper_like.diagnose.report import diagnose
-from caper_like.diagnose.subject import Subject
 from caper_like.jobs.site import without_secrets
 from caper_like.runs import submitted
 from caper_like.runs.record import Run
@@ -53,6 +51,9 @@ def _send(run: Run, settings: Settings, reporter: Reporter) -> None:
 
 
 def _message(run: Run, settings: Settings) -> dict[str, Any]:
+    from caper_like.diagnose.report import diagnose
+    from caper_like.diagnose.subject import Subject
+
     record, report = run.record, diagnose(Subject.of_run(run, settings))
     causes = [
         f"{', '.join(each.calls[:3]) or 'The workflow'}: {each.message} {each.advice}"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from caper_like.diagnose.evidence import seconds_of
+from caper_like.base.quantities import seconds_of
 from caper_like.diagnose.subject import tail_of
 from caper_like.jobs.record import Job, Phase, Task, Try, Verdict
 from caper_like.jobs.resources import BadAttribute, Resources, as_text, from_attributes

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from caper_like.base.quantities import seconds_of
 from caper_like.base.urls import is_remote
-from caper_like.diagnose.evidence import seconds_of
 from caper_like.diagnose.report import has_failed
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.clouds.base import LOST_MACHINE

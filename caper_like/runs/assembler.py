@@ -73,26 +73,24 @@ class Assembler:
 
     def _object(self, offsets: Iterable[int]) -> Json:
         tree: Json = {}
+        whole: Json = {}  # what came as one object, and needs no assembling
         events = (_DECODER.decode(_line_at(self._events, offset)) for offset in offsets)
         for event in sorted(events, key=lambda event: event.time):
-            if event.kind == "json":
-                self._insert_json(tree, event)
+            value = self._json_of(event) if event.kind == "json" else _value(event)
+            if not event.key:
+                whole |= value
                 continue
-            value = _value(event)
-            if isinstance(value, str):
+            if isinstance(value, str) and event.kind != "json":
                 value = self._amend_text(_settled(event, tree.get(event.key), value))
             # A subworkflow's root comes as workflowRoot[BACKEND].
             _insert(tree, "workflowRoot" if event.key.startswith("workflowRoot[") else event.key, value)
-        return dict(_plain(tree))
+        for key, value in _plain(tree).items():
+            whole[key] = whole[key] | value if isinstance(value, dict) and isinstance(whole.get(key), dict) else value
+        return whole
 
-    def _insert_json(self, tree: Json, event: Event) -> None:
+    def _json_of(self, event: Event) -> Any:
         value = msgspec.json.decode(event.value)
-        if self._amend_text(event.value) != event.value:
-            value = _with_texts(value, self._amend_text)
-        if event.key:
-            _insert(tree, event.key, value)
-        else:
-            tree.update(value)
+        return value if self._amend_text(event.value) == event.value else _with_texts(value, self._amend_text)
 
 
 def _with_texts(value: Any, amend: Callable[[str], str]) -> Any:

@@ -11,8 +11,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from caper_like.base.quantities import format_amount, format_duration, format_megabytes
-from caper_like.diagnose.evidence import seconds_of
+from caper_like.base.quantities import format_amount, format_duration, format_megabytes, seconds_of
 
 FOLDER = Path(__file__).parent
 MEANINGS = {

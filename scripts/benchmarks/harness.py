@@ -50,6 +50,7 @@ class Bench:
         inherited = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
         self.env = inherited | {
             "LAUNCHER_ENGINE_DIR": os.path.expanduser(engine),
+            "LAUNCHER_ENGINE": "cromwell",  # but where a case says otherwise
             "LAUNCHER_HOME": str(scratch / "home"),
             "SLURM_CONF": os.devnull,
             "AWS_EC2_METADATA_DISABLED": "true",
@@ -100,6 +101,19 @@ class Bench:
         self.time(sys.executable, "-m", "venv", self.scratch / "caper")
         self.time(self.scratch / "caper/bin/pip", "install", "caper==2.3.2", "setuptools<80")
         return self.scratch / "caper/bin/caper"
+
+    @functools.cached_property
+    def python_with_miniwdl(self) -> Path:
+        self.time(sys.executable, "-m", "venv", self.scratch / "miniwdl")
+        self.time(self.scratch / "miniwdl/bin/pip", "install", "miniwdl>=1.13,<2")
+        return self.scratch / "miniwdl/bin/python"
+
+    @functools.cached_property
+    def sprocket(self) -> Path:
+        if self.options.sprocket:
+            return self.options.sprocket
+        self.time("micromamba", "create", "-y", "-p", self.scratch / "sprocket", "-c", "conda-forge", "sprocket")
+        return self.scratch / "sprocket/bin/sprocket"
 
     @contextmanager
     def lab(self, name: str) -> Iterator[dict[str, str]]:

@@ -35,7 +35,14 @@ def plain_cromwell(bench: Bench, wdl: Path) -> float:
 
 
 def miniwdl(bench: Bench, wdl: Path) -> float:
-    return bench.median(sys.executable, Path(__file__).with_name("miniwdl_on_host.py"), "run", wdl).seconds
+    command = (bench.python_with_miniwdl, Path(__file__).with_name("miniwdl_on_host.py"), "run", wdl)
+    return bench.median(*command).seconds
+
+
+def sprocket(bench: Bench, wdl: Path, *inputs: str, repeat: int = 0) -> float:
+    (configuration := bench.folder() / "sprocket.toml").write_text('[run.backends.default]\ntype = "local"\n')
+    command = (bench.sprocket, "--config", configuration, "run", wdl, "--entrypoint", wdl.stem, *inputs)
+    return statistics.median(bench.time(*command).seconds for _ in range(repeat or bench.options.repeat))
 
 
 def tuned_engine(bench: Bench, wdl: Path) -> float:

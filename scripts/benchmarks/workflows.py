@@ -1,4 +1,4 @@
-"""Whole runs, with call caching on."""
+"""Whole runs on Cromwell, with call caching on."""
 
 import os
 from collections.abc import Iterator

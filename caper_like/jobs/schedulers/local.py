@@ -1,5 +1,6 @@
 """This machine as a scheduler: a job starts once its cores, memory and GPUs are free."""
 
+import functools
 import os
 import signal
 import subprocess
@@ -18,7 +19,7 @@ from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers.base import Ending, Full, Scheduler, State, Submission, Ticket, Waiter
 from caper_like.jobs.schedulers.room import Room
 from caper_like.jobs.schedulers.runner_link import RunnerLink, is_at_work
-from caper_like.jobs.site import raw_environment, without_secrets
+from caper_like.jobs.site import without_secrets
 from caper_like.settings.catalogue import Settings
 
 if TYPE_CHECKING:
@@ -53,6 +54,10 @@ class Local(Scheduler):
         self._room = Room.of_this_process()
         self._started: set[str] = set()
 
+    @functools.cached_property
+    def _environment(self) -> dict[str, str]:
+        return without_secrets(os.environ)
+
     def needs_job_script(self, submission: Submission) -> bool:
         return not submission.plain or bool(self.settings.job_setup)
 
@@ -77,7 +82,7 @@ class Local(Scheduler):
                 Local._runner.close()
 
     def _start_job_script(self, submission: Submission) -> str:
-        environment = {**without_secrets(os.environ), _MARK: submission.name}
+        environment = self._environment | {_MARK: submission.name}
         with submission.log.open("ab") as log:
             process = spawn(self.command(submission), stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
         self._on_start(pid := str(process.pid), submission)
@@ -90,7 +95,7 @@ class Local(Scheduler):
             Local._runner = RunnerLink(self._on_end)
         self._users_of_the_runner.add(self)
         prefix, work_dir, _ = submission.plain
-        environment = raw_environment() | {_MARK.encode(): submission.name.encode()}
+        environment = self._environment | {_MARK: submission.name}
         return Local._runner.start(
             prefix, work_dir, self.command(submission), environment, lambda pid: self._on_start(pid, submission)
         )

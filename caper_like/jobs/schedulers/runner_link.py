@@ -47,7 +47,7 @@ class RunnerLink:
         prefix: str,
         work_dir: str,
         command: Sequence[str],
-        environment: dict[bytes, bytes],
+        environment: dict[str, str],
         on_start: Callable[[str], None],
     ) -> str:
         """Returns the task's pid. `on_start` gets it too, before `on_end` can."""

@@ -6,7 +6,6 @@ import signal
 import time
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from xml.etree import ElementTree
 
 from caper_like.jobs.record import Verdict
 from caper_like.jobs.resources import Resources
@@ -111,6 +110,8 @@ class Sge(Cluster):
         return " ".join(sentences)
 
     def _listing(self) -> Iterator[tuple[str, str, str]]:
+        from xml.etree import ElementTree
+
         try:
             jobs = ElementTree.fromstring(self.listing("qstat", "-xml", "-u", self.user)).iter("job_list")
         except ElementTree.ParseError as error:

@@ -105,7 +105,9 @@ def for_cromwell(monkeypatch):
 
 
 @pytest.fixture
-def embedded(monkeypatch):
+def embedded(request, monkeypatch):
+    if "engine" in request.fixturenames:
+        request.getfixturevalue("engine")  # first, so that this one has the last word
     monkeypatch.setenv("LAUNCHER_ENGINE", "embedded")
 
 

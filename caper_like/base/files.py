@@ -127,12 +127,16 @@ def exists(path: Path | str) -> bool:
 
 
 def is_link(path: str) -> bool:
-    """These three also raise when they cannot tell. They take any text, since a String may only look like a path."""
+    """These four also raise when they cannot tell. They take any text, since a String may only look like a path."""
     return stat.S_ISLNK(_if_reachable(lambda: os.lstat(path).st_mode, 0))
 
 
 def is_folder(path: str) -> bool:
     return stat.S_ISDIR(_if_reachable(lambda: os.stat(path).st_mode, 0))
+
+
+def is_file(path: str) -> bool:
+    return stat.S_ISREG(_if_reachable(lambda: os.stat(path).st_mode, 0))
 
 
 def real_path(path: str) -> str:

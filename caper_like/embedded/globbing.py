@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from caper_like.base.files import is_folder, names_in
+from caper_like.base.files import is_file, names_in, real_path
 from caper_like.wdl.evaluation.file_library import WRITTEN
 from caper_like.wdl.evaluation.values import BadValue, File
 
@@ -52,7 +52,7 @@ def link_file(path: str, link: str, softly: bool) -> None:
     with suppress(FileExistsError):
         try:
             if not softly:
-                return os.link(os.path.realpath(path), link)
+                return os.link(real_path(path), link)
         except OSError as error:
             if error.errno not in _NO_HARD_LINK:
                 raise
@@ -78,7 +78,7 @@ def _expanded(pattern: str) -> Iterator[str]:
 
 def _matches(path: str, steps: list[str]) -> Iterator[str]:
     if not steps:
-        if os.path.exists(path) and not is_folder(path):
+        if is_file(path):
             yield os.path.normpath(path)
         return
     step, *rest = steps

@@ -13,7 +13,18 @@ from msgspec import Struct
 from caper_like.wdl.evaluation.evaluator import EvaluationError, Evaluator
 from caper_like.wdl.evaluation.file_library import Files
 from caper_like.wdl.evaluation.values import BadValue, Value, items_of
-from caper_like.wdl.reading.syntax import Call, Declaration, Expression, Member, Name, Node, Section, Task, Workflow
+from caper_like.wdl.reading.syntax import (
+    Call,
+    Declaration,
+    Expression,
+    Literal,
+    Member,
+    Name,
+    Node,
+    Section,
+    Task,
+    Workflow,
+)
 from caper_like.wdl.types import Type
 
 WIDEST_SCATTER = 1_000_000
@@ -167,9 +178,12 @@ class Graph:
     def _declare(self, step: Step, declaration: Declaration) -> None:
         scope, instance, name = step.scope, step.scope.instance, declaration.name
         subject = f"the output {name} of {_title_of(instance)}" if step.is_output else step.title
-        # Cromwell ignores a value for a draft-2 declaration that follows from others.
-        is_derived = instance.workflow.source.dialect.is_draft and declaration.needs and not instance.owner.caller
-        value = step.evaluator(self._files).declared(declaration, {} if is_derived else instance.owner.given, subject)
+        is_draft, given = instance.workflow.source.dialect.is_draft, instance.owner.given
+        if is_draft and declaration.needs and not instance.owner.caller:
+            given = {}  # Cromwell ignores a value for a declaration that follows from others
+        value = step.evaluator(self._files).declared(declaration, given, subject)
+        if is_draft and name not in given and isinstance(literal := declaration.expression, Literal):
+            value = literal.value if literal.value == value else value  # `Float d = 7` stays an Int, so d / 2 is 3
         if step.is_output:
             instance.outputs[name] = value
         elif declaration.is_input and scope.instance is instance.owner and scope.shard < 0:

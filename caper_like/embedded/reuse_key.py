@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from caper_like.base.files import digest, walk
+from caper_like.base.files import digest, is_file, real_path, walk
 from caper_like.embedded.attempt import Attempt
 from caper_like.embedded.background import Background
 from caper_like.embedded.files import using
@@ -82,7 +82,7 @@ class Hasher:
         status = os.stat(path)
         if self._strategy.startswith("path"):
             # A reused output is a link to the original, and an output folder may be moved.
-            name = _BEFORE_THE_WORKFLOW_ID.sub("", os.path.realpath(path), count=1)
+            name = _BEFORE_THE_WORKFLOW_ID.sub("", real_path(path), count=1)
             return name if self._strategy == "path" else f"{name} {status.st_mtime_ns} {status.st_size}"
         with open(path, "rb") as stream:
             if self._strategy == "fingerprint":
@@ -91,9 +91,7 @@ class Hasher:
 
     def _of_folder(self, top: str) -> str:
         paths = sorted(os.path.join(folder, name) for folder, folders, files in walk(top) for name in folders + files)
-        return digest(
-            *(f"{path[len(top) :]} {os.path.isfile(path) and self._of_file(path)}" for path in paths), length=32
-        )
+        return digest(*(f"{path[len(top) :]} {is_file(path) and self._of_file(path)}" for path in paths), length=32)
 
 
 def _of_text(task: Task) -> Hashes:

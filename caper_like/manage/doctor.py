@@ -23,7 +23,9 @@ from caper_like.jobs.schedulers import capacity, scheduler_for
 from caper_like.manage.probe import probe
 from caper_like.planning import preflight
 from caper_like.planning.cloud_checks import site_problems
+from caper_like.planning.engines import choose
 from caper_like.settings.catalogue import CLUSTERS, Settings
+from caper_like.wdl.bundle import Bundle, Document
 
 _LITTLE_SPACE = 10 * 2**30
 _FEW_PROCESSES = 512
@@ -61,7 +63,10 @@ def examine(settings: Settings, reporter: Reporter, wait: float) -> Iterator[Che
 
 
 def _engine(settings: Settings, reporter: Reporter) -> Iterator[Check]:
-    engine = Cromwell(settings, reporter)
+    any_workflow = Bundle("w", {"w": Document("w", "version 1.0\nworkflow w {}", "1.0")})
+    if not isinstance(engine := choose(any_workflow, {}, settings, reporter).engine, Cromwell):
+        yield Check("engine", "ok", "The embedded engine needs no Java. Cromwell is installed when a run needs it.")
+        return
     engine.check_settings()
     parts = engine.installation
     yield Check(

@@ -12,7 +12,7 @@ from caper_like.base.reporter import Reporter
 from caper_like.engine import Engine
 from caper_like.planning.request import Destination
 from caper_like.runs.record import Run
-from caper_like.settings.catalogue import CLOUDS, CLUSTERS, DISPATCHED, Settings
+from caper_like.settings.catalogue import CLUSTERS, DISPATCHED, Settings
 from caper_like.wdl.bundle import Bundle
 from caper_like.wdl.dialects import DIALECTS
 
@@ -104,9 +104,9 @@ def _by_the_rules(
 def _needs_of_cromwell(settings: Settings, options: Mapping[str, Any], destination: Destination) -> Iterator[str]:
     if destination == "foreign server":
         yield "the server is not launcher's"
-    if settings.backend in CLOUDS:
+    if settings.backend not in DISPATCHED:
         yield f"only Cromwell runs on {settings.backend}"
-    if settings.backend_file or settings.backend not in DISPATCHED:
+    if settings.backend_file:
         yield "only Cromwell reads a backend file"
     if settings.db not in ("file", "in-memory"):
         yield f"only Cromwell uses {settings.db}"

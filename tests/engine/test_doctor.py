@@ -2,7 +2,7 @@ def results(process):
     return {(check["subject"], check["result"]) for check in process.json}
 
 
-def test_a_healthy_machine(launcher):
+def test_a_healthy_machine(launcher, each_engine):
     found = results(launcher("doctor", "--json", "--environment", "host"))
     assert {(subject, "ok") for subject in ("engine", "links", "limits", "containers", "test job")} <= found
 

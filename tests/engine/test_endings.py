@@ -23,11 +23,13 @@ def task_pid():
     return int(eventually(lambda: Path("pid").exists() and Path("pid").read_text()))
 
 
-@pytest.mark.parametrize("way", ["ctrl-c", "sigterm", "abort"])
-def test_stopping_a_run_stops_everything(launcher, way):
-    run = launcher.start("run", two_tasks())
-    pid, jvm = task_pid(), run.jvm()
-    assert not [c for c in jvm.net_connections() if c.status == "LISTEN"]
+@pytest.mark.parametrize(
+    ("name", "way"), [("cromwell", "ctrl-c"), *(("embedded", way) for way in ("ctrl-c", "sigterm", "abort"))]
+)
+def test_stopping_a_run_stops_everything(launcher, name, way):
+    run = launcher.start("run", two_tasks(), "--engine", name)
+    pid, engine = task_pid(), run.jvm() if name == "cromwell" else run.popen
+    assert not [c for c in engine.net_connections() if c.status == "LISTEN"]
     if way == "abort":
         eventually(lambda: "w.slow: running since" in launcher("troubleshoot").out)
         assert launcher("troubleshoot", "--json").json["waiting"][0]["state"] == "running"
@@ -36,16 +38,16 @@ def test_stopping_a_run_stops_everything(launcher, way):
     else:
         run.popen.send_signal(signal.SIGINT if way == "ctrl-c" else signal.SIGTERM)
     metadata = run.wait(130).metadata()
-    assert is_gone(pid) and is_gone(jvm.pid) and launcher.statuses() == ["Aborted"]
+    assert is_gone(pid) and is_gone(engine.pid) and launcher.statuses() == ["Aborted"]
     assert metadata["launcher"]["reconstructed"] and metadata["status"] == "Aborted"
     assert [metadata["calls"][name][0]["executionStatus"] for name in ("w.quick", "w.slow")] == ["Done", "Aborted"]
 
 
-def test_after_kill_9_the_run_is_lost_and_blocks_nobody(launcher):
+def test_after_kill_9_the_run_is_lost_and_blocks_nobody(launcher, each_engine):
     run = launcher.start("run", two_tasks(), "--on-finish", "echo $LAUNCHER_STATUS >>told")
-    pid, jvm = task_pid(), run.jvm()
+    pid, engine = task_pid(), run.jvm() if each_engine == "cromwell" else run.popen
     run.popen.kill(), run.popen.wait()
-    eventually(lambda: is_gone(jvm.pid))
+    eventually(lambda: is_gone(engine.pid))
     assert launcher.statuses() == ["Lost"] and not is_gone(pid)
     assert launcher("troubleshoot", "--json").json["problems"][0]["cause"] == "lost"
     assert "launcher rerun" in launcher("resume", "last", code=2).err and not Path("told").exists()
@@ -55,6 +57,7 @@ def test_after_kill_9_the_run_is_lost_and_blocks_nobody(launcher):
     assert launcher("run", "w.wdl").reused() == {"w.quick": [True], "w.slow": [False]}
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_a_task_that_ends_just_before_ctrl_c_is_kept(launcher):
     run = launcher.start("run", one_task("echo a")).until_it_says("1 done")
     run.popen.send_signal(signal.SIGINT)
@@ -104,6 +107,7 @@ def test_a_failure_before_the_workflow_has_a_root(launcher, work):
     assert run.metadata()["launcher"]["reconstructed"] is False
 
 
+@pytest.mark.usefixtures("embedded")
 def test_a_download_that_fails_ends_the_run(launcher, web):
     url = web.serve("/a.fq", "A", faults=[None, 404])
     run = launcher("run", one_task("true", inputs="File f"), f"t.f={url}", code=2)

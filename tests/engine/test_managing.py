@@ -1,6 +1,8 @@
 import signal
 from pathlib import Path
 
+import pytest
+
 from tests.support.cli import eventually, one_task, write
 from tests.support.counted import ONCE_EACH, counted, ran, until_slow_runs
 from tests.support.scheduler_suite import until_exists
@@ -20,6 +22,7 @@ task make {
 """
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_pause_resume_status_and_watch(launcher):
     run = launcher.start("run", counted())
     until_slow_runs()
@@ -37,6 +40,7 @@ def test_pause_resume_status_and_watch(launcher):
     assert staying.wait().json == run.wait().json and ran() == ONCE_EACH
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_one_task_is_stopped_and_the_rest_go_on(launcher):
     write(
         "w.wdl",
@@ -62,6 +66,7 @@ def test_one_task_is_stopped_and_the_rest_go_on(launcher):
     ]
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_outputs_rerun_and_cleanup(launcher, work):
     write("w.wdl", WITH_FILES)
     first = launcher("run", "w.wdl", f"data={write('mine/data', 'x')}").json
@@ -92,6 +97,7 @@ def test_outputs_rerun_and_cleanup(launcher, work):
     assert Path("mine/data").read_text() == "x" and Path("linked/made/0.out.txt").read_text() == "a0\n"
 
 
+@pytest.mark.usefixtures("embedded")
 def test_cleanup_spares_live_runs_and_files_that_are_not_ours(launcher, web):
     one_task(until_exists("go"), inputs="File f")
     run = launcher.start("run", "w.wdl", f"t.f={web.serve('/a.fq', 'A')}", "--tmp-dir", "cache").until_it_says(
@@ -105,6 +111,7 @@ def test_cleanup_spares_live_runs_and_files_that_are_not_ours(launcher, web):
     assert [path.name for path in Path("cache").rglob("*") if path.is_file()] == ["notes.txt"]
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_usage_is_measured_or_unknown(launcher):
     one_task("head -c 300000000 /dev/zero | tail -n 1 >/dev/null; sleep 1", 'cpu: 2  memory: "2 GB"  time: 5')
     launcher("run", "w.wdl")

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.cli import EXAMPLES, REPOSITORY, one_task, write
 
 TWO_STEPS = """version 1.0
@@ -45,13 +47,26 @@ def expected_row(name, *files):
     return "\t".join([name, str(len(lines[::4])), str(len(bases)), *(f"{share:.1f}" for share in shares)])
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_the_example_from_a_wheel_in_an_awkward_folder(work, monkeypatch):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", work], cwd=REPOSITORY, check=True)
     shutil.unpack_archive(next(work.glob("*.whl")), work / "site", "zip")
     folder = work / 'it\'s "m\u00fd" $HOME; dir'
     shutil.copytree(EXAMPLES, folder)
     before = {path.name for path in folder.iterdir()}
-    command = [sys.executable, "-m", "caper_like", "run", "read_stats.wdl", "-i", "inputs.json", "-m", "copy/"]
+    command = [
+        sys.executable,
+        "-m",
+        "caper_like",
+        "run",
+        "read_stats.wdl",
+        "-i",
+        "inputs.json",
+        "-m",
+        "copy/",
+        "--job-setup",
+        "true",
+    ]
     environment = os.environ | {"PYTHONPATH": str(work / "site"), "LC_ALL": "C"}
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
@@ -67,6 +82,7 @@ def test_the_example_from_a_wheel_in_an_awkward_folder(work, monkeypatch):
     assert str(work / "site") in next(folder.rglob("try-1.sh")).read_text()
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_finished_work_is_never_done_twice(launcher):
     write("w.wdl", TWO_STEPS), write("genome", "G"), write("a", "A"), write("b", "B")
     together = [
@@ -88,6 +104,7 @@ def test_finished_work_is_never_done_twice(launcher):
     assert index["waited_on_by"] == ["w.align"]
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_a_written_file_counts_by_its_content_and_a_deleted_output_is_made_again(launcher, work):
     write(
         "w.wdl",
@@ -105,6 +122,7 @@ def test_a_written_file_counts_by_its_content_and_a_deleted_output_is_made_again
     assert Path(runs[1].json["outputs"]["w.made"]).read_text() == "a\n"
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_content_hashing_reuses_a_moved_file_and_keeps_awkward_values(launcher):
     text = "it's \\u0041 \\ \u00e9 \U0001f9ec),('"
     one_task('cat "~{f}"', inputs="File f")
@@ -170,6 +188,7 @@ def test_imports_urls_labels_and_a_signed_input(launcher, web, work):
     assert launcher(*arguments).reused() == {"w.t": [True]}
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_values_stay_text_to_the_byte_and_a_failed_notification_changes_nothing(launcher, web):
     one_task("printf %s '~{line}' | od -An -tx1", "conda: odd  partition: odd", inputs="String odd  String line")
     inputs = {"t.odd": "a'b\"c $(touch injected); `touch injected`\ntouch injected", "t.line": "a\rb\u00e9"}
@@ -190,3 +209,18 @@ def test_a_backend_of_the_users_own(launcher):
     assert (
         run.json["outputs"] == {"w.t.out": "mine"} and "w.t: 1 done" in run.err and "/mine/w/" in run.json["metadata"]
     )
+
+
+@pytest.mark.usefixtures("each_engine")
+def test_one_task_is_run_alone(launcher):
+    write(
+        "tasks.wdl",
+        """version 1.0
+        struct Count { Int lines }
+        task other { command <<< exit 1 >>> }
+        task count { input { File text  String? unit = "lines"  Int times = 2 } command <<< wc -l <~{text} >>>
+          output { Count counted = object { lines: times * read_int(stdout()) }  String? named = unit } }""",
+    )
+    run = launcher("run", "tasks.wdl", "--task", "count", f"count.text={write('text', 'a' + chr(10))}", "unit=null")
+    assert run.json["outputs"] == {"count.counted": {"lines": 2}, "count.named": None}
+    assert launcher("rerun", "last").reused() == {"count.count": [True]}

@@ -8,15 +8,17 @@ from itertools import pairwise
 from pathlib import Path
 
 import psutil
+import pytest
 import requests
 
 from tests.support.cli import EXAMPLES, Process, eventually, is_gone, one_task, write
 from tests.support.counted import ONCE_EACH, counted, ran, until_slow_runs
-from tests.support.server import start_server, submit
+from tests.support.server import start_server, submit, token
 
 API = "/api/workflows/v1"
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_submitting_holding_and_listing(launcher, work):
     server = start_server(launcher, "--out-dir", "my out")
     one_task("echo ~{n}; exit $((~{n} == 3))", inputs="Int n")
@@ -95,6 +97,7 @@ def test_every_kind_of_restart_reattaches_and_each_task_runs_once(launcher):
     assert slow["executionStatus"] == "Done"
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_aborting_with_the_server_up_down_and_on_exit(launcher):
     def start_one(tag):
         write("counter", "")
@@ -116,6 +119,21 @@ def test_aborting_with_the_server_up_down_and_on_exit(launcher):
     pid = start_one("c")
     server.popen.terminate(), server.wait()
     assert is_gone(pid) and launcher.statuses() == ["Aborted"] * 3
+
+
+def test_one_server_has_both_engines(launcher, monkeypatch):
+    monkeypatch.delenv("LAUNCHER_ENGINE")
+    url = start_server(launcher).url + API
+    old = one_task("echo a")
+    new = write("new.wdl", old.read_text().replace("1.0", "1.1"))
+    runs = [submit(launcher, old), submit(launcher, new), submit(launcher, old, "--engine", "embedded")]
+    results = {each["run"]: each for each in launcher("watch", *runs).json}
+    assert [results[run]["engine"] for run in runs] == ["cromwell", "embedded", "embedded"]
+
+    def listed():
+        return {row["id"] for row in requests.get(f"{url}/query", auth=("me", token())).json()["results"]}
+
+    eventually(lambda: listed() == {each["id"] for each in results.values()})
 
 
 def test_a_lost_connection_stops_the_engine_at_once_and_restarts_are_bounded():

@@ -5,6 +5,8 @@ import subprocess
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from tests.support.cli import eventually, one_task, write
 from tests.support.scheduler_suite import until_exists
 
@@ -20,6 +22,7 @@ FAILURES = {
 }
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_real_failures_are_told_apart(launcher):
     write(
         "lib.wdl",
@@ -44,6 +47,7 @@ def test_real_failures_are_told_apart(launcher):
     assert {each["usage"]["exit_code"] for each in alone} == {127, 1, 139, 137, 4, 0}
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_following_a_log_through_a_retry_that_mends_and_a_code_that_is_accepted(launcher, work):
     """Neither the first attempt nor the accepted code is a failure."""
     killed_once = f"[ -e {work}/tried ] || {{ touch {work}/tried; bash -c 'kill -KILL $$'; exit; }}"
@@ -58,16 +62,25 @@ def test_following_a_log_through_a_retry_that_mends_and_a_code_that_is_accepted(
     assert launcher("troubleshoot", "--json").json["problems"] == []
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_a_killed_job_is_never_taken_for_a_success(launcher):
-    run = launcher.start("run", one_task("touch ../../../../begun; sleep 300", "continueOnReturnCode: true"))
+    run = launcher.start(
+        "run", one_task("touch ../../../../begun; sleep 300", "continueOnReturnCode: true  maxRetries: 0")
+    )
     eventually(Path("begun").exists)
     (started,) = Path("w").rglob("try-1.started")
-    (job,) = [child for child in run.popen.children() if str(child.pid) == json.loads(started.read_text())["job_id"]]
+    eventually(started.read_text)
+    (job,) = [
+        child
+        for child in run.popen.children(recursive=True)
+        if str(child.pid) == json.loads(started.read_text())["job_id"]
+    ]
     job.kill()
     run.wait(1)
-    assert "Job w.t:NA:1 vanished without an exit code" in str(run.metadata()["failures"])
+    assert "Job w.t:NA:1 was killed by SIGKILL" in str(run.metadata()["failures"])
 
 
+@pytest.mark.usefixtures("embedded")
 def test_the_advice_for_memory_really_continues_the_run(launcher):
     write(
         "w.wdl",
@@ -80,7 +93,7 @@ def test_the_advice_for_memory_really_continues_the_run(launcher):
     launcher(*shlex.split(launcher("troubleshoot", "--json").json["next"])[1:])
 
 
-def test_down_to_one_task(launcher, work):
+def test_down_to_one_task(launcher, work, each_engine):
     write(
         "w.wdl",
         """version 1.0
@@ -112,7 +125,7 @@ def test_down_to_one_task(launcher, work):
     launcher("logs", "last", "--export", "bug.zip")
     with zipfile.ZipFile("bug.zip") as archive:
         everything = b"".join(map(archive.read, archive.namelist()))
-        assert {"metadata.json", "submitted/settings.json", "engine/cromwell.log"} <= set(archive.namelist())
+        assert {"metadata.json", "submitted/settings.json", f"engine/{each_engine}.log"} <= set(archive.namelist())
     assert b"shard 1 used HIDDEN" in everything and not any(
         word in everything for word in (b"hunter22", b"swordfish", b"PRIVATE")
     )
@@ -126,6 +139,7 @@ def test_down_to_one_task(launcher, work):
     assert before == {path: path.lstat().st_mtime_ns for path in (work / "w").rglob("*")}
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_a_command_that_does_not_parse_is_not_blamed_on_a_container(launcher):
     commands = ("for x in 1 2; do echo $x", "echo it's", "cat <<EOF\n  a\n  EOF")
     tasks = "".join(f"task t{n} {{ command <<<\n{command}\n>>> }}\n" for n, command in enumerate(commands))

@@ -55,6 +55,7 @@ def test_an_image_that_cannot_be_had_or_started_is_named(apptainer):
     assert broken.verdict is Verdict.NOT_STARTED and "FATAL" in broken.file("stderr").read_text()
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_a_workflow_sees_its_files_and_a_changed_image_is_a_miss(apptainer, engine, launcher, tmp_path):
     # Apptainer binds /tmp by itself, so the data must be somewhere else to prove anything.
     data = Path("/srv", tmp_path.name)
@@ -91,6 +92,7 @@ def test_a_workflow_sees_its_files_and_a_changed_image_is_a_miss(apptainer, engi
         shutil.rmtree(data)
 
 
+@pytest.mark.usefixtures("embedded")
 def test_a_docker_image_runs_through_apptainer_on_slurm_offline(apptainer, lab, engine, launcher, web):
     lab("slurm")
     image = apptainer["LAB_REGISTRY_IMAGE"]
@@ -109,6 +111,7 @@ def test_a_sif_from_a_web_server(apptainer, web):
         assert stdout_of(jobs.run(INSIDE)) == "lab\n"
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_a_workflow_in_podman(podman, engine, launcher):
     one_task(
         f'{INSIDE} "~{{f}}" >out.txt', f'docker: "{podman["LAB_REGISTRY_IMAGE"]}"', "File f", 'File out = "out.txt"'

@@ -48,6 +48,7 @@ def kill_9(job_id):
 @pytest.mark.usefixtures("on_slurm")
 class TestSlurm:
     @pytest.mark.long
+    @pytest.mark.usefixtures("embedded")
     def test_a_150_second_task_outlives_a_two_minute_leader(self, launcher):
         run = lead(launcher, counted(wait="sleep 150", runtime='time: "10m"'), *TWO_MINUTES)
         (before,) = launcher("list", "--json").json
@@ -56,6 +57,7 @@ class TestSlurm:
         assert "Handing over to job" in launcher("logs", run).out
         eventually(lambda: not queue())
 
+    @pytest.mark.usefixtures("embedded")
     def test_a_queued_run_is_known_and_arguments_arrive_exactly(self, launcher):
         blocker = slurm("sbatch", "--parsable", "-p", "long", "-c", "16", "-o", "/dev/null", "--wrap", "sleep 300")
         one_task('echo "$NOTE"; cat ~{write_lines([text])}; exit 3', inputs="String text")
@@ -93,10 +95,12 @@ class TestSlurm:
         assert "Requested time limit is invalid" in refusal and "00:30:00" in refusal
         assert (launcher.statuses(), queue()) == ([], [])
 
-    @pytest.mark.parametrize("way", ["abort", "hpc abort", "scancel"])
-    def test_ending_a_leader_leaves_no_job_of_its_run(self, launcher, way):
+    @pytest.mark.parametrize(
+        ("name", "way"), [("cromwell", "scancel"), *(("embedded", way) for way in ("abort", "hpc abort", "scancel"))]
+    )
+    def test_ending_a_leader_leaves_no_job_of_its_run(self, launcher, name, way):
         bystander = slurm("sbatch", "--parsable", "-o", "/dev/null", "--wrap", "sleep 300")
-        run = lead(launcher, counted(), "--on-finish", "echo $LAUNCHER_STATUS >>told")
+        run = lead(launcher, counted(), "--engine", name, "--on-finish", "echo $LAUNCHER_STATUS >>told")
         until_slow_runs()
         if way == "scancel":
             slurm("scancel", leader_job(launcher))
@@ -105,6 +109,7 @@ class TestSlurm:
         eventually(lambda: queue() == [bystander])
         assert launcher.statuses() == ["Aborted"] and Path("told").read_text() == "Aborted\n"
 
+    @pytest.mark.usefixtures("each_engine")
     def test_after_kill_9_resume_reattaches(self, launcher):
         run = lead(launcher, counted())
         until_slow_runs()
@@ -115,6 +120,7 @@ class TestSlurm:
         write("go", "")
         assert (launcher("watch", run).json["status"], ran()) == ("Succeeded", ONCE_EACH)
 
+    @pytest.mark.usefixtures("each_engine")
     def test_a_preempted_leader_hands_over(self, launcher):
         run = lead(launcher, counted(), "--slurm-leader-job-resource-param", "-p scavenge -t 30 --mem 4G")
         until_slow_runs()
@@ -123,6 +129,7 @@ class TestSlurm:
         assert (launcher("watch", run).json["status"], ran()) == ("Succeeded", ONCE_EACH)
         assert "Handing over" in launcher("logs", run).out
 
+    @pytest.mark.usefixtures("embedded")
     def test_hand_overs_are_bounded(self, launcher):
         run = lead(launcher, counted(), "--max-handovers", "0")
         until_slow_runs()
@@ -130,6 +137,7 @@ class TestSlurm:
         assert "max-handovers (0)" in launcher("watch", run, code=1).err
         eventually(lambda: not queue())
 
+    @pytest.mark.usefixtures("each_engine")
     def test_all_tasks_inside_one_allocation(self, launcher):
         run = lead(launcher, counted(), "-b", "local", "--leader-scheduler", "slurm", "--max-retries", "0")
         until_slow_runs()
@@ -150,6 +158,7 @@ class TestSlurm:
         write("go", "")
         assert (launcher("watch", "last").json["status"], ran()) == ("Succeeded", ["first", "slow", "slow", "last"])
 
+    @pytest.mark.usefixtures("embedded")
     def test_a_server_as_a_job_hands_over_and_gives_its_node_back(self, launcher):
         job = launcher("hpc", "server", "--exit-when-idle", "5s").out.strip()
         run = launcher("submit", counted()).out.strip()
@@ -160,6 +169,7 @@ class TestSlurm:
         assert (launcher("watch", run).json["status"], ran()) == ("Succeeded", ONCE_EACH)
         eventually(lambda: not queue())
 
+    @pytest.mark.usefixtures("embedded")
     def test_a_stopped_server_leaves_its_jobs_and_pause_holds_queued_ones(self, launcher):
         blocker = slurm("sbatch", "--parsable", "-p", "long", "-c", "16", "-o", "/dev/null", "--wrap", "sleep 300")
         server = start_server(launcher)

@@ -21,6 +21,7 @@ def output_of(*command, **options):
     return done.stdout
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_croo_organises_our_outputs(lab, engine, launcher):
     run = launcher("run", *EXAMPLE).json
     write("croo.json", {"read_stats.merge_rows": {"report": {"path": "qc/${basename}", "table": "QC/Report"}}})
@@ -54,6 +55,7 @@ def test_an_older_cromwell_runs_and_reuses_the_example(release, launcher, monkey
     assert "all 9 tasks reused" in second.err
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_the_example_without_root_in_an_awkward_folder(engine, work):
     """The interpreter, the checkout and the engine may be below root's home, so a private mount shows them to nobody."""
     folder = work / 'it\'s "m\u00fd" dir'

@@ -41,6 +41,7 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+@pytest.mark.usefixtures("each_engine")
 def test_finished_runs(page, launcher):
     example = launcher("run", EXAMPLES / "read_stats.wdl", "-i", EXAMPLES / "inputs.json", "-s", "tissues").json["run"]
     failed = launcher("run", one_task(f"echo '{MARKUP}' >&2; no_such_tool"), "-s", MARKUP, code=1).json["run"]
@@ -80,6 +81,7 @@ def test_finished_runs(page, launcher):
     assert colours == ["rgb(245, 246, 248)", "rgb(15, 19, 24)"]
 
 
+@pytest.mark.usefixtures("embedded")
 def test_every_button_on_a_live_run(page, launcher, work):
     run = launcher.start(
         "run", counted(wait=f"echo started; until [ -e {work}/go ]; do cat {work}/say; sleep 0.5; done")
@@ -118,6 +120,7 @@ def test_every_button_on_a_live_run(page, launcher, work):
     expect(state).to_have_text("Succeeded")  # without a reload
 
 
+@pytest.mark.usefixtures("embedded")
 def test_the_guards(engine, launcher, work):
     write("secret.txt", "secret")
     one_task(

@@ -39,8 +39,7 @@ class StandInSuite(SchedulerSuite):
             (work / "go").touch()
             assert [jobs.wait(job).last.exit_code for job in (first, second)] == [0, 0]
 
-    def test_a_leader_runs_the_workflow(self, site, engine, launcher, monkeypatch):
-        monkeypatch.setenv("LAUNCHER_STRICT", "false")  # Womtool would cost a JVM
+    def test_a_leader_runs_the_workflow(self, site, embedded, launcher):
         run = launcher("hpc", "submit", counted(), "-b", site).out.strip()
         until_slow_runs()
         assert [job["run"] for job in launcher("hpc", "list", "-b", site, "--json").json] == [run]

@@ -40,6 +40,7 @@ class TestSge(SchedulerSuite):
 
 @pytest.mark.usefixtures("site", "engine")
 class TestWorkflows:
+    @pytest.mark.usefixtures("embedded")
     def test_the_example_in_an_awkward_folder(self, launcher):
         run = launcher(
             "run", EXAMPLES / "read_stats.wdl", "-i", EXAMPLES / "inputs.json", "-b", "sge", "--out-dir", "a 'b' $c;d:e"

@@ -79,6 +79,7 @@ class TestSlurm(SchedulerSuite):
 
 @pytest.mark.usefixtures("site", "engine")
 class TestWorkflows:
+    @pytest.mark.usefixtures("each_engine")
     def test_the_example_in_an_awkward_folder(self, launcher):
         run = launcher(
             "run",
@@ -98,6 +99,7 @@ class TestWorkflows:
             launcher("inspect", job_id, "--json").json["attempts"][0]["submit_command"].startswith("sbatch --parsable")
         )
 
+    @pytest.mark.usefixtures("each_engine")
     def test_a_memory_kill_is_retried_with_more(self, launcher):
         run = launcher(
             "run", one_task(f"{HOG}; echo ok", 'memory: "100 MB"'), "-b", "slurm", "--memory-retry-multiplier", "3"
@@ -105,6 +107,7 @@ class TestWorkflows:
         assert "more memory than it asked for" in run.err and "Retrying t with 1 CPU, 300 MB" in run.err
         assert run.json["outputs"] == {"w.t.out": "ok"}
 
+    @pytest.mark.usefixtures("embedded")
     def test_a_memory_kill_at_the_cap_names_the_cap(self, launcher):
         launcher("run", one_task(HOG, 'memory: "1 GB"'), "-b", "slurm", "--max-memory", "100M", code=1)
         (problem,) = launcher("troubleshoot", "--json").json["problems"]
@@ -115,6 +118,7 @@ class TestWorkflows:
         )
         assert problem["usage"]["memory_used_mb"] > problem["usage"]["memory_requested_mb"] == 100
 
+    @pytest.mark.usefixtures("embedded")
     def test_a_cancel_is_not_taken_for_lack_of_memory(self, launcher):
         run = launcher.start("run", one_task("trap '' TERM; echo Killed >&2; sleep 300"), "-b", "slurm").until_it_says(
             "1 running"
@@ -125,6 +129,7 @@ class TestWorkflows:
             ("cancelled", 1)
         ]
 
+    @pytest.mark.usefixtures("embedded")
     def test_a_queued_task_says_why_and_ctrl_c_cancels_it_alone(self, launcher):
         blocker = slurm("sbatch", "--parsable", "-p", "long", "-c", "16", "-o", "/dev/null", "--wrap", "sleep 300")
         run = launcher.start("run", one_task("true"), "-b", "slurm", "--scheduler-poll-interval", "1").until_it_says(
@@ -135,6 +140,7 @@ class TestWorkflows:
         run.wait(130)
         assert queue() == [blocker]
 
+    @pytest.mark.usefixtures("embedded")
     def test_abort_cancels_what_a_lost_run_left(self, launcher):
         run = launcher.start("run", one_task("sleep 300"), "-b", "slurm").until_it_says("1 running")
         run.popen.kill(), run.popen.wait()
@@ -142,6 +148,7 @@ class TestWorkflows:
         launcher("abort", "last")
         eventually(lambda: not queue())
 
+    @pytest.mark.usefixtures("embedded")
     def test_constant_requests_are_refused_before_launch_and_computed_ones_at_once(self, launcher):
         refusal = launcher("run", one_task("true", "time: 72"), "-b", "slurm", code=2).err
         assert "w.wdl:8" in refusal and "Requested time limit is invalid" in refusal and "for 00:30:00" in refusal

@@ -12,6 +12,7 @@ import psutil
 
 REPOSITORY = Path(__file__).parent.parent.parent
 EXAMPLES = REPOSITORY / "examples"
+WORKFLOWS = REPOSITORY / "tests/workflows"
 
 
 def eventually(condition, seconds=120):

@@ -118,7 +118,9 @@ class Evaluator:
     def _operation(self, operator: str, operands: list[Expression]) -> Value:
         dialect = self._dialect
         if operator in ("if", "&&", "||"):
-            first = operators.truth(self._value(operands[0]))
+            if (first := self._value(operands[0])) is None and operator == "if" and not dialect.follows_spec:
+                raise BadValue("its condition is undefined")  # also in a command, as in Cromwell
+            first = operators.truth(first)
             if operator == "if":
                 return self._value(operands[1 if first else 2])
             return first if first == (operator == "||") else operators.truth(self._value(operands[1]))
@@ -137,7 +139,7 @@ class Evaluator:
             case _, [only]:
                 return operators.unary(operator, only)
         if self._in_command and None in values and not dialect.has("1.1"):
-            raise Undefined  # also for ==
+            return None  # also for ==
         return operators.binary(operator, values[0], values[1], dialect)
 
     def _apply(self, function: str, arguments: list[Value]) -> Value:

@@ -101,7 +101,7 @@ def _primitive(value: bool | int | float | str, kind: str, dialect: Dialect) -> 
         case "Float", str():
             return checked(float(word)) if _NUMBER.fullmatch(word) else None
         case "Float", int() | float():
-            return value if dialect.is_draft else float(value)
+            return float(value)
     return None
 
 

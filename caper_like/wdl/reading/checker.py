@@ -215,7 +215,7 @@ class _Checker:
         """Returns the names that it adds for its body."""
         found, section.needs = self._typer.check(section.expression, names)
         if not section.variable:
-            self._typer.expect(section.expression.at, "A condition", replace(found, optional=False), Type("Boolean"))
+            self._typer.expect(section.expression.at, "A condition", found, Type("Boolean"))
             return section.names
         self._typer.expect(
             section.expression.at, "What a scatter goes over", found, Type("Array", (replace(ANY, optional=True),))

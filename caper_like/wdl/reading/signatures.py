@@ -1,6 +1,6 @@
 """What each function of the standard library takes and gives, and the version that brought that form.
 
-X and Y stand for any type, and P for any primitive one.
+X and Y stand for any type, P for any primitive one, and Text for a String that is nothing else.
 """
 
 import functools
@@ -37,7 +37,7 @@ _FORMS = {
         contains Array[X] Y > Boolean; chunk Array[X] Int > Array[Array[X]]; values Map[X,Y] > Array[Y]
         contains_key Map[X,Y] P > Boolean; contains_key Object String > Boolean
         contains_key Object Array[String] > Boolean; keys Object > Array[String]
-        select_first Array[X?] X > X; length Map[X,Y] > Int; length Object > Int; length String > Int
+        select_first Array[X?] X > X; length Map[X,Y] > Int; length Object > Int; length Text > Int
         read_tsv File Boolean > Any; read_tsv File Boolean Array[String] > Array[Object]
         write_tsv Array[Array[P]] Boolean Array[String] > File
         write_tsv Array[Object] Boolean > File; write_tsv Array[Object] Boolean Array[String] > File

@@ -128,7 +128,7 @@ class Operation(Expression):
             case "index", [container, index]:
                 return f"{_operand(container)}[{index}]"
             case sign, [only]:
-                return f"{sign}{_operand(only)}"
+                return f"{sign}({only})" if isinstance(only, Literal) else f"{sign}{_operand(only)}"
         return f" {self.operator} ".join(map(_operand, self.operands))
 
 

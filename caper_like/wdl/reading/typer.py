@@ -106,6 +106,8 @@ class Typer:
         found = self._type(owner)
         if found.kind in ("Any", "Object", "Map"):
             return ANY
+        if found.optional and not self._placeholders:
+            self.expect(member.at, str(owner), found, replace(found, optional=False))
         if member.name not in (members := found.all_members):
             return self.unknown(member.at, f"{found} has no member {member.name}.", member.name, list(members))
         return members[member.name]
@@ -182,8 +184,8 @@ class Typer:
             return True
         if found.optional and self._dialect.follows_spec and not self._placeholders:
             return False
-        if pattern.kind == "P":
-            return found.kind in (*PRIMITIVES, "Any")
+        if pattern.kind in ("P", "Text"):
+            return found.kind in (*(PRIMITIVES if pattern.kind == "P" else ["String"]), "Any")
         found = self._as_pairs(found) if pattern.kind == "Array" else found
         if found.kind == pattern.kind:
             return all(self._binds(*pair, bound) for pair in zip(found.parameters, pattern.parameters, strict=True))

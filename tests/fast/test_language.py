@@ -20,6 +20,7 @@ FILES = {
     "lines": "x\n\n\n",
     "text": " x \n\n",
     "json": '{"a": {"b": 2.0}}',
+    "half": r'"\ud83d"',
     "twice": "a\t1\na\t2\n",
 }
 
@@ -100,6 +101,7 @@ def test_cromwells_faults_are_not_copied(kind, expression, value):
     [
         ("Boolean", "none == None && [1, 2] == [1, 2] && (1, 2) != (2, 1) && {1: 2, 3: 4} != {3: 4, 1: 2}", True),
         ("Array[Float]", "[2 ** 10, -2 ** 2, 4 ** 0.5, max(1, 2.5), -7 / 2, -7 % 2]", [1024, 4, 2, 2.5, -3, -1]),
+        ("Array[Float]", '[(if true then 1 else 2.5) / 2, {"a": 1, "b": 2.5}["a"] / 2]', [0.5, 0.5]),
         ("Q", 'P { name: "a" }', {"name": "a", "age": None}),
         ("String", r'"\~{no} ~{sep="," [1, 2]} ~{true="y" false="n" 1 > 2} ~{default="d" none}"', "~{no} 1,2 n d"),
         ("String", '"[~{"-n " + none}][~{select_first([none])}]"', "[][]"),
@@ -137,6 +139,7 @@ def test_what_1_1_and_1_2_add(kind, expression, value):
         ("Map[String, String]", 'read_map("twice")', "a key is there twice"),
         ("File", "write_json((1, 2))", "JSON has no pairs"),
         ("String", 'sub("a", "(", "")', "no regular expression"),
+        ("String", 'read_json("half")', "the file is not JSON"),
         ("P", 'read_json("json")', "P has no member a"),
         ("Int", 'length(read_json("json").a.b)', "length cannot take 2.0"),
     ],

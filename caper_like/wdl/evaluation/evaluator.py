@@ -110,7 +110,8 @@ class Evaluator:
                     record = Record((name, self._value(value)) for name, value in values.items())
                     return coerce(record, declared, self._dialect)
             assert isinstance(expression, Operation)
-            return self._operation(expression.operator, expression.operands)
+            result = self._operation(expression.operator, expression.operands)
+            return float(result) if expression.is_float and type(result) is int else result
         except BadValue:
             self._failed = self._failed or expression
             raise

@@ -114,7 +114,9 @@ class FileLibrary:
             )
 
         try:
-            return from_json(json.loads(self._text(path), parse_float=number, parse_constant=number))
+            content = json.loads(self._text(path), parse_float=number, parse_constant=number)
+            json.dumps(content, ensure_ascii=False).encode()  # half of a surrogate pair could never be recorded
+            return from_json(content)
         except (ValueError, RecursionError) as error:
             raise BadValue(f"the file is not JSON: {error}") from None
 

@@ -110,6 +110,8 @@ class Operation(Expression):
     operator: str
     """A sign such as + or &&, or one of: if, index, array, pair, map. A map's keys and values take turns."""
     operands: list[Expression]
+    is_float: bool = False
+    """By its type. The branch or item that is chosen may be an Int."""
 
     @property
     def children(self) -> Sequence[Expression]:

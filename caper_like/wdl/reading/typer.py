@@ -84,7 +84,9 @@ class Typer:
             case Members():
                 return self._members(expression)
         assert isinstance(expression, Operation)
-        return self._operation(expression, [self._type(operand) for operand in expression.operands])
+        found = self._operation(expression, [self._type(operand) for operand in expression.operands])
+        expression.is_float = found.kind == "Float" and self._dialect.follows_spec
+        return found
 
     def _placeholder(self, placeholder: Placeholder) -> Type:
         self._placeholders += 1

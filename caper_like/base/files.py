@@ -160,14 +160,14 @@ def names_in(folder: Path | str) -> list[str]:
         return []
 
 
-def walk(top: Path | str) -> Iterator[tuple[str, list[str], list[str]]]:
+def walk(top: Path | str, follows_links: bool = False) -> Iterator[tuple[str, list[str], list[str]]]:
     """os.walk, which by itself takes a folder that it cannot list for an empty one."""
 
     def on_error(error: OSError) -> None:
         if not isinstance(error, ABSENT):
             raise error
 
-    return os.walk(top, onerror=on_error)
+    return os.walk(top, onerror=on_error, followlinks=follows_links)
 
 
 def read_bytes(path: Path | str) -> bytes | None:

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from caper_like.base.files import exists, is_folder, tail
+from caper_like.base.urls import is_remote
 from caper_like.embedded.attributes import FOR_THE_DISPATCHER, HEEDED, rules_of
+from caper_like.embedded.background import side_by_side
 from caper_like.embedded.files import Locator, TaskFiles, make_folders, using
 from caper_like.embedded.graph import Given, Step, bound_inputs
 from caper_like.jobs import record
@@ -83,6 +85,8 @@ class Attempt:
         given = setting.given(call.key) | bound_inputs(call, self.files)
         for declaration in self.task.declarations:
             self._declare(declaration, given)
+        if self._has_task_variable:
+            self._placed["task"] = self.identity
         self.attributes = self._attributes()
         try:
             self.rules = rules_of(self.attributes)
@@ -94,20 +98,35 @@ class Attempt:
         """In Cromwell's form, which users' tools look for."""
         return f"{self.call.name}:{'NA' if self.call.scope.shard < 0 else self.call.scope.shard}:{self.number}"
 
+    @property
+    def _has_task_variable(self) -> bool:
+        return self._dialect.has("1.2") and "task" not in self.values
+
+    @property
+    def identity(self) -> Record:
+        """The members of WDL 1.2's `task` that are known before its requirements are."""
+        return Record(
+            name=self.task.name,
+            id=self.call.title,
+            attempt=self.number - 1,
+            meta=from_json(self.task.meta),
+            parameter_meta=from_json(self.task.parameter_meta),
+        )
+
     def _declare(self, declaration: Declaration, given: Mapping[str, Value]) -> None:
         def place(file: File) -> File:
             """A declaration of the task's own may name a file that its command is yet to write."""
             if declaration.is_input:
                 with using(path := self.files.locate(file)):
                     os.stat(path)
-            elif not file or not exists(self.files.locate(file)):
+            elif not (file.startswith(("/", "file://")) or is_remote(file)) or not exists(self.files.locate(file)):
                 return file
             return self.files.place(file)
 
         name = declaration.name
         subject = f"the {'input' if declaration.is_input else 'declaration'} {name} of {self.call.title}"
         value = self._evaluator.declared(declaration, given, subject)
-        with self._evaluator.blaming(declaration, subject):
+        with self._evaluator.blaming(declaration, subject), side_by_side(lambda: files_in(value), place):
             self._placed[name] = map_files(value, place)
         self.values[name] = map_files(self._placed[name], self.files.original)
 
@@ -125,24 +144,20 @@ class Attempt:
         return as_attributes(self._setting.default_attributes, own, overrides)
 
     def describe_itself(self, request: Resources, environment: Environment) -> None:
-        """Give WDL 1.2's `task` its value."""
+        """Give WDL 1.2's `task` its whole value."""
         self.files.follows_spec, self.files.links_softly = self._dialect.follows_spec, self._setting.links_softly
         self.files.sorts_by_locale = environment.kind in ("host", "conda")
-        if self._dialect.has("1.2") and "task" not in self.values:
+        if self._has_task_variable:
             self._placed["task"] = Record(
-                name=self.task.name,
-                id=self.call.title,
+                self.identity,
                 container=None if self.files.sorts_by_locale else environment.image,
                 cpu=float(request.cpu),
                 memory=(request.memory_mb or _SPECS_MEMORY_MB) * 2**20,
                 gpu=[request.gpu_type or "gpu"] * request.gpus,
                 fpga=[],
                 disks={},
-                attempt=self.number - 1,
                 end_time=None if request.minutes else 0,
                 return_code=None,
-                meta=from_json(self.task.meta),
-                parameter_meta=from_json(self.task.parameter_meta),
                 ext=Record(),
             )
 
@@ -200,15 +215,15 @@ class Attempt:
             return f"{name} exited with return code {code}, which the task does not accept."
         if not exists(job.task.exit_file):
             return f"{name} has left no rc file, so its command may not have run to its end."
-        if self.rules.fails_on_stderr and os.stat(f"{self.files.folder}/stderr").st_size:
-            return f"{name} wrote to stderr, and the task sets failOnStderr: {tail(f'{self.files.folder}/stderr', 200)}"
+        if self.rules.fails_on_stderr and exists(stderr := f"{self.files.folder}/stderr") and os.stat(stderr).st_size:
+            return f"{name} wrote to stderr, and the task sets failOnStderr: {tail(stderr, 200)}"
         return None
 
     def outputs(self, exit_code: int) -> dict[str, Value]:
         with suppress(OSError):
             os.rmdir(f"{self.files.folder}/{_TEMPORARY}")
         self.files.has_run, known, outputs = True, dict(self._seen), {}
-        if "task" in known and "task" not in self.values:
+        if self._has_task_variable:
             known["task"] = Record(known["task"], return_code=exit_code)
         evaluator = Evaluator(self.task.source, known.__getitem__, self.files)
         for output in self.task.outputs:

@@ -1,13 +1,20 @@
 """Work that is too slow for the host's thread: downloading, reading a large file, copying outputs."""
 
 import threading
-from collections.abc import Callable, Hashable
+import time
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+from caper_like.base.patience import Patience
+from caper_like.base.reporter import Reporter
 
 T = TypeVar("T")
 
 _AT_A_TIME = 4
+_WORTH_A_NOTE_SECONDS = 5.0
 
 
 class NotYet(Exception):
@@ -17,26 +24,77 @@ class NotYet(Exception):
         self.future = future
 
 
-class Background:
-    def __init__(self) -> None:
-        self._futures: dict[Hashable, Future[Any]] = {}
-        self._turns = threading.Semaphore(_AT_A_TIME)
+class _Chore(NamedTuple):
+    work: Callable[[], Any]
+    future: Future[Any]
+    note: str
+    since: float
 
-    def result(self, name: Hashable, work: Callable[[], T]) -> T:
-        """Of work that is done once for each name. Raises NotYet until then, and what the work raised."""
+
+class Background:
+    def __init__(self, file_error_wait: float, reporter: Reporter) -> None:
+        self._file_error_wait, self._reporter = file_error_wait, reporter
+        self._futures: dict[Hashable, Future[Any]] = {}
+        self._queue: deque[_Chore] = deque()
+        self._untold: deque[_Chore] = deque()
+        self._told = {""}
+        self._lock, self._workers = threading.Lock(), 0
+
+    def result(self, name: Hashable, work: Callable[[], T], note: str = "") -> T:
+        """Of work that is done once for each name. Raises NotYet until then, and what the work raised.
+
+        The user is told `note` if the work takes long.
+        """
         if not (future := self._futures.get(name)):
-            future = self._futures[name] = Future()
-            threading.Thread(target=self._do, args=(work, future), daemon=True).start()  # an abort must not wait for it
+            self._start(_Chore(work, future := Future(), note, time.monotonic()))
+            self._futures[name] = future
         if not future.done():
             raise NotYet(future)
-        if isinstance(future.exception(), OSError):
-            del self._futures[name]
         result: T = future.result()
         return result
 
-    def _do(self, work: Callable[[], Any], future: Future[Any]) -> None:
-        with self._turns:
+    def tell_of_slow_work(self) -> None:
+        while self._untold and time.monotonic() - self._untold[0].since >= _WORTH_A_NOTE_SECONDS:
+            if not (chore := self._untold.popleft()).future.done() and chore.note not in self._told:
+                self._told.add(chore.note)
+                self._reporter.note(chore.note)
+
+    def drop_what_waits(self) -> None:
+        with self._lock:
+            self._queue.clear()
+
+    def _start(self, chore: _Chore) -> None:
+        with self._lock:
+            if self._workers < _AT_A_TIME:
+                threading.Thread(target=self._work, daemon=True).start()  # an abort must not wait for it
+                self._workers += 1
+            self._queue.append(chore)
+        self._untold.append(chore)
+
+    def _work(self) -> None:
+        while chore := self._next_chore():
+            patience = Patience(self._file_error_wait, self._reporter, refusal_seconds=0)
             try:
-                future.set_result(work())
+                chore.future.set_result(patience.insist(chore.work))
             except Exception as error:
-                future.set_exception(error)
+                chore.future.set_exception(error)
+
+    def _next_chore(self) -> _Chore | None:
+        with self._lock:
+            self._workers -= not self._queue
+            return self._queue.popleft() if self._queue else None
+
+
+@contextmanager
+def side_by_side(items: Callable[[], Iterable[T]], begin: Callable[[T], object]) -> Iterator[None]:
+    """If the block has to wait for one item, begin them all, so that it is not repeated for each."""
+    try:
+        yield
+    except NotYet as first:
+        last = first
+        for item in items():
+            try:
+                begin(item)
+            except NotYet as waiting:
+                last = waiting
+        raise last from None

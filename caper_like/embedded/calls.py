@@ -71,8 +71,12 @@ class Calls:
         most = settings.max_concurrent_tasks + 1
         self._window = most if settings.backend in CLUSTERS else min(most, max(32, 4 * (os.cpu_count() or 1)))
 
+    def may_have_begun(self, step: Step) -> bool:
+        """Under an earlier owner. A failure can come sooner the second time, and must not cut off running jobs."""
+        return self._past is not None and (not isinstance(step.node, Call) or _key_of(step) in self._past.calls)
+
     def add(self, call: Step) -> None:
-        key, number = (call.scope.instance.id, call.name, call.scope.shard), 1
+        key, number = _key_of(call), 1
         if self._past and (before := self._past.calls.get(key)):
             if before.status == "Done" and key in self._past.outputs:
                 assert isinstance(call.node, Call) and isinstance(call.node.callee, Task)
@@ -194,6 +198,10 @@ class Calls:
         self._teller.task_failed(call, number, message, is_retried=False)
         self._close(call)
         self.graph.fail(call, message)
+
+
+def _key_of(call: Step) -> CallKey:
+    return call.scope.instance.id, call.name, call.scope.shard
 
 
 _MODES = {

@@ -62,7 +62,7 @@ class EmbeddedExecution:
         id = record.id or state.id or str(uuid.uuid4())
         self._root = Instance(workflow, id, f"{record.plain_out_dir}/{workflow.name}/{id}", workflow.name)
         self._teller, self._options = Teller(self._root, record.backend), Options(staged.options, record.cwd)
-        self._background, self._downloads = Background(), Cache(settings, reporter)
+        self._background, self._downloads = Background(settings.file_error_wait, reporter), Cache(settings, reporter)
         locator = Locator(record.cwd, self._downloads, self._background)
         self._files = WorkflowFiles(locator, f"{record.plain_out_dir}/{run.staged.relative_to(record.out_dir)}/written")
         self._given = _by_owner(staged)
@@ -73,7 +73,7 @@ class EmbeddedExecution:
         reuse = None
         if settings.db == "file" and not settings.disable_call_caching:
             sample = digest(*sorted(map(str, staged.inputs.items())), length=8)
-            results = Results(settings, record.plain_out_dir, record.run, sample, environments)
+            results = Results(settings, record.plain_out_dir, record.run, sample, environments, reporter)
             reuse = Reuse(Hasher(settings.local_hash_strat, self._background), results)
         past = Past(state.calls, recorded_outputs(run.events)) if state.root else None
         self._calls = Calls(settings, setting, self._options, environments, reuse, self._teller, past)
@@ -107,6 +107,7 @@ class EmbeddedExecution:
     def news(self) -> Iterator[News]:
         until, news = time.monotonic() + _SPELL_SECONDS, self._teller.news
         if self._parked:
+            self._background.tell_of_slow_work()
             parked, self._parked = self._parked, []
             for future, work in parked:
                 self._again.append(work) if future.done() else self._parked.append((future, work))
@@ -130,6 +131,7 @@ class EmbeddedExecution:
     def abort(self) -> None:
         self.is_stopped = True
         self._downloads.stop.set()
+        self._background.drop_what_waits()
 
     close = abort
 
@@ -140,6 +142,9 @@ class EmbeddedExecution:
 
     def input_is_known(self, instance: Instance, name: str, value: Value) -> None:
         self._teller.input_is_known(instance, name, value)
+
+    def may_have_begun(self, step: Step) -> bool:
+        return self._calls.may_have_begun(step)
 
     def task_is_ready(self, call: Step) -> None:
         self._calls.add(call)
@@ -152,15 +157,15 @@ class EmbeddedExecution:
 
     def _do_one_thing(self) -> bool:
         """Returns whether there was one. What meets an OSError stays first in line."""
-        if not self._again and (work := self._next_work()):
-            self._again.append(work)
-        if not self._again:
+        if not (work := self._again.popleft() if self._again else self._next_work()):
             return False
         try:
-            self._again[0]()
+            work()
         except NotYet as waiting:
-            self._parked.append((waiting.future, self._again[0]))
-        self._again.popleft()
+            self._parked.append((waiting.future, work))
+        except OSError:
+            self._again.appendleft(work)
+            raise
         return True
 
     def _next_work(self) -> Callable[[], None] | None:
@@ -180,9 +185,10 @@ class EmbeddedExecution:
             self._write_log()
             outputs = files_of(self._root.outputs) if status == "Succeeded" else []
             arguments = self._run.record.plain_out_dir, outputs, list(self._state.by_folder), self._run.engine_log
+            copy = functools.partial(self._options.copy_results, *arguments, self._root.id)
             try:
-                self._background.result("copies", lambda: self._options.copy_results(*arguments, self._root.id))
-            except (LauncherError, PermissionError, NotADirectoryError, FileExistsError) as error:
+                self._background.result("copies", copy, "Copying the results to the folders that the options name.")
+            except (LauncherError, OSError) as error:
                 ending = Ending.of(error)
         if not ending.error:
             self._teller.instance_ended(self._root, status)

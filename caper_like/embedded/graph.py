@@ -128,6 +128,7 @@ def _title_of(instance: Instance) -> str:
 class Listener(Protocol):
     def instance_began(self, instance: Instance) -> None: ...
     def input_is_known(self, instance: Instance, name: str, value: Value) -> None: ...
+    def may_have_begun(self, step: Step) -> bool: ...
     def task_is_ready(self, call: Step) -> None: ...
     def instance_ended(self, instance: Instance, status: str) -> None: ...
 
@@ -149,7 +150,7 @@ class Graph:
         """Take a step from `ready`. If anything but an EvaluationError is raised, nothing has changed."""
         node, instance = step.node, step.scope.instance
         try:
-            if self.has_given_up(instance):
+            if self.has_given_up(instance) and not self._listener.may_have_begun(step):
                 self._leave(instance, is_finished=False)
             elif isinstance(node, Declaration):
                 self._declare(step, node)

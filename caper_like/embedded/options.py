@@ -44,7 +44,7 @@ class Options:
         self.reads_cache, self.writes_cache = not says("read_from_cache", "false"), not says("write_to_cache", "false")
         self.goes_on_after_failure = says("workflow_failure_mode", "continuewhilepossible")
         self.default_attributes = given.get("default_runtime_attributes", {})
-        self._is_relative = says("use_relative_output_paths", "true")
+        self._cwd, self._is_relative = cwd, says("use_relative_output_paths", "true")
         self._outputs, self._call_logs, self._log = (
             Path(cwd, given[key]) if key in given else None for key in _FOLDERS
         )
@@ -62,8 +62,12 @@ class Options:
             return folder / (os.path.relpath(path, output_folder) if path.startswith(f"{output_folder}/") else path[1:])
 
         copies: dict[Path, str] = {}
-        for path in outputs if self._outputs else ():
+        for output in outputs if self._outputs else ():
             assert self._outputs
+            if is_remote(output):
+                continue
+            if not exists(path := os.path.abspath(os.path.join(self._cwd, output.removeprefix("file://")))):
+                raise LauncherError(f"The output {path} does not exist.", "Correct the workflow's output section.")
             short = _WORK_FOLDER.sub("", path) if _WORK_FOLDER.match(path) else os.path.basename(path)
             target = self._outputs / short if self._is_relative else below(self._outputs, path)
             if copies.setdefault(target, path) != path:
@@ -77,12 +81,18 @@ class Options:
         if self._log and exists(log):
             copies[self._log / f"workflow.{id}.log"] = str(log)
         for target, path in copies.items():
-            _copy(path, in_new_folder(target))
+            try:
+                _copy(path, in_new_folder(target))
+            except (FileExistsError, IsADirectoryError, NotADirectoryError):
+                raise LauncherError(
+                    f"{path} cannot be copied to {target}, because a file or folder is in the way.",
+                    "Move that away, and run again. Finished tasks are reused.",
+                ) from None
 
 
 def _copy(path: str, target: Path) -> None:
     if is_folder(path):
-        shutil.copytree(path, target, dirs_exist_ok=True)
+        shutil.copytree(path, target, dirs_exist_ok=True, ignore_dangling_symlinks=True)
         return
     with open(path, "rb") as original, replacing(target) as copy:
         shutil.copyfileobj(original, copy)

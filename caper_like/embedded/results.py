@@ -3,6 +3,7 @@
 Looking one up costs the same beside any number of runs, and a run sees at once what another has finished.
 """
 
+import errno
 import functools
 import os
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from caper_like.base.errors import Problem
 from caper_like.base.files import (
     ABSENT,
     FORMAT,
@@ -21,9 +23,11 @@ from caper_like.base.files import (
     is_folder,
     names_in,
     read_json_if_whole,
+    real_path,
     walk,
     write_bytes,
 )
+from caper_like.base.reporter import Reporter
 from caper_like.embedded.attempt import Attempt, files_of, typed_outputs
 from caper_like.embedded.files import make_folders
 from caper_like.embedded.globbing import link_file
@@ -47,16 +51,25 @@ class Result(Struct, omit_defaults=True):
     return_code: int = 0
     environment: Environment = Environment()
     image_stamp: str = ""
+    modified: dict[str, int] = {}
+    """When each output that really lies outside the folder, such as an input that is passed on, was last changed."""
 
 
 class Results:
     def __init__(
-        self, settings: Settings, output_folder: str, run: str, sample: str, environments: Environments
+        self,
+        settings: Settings,
+        output_folder: str,
+        run: str,
+        sample: str,
+        environments: Environments,
+        reporter: Reporter,
     ) -> None:
         """`sample` is a digest of the run's inputs."""
         self._folder, self._output_folder, self._run, self._sample = folder_for(settings), output_folder, run, sample
         self._is_shared = settings.file_db is not None
         self._links_softly = settings.local_hash_strat.startswith("path")  # so that its path leads to the original's
+        self._reporter, self._has_warned = reporter, False
         self._stamp_of = functools.cache(environments.stamp)
 
     def find(self, key: str) -> Result | None:
@@ -81,11 +94,24 @@ class Results:
         return dict(map_files(outputs, linked))
 
     def add(self, key: str, attempt: Attempt, job: Job, outputs: Mapping[str, Value]) -> None:
+        """A task that succeeded does not fail because it may not be kept for reuse."""
+        try:
+            self._add(key, attempt, job, outputs)
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+                raise
+            if not self._has_warned:
+                message = f"{attempt.call.title} cannot be kept for reuse: {error.filename}: {error.strerror}."
+                self._reporter.warn(Problem(message, "The run goes on. Check the permissions before the next one."))
+            self._has_warned = True
+
+    def _add(self, key: str, attempt: Attempt, job: Job, outputs: Mapping[str, Value]) -> None:
         """Two samples that ran side by side may each have made a shared step's output.
 
         All that came after was made from a sample's own, so the second result is kept too, for that sample.
         """
-        call = attempt.call
+        call, files, own_folder = attempt.call, files_of(outputs), real_path(attempt.folder)
+        foreign = (file for file in files if not real_path(file).startswith(f"{own_folder}/"))
         result = Result(
             FORMAT,
             self._run,
@@ -93,10 +119,11 @@ class Results:
             f"{call.scope.instance.id}:{call.name}:{call.scope.shard}",
             attempt.folder,
             as_json(dict(outputs)),
-            {str(file): _size(file) for file in files_of(outputs)},
+            {str(file): _size(file) for file in files},
             job.last.exit_code or 0,
             job.environment,
             job.image_stamp,
+            {str(file): os.stat(file).st_mtime_ns for file in foreign},
         )
         for_this_sample, for_all = self._files_for(key)
         rival = self._read(for_all)
@@ -120,8 +147,10 @@ class Results:
             if result := read_json_if_whole(file, Result):
                 here = self._relocator(result)
                 result.folder = here(File(result.folder))
-                is_whole = exists(result.folder) and all(
-                    _size(here(File(path))) == size for path, size in result.sizes.items()
+                is_whole = (
+                    exists(result.folder)
+                    and all(_size(here(File(path))) == size for path, size in result.sizes.items())
+                    and all(os.stat(here(File(path))).st_mtime_ns == then for path, then in result.modified.items())
                 )
                 if is_whole and (
                     not result.image_stamp or self._stamp_of(result.environment) in (None, result.image_stamp)

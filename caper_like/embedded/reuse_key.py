@@ -11,13 +11,13 @@ import msgspec
 
 from caper_like.base.files import digest, is_file, real_path, walk
 from caper_like.embedded.attempt import Attempt
-from caper_like.embedded.background import Background
+from caper_like.embedded.background import Background, side_by_side
 from caper_like.embedded.files import using
 from caper_like.jobs.record import Environment
 from caper_like.runs.attributes import ENVIRONMENT_KEY
 from caper_like.wdl.evaluation.file_library import WRITTEN
 from caper_like.wdl.evaluation.values import File, Value, as_json, files_in, map_files
-from caper_like.wdl.reading.syntax import Apply, Declaration, Task
+from caper_like.wdl.reading.syntax import Apply, Declaration, Member, Name, Task
 
 Hashes = dict[str, Any]
 """Under the names that Cromwell's metadata has for them, so that `inspect` compares either engine's."""
@@ -25,6 +25,7 @@ Hashes = dict[str, Any]
 _KEY_FORMAT = 1
 _READ_AT_ONCE = 2**20
 _FINGERPRINT_BYTES = 10 * 2**20
+_READING = "Reading large inputs, to see which tasks can be reused. With local-hash-strat=path+modtime this is skipped."
 _BEFORE_THE_WORKFLOW_ID = re.compile(r".*?/(?=[0-9a-f-]{36}/call-)")
 
 
@@ -35,10 +36,15 @@ def key_of(hashes: Hashes) -> str:
 class Hasher:
     def __init__(self, strategy: str, background: Background) -> None:
         self._strategy, self._background = strategy, background
-        self._of_text = functools.cache(_of_text)
+        self._of_text, self._own_facts_in = functools.cache(_of_text), functools.cache(_own_facts_in)
 
     def hashes(self, attempt: Attempt, environment: Environment) -> Hashes:
         """Raises BadValue or NotYet."""
+        originals = attempt.files.originals.values
+        with side_by_side(originals, self._identity):
+            return self._hashes(attempt, environment)
+
+    def _hashes(self, attempt: Attempt, environment: Environment) -> Hashes:
         folders: dict[str, int] = {}
 
         def identity(file: File) -> str:
@@ -59,6 +65,8 @@ class Hasher:
                 files = [file for file in files_in(value) if file in linked and not file.startswith(attempt.folder)]
                 read = value if _reads_files(each) and not files else None
                 own[each.name] = _hash([str(each.expression), of_value(files), as_json(read)])
+        for name in self._own_facts_in(attempt.task):
+            own[f"task.{name}"] = _hash(as_json(attempt.identity[name]))
         image = environment.image.removeprefix("docker://")
         attributes = {
             ENVIRONMENT_KEY: _hash([environment.kind if environment.kind in ("host", "conda") else "container", image]),
@@ -76,7 +84,8 @@ class Hasher:
                 work = functools.partial(self._of_file, path)
             else:
                 is_quick, work = False, functools.partial(self._of_folder, path)
-            return work() if is_quick else self._background.result((path, status.st_mtime_ns, status.st_size), work)
+            name = path, status.st_mtime_ns, status.st_size
+            return work() if is_quick else self._background.result(name, work, _READING)
 
     def _of_file(self, path: str) -> str:
         status = os.stat(path)
@@ -90,7 +99,15 @@ class Hasher:
             return hashlib.file_digest(stream, "sha256").hexdigest()
 
     def _of_folder(self, top: str) -> str:
-        paths = sorted(os.path.join(folder, name) for folder, folders, files in walk(top) for name in folders + files)
+        paths: list[str] = []
+        entered = set()
+        for folder, folders, files in walk(top, follows_links=True):
+            if (real := real_path(folder)) in entered:  # a link may lead in a circle
+                folders.clear()
+            else:
+                entered.add(real)
+                folders.sort()
+                paths += (os.path.join(folder, name) for name in sorted(folders + files))
         return digest(*(f"{path[len(top) :]} {is_file(path) and self._of_file(path)}" for path in paths), length=32)
 
 
@@ -105,6 +122,15 @@ def _of_text(task: Task) -> Hashes:
             f"{each.type} {each.name}": _hash([str(each.expression), each.type]) for each in task.outputs
         },
     }
+
+
+def _own_facts_in(task: Task) -> list[str]:
+    """The members of WDL 1.2's `task` that it uses, and that can tell two calls apart."""
+    expressions = [task.command, *(each.expression for each in task.outputs if each.expression)]
+    parts = [part for expression in expressions for part in expression.walk()]
+    members = [part.name for part in parts if isinstance(part, Member) and str(part.owner) == "task"]
+    is_used_whole = sum(isinstance(part, Name) and part.name == "task" for part in parts) > len(members)
+    return [name for name in ("name", "id", "meta", "parameter_meta") if is_used_whole or name in members]
 
 
 def _reads_files(declaration: Declaration) -> bool:

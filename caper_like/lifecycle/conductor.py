@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from caper_like.base.claims import FolderGone, Superseded
-from caper_like.base.errors import LauncherError
 from caper_like.base.files import read_bytes
 from caper_like.base.patience import Patience
 from caper_like.base.reporter import Reporter, Row
@@ -242,7 +241,7 @@ class Conductor:
     def _await_the_cache(self) -> bool:
         if self.ending != ABORTED or time.monotonic() > self._cache_deadline:
             return True
-        with suppress(OSError, LauncherError):
+        with suppress(Exception):  # how the run ends is settled
             self._listen()
         calls = self._recorder.workflow.by_folder
         return all(
@@ -252,7 +251,7 @@ class Conductor:
         )
 
     def _leave_the_engine(self) -> bool:
-        with suppress(OSError, LauncherError):
+        with suppress(Exception):
             self._execution.close()
             self._listen()
         self._show_progress(at_last=True)

@@ -2,7 +2,9 @@
 
 import errno
 import os
+import re
 import shutil
+import threading
 from pathlib import Path
 
 import psutil
@@ -12,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from caper_like import api
-from caper_like.embedded import reuse_key
+from caper_like.embedded import attempt, background, results, reuse_key
 from caper_like.lifecycle.foreground import see_through
 from caper_like.lifecycle.host import Host
 from caper_like.planning.prepare import Plan
@@ -78,6 +80,46 @@ def test_wdl_1_2(work):
     assert Path(ended.outputs["w.made"]).is_dir() and ended.outputs["w.bytes"] == 3
     assert metadata(ended)["calls"]["w.t"][0]["launcherJob"]["request"] == {"cpu": 2, "memory_mb": 96, "minutes": 7}
     assert not list(work.rglob("injected"))
+
+
+def test_requirements_may_follow_the_attempt():
+    wdl = """version 1.2
+    task t { command <<< exit ~{1 - task.attempt} >>> requirements { memory: "~{task.attempt + 1}00 MiB"  max_retries: 1 } }"""
+    assert [call["runtimeAttributes"]["memory"] for call in metadata(run(wdl))["calls"]["t.t"]] == [
+        "100 MiB",
+        "200 MiB",
+    ]
+
+
+def test_a_file_that_a_task_names_for_itself_is_not_the_users_file_of_that_name():
+    mine = write("out.txt", "mine")
+    wdl = 'version 1.0\ntask t { File name = "out" + ".txt"  command <<< echo new >~{name} >>> output { File out = name } }'
+    assert (Path(outputs(wdl)["out"]).read_text(), mine.read_text()) == ("new\n", "mine")
+
+
+def test_a_task_may_delete_its_stderr():
+    assert outputs("version 1.0\ntask t { command <<< rm -f std* >>> runtime { failOnStderr: true } }") == {}
+
+
+def test_a_fault_of_the_engine_itself_still_ends_the_run(monkeypatch):
+    monkeypatch.setattr(attempt.Attempt, "outputs", lambda *_: 1 / 0)
+    ended = run("version 1.0\nworkflow w { scatter (i in [1, 2, 3]) { call step } }\n" + STEP)
+    assert ended.status == "Failed" and "division by zero" in failure(ended)
+
+
+def test_slow_work_is_begun_side_by_side_and_says_what_it_is(monkeypatch):
+    monkeypatch.setattr(background, "_WORTH_A_NOTE_SECONDS", 0)
+    heard, go = Heard(), threading.Event()
+    chores = background.Background(1, heard)
+
+    def read(name):
+        return chores.result(name, lambda: go.wait() and name, "Reading.")
+
+    with pytest.raises(background.NotYet) as waiting, background.side_by_side(lambda: range(50), read):
+        read(0)
+    chores.tell_of_slow_work()
+    go.set()
+    assert (waiting.value.future.result(), heard.notes) == (49, ["Reading."])
 
 
 def test_an_int_has_64_bits_and_a_map_may_be_empty():
@@ -185,6 +227,22 @@ class TestOptions:
         ended = run(self.WDL.replace("WIDTH", "2"), options=options)
         assert ended.status == "Failed" and "would be copied to" in failure(ended)
 
+    def test_an_output_that_is_a_relative_path(self):
+        wdl = 'version 1.0\nworkflow w { output { File given = "in.txt" } }'
+        assert "in.txt does not exist" in failure(run(wdl, options={"final_workflow_outputs_dir": "out"}))
+        write("in.txt", "x")
+        assert "is in the way" in failure(run(wdl, options={"final_workflow_outputs_dir": "in.txt/out"}))
+        run(wdl, options={"final_workflow_outputs_dir": "out"})
+        assert os.listdir("out") == ["in.txt"]
+
+    def test_a_copy_that_keeps_failing_fails_the_run(self, monkeypatch):
+        def full(*_):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+        monkeypatch.setattr(shutil, "copymode", full)
+        ended = run(self.WDL.replace("WIDTH", "1"), options={"final_workflow_outputs_dir": "out"}, file_error_wait="1s")
+        assert ended.status == "Failed" and "The disk is full" in failure(ended)
+
     def test_default_attributes_fill_in_what_is_unset(self):
         wdl = "version 1.0\ntask t { command <<< echo oops >&2; exit 4 >>> runtime { continueOnReturnCode: 4 } }"
         defaults = {"failOnStderr": True, "maxRetries": 1, "continueOnReturnCode": 0}
@@ -263,6 +321,33 @@ class TestReuse:
         assert [reused(each)["t"] for each in (*runs, run(wdl, {"d": "in"}))] == [[False], [True], [False]]
         assert Path(runs[1].outputs["t.x"]).read_text() == "1"
 
+    def test_a_folder_counts_by_what_its_links_lead_to(self):
+        wdl = "version 1.2\ntask t { input { Directory d } command <<< cat ~{d}/sub/x >>> output { String x = read_string(stdout()) } }"
+        write("real/x", "1"), os.mkdir("in"), os.symlink("../real", "in/sub"), os.symlink("../in", "real/circle")
+        assert outputs(wdl, {"d": "in"}) == {"x": "1"}
+        write("real/x", "22")
+        assert outputs(wdl, {"d": "in"}) == {"x": "22"}
+
+    @pytest.mark.parametrize("said", ["task.name", "task.id", "task.meta.genome"])
+    def test_what_a_task_says_of_itself_counts(self, said):
+        task = 'task NAME { meta { genome: "NAME" } command <<< echo ~{SAID} >>> output { String out = read_string(stdout()) } }\n'
+        wdl = "version 1.2\nworkflow w { call one  call two after one  output { String out = two.out } }\n"
+        wdl += "".join(task.replace("NAME", name).replace("SAID", said) for name in ("one", "two"))
+        assert outputs(wdl)["out"].endswith("two")
+
+    def test_an_input_that_is_passed_on_as_an_output_may_have_changed_since(self):
+        wdl = "version 1.0\ntask t { input { File f } command <<< >>> output { File same = f } }"
+        outputs(wdl, {"f": write("one/x", "AAA")}, local_hash_strat="file")
+        os.utime(write("one/x", "ZZZ"), (0, 0))
+        assert Path(outputs(wdl, {"f": write("two/x", "AAA")}, local_hash_strat="file")["same"]).read_text() == "AAA"
+
+    def test_a_task_that_cannot_be_kept_has_still_succeeded(self, monkeypatch):
+        def refuse(path, _):
+            raise OSError(errno.EROFS, "Read-only file system", path)
+
+        monkeypatch.setattr(results, "write_bytes", refuse)
+        assert outputs("version 1.0\n" + STEP).keys() == {"out"}
+
     @pytest.mark.parametrize("way", ["moved", "file-db"])
     def test_in_another_output_folder(self, way):
         wdl = "version 1.0\nworkflow w { call step as a  call step as b { input: files = [a.out] } }\n" + STEP
@@ -288,6 +373,25 @@ class TestServer:
         eventually(lambda: list(Path("w").rglob("call-slow/.launcher/try-1.ended")))
         start_server(launcher)
         assert (launcher("watch", name).json["outputs"], ran()) == ({"w.done": "last"}, ONCE_EACH)
+
+    def test_a_failure_before_a_restart_does_not_cut_off_a_running_job(self, launcher):
+        wdl = f"""version 1.0
+        workflow w {{
+          call step as early {{ input: line = "until [ -e {Path.cwd()}/started ]; do sleep 0.05; done" }}
+          Int fails = read_int(early.out)
+          call step as a  call step as b {{ input: files = [a.out] }}  call step as c {{ input: files = [b.out] }}
+          call step as slow {{ input: files = [c.out],
+            line = "touch {Path.cwd()}/started; until [ -e {Path.cwd()}/go ]; do sleep 0.05; done" }}
+        }}"""
+        server = start_server(launcher)
+        name = submit(launcher, write("w.wdl", wdl + STEP))
+        events = Path(f".launcher/runs/{name}/events.jsonl")
+        eventually(lambda: events.exists() and re.search(r'"w\.early".*"Done"', events.read_text()))
+        server.popen.kill(), server.popen.wait()
+        write("go", "")
+        start_server(launcher)
+        launcher("watch", name, code=1)
+        assert launcher("metadata", name).json["calls"]["w.slow"][0]["executionStatus"] == "Done"
 
     def test_cromwells_clients_are_answered(self, launcher):
         url, login = f"{start_server(launcher).url}/api/workflows/v1", ("me", token())

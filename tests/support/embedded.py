@@ -6,6 +6,9 @@ from pathlib import Path
 from caper_like import api
 from tests.support.cli import write
 
+STEP = """task step { input { String line = "true"  Array[File] files = [] }
+  command <<< ~{line}; cat ~{sep=" " files} /dev/null >out.txt >>> output { File out = "out.txt" } }"""
+
 
 def run(wdl, inputs=None, **settings):
     """Of a WDL's text."""

@@ -124,7 +124,7 @@ class Engine(Protocol):
         """Get ready to start, if that has not been done on this machine."""
 
     def stage(self, work: Work, folder: Path) -> None:
-        """Write all that it will read of a run."""
+        """Write all that it will read of a run, with the work's inputs as `inputs.json`."""
 
     def configure(self, folder: Path, role: Role) -> None:
         """Write the configuration that it would start with, for a dry run."""

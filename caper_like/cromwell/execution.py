@@ -5,16 +5,16 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import Damaged, read_json
+from caper_like.base.files import Damaged
 from caper_like.cromwell import handoff
 from caper_like.cromwell.call_cache import CallCache, FinishedCall
 from caper_like.cromwell.instance import HandedOver
 from caper_like.engine import Ending, News, Withdrawal
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Job, read_job
+from caper_like.runs import submitted
 from caper_like.runs.events import FINAL, Event, WorkflowState
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import Settings
@@ -33,7 +33,7 @@ class CromwellExecution:
         self, run: Run, settings: Settings, workflow: WorkflowState, environments: Environments, root: Path
     ) -> None:
         self.run, self.workflow, self._environments, self._root = run, workflow, environments, root
-        inputs = read_json(run.staged / "inputs.json", dict[str, Any]) or {}
+        inputs = submitted.localized_inputs(run)
         self._call_cache = CallCache.for_settings(settings, run.record.run, inputs)
         self._heard: deque[Heard] = deque()
         self._unanswered: dict[str, tuple[Job, bool, float]] = {}

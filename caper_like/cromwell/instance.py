@@ -20,6 +20,7 @@ from caper_like.cromwell.call_cache import FinishedCall
 from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.log import Listening, Log, Stall
 from caper_like.cromwell.process import Jvm
+from caper_like.cromwell.single_task import inputs_file
 from caper_like.cromwell.warm_up import ARCHIVE, SCHEMA, main_arguments
 from caper_like.engine import Withdrawal
 from caper_like.jobs.clouds import cloud_for
@@ -80,9 +81,8 @@ class Instance:
     def run(self, wdl: Path, finished: Iterable[FinishedCall]) -> None:
         """Start single-run mode, which opens no port, on the files that were written into the folder."""
         self.database.create(finished)
-        files = [
-            part for name in ("inputs", "options", "labels") for part in (f"--{name}", f"{self._folder}/{name}.json")
-        ]
+        files = ["--inputs", str(inputs_file(self._folder))]
+        files += (part for name in ("options", "labels") for part in (f"--{name}", f"{self._folder}/{name}.json"))
         options = configure(self._installation, self._root, self._folder)
         self._start(options, self._installation.settings.java_heap_run, ["run", str(wdl), *files])
 

@@ -6,6 +6,8 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+from caper_like.cromwell.single_task import inputs_file
+
 API = "/api/workflows/v1"
 ALREADY_SUBMITTED = b"already in use"
 
@@ -23,7 +25,7 @@ def submission(folder: Path, main: str, workflow_id: str, hold: bool, more_optio
     fields: dict[str, str | bytes] = {
         "workflowSource": (folder / "wdl" / main).read_bytes(),
         "workflowDependencies": imports.getvalue(),
-        "workflowInputs": json.dumps(json.loads((folder / "inputs.json").read_bytes())),
+        "workflowInputs": json.dumps(json.loads(inputs_file(folder).read_bytes())),
         "workflowOptions": json.dumps(more_options | json.loads((folder / "options.json").read_bytes())),
         "labels": (folder / "labels.json").read_bytes(),
         "requestedWorkflowId": workflow_id,

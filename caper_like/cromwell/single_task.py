@@ -1,12 +1,16 @@
 """Cromwell runs only workflows, so a task that is run alone gets one around it."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from caper_like.base.errors import Refused
+from caper_like.base.files import exists, write_json
 from caper_like.wdl import parser
 from caper_like.wdl.bundle import Bundle, Document
 from caper_like.wdl.dialects import DIALECTS
+
+_INPUTS_OF_THE_CALL = "inputs-of-the-call.json"
 
 
 def wrapped(bundle: Bundle) -> Bundle:
@@ -32,5 +36,12 @@ def wrapped(bundle: Bundle) -> Bundle:
     return Bundle(bundle.main, documents | {bundle.main: Document(original.origin, "\n".join(lines), bundle.version)})
 
 
-def inputs_of_the_call(bundle: Bundle, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
-    return {f"{bundle.task}.{key}": value for key, value in inputs.items()} if bundle.task else inputs
+def stage_inputs(bundle: Bundle, inputs: Mapping[str, Any], folder: Path) -> None:
+    """To Cromwell, the task's inputs are those of a call."""
+    if bundle.task:
+        write_json(folder / _INPUTS_OF_THE_CALL, {f"{bundle.task}.{key}": value for key, value in inputs.items()})
+
+
+def inputs_file(folder: Path) -> Path:
+    """The one in a staged folder that Cromwell is given."""
+    return file if exists(file := folder / _INPUTS_OF_THE_CALL) else folder / "inputs.json"

@@ -17,7 +17,8 @@ def stage(work: Work, settings: Settings, folder: Path) -> None:
     environment_key = work.environments.cache_key(dialect.names_images(work.bundle)) if work.is_dispatched else None
     options = dialect.workflow_options(_options(work, settings), settings.max_retries, environment_key)
     single_task.wrapped(work.bundle).write(folder / "wdl", dialect.adapt if work.is_dispatched else str)
-    write_json(folder / "inputs.json", single_task.inputs_of_the_call(work.bundle, work.inputs))
+    write_json(folder / "inputs.json", work.inputs)
+    single_task.stage_inputs(work.bundle, work.inputs, folder)
     write_json(folder / "options.json", options)
     write_json(folder / "labels.json", work.labels)
 

@@ -14,7 +14,7 @@ from caper_like.base.urls import is_remote
 from caper_like.embedded.attributes import FOR_THE_DISPATCHER, HEEDED, rules_of
 from caper_like.embedded.background import side_by_side
 from caper_like.embedded.files import Locator, TaskFiles, make_folders, using
-from caper_like.embedded.graph import Given, Step, bound_inputs
+from caper_like.embedded.graph import Given, Step, inputs_of
 from caper_like.jobs import record
 from caper_like.jobs.record import STREAMS_TO_FILES, Environment, Job, Verdict
 from caper_like.jobs.resources import BadAttribute, Resources, as_attributes
@@ -82,7 +82,7 @@ class Attempt:
         # In Cromwell's dialects, only the command sees the links.
         self._seen = self._placed if self._dialect.follows_spec else self.values
         self._evaluator = Evaluator(self.task.source, self._seen.__getitem__, self.files)
-        given = setting.given(call.key) | bound_inputs(call, self.files)
+        given = inputs_of(call, setting.given, self.files)
         for declaration in self.task.declarations:
             self._declare(declaration, given)
         if self._has_task_variable:

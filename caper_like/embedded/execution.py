@@ -31,6 +31,7 @@ from caper_like.engine import Ending, News
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Job
 from caper_like.localize.cache import Cache
+from caper_like.runs import submitted
 from caper_like.runs.events import WorkflowState
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import Settings
@@ -45,7 +46,6 @@ _SPELL_SECONDS = 0.05
 
 class Staged(Struct):
     bundle: Bundle
-    inputs: dict[str, Any]
     options: dict[str, Any]
     labels: dict[str, str]
     format: int = FORMAT
@@ -58,6 +58,7 @@ class EmbeddedExecution:
         if not (staged := read_json(run.staged / STAGED, Staged)):
             raise Unavailable(f"The files that were kept with run {run.record.run} are gone.", "Run it again.")
         self._run, self._state, self._staged = run, state, staged
+        self._inputs = submitted.localized_inputs(run)
         record, workflow = run.record, _workflow_of(staged.bundle)
         id = record.id or state.id or str(uuid.uuid4())
         self._root = Instance(workflow, id, f"{record.plain_out_dir}/{workflow.name}/{id}", workflow.name)
@@ -65,14 +66,14 @@ class EmbeddedExecution:
         self._background, self._downloads = Background(settings.file_error_wait, reporter), Cache(settings, reporter)
         locator = Locator(record.cwd, self._downloads, self._background)
         self._files = WorkflowFiles(locator, f"{record.plain_out_dir}/{run.staged.relative_to(record.out_dir)}/written")
-        self._given = _by_owner(staged)
+        self._given = _by_owner(self._inputs, staged.bundle)
         defaults = {"maxRetries": settings.max_retries, **self._options.default_attributes}
         setting = Setting(
             record.plain_out_dir, self._root.folder, locator, self._given_to, defaults, settings.soft_glob_output
         )
         reuse = None
         if settings.db == "file" and not settings.disable_call_caching:
-            sample = digest(*sorted(map(str, staged.inputs.items())), length=8)
+            sample = digest(*sorted(map(str, self._inputs.items())), length=8)
             results = Results(settings, record.plain_out_dir, record.run, sample, environments, reporter)
             reuse = Reuse(Hasher(settings.local_hash_strat, self._background), results)
         past = Past(state.calls, recorded_outputs(run.events)) if state.root else None
@@ -205,13 +206,14 @@ class EmbeddedExecution:
 
     def _as_submitted(self) -> dict[str, Any]:
         staged, bundle = self._staged, self._staged.bundle
-        texts = {name: msgspec.json.encode(getattr(staged, name)).decode() for name in ("inputs", "options", "labels")}
+        files = {"inputs": self._inputs, "options": staged.options, "labels": staged.labels}
+        texts = {name: msgspec.json.encode(content).decode() for name, content in files.items()}
         return {
             "submittedFiles": {"workflow": bundle.documents[bundle.main].text, "root": "", **texts},
             "labels": {**staged.labels, "cromwell-workflow-id": f"cromwell-{self._root.id}"},
             "actualWorkflowLanguage": "WDL",
             "actualWorkflowLanguageVersion": bundle.version,
-            "inputs": {key: value for key, value in staged.inputs.items() if key.count(".") > 1},
+            "inputs": {key: value for key, value in self._inputs.items() if key.count(".") > 1},
         }
 
 
@@ -222,10 +224,10 @@ def _workflow_of(bundle: Bundle) -> Workflow:
     return workflow_around(reading.main) if isinstance(reading.main, Task) else reading.main
 
 
-def _by_owner(staged: Staged) -> dict[str, dict[str, Value]]:
+def _by_owner(inputs: dict[str, Any], bundle: Bundle) -> dict[str, dict[str, Value]]:
     """The inputs of each workflow and call, and what overrides each call's runtime section."""
     given: dict[str, dict[str, Value]] = {}
-    for key, value in staged.inputs.items():
-        owner, _, name = f"{staged.bundle.task}.{key}".rpartition(".") if staged.bundle.task else key.rpartition(".")
+    for key, value in inputs.items():
+        owner, _, name = f"{bundle.task}.{key}".rpartition(".") if bundle.task else key.rpartition(".")
         given.setdefault(owner, {})[name] = from_json(value)
     return given

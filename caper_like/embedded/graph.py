@@ -221,7 +221,7 @@ class Graph:
 
     def _call_workflow(self, step: Step, call: Call) -> None:
         assert isinstance(call.callee, Workflow)
-        given = self._given(step.key) | bound_inputs(step, self._files)
+        given = inputs_of(step, self._given, self._files)
         self._begin(child := self._child(step, call.callee, call.callee.name, step.key), given)
         self._leave(step.scope.instance)
         self._settle(child)
@@ -317,16 +317,17 @@ class Graph:
             self._note_failures(parent, instance.failures)
 
 
-def bound_inputs(step: Step, files: Files) -> dict[str, Value]:
-    """What a call passes. In Cromwell's dialects, an undefined value leaves the input's default in force."""
-    call, evaluator, bound = step.node, step.evaluator(files), {}
+def inputs_of(step: Step, given: Given, files: Files) -> dict[str, Value]:
+    """From the call and the inputs file. In Cromwell's dialects, an undefined value leaves the default in force."""
+    call, evaluator, values = step.node, step.evaluator(files), dict(given(step.key))
     assert isinstance(call, Call) and call.callee
-    inputs, follows_spec = call.callee.inputs, call.callee.source.dialect.follows_spec
     for name, expression in call.inputs.items():
-        value, declared = evaluator.evaluate(expression, f"the input {name} of {step.title}"), inputs[name]
-        if value is not None or not declared.expression or (follows_spec and declared.type.optional):
-            bound[name] = value
-    return bound
+        values[name] = evaluator.evaluate(expression, f"the input {name} of {step.title}")
+    follows_spec = call.callee.source.dialect.follows_spec
+    for name, declared in call.callee.inputs.items():
+        if declared.expression and values.get(name, "") is None and not (follows_spec and declared.type.optional):
+            del values[name]
+    return values
 
 
 def _items(value: Value) -> list[Value]:

@@ -105,3 +105,8 @@ def environments_of(run: Run, settings: Settings, reporter: Reporter) -> Environ
 
 def inputs_of(run: Run) -> dict[str, Any]:
     return read_json(run.submitted / "inputs.json", dict[str, Any]) or {}
+
+
+def localized_inputs(run: Run) -> dict[str, Any]:
+    """With each file where the workflow gets it."""
+    return read_json(run.staged / "inputs.json", dict[str, Any]) or {}

@@ -156,7 +156,9 @@ def gateway(host: Host, folder: Path, reporter: Reporter) -> flask.Blueprint:
                 flask.abort(413, "This request may hold 1 MiB at most.")
             declared = _CONTENT_TYPE.match(request.content_type or "")
             headers = {"Content-Type": declared[0] if declared else "application/json"}
-        url = f"/{quote(path)}?{urlencode(list(request.args.items(multi=True)))}"
+        url = f"/{quote(path)}?{urlencode(list(request.args.items(multi=True)))}".removesuffix(
+            "?"
+        )  # to Cromwell, a key
         if len(url) > _LONGEST_URL:
             flask.abort(414, "The URL is too long.")
         if not (cromwell := served()):

@@ -4,9 +4,7 @@ import json
 import math
 import os
 import re
-from typing import Any
 
-from caper_like.base.files import read_json
 from caper_like.base.urls import redact, redacted
 from caper_like.diagnose.logs import Selection, without_shutdown
 from caper_like.diagnose.report import diagnose
@@ -39,7 +37,7 @@ def page_of(run: Run, settings: Settings, page: int = 1, task: str | None = None
         key=lambda each: (STATES_BY_URGENCY.index(each.state) if many else 0, each.submitted or math.inf),
     )
     interface = subject.source_code.interface if subject.source_code else None
-    given, localized = subject.inputs, redacted(_localized(run))
+    given, localized = subject.inputs, redacted(submitted.localized_inputs(run))
     outputs = list(leaves(decoded(subject.workflow.outputs)))
     inputs, local_values = list(leaves(given)), {str(leaf): leaf.value for leaf in leaves(localized)}
     return render(
@@ -96,7 +94,7 @@ def input_files(run: Run) -> set[str]:
         return path
 
     declared = workflow.interface.inputs if workflow and workflow.interface else {}
-    for key, value in _localized(run).items():
+    for key, value in submitted.localized_inputs(run).items():
         if key in declared:
             map_text(value, declared[key].type, ("File",), collect)
     return files
@@ -116,7 +114,3 @@ def may_serve(run: Run, path: str) -> bool:
         return path in inputs
     in_a_workflow = re.match(rf"{re.escape(os.path.realpath(run.record.out_dir))}/\w+/[0-9a-f-]{{36}}/", real)
     return bool(in_a_workflow) or real.startswith(f"{os.path.realpath(root)}/") or real in map(os.path.realpath, inputs)
-
-
-def _localized(run: Run) -> dict[str, Any]:
-    return read_json(run.staged / "inputs.json", dict[str, Any]) or {}

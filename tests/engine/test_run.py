@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from caper_like.runs import index
+from caper_like.web.run_page import input_files
 from tests.support.cli import EXAMPLES, REPOSITORY, one_task, write
 
 TWO_STEPS = """version 1.0
@@ -221,6 +223,7 @@ def test_one_task_is_run_alone(launcher):
         task count { input { File text  String? unit = "lines"  Int times = 2 } command <<< wc -l <~{text} >>>
           output { Count counted = object { lines: times * read_int(stdout()) }  String? named = unit } }""",
     )
-    run = launcher("run", "tasks.wdl", "--task", "count", f"count.text={write('text', 'a' + chr(10))}", "unit=null")
-    assert run.json["outputs"] == {"count.counted": {"lines": 2}, "count.named": None}
+    run = launcher("run", "tasks.wdl", "--task", "count", f"count.text={write('text', 'a' + chr(10))}", "unit=rows")
+    assert run.json["outputs"] == {"count.counted": {"lines": 2}, "count.named": "rows"}
+    assert input_files(index.find(run.json["run"])) == {str(Path("text").absolute())}
     assert launcher("rerun", "last").reused() == {"count.count": [True]}

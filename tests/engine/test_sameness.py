@@ -55,7 +55,7 @@ def test_a_workflow(launcher, name):
     if name == "version_1_0":
         reads = [str(write(f"lane{n}/reads.fq", "A\n" * n)) for n in (1, 2, 3)]
         samples = [{"name": "a", "reads": reads[:2]}, {"name": "b", "reads": reads[2:], "lane": 3}]
-        inputs |= {"samples": samples, "nulled": None, "open.offset": 100}
+        inputs |= {"samples": samples, "nulled": None, "open.offset": 100, "open.unit": None}
     theirs, ours = on_both(launcher, WORKFLOWS / f"{name}.wdl", "-i", write("inputs.json", inputs))
     assert anonymous(ours.json["outputs"]) == anonymous(theirs.json["outputs"]) != {}
     assert anonymous(essence(ours.metadata())) == anonymous(essence(theirs.metadata()))

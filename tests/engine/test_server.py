@@ -131,7 +131,9 @@ def test_one_server_has_both_engines(launcher, monkeypatch):
     assert [results[run]["engine"] for run in runs] == ["cromwell", "embedded", "embedded"]
 
     def listed():
-        return {row["id"] for row in requests.get(f"{url}/query", auth=("me", token())).json()["results"]}
+        answer = requests.get(f"{url}/query", auth=("me", token()))
+        assert answer.ok, answer.text
+        return {row["id"] for row in answer.json()["results"]}
 
     eventually(lambda: listed() == {each["id"] for each in results.values()})
 

@@ -16,7 +16,7 @@ workflow per_sample {
 }
 
 task count {
-  input { File file  Int offset = 0 }
-  command <<< echo $(( $(wc -l <~{file}) + ~{offset} )) >>>
+  input { File file  Int offset = 0  String? unit = "lines" }
+  command <<< echo $(( $(wc -l <~{file}) + ~{offset} )) # ~{unit} >>>
   output { Int lines = read_int(stdout()) }
 }

@@ -5,6 +5,7 @@ renames them into place, so the write of an owner that has been replaced fails.
 """
 
 import errno
+import functools
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -71,7 +72,7 @@ class Claim:
             self.check()
             raise
 
-    @property
+    @functools.cached_property
     def _owners(self) -> Path:
         return self.folder / "owners"
 

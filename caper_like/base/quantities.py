@@ -1,7 +1,9 @@
 """Sizes, durations and times, as people type and read them."""
 
+import functools
 import math
 import re
+import time
 from datetime import UTC, datetime
 
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
@@ -67,8 +69,13 @@ def count(number: int, noun: str) -> str:
 
 def timestamp(seconds: float | None = None) -> str:
     """A time (by default, now) as Cromwell writes it."""
-    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    whole, microseconds = divmod(round((time.time() if seconds is None else seconds) * 10**6), 10**6)
+    return f"{_to_the_second(whole)}.{microseconds // 1000:03}Z"
+
+
+@functools.lru_cache(maxsize=1)  # every event has a time
+def _to_the_second(seconds: int) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().removesuffix("+00:00")
 
 
 def seconds_of(timestamp: str | None) -> float | None:

@@ -31,6 +31,8 @@ def without_credentials(url: str) -> str:
 
 def redact(text: str) -> str:
     """`text` with the credentials taken out of every URL in it."""
+    if "://" not in text:
+        return text
     return _URL_IN_TEXT.sub(lambda url: without_credentials(url[0]) if is_remote(url[0]) else url[0], text)
 
 

@@ -55,6 +55,7 @@ def launcher() -> None:
 def main() -> NoReturn:
     gc.freeze()  # what the imports made stays, and searching it for garbage is a good part of a short command
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.enable()
     try:
         with on_stop_signal(interrupt):
             code = launcher.main(prog_name="launcher", standalone_mode=False)

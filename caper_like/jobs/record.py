@@ -1,5 +1,6 @@
 """The record that every job leaves beside its call."""
 
+import functools
 import time
 from enum import StrEnum
 from pathlib import Path
@@ -50,6 +51,10 @@ class Environment(Struct, frozen=True, omit_defaults=True):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.image}".strip()
+
+
+_path = functools.lru_cache(maxsize=256)(Path)
+"""A job's paths are asked for several times in a row, and a Path is slow to make."""
 
 
 class Task(Struct, omit_defaults=True):
@@ -137,7 +142,7 @@ class Job(Struct):
 
     def file(self, suffix: str) -> Path:
         """One of the last try's files: sh, log, started or ended."""
-        return Path(f"{self.prefix}.{suffix}")
+        return _path(f"{self.prefix}.{suffix}")
 
     @property
     def is_submitted(self) -> bool:

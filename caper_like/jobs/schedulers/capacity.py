@@ -41,7 +41,8 @@ def _cgroups(root: Path) -> Iterator[Path]:
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
             group = Path(path.lstrip("/"))
-            yield from (root / "sys/fs/cgroup" / controllers / level for level in (group, *group.parents))
+            if not controllers or {"cpu", "memory"}.intersection(controllers.split(",")):
+                yield from (root / "sys/fs/cgroup" / controllers / level for level in (group, *group.parents))
 
 
 def _numbers(*files: Path) -> list[int]:

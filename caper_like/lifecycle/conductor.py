@@ -76,7 +76,7 @@ class Conductor:
         self._dispatcher.paused = PAUSE in run.requests()
         self._inherited = open_jobs(run, reporter.warn)
         self._verdicts: deque[Job] = deque()
-        self._verdicts_heard = 0
+        self._has_heard_of_a_try = False
         self._heeded: set[str] = set()
         self._next_progress = self._next_look = self._cache_deadline = 0.0
         self._last_stages = deque([self._stop_jobs, self._await_the_cache, self._leave_the_engine, self._end])
@@ -96,7 +96,7 @@ class Conductor:
 
     @property
     def has_begun_a_job(self) -> bool:
-        return bool(self._verdicts_heard) or any(job.tries for job in self._jobs())
+        return self._has_heard_of_a_try or any(job.tries for job in self._jobs())
 
     def step(self) -> bool:
         """Returns whether there was news. Raises if the run is another's now, or if it can neither go on nor end."""
@@ -182,7 +182,7 @@ class Conductor:
         heard, ending = bool(self._verdicts), None
         while self._verdicts:
             job = self._verdicts.popleft()
-            self._verdicts_heard += bool(job.tries)
+            self._has_heard_of_a_try |= bool(job.tries)
             self._execution.job_ended(job, deserves_retry(job, self.settings))
         try:
             for news in self._execution.news():

@@ -19,6 +19,7 @@ from werkzeug.exceptions import HTTPException
 from caper_like.base.errors import LauncherError, Refused
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import slots
+from caper_like.cromwell.config import provider_name
 from caper_like.cromwell.served import Served
 from caper_like.jobs.clouds import PROVIDERS
 from caper_like.lifecycle import control
@@ -97,7 +98,7 @@ def gateway(host: Host, folder: Path, reporter: Reporter) -> flask.Blueprint:
     def backends(version: str) -> Response | dict[str, Any]:
         """Those of all the engines, also of the ones that have not been needed yet."""
         if not served():
-            default = "Local" if host.settings.backend == "local" else host.settings.backend
+            default = provider_name(host.settings.backend)
             return {"defaultBackend": default, "supportedBackends": sorted({"Local", *CLUSTERS})}
         if (answer := forward("api", f"workflows/{version}/backends")).status_code != 200:
             return answer
@@ -156,9 +157,8 @@ def gateway(host: Host, folder: Path, reporter: Reporter) -> flask.Blueprint:
                 flask.abort(413, "This request may hold 1 MiB at most.")
             declared = _CONTENT_TYPE.match(request.content_type or "")
             headers = {"Content-Type": declared[0] if declared else "application/json"}
-        url = f"/{quote(path)}?{urlencode(list(request.args.items(multi=True)))}".removesuffix(
-            "?"
-        )  # to Cromwell, a key
+        arguments = urlencode(list(request.args.items(multi=True)))
+        url = f"/{quote(path)}?{arguments}" if arguments else f"/{quote(path)}"  # Cromwell takes a bare ? for a key
         if len(url) > _LONGEST_URL:
             flask.abort(414, "The URL is too long.")
         if not (cromwell := served()):

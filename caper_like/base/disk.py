@@ -1,12 +1,16 @@
 """Noticing a full disk. Cromwell does not: it drops what it cannot write, and goes on."""
 
 import errno
+import math
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 _LEAST_FREE = 2**20
 _PROBE_SECONDS = 3.0
+_UNNOTICED_SECONDS = 5.0
+"""How long the disk may have been full before and after it was seen to be."""
 
 
 def is_full(error: BaseException | None) -> bool:
@@ -22,9 +26,24 @@ class Disk:
     def __init__(self, folder: Path) -> None:
         self._probe = folder / "room"
         self._next_probe = 0.0
+        self._full_since, self._full_until = math.inf, -math.inf
 
     def check(self, thoroughly: bool = False) -> None:
         """Raises OSError if there is no room. A used-up quota shows only on writing, which is tried now and then."""
+        try:
+            self._check(thoroughly)
+        except OSError as error:
+            if is_full(error):
+                self._full_since, self._full_until = min(self._full_since, time.time()), time.time()
+            raise
+
+    def was_full(self, start: float, end: float) -> bool:
+        """Whether it may have been full at some time between these two. Any thread may ask."""
+        with suppress(OSError):
+            self.check(thoroughly=True)
+        return start <= self._full_until + _UNNOTICED_SECONDS and end >= self._full_since - _UNNOTICED_SECONDS
+
+    def _check(self, thoroughly: bool) -> None:
         if lacks_room(self._probe.parent):
             raise OSError(errno.ENOSPC, "", str(self._probe.parent))
         if thoroughly or time.monotonic() > self._next_probe:

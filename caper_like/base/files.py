@@ -117,6 +117,13 @@ def append(path: Path, lines: bytes, sync: bool = False) -> None:
             raise
 
 
+def end_last_line(path: Path) -> None:
+    """A crash can cut a line short, and the next one that is appended must not join it."""
+    with suppress(FileNotFoundError), retrying(lambda: path.open("r+b")) as stream:
+        if stream.seek(0, os.SEEK_END) and os.pread(stream.fileno(), 1, stream.tell() - 1) != b"\n":
+            stream.write(b"\n")
+
+
 def exists(path: Path | str) -> bool:
     """Unlike the standard library's, it raises when it cannot tell."""
     try:
@@ -160,11 +167,13 @@ def names_in(folder: Path | str) -> list[str]:
         return []
 
 
-def walk(top: Path | str, follows_links: bool = False) -> Iterator[tuple[str, list[str], list[str]]]:
+def walk(
+    top: Path | str, follows_links: bool = False, skipping: tuple[type[OSError], ...] = ABSENT
+) -> Iterator[tuple[str, list[str], list[str]]]:
     """os.walk, which by itself takes a folder that it cannot list for an empty one."""
 
     def on_error(error: OSError) -> None:
-        if not isinstance(error, ABSENT):
+        if not isinstance(error, skipping):
             raise error
 
     return os.walk(top, onerror=on_error, followlinks=follows_links)
@@ -251,6 +260,27 @@ def stamp(path: Path) -> str:
     """Changes whenever the file does."""
     status = path.stat()
     return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def files_under(top: str) -> list[str]:
+    """Each file and folder below a folder, in a fixed order and through links, as far as this user may look."""
+    paths: list[str] = []
+    entered = set()
+    for folder, folders, files in walk(top, follows_links=True, skipping=(*ABSENT, PermissionError)):
+        if (real := real_path(folder)) in entered:  # a link may lead in a circle
+            folders.clear()
+        else:
+            entered.add(real)
+            folders.sort()
+            paths += (os.path.join(folder, name) for name in sorted(folders + files))
+    return paths
+
+
+def stamp_of_tree(path: str) -> str:
+    """Like `stamp`, but also for a folder with all that it holds, and for a path that leads nowhere."""
+    if not is_folder(path):
+        return _if_reachable(lambda: stamp(Path(path)), "")
+    return digest(*(f"{each[len(path) :]} {is_file(each) and stamp_of_tree(each)}" for each in files_under(path)))
 
 
 def tail(path: Path | str, size: int = 64 * 1024) -> str:

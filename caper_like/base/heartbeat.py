@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from caper_like.base.files import ABSENT
+from caper_like.base.files import ABSENT, read_json_if_whole, write_json
 from caper_like.base.patience import retrying
 from caper_like.base.processes import Process
 
@@ -39,8 +39,20 @@ def last_beat(*files: Path) -> float:
     latest = 0.0
     for file in files:
         with suppress(*ABSENT):
-            latest = max(latest, retrying(file.stat).st_mtime)
+            status = retrying(file.stat)
+            changed = min(status.st_mtime, status.st_ctime)  # a time can be set by hand, but not the time of setting it
+            latest = max(latest, changed if changed < time.time() + BEAT_SECONDS else _first_seen(file, changed))
     return latest
+
+
+def _first_seen(file: Path, future: float) -> float:
+    """A time in the future is from another clock, and tells only whether it changes. So note when it was first seen."""
+    note = file.with_name(f"{file.name}.seen")
+    with suppress(OSError):  # an onlooker may have no right to write here
+        if (seen := read_json_if_whole(note, tuple[float, float])) and seen[0] == future and seen[1] <= time.time():
+            return seen[1]
+        write_json(note, (future, time.time()))
+    return time.time()
 
 
 def lives(owner: Process | None, last_sign: float, patience: float = LOST_AFTER_SECONDS) -> bool:

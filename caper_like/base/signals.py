@@ -1,4 +1,4 @@
-"""The ways of telling a run's process to stop: Ctrl-C, SIGTERM, a hang-up, and `launcher abort` from any host."""
+"""The ways of telling a process to stop: Ctrl-C, SIGTERM, a hang-up, and `launcher abort` from any host."""
 
 import os
 import signal
@@ -10,10 +10,25 @@ from pathlib import Path
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
+class _GoingOn:
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+
+    def __call__(self, *_: object) -> None:
+        self._action()
+
+
+def outlive_hang_ups(action: Callable[[], None]) -> None:
+    """From now on a hang-up calls `action`, and stops nothing. Tasks would inherit it if it were simply ignored."""
+    if _in_main_thread():
+        signal.signal(signal.SIGHUP, _GoingOn(action))
+
+
 @contextmanager
 def on_stop_signal(action: Callable[[], None], signals: Iterable[int] = _SIGNALS) -> Iterator[None]:
-    # Under nohup a hang-up is ignored, and must stay so.
-    wanted = [number for number in signals if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN]
+    on_hang_up = signal.getsignal(signal.SIGHUP)
+    outlives = on_hang_up == signal.SIG_IGN or isinstance(on_hang_up, _GoingOn)  # nohup ignores it
+    wanted = [number for number in signals if number != signal.SIGHUP or not outlives]
     before = {number: signal.signal(number, lambda *_: action()) for number in wanted if _in_main_thread()}
     try:
         yield

@@ -34,6 +34,7 @@ DISPATCHED = ("local", *CLUSTERS)
 CLOUDS = ("gcp", "aws")
 BACKENDS = (*DISPATCHED, *CLOUDS)
 HIDDEN_FOLDER = ".launcher"
+UNFINISHED_RUNS = "unfinished"
 
 # Groups, in the order of the reference page. A command takes the flags of the groups that it uses.
 FOLDERS = "Folders"
@@ -122,6 +123,12 @@ class Settings(Values):
         "How long a run keeps trying when its files cannot be read or written. Then it stops, and leaves its jobs running.",
         group=RUNNING,
     )
+    on_hangup = Setting(
+        Choice("continue", "abort"),
+        "continue",
+        "What `run` does when its terminal closes: continue in the background, or abort.",
+        group=RUNNING,
+    )
     max_retries = Setting(whole_number(0), "1", "Retries of a failed task that sets no maxRetries.", group=RUNNING)
     max_cpu = optional(whole_number(1), "Lower any task's cpu request to this.", group=RUNNING)
     max_memory = optional(parse_megabytes, "Lower any task's memory request to this, such as 64G.", group=RUNNING)
@@ -137,7 +144,10 @@ class Settings(Values):
     )
     time_retry_multiplier = Setting(multiplier, "2", "A retry after a time limit asks this much more.", group=RUNNING)
     max_reruns = Setting(
-        whole_number(0), "3", "Reruns after preemption or node failure. They do not count as retries.", group=RUNNING
+        whole_number(0),
+        "3",
+        "Reruns after preemption, a node failure or a full disk. They do not count as retries.",
+        group=RUNNING,
     )
     job_setup = optional(
         str, "A shell line that runs before every task, such as: module load apptainer", group=RUNNING, init=CLUSTERS
@@ -328,6 +338,11 @@ class Settings(Values):
     def calls_dir(self) -> Path:
         """Where finished tasks are remembered."""
         return Path(f"{self.file_db}.calls") if self.file_db else self.own_dir / "calls"
+
+    @property
+    def can_take_up_a_run(self) -> bool:
+        """Whether a lost `launcher run` can go on. For that, launcher must have kept its jobs and its finished tasks."""
+        return self.backend in DISPATCHED and self.db in ("file", "in-memory")
 
     @property
     def download_dir(self) -> Path:

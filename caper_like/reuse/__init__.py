@@ -1,0 +1,1 @@
+"""What both engines ask of files before a finished task is reused."""

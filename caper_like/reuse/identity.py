@@ -1,0 +1,69 @@
+"""Telling whether an input is the one that a finished task had, by the rule that local-hash-strat names."""
+
+import functools
+import hashlib
+import os
+import re
+from collections.abc import Callable
+
+from caper_like.base.files import digest, files_under, is_file, is_folder, real_path
+from caper_like.reuse import lists
+from caper_like.reuse.twins import Twins
+from caper_like.settings.catalogue import UNFINISHED_RUNS, Settings
+
+_FINGERPRINT_BYTES = 10 * 2**20
+_BEFORE_THE_WORKFLOW_ID = re.compile(r".*?/(?=[0-9a-f-]{36}/call-)")
+
+
+class Identities:
+    """Each method gives a text that is the same for the same input. Any may take as long as reading it does."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._strategy = settings.local_hash_strat
+        unfinished_runs = None if settings.file_db else settings.own_dir / UNFINISHED_RUNS
+        self._twins = Twins(settings.calls_dir / "twins", unfinished_runs)
+        self._of_content = functools.cache(self._read)
+
+    def of_file(self, path: str, is_inside: bool = False) -> str:
+        """A file inside a folder or a list counts by its time of last change even where only paths are compared."""
+        status = os.stat(path)
+        if self._strategy.startswith("path"):
+            # A reused output is a link to the original, and an output folder may be moved.
+            name = _BEFORE_THE_WORKFLOW_ID.sub("", real_path(path), count=1)
+            is_path_enough = self._strategy == "path" and not is_inside
+            return self.as_its_twin(path, name if is_path_enough else f"{name} {status.st_mtime_ns} {status.st_size}")
+        try:
+            return self._of_content(path, status.st_mtime_ns, status.st_size, status.st_ctime_ns)
+        except PermissionError:
+            if not is_inside:
+                raise
+            return f"{status.st_mtime_ns} {status.st_size}"  # the task cannot read it either
+
+    def _read(self, path: str, modified: int, size: int, changed: int) -> str:
+        """Once for each version of a file, though every shard may take the folder that holds it."""
+        with open(path, "rb") as stream:
+            if self._strategy != "fingerprint":
+                return hashlib.file_digest(stream, "sha256").hexdigest()
+            start = hashlib.sha256(stream.read(_FINGERPRINT_BYTES)).hexdigest()
+        return self.as_its_twin(path, f"{start} {modified} {size}")
+
+    def as_its_twin(self, path: str, identity: str, by: str = "launcher") -> str:
+        """`by` is who has worked the identity out."""
+        if self._strategy in ("file", "xxh64"):
+            return identity
+        return self._twins.shared_identity(path, identity, f"{by} {self._strategy}")
+
+    def of_folder(self, top: str) -> str:
+        parts = (f"{path[len(top) :]} {is_file(path) and self.of_file(path, True)}" for path in files_under(top))
+        return digest(*parts, length=32)
+
+    def of_list(self, written: str, locate: Callable[[str], str] = str) -> str | None:
+        """Of a file from write_lines or the like, by the files that it lists. None if it lists none."""
+
+        def identify(path: str) -> str:
+            if lists.is_written(path):
+                return self.of_list(path, locate) or os.path.basename(path)
+            return f"{self.of_folder(path) if is_folder(path) else self.of_file(path, True)} {os.path.basename(path)}"
+
+        text = lists.with_paths_replaced(written, identify, locate)
+        return text and digest(text, length=32)

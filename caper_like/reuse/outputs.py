@@ -1,0 +1,99 @@
+"""Telling whether a finished task's outputs are as it left them, and will stay."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from caper_like.base.files import ABSENT, is_folder, is_link, stamp_of_tree, walk
+from caper_like.base.heartbeat import last_beat, lives
+
+_ALWAYS_READ = 64 * 2**10
+_READ_FOR_A_TASK = 16 * 2**20
+"""Of its smallest outputs. They can then be touched or copied without harm, as an index often is."""
+_FOLDER = -1
+_CLOCK_SLACK = 10**9
+"""A shared disk may be told of a write a little after the next file is made."""
+_WORKFLOW_FOLDER = re.compile(r".*?/[0-9a-f-]{36}(?=/call-)")
+CLEANING = ".cleaning"
+_LONGEST_CLEANING = 3600
+"""Seconds after which the mark is taken to be that of a cleanup that was killed."""
+
+
+class Stamp(Struct, array_like=True):
+    size: int
+    modified: int
+    content: str = ""
+
+
+def stamps_of(paths: Iterable[str]) -> dict[str, Stamp]:
+    stamps, left = {str(path): _without_reading(path) for path in paths}, _READ_FOR_A_TASK
+    for path, stamp in sorted(stamps.items(), key=lambda item: item[1].size):
+        if stamp.size != _FOLDER and (left := left - stamp.size) >= 0:
+            stamp.content = _content_of(path)
+    return stamps
+
+
+def is_unchanged(path: str, then: Stamp) -> bool:
+    with suppress(*ABSENT):
+        now = _without_reading(path)
+        if now.size != then.size or now.size == _FOLDER:
+            return now == then
+        has_its_time = now.modified in (then.modified, then.modified // 10**9 * 10**9)  # tar keeps only seconds
+        if then.content and (now.size <= _ALWAYS_READ or not has_its_time):
+            return _content_of(path) == then.content
+        return has_its_time
+    return False
+
+
+def is_no_newer(path: str, record: str) -> bool:
+    """For an output without a stamp: whether it was last written before a record of its task's end."""
+    return os.stat(path).st_mtime_ns <= os.stat(record).st_mtime_ns
+
+
+def _without_reading(path: str) -> Stamp:
+    if is_folder(path):
+        return Stamp(_FOLDER, 0, stamp_of_tree(path))
+    return Stamp((status := os.stat(path)).st_size, status.st_mtime_ns)
+
+
+def _content_of(path: str) -> str:
+    """A pipe or a device has no size, and is not opened."""
+    with suppress(PermissionError):
+        if os.path.getsize(path):
+            with open(path, "rb", buffering=0) as stream:
+                return hashlib.sha256(stream.read()).hexdigest()[:24]
+    return ""
+
+
+@contextmanager
+def withheld_from_reuse(workflow_folders: Iterable[str]) -> Iterator[None]:
+    """For deleting in them. A run makes its links and then looks for this mark, so either it or the deleter sees the other."""
+    with ExitStack() as stack:
+        for mark in (Path(folder, CLEANING) for folder in workflow_folders):
+            with suppress(OSError):  # a disk that is too full for an empty file must still be cleaned
+                mark.touch()
+                stack.callback(mark.unlink, missing_ok=True)
+        yield
+
+
+def is_withheld(call_folder: str) -> bool:
+    workflow = _WORKFLOW_FOLDER.match(call_folder)
+    return bool(workflow and lives(None, last_beat(Path(workflow[0], CLEANING)), _LONGEST_CLEANING))
+
+
+def edited_after(record: str, work_dir: str) -> str | None:
+    """A file that was written after the record of its task's end. A time that the task set ahead does not count."""
+    ended = os.stat(record).st_mtime_ns + _CLOCK_SLACK
+    for path in (f"{folder}/{name}" for folder, _, names in walk(work_dir, skipping=(OSError,)) for name in names):
+        if (
+            path != f"{work_dir}/rc"
+            and not is_link(path)
+            and ended < (status := os.stat(path)).st_mtime_ns <= status.st_ctime_ns
+        ):
+            return path
+    return None

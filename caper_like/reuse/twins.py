@@ -1,0 +1,83 @@
+"""Outputs that two runs have made side by side, such as an index that each built because the other had not finished.
+
+By their paths they differ, so what was made from one could not be reused after the other. If their bytes are the same,
+the second takes the identity of the first.
+"""
+
+import filecmp
+import itertools
+import os
+import re
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from caper_like.base.files import ABSENT, digest, in_new_folder, read_json_if_whole, real_path, stamp, write_json
+from caper_like.base.locks import holding
+
+_WORKFLOW_ID = re.compile(r"/[0-9a-f-]{36}(?=/call-)")
+_ATTEMPT = re.compile(r"/attempt-\d+(?=/execution/)")
+
+
+class _First(Struct):
+    path: str
+    stamp: str
+    identity: str
+    time: float
+
+
+class Twins:
+    def __init__(self, folder: Path, unfinished_runs: Path | None) -> None:
+        """Without the folder that marks the unfinished runs, there may always be another."""
+        self._folder, self._unfinished_runs, self._since = folder, unfinished_runs, time.time()
+        self._known: dict[str, str] = {}
+        self._locks: dict[str, threading.Lock] = {}
+
+    def shared_identity(self, path: str, identity: str, kind: str) -> str:
+        """Only identities of one `kind` stand in for each other."""
+        if "/call-" not in path or not _WORKFLOW_ID.search(real := real_path(path)):
+            return identity
+        with self._locks.setdefault(identity, threading.Lock()):  # many shards may ask at once
+            if identity not in self._known:
+                self._known[identity] = identity
+                with suppress(*ABSENT, PermissionError):  # cleaned up, or a colleague's own
+                    self._known[identity] = self._look_up(real, identity, kind)
+            return self._known[identity]
+
+    def _look_up(self, path: str, identity: str, kind: str) -> str:
+        verdict = self._folder / f"same-{digest(identity, length=32)}"
+        if shared := read_json_if_whole(verdict, str):
+            return shared
+        if (status := os.stat(path)).st_ctime < self._since:  # what came after it is known by its own identity
+            return identity
+        first = self._first_in_its_place(path, identity, f"{kind} {status.st_size}")
+        if not first or first.path == path or stamp(Path(first.path)) != first.stamp:
+            return identity
+        if not filecmp.cmp(first.path, path, shallow=False):
+            return identity
+        write_json(verdict, first.identity)
+        return first.identity
+
+    def _first_in_its_place(self, path: str, identity: str, sort: str) -> _First | None:
+        """Of those made since this engine began. It would have reused an older one, if the task had been the same."""
+        place = _ATTEMPT.sub("", "".join(_WORKFLOW_ID.split(path)[1:]))
+        record = self._folder / f"first-{digest(place, sort, length=32)}"
+
+        def recent() -> _First | None:
+            return first if (first := read_json_if_whole(record, _First)) and first.time >= self._since else None
+
+        if (found := recent()) or not self._has_company():
+            return found
+        with holding(in_new_folder(record), lambda holder: None):
+            if not recent():
+                write_json(record, _First(path, stamp(Path(path)), identity, time.time()))
+        return recent()
+
+    def _has_company(self) -> bool:
+        if not self._unfinished_runs:
+            return True
+        with os.scandir(self._unfinished_runs) as runs:
+            return len(list(itertools.islice(runs, 2))) > 1

@@ -12,10 +12,12 @@ from urllib.parse import unquote
 from msgspec import Struct
 
 from caper_like.base.errors import LauncherError, Place, Problem, Refused, Unavailable
-from caper_like.base.files import FORMAT, digest, read_json_if_whole, write_json
+from caper_like.base.files import FORMAT, digest, exists, in_new_folder, read_json_if_whole, write_json
 from caper_like.base.locks import holding
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import without_credentials
+from caper_like.localize import editions
+from caper_like.localize.editions import TRANSFERS, scratch_of
 from caper_like.localize.store import StoreError, Version
 from caper_like.localize.stores import store_for
 from caper_like.localize.transfer import Transfer
@@ -45,6 +47,10 @@ class Cache:
         self.folder = folder or settings.download_dir
         self.stop = threading.Event()
         self._settings, self._reporter = settings, reporter
+        self.user: Path | None = None
+        """A file that is there as long as the run that needs these downloads. Until then, none of them is replaced."""
+        self._in_use: set[Path] = set()
+        self._placing = threading.Lock()
         self._probed: dict[str, Version] = {}
         self._unreachable: dict[str, StoreError] = {}
 
@@ -59,10 +65,14 @@ class Cache:
         # A name that had to change could now equal a neighbour's, so it gets a folder to itself.
         apart = "" if safe in (name, unquote(name)) else name
         folder = digest(address.partition(":")[0].lower(), host, parent, query, apart)
-        return self.folder / re.sub(r"^\.|[^\w.-]", "_", host or "_")[:100] / folder / safe
+        return editions.latest(self.folder / re.sub(r"^\.|[^\w.-]", "_", host or "_")[:100] / folder) / safe
 
     def has(self, url: str) -> bool:
         return self._receipt(self.path_of(url)) is not None
+
+    def version_of(self, url: str) -> str:
+        """What the store said of a URL when it was checked."""
+        return f"{version.tag} {version.size}" if (version := self._probed.get(url)) else ""
 
     def check(self, urls: Mapping[str, Place | None]) -> list[Problem]:
         """Ask after every URL at once, and download nothing."""
@@ -71,32 +81,44 @@ class Cache:
     def fetch_all(self, urls: Mapping[str, Place | None]) -> dict[str, Path]:
         paths, problems, worst = self.for_each(urls, self.fetch, self._settings.max_concurrent_downloads)
         worst.raise_any(problems)
-        return paths
+        # One that came before a new edition of its folder has a link there, beside its neighbours.
+        return {url: self._used(self.path_of(url)) if self.has(url) else path for url, path in paths.items()}
 
     def fetch(self, url: str, largest: int | None = None) -> Path:
         """The up-to-date local copy of a URL. One of more than `largest` bytes is refused."""
-        target = self.path_of(url)
+        target = self._used(self.path_of(url))
         if self._settings.offline:
             self._probe(url)
             return target
-        scratch = _scratch(target)
         try:
             version = self._probed.pop(url, None) or self.retrying(lambda: self._version(url))
             if not self._holds(target, version):
-                with holding(scratch / "lease", lambda holder: self._waiting(target, holder)):
-                    if not self._holds(target, version):
-                        self._download(url, target, version, largest)
+                with holding(scratch_of(target) / "lease", lambda holder: self._waiting(target, holder)):
+                    if not self._holds(target := self.path_of(url), version):
+                        target = self._download(url, target, version, largest)
         except StoreError as error:
             raise failure("download", url, error) from None
         except OSError as error:
             error.filename = str(target)
             raise
-        return target
+        return self._used(target)
+
+    def _used(self, download: Path) -> Path:
+        if self.user and download.parent not in self._in_use:
+            editions.note_use(download.parent, self.user)
+            self._in_use.add(download.parent)
+        return download
+
+    def _place_for_a_new_version(self, url: str) -> Path:
+        with self._placing:
+            if exists(target := self.path_of(url)) and editions.other_users(target.parent, self.user):
+                editions.begin_next(target.parent)
+            return self.path_of(url)
 
     def _waiting(self, target: Path, holder: str) -> None:
         self._reporter.note(f"Waiting for {holder}, which is downloading {target.name}.")
 
-    def _download(self, url: str, target: Path, version: Version, largest: int | None) -> None:
+    def _download(self, url: str, target: Path, version: Version, largest: int | None) -> Path:
         with self._reporter.transfer(target.name, version.size) as show:
 
             def on_progress(done: int) -> None:
@@ -107,10 +129,14 @@ class Cache:
                 show(done)
 
             store = store_for(url, self._settings)
-            transfer = Transfer(store, url, target, _scratch(target), on_progress)
+            transfer = Transfer(
+                store, url, target, scratch_of(target), on_progress, lambda: self._place_for_a_new_version(url)
+            )
             known = [version]  # good for the first attempt; a later one must ask again
             fetched = self.retrying(lambda: transfer.attempt(known.pop() if known else self._version(url)), transfer)
-        write_json(_scratch(target) / "receipt.json", Receipt(without_credentials(url), fetched, target.stat().st_size))
+        receipt = Receipt(without_credentials(url), fetched, transfer.target.stat().st_size)
+        write_json(in_new_folder(scratch_of(transfer.target) / "receipt.json"), receipt)
+        return transfer.target
 
     def retrying(self, action: Callable[[], T], transfer: Transfer | None = None) -> T:
         failures = 0
@@ -157,7 +183,7 @@ class Cache:
         return receipt is not None and receipt.version.matches(version)
 
     def _receipt(self, target: Path) -> Receipt | None:
-        receipt = read_json_if_whole(_scratch(target) / "receipt.json", Receipt)
+        receipt = read_json_if_whole(scratch_of(target) / "receipt.json", Receipt)
         return receipt if receipt and target.exists() and target.stat().st_size == receipt.size else None
 
     def for_each(
@@ -183,18 +209,14 @@ class Cache:
 
 def downloads_in(folder: Path) -> Iterator[Path]:
     """Each file that was downloaded into a cache, and each folder of receipts and partial files."""
-    for transfers in folder.glob("*/*/.transfers"):
-        yield from (path for path in transfers.parent.iterdir() if _scratch(path).exists())
+    for transfers in folder.glob(f"*/*/{TRANSFERS}"):
+        yield from (path for path in transfers.parent.iterdir() if scratch_of(path).exists())
         yield transfers
-
-
-def _scratch(target: Path) -> Path:
-    return target.parent / ".transfers" / digest(target.name)
 
 
 def safe_name(name: str) -> str:
     name = re.sub(r"[/\x00-\x1f\x7f]", "_", name).encode(errors="replace")[-200:].decode(errors="ignore")
-    return f"_{name}" if name in ("", ".", "..", ".transfers") else name
+    return f"_{name}" if name in ("", ".", "..", TRANSFERS) else name
 
 
 def failure(verb: str, url: str, error: StoreError) -> LauncherError:

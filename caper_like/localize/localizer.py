@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from caper_like.base.errors import Place, Problem, Refused
-from caper_like.base.files import digest, in_new_folder, read_json_if_whole, replacing, stamp, write_json
+from caper_like.base.files import digest, in_new_folder, read_json_if_whole, replacing, stamp, stamp_of_tree, write_json
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, without_credentials
 from caper_like.localize import sheets
 from caper_like.localize.cache import Cache
+from caper_like.localize.editions import is_later_edition
 from caper_like.localize.shipping import Shipper
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl.coerce import map_text
@@ -53,6 +54,11 @@ class Localizer:
         """What can be checked before anything is downloaded."""
         found = self._follow(dict.fromkeys(self._texts(values, interface, self._kinds)), download=False)
         return {location: place for location, place in found.items() if place and is_remote(location)}
+
+    def versions(self, values: Mapping[str, Any], interface: Interface | None) -> list[str]:
+        """For each input file and folder, something that changes when it does. URLs must have been checked."""
+        locations = self._texts(values, interface, ("File", "Directory"))
+        return [self._cache.version_of(each) if is_remote(each) else stamp_of_tree(each) for each in locations]
 
     def unshippable(self, values: Mapping[str, Any], interface: Interface) -> list[Problem]:
         """Local inputs that a cloud's tasks would never get."""
@@ -169,7 +175,9 @@ class Localizer:
             return self._moved.get(location, location)
         if path not in self._rewritten:
             # The copy's path depends on the sheet's alone, so sheets that name each other can both be written.
-            copy = str(self._cache.folder / "sheets" / digest(path, *self._cloud) / os.path.basename(path))
+            # A run that goes on with an earlier edition of a download keeps the copy that names it.
+            later = [] if self.shipper else sorted(filter(is_later_edition, self._moved_beneath(path)))
+            copy = str(self._cache.folder / "sheets" / digest(path, *self._cloud, *later) / os.path.basename(path))
             self._rewritten[path] = self.shipper.destination_of(copy) if self.shipper else copy
             self._write_copy(path, Path(copy))
             self._to_ship.add(copy)
@@ -190,7 +198,7 @@ class Localizer:
         replacements = {old: new for old in self._contents[sheet] if (new := self._resolve(old)) != old}
         # The copy keeps its time, and so its cached calls, until the sheet or a download beneath it changes.
         downloads = [] if self.shipper else self._moved_beneath(sheet)
-        made_from = digest(*(stamp(Path(path)) for path in (sheet, *downloads)), *replacements.values())
+        made_from = digest(*map(stamp_of_tree, (sheet, *downloads)), *replacements.values())
         note = copy.parent / ".made-from"
         if not copy.exists() or read_json_if_whole(note, str) != made_from:
             with replacing(in_new_folder(copy)) as output:

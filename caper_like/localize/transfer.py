@@ -32,15 +32,18 @@ class Checksums:
 
 
 class Transfer:
-    def __init__(self, store: Store, url: str, target: Path, scratch: Path, on_progress: Callable[[int], None]) -> None:
-        """`scratch` is this file's own folder, on the same file system as `target`."""
-        self._store, self._url, self._target, self._scratch, self._on_progress = (
-            store,
-            url,
-            target,
-            scratch,
-            on_progress,
-        )
+    def __init__(
+        self,
+        store: Store,
+        url: str,
+        target: Path,
+        scratch: Path,
+        on_progress: Callable[[int], None],
+        place: Callable[[], Path],
+    ) -> None:
+        """`scratch` is this file's own folder, on the same file system. If it differs from `target`, it goes to `place`."""
+        self._store, self._url, self._scratch, self._on_progress, self._place = store, url, scratch, on_progress, place
+        self.target = target
         self.advanced = False
         """Whether the last attempt left more to resume from than it found."""
 
@@ -51,7 +54,7 @@ class Transfer:
         if version.size is not None:
             offset = min(offset, max(version.size - 1, 0))  # a range must hold at least one byte
             if version.size - offset > shutil.disk_usage(self._scratch).free:
-                raise OSError(errno.ENOSPC, "", str(self._target))
+                raise OSError(errno.ENOSPC, "", str(self.target))
         with self._store.open(self._url, offset, version) as body:
             version, partial = body.version, self._partial(body.version)
             for outdated in set(self._scratch.glob("*.part")) - {partial}:
@@ -85,10 +88,10 @@ class Transfer:
             self.advanced = False
             raise
         # The same content keeps its time, or every task that reads it would run again.
-        if self._target.exists() and filecmp.cmp(partial, self._target, shallow=False):
+        if self.target.exists() and filecmp.cmp(partial, self.target, shallow=False):
             partial.unlink()
         else:
-            partial.replace(self._target)
+            self.target = partial.replace(self._place())
 
 
 def _size(path: Path) -> int:

@@ -17,6 +17,7 @@ from caper_like.base.reporter import Reporter
 from caper_like.base.signals import interrupt, on_stop_signal
 from caper_like.diagnose import report
 from caper_like.lifecycle.foreground import run_here
+from caper_like.lifecycle.taking_up import AlreadyTakenUp
 from caper_like.manage.listing import Catalogue
 from caper_like.planning.prepare import Plan
 from caper_like.planning.request import Request
@@ -68,7 +69,10 @@ def run(
     with _request(wdl, str_label, inputs=inputs, options=options, labels=labels) as request:
         plan = Plan(request, _settings(conf, settings), _Logged())
     with on_stop_signal(interrupt):
-        return _described(run_here(plan, _Logged()))
+        try:
+            return _described(run_here(plan, _Logged()))
+        except AlreadyTakenUp as taken:
+            return _described(taken.run).wait()
 
 
 def submit(

@@ -7,10 +7,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
-from caper_like.base.errors import Problem
+from msgspec import Struct
+
+from caper_like.base.errors import Problem, Unavailable
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Job, Task
 from caper_like.localize.shipping import Shipper
+from caper_like.runs.document import Step
 from caper_like.runs.events import Event, WorkflowState
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import Settings
@@ -38,6 +41,10 @@ class Ending(NamedTuple):
         return ABORTED if isinstance(error, KeyboardInterrupt) else cls("Failed", error)
 
 
+class EngineKilled(Unavailable):
+    """The session can go on, once it is rolled back and its runs are attached again."""
+
+
 ABORTED = Ending("Aborted")
 News = Event | Task | Withdrawal | Ending
 
@@ -54,6 +61,20 @@ class Work(NamedTuple):
     """Whether its tasks will come to our dispatcher, and not go to a cloud or somebody else's backend."""
     shipper: Shipper | None
     """What uploads files for it, on a cloud."""
+
+
+class Foreseen(Struct):
+    """What would become of one shard of a call, if the work were run now."""
+
+    name: str
+    path: tuple[Step, ...]
+    action: Literal["reuse", "run", "wait"]
+    reason: str
+    """Empty where only a comparison with an earlier task can tell."""
+    inputs: dict[str, Any] = {}
+    hashes: dict[str, Any] = {}
+    is_one: bool = True
+    """If not, how many shards it stands for depends on a task that has yet to run."""
 
 
 class Execution(Protocol):
@@ -88,7 +109,7 @@ class Session(Protocol):
         """Begin a staged run, or go on with it. The caller applies each event to `workflow` as it gets it."""
 
     def keep_up(self) -> None:
-        """Start what should be running. Raises LauncherError if that is hopeless."""
+        """Start what should be running. Raises EngineKilled, or LauncherError if that is hopeless."""
 
     def listen(self) -> bool:
         """Gather news for the executions. Returns whether there is more to gather at once."""
@@ -97,7 +118,7 @@ class Session(Protocol):
         """All that the executions have told is on disk."""
 
     def roll_back(self) -> None:
-        """The disk is full. Drop every execution, and go on from the last `recorded` when they are attached again."""
+        """Drop every execution, as on a full disk, and go on from the last `recorded` when they are attached again."""
 
     def close(self, at_once: bool = False) -> None:
         """Stop, and leave unfinished runs fit to attach. `at_once` forbids any further write or cancel."""

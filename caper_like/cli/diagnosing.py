@@ -1,5 +1,6 @@
 """troubleshoot, inspect, logs and replay."""
 
+import functools
 from pathlib import Path
 
 import click
@@ -100,14 +101,24 @@ def logs(
 @click.argument("name", metavar="RUN")
 @click.argument("task", required=False)
 @click.option("--shell", is_flag=True, help="Open a shell in the task's environment instead.")
-def replay(context: Context, name: str, task: str | None, shell: bool) -> int:
+@click.option("--latest", is_flag=True, help="Take the task from the WDL as it is now, with the inputs that it had.")
+def replay(context: Context, name: str, task: str | None, shell: bool, latest: bool) -> int:
     """Run one task again, here, in a scratch copy of its folder."""
     from caper_like.diagnose import tasks
     from caper_like.diagnose.replay import Replay
+    from caper_like.manage import original_wdl
+    from caper_like.planning.engines import lay_out_alone
+    from caper_like.runs.document import decoded
 
     subject, task = tasks.resolve(name, task, context.settings)
     shard = tasks.one(subject, task)
-    again = Replay(subject, shard, context.reporter)
+    lay_out = None
+    if subject.run and latest:
+        bundle, inputs = original_wdl.latest(subject.run, context.reporter), decoded(shard.last.inputs)
+        lay_out = functools.partial(lay_out_alone, bundle, subject.run, shard.name, inputs)
+    elif subject.run:
+        original_wdl.mention_changes(subject.run, context.reporter)
+    again = Replay(subject, shard, context.reporter, lay_out)
     context.reporter.close()
     hint = " Run the task with: bash task.sh" if shell else ""
     say(as_text(f"Replaying {shard} in {again.folder} ({again.environment}).{hint}"))

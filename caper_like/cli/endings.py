@@ -7,21 +7,11 @@ from caper_like.base.quantities import count, format_duration, seconds_of
 from caper_like.base.reporter import Row
 from caper_like.cli.options import Context
 from caper_like.cli.output import STATUS_COLOURS, print_json, say, styled
-from caper_like.lifecycle import foreground
-from caper_like.planning.prepare import Plan
-from caper_like.runs.metadata import outputs_of
+from caper_like.runs.metadata import broken_outputs, outputs_of
 from caper_like.runs.record import LOST, Run
 from caper_like.runs.watch import watch
 
 _LOST_EXIT_CODE = 3
-
-
-def run_here(plan: Plan, context: Context) -> Run:
-    def on_end(run: Run, rows: list[Row]) -> None:
-        context.reporter.close()
-        _say_ending(run, context, rows)
-
-    return foreground.run_here(plan, context.reporter, on_end)
 
 
 def follow(runs: Sequence[Run], context: Context) -> None:
@@ -33,7 +23,7 @@ def follow(runs: Sequence[Run], context: Context) -> None:
         raise
     context.reporter.close()
     for run in runs:
-        _say_ending(run, context)
+        say_ending(run, context)
 
 
 def print_results(runs: Sequence[Run]) -> int:
@@ -53,9 +43,9 @@ def print_results(runs: Sequence[Run]) -> int:
     return next(filter(None, (_LOST_EXIT_CODE if run.status == LOST else run.record.exit_code for run in runs)), 0)
 
 
-def _say_ending(run: Run, context: Context, rows: Sequence[Row] = ()) -> None:
+def say_ending(run: Run, context: Context, rows: Sequence[Row] = ()) -> None:
     record = run.record
-    for warning in record.warnings:
+    for warning in (*record.warnings, *filter(None, [broken_outputs(run)])):
         context.reporter.warn(warning)
     if run.status in ("Failed", LOST):
         from caper_like.cli.report import report_lines

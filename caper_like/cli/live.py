@@ -27,9 +27,13 @@ class LiveReporter(LineReporter):
         self._bars: Progress | None = None
         self._table: list[Row] | None = None
         self._starting = threading.Lock()
+        self._has_terminal = True
+
+    def write_lines_only(self) -> None:
+        self._has_terminal = False
 
     def say(self, text: str) -> None:
-        if not self._live:
+        if not self._live or not self._has_terminal:
             super().say(text)
             return
         from rich.text import Text
@@ -39,6 +43,10 @@ class LiveReporter(LineReporter):
 
     @contextmanager
     def transfer(self, label: str, size: int | None, verb: str = "Downloading") -> Iterator[Callable[[int], None]]:
+        if not self._has_terminal:
+            with super().transfer(label, size, verb) as show:
+                yield show
+            return
         bars = self._start()
         bar = bars.add_task(f"{verb} {as_text(label)[-40:]}", total=size)
         try:
@@ -47,15 +55,23 @@ class LiveReporter(LineReporter):
             bars.remove_task(bar)
 
     def progress(self, rows: list[Row]) -> None:
-        self._table = rows
-        self._start()
+        if self._has_terminal:
+            self._table = rows
+            self._start()
+        else:
+            self._stop()
+            super().progress(rows)
 
     def close(self) -> None:
+        self._stop()
+        super().close()
+
+    def _stop(self) -> None:
         if live := self._live:
             self._live = None
             with suppress(OSError):
                 live.stop()
-                if self._table:
+                if self._table and self._has_terminal:
                     live.console.print(self._task_table(self._table))
             self._table = None
 

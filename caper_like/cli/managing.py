@@ -141,15 +141,21 @@ def pause(context: Context, names: tuple[str, ...]) -> None:
     from caper_like.lifecycle import control
 
     for run in (runs := _unended(names)):
-        control.pause(run)
-        say(f"Run {run.record.run} is paused. Its running tasks go on. Continue with: launcher resume {run.record.run}")
+        name = run.record.run
+        if control.pause(run):
+            say(f"Run {name} is paused. Its running tasks go on. Continue with: launcher resume {name}")
+        else:
+            say(
+                f"Run {name} is not paused: it {'has ended' if run.status in ENDED else 'was resumed at the same moment'}."
+            )
     _print_entries(context, runs)
 
 
 @command(needs_settings=False)
 @runs_argument
-def resume(context: Context, names: tuple[str, ...]) -> None:
-    """Go on with a paused run, or reattach to a lost leader's."""
+def resume(context: Context, names: tuple[str, ...]) -> int:
+    """Go on with a paused run, or take up a lost one and its jobs."""
+    from caper_like.cli.hosting import resume_detached
     from caper_like.lifecycle import control
     from caper_like.server import leader
     from caper_like.settings import loading
@@ -159,14 +165,19 @@ def resume(context: Context, names: tuple[str, ...]) -> None:
 
     for run in (runs := _unended(names)):
         was_paused = run.status not in ENDED and control.unpause(run)
-        if run.status in (LOST, "Paused"):
+        if run.status == LOST and not run.record.server:
+            if code := resume_detached(run, context):
+                return code
+            run.refresh()
+        elif run.status == LOST or (run.status == "Paused" and not run.is_hosted):
             leader.resume(run, todays_settings, context.reporter)
-        elif was_paused:
+        elif was_paused or run.status == "Paused":
             say(f"Run {run.record.run} goes on.")
         else:
             advice = "To repeat it: launcher rerun" if run.status in ENDED else "To follow it: launcher watch"
             raise Refused(f"Run {run.record.run} is {run.status}, not paused or lost.", f"{advice} {run.record.run}")
     _print_entries(context, runs)
+    return 0
 
 
 def _once_its_server_is_up(run: Run) -> str:

@@ -26,6 +26,9 @@ class LineReporter(Reporter):
     def say(self, text: str) -> None:
         say(text)
 
+    def write_lines_only(self) -> None:
+        """The terminal is gone. This may be called from a signal's handler."""
+
     def note(self, message: str) -> None:
         self.say(as_text(message))
 

@@ -48,7 +48,7 @@ def outputs(context: Context, name: str, folder: Path | None, copy: bool) -> Non
 
     from caper_like.localize.cache import Cache
     from caper_like.manage.outputs import gather, leaves
-    from caper_like.runs.metadata import outputs_of
+    from caper_like.runs.metadata import broken_outputs, outputs_of
     from caper_like.runs.submitted import settings_of
 
     if copy and not folder:
@@ -66,6 +66,8 @@ def outputs(context: Context, name: str, folder: Path | None, copy: bool) -> Non
         context.reporter.close()
         context.print(placed, as_text("\n".join(f"{output}\t{path}" for output, path in placed.items())))
     else:
+        for problem in filter(None, [broken_outputs(run)]):
+            context.reporter.warn(problem)
         lines = (
             f"{leaf}\t{leaf.value if leaf.is_path or leaf.is_in_bucket else json.dumps(leaf.value, ensure_ascii=False)}"
             for leaf in leaves(values)
@@ -120,9 +122,10 @@ def cleanup(context: Context, names: tuple[str, ...], delete: bool, everything: 
 
     if not names and not cache:
         raise Refused("Clean up what?", "Name runs, or give --cache.")
-    sweeps = cleaning.plan_runs(index.select(names), everything) if names else []
-    sweeps += [cleaning.plan_cache(context.settings)] if cache else []
-    for sweep in sweeps if delete else ():
+    runs, of_the_cache = index.select(names) if names else [], [cleaning.plan_cache(context.settings)] if cache else []
+    sweeps = (cleaning.clean_runs if delete else cleaning.plan_runs)(runs, everything) if runs else []
+    sweeps += of_the_cache
+    for sweep in of_the_cache if delete else ():
         cleaning.sweep(sweep)
     lines = [line for each in sweeps for line in sweep_lines(each, delete)]
     summaries = [

@@ -1,5 +1,6 @@
-"""run, validate, inputs and fetch."""
+"""run, plan, rerun, watch, validate, inputs and fetch."""
 
+import functools
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,18 +31,41 @@ if TYPE_CHECKING:
 
 @command(*RUN_GROUPS, hidden_groups=(LEADERS, SERVER))
 @run_arguments
-def run(context: Context, dry_run: bool, hold: bool, **request: Any) -> int:
+@click.option("--detach", is_flag=True, help="Check the request, print the run's id, and go on in the background.")
+def run(context: Context, dry_run: bool, hold: bool, detach: bool, **request: Any) -> int:
     """Run a workflow, reusing every task that has finished.
 
-    KEY=VALUE arguments override the inputs file.
+    KEY=VALUE arguments override the inputs file. If the same command was cut off before, that run goes on.
     """
-    from caper_like.cli.endings import print_results, run_here
+    from caper_like.cli import hosting
+    from caper_like.cli.endings import print_results
     from caper_like.planning.prepare import Plan
 
     if hold:
         raise Refused("Only a server can put a run on hold.", "Use `launcher submit --hold`, or leave the flag out.")
-    plan = Plan(Request(**request, command=command_line()), context.settings, context.reporter)
-    return print_dry_run(plan, context) if dry_run else print_results([run_here(plan, context)])
+    make_plan = functools.partial(Plan, Request(**request, command=command_line()), context.settings, context.reporter)
+    if dry_run:
+        return print_dry_run(make_plan(), context)
+    if detach:
+        return hosting.run_detached(make_plan, context)
+    terminal = hosting.terminal_for(context)
+    return print_results([hosting.run_here(make_plan(), context, terminal)])
+
+
+@command(*RUN_GROUPS, hidden_groups=(LEADERS, SERVER), name="plan")
+@run_arguments
+@click.option("--detach", is_flag=True, hidden=True)
+def show_plan(context: Context, dry_run: bool, hold: bool, detach: bool, **request: Any) -> None:
+    """Show what `run` would reuse, what it would run, and why.
+
+    It takes the same arguments as `run`, and starts nothing.
+    """
+    from caper_like.cli.tables import forecast_text
+    from caper_like.manage.plan import forecast
+
+    planned = forecast(Request(**request), context.settings, context.reporter)
+    context.reporter.close()
+    context.print(planned, forecast_text(planned))
 
 
 def print_dry_run(plan: "Plan", context: Context) -> int:
@@ -56,15 +80,24 @@ def print_dry_run(plan: "Plan", context: Context) -> int:
 @click.option("-i", "--inputs", metavar="FILE", help="Use this inputs file in place of the run's.")
 @click.option("-s", "--str-label", metavar="LABEL", help="Use this label in place of the run's.")
 @click.option("--failed", is_flag=True, help="Of the runs named, only those that failed and were not run again since.")
+@click.option("--latest", is_flag=True, help="Use the WDL as it is now, not the copy that was kept with the run.")
 @click.option("--dry-run", is_flag=True, help="Check, download and write Cromwell's files, but run nothing.")
 def rerun(
-    context: Context, words: tuple[str, ...], inputs: str | None, str_label: str | None, failed: bool, dry_run: bool
+    context: Context,
+    words: tuple[str, ...],
+    inputs: str | None,
+    str_label: str | None,
+    failed: bool,
+    latest: bool,
+    dry_run: bool,
 ) -> int:
     """Run again as submitted, reusing finished tasks.
 
     A run goes back to its server or to a new leader, if it had one.
     """
-    from caper_like.cli.endings import follow, print_results, run_here
+    from caper_like.cli import hosting
+    from caper_like.cli.endings import follow, print_results
+    from caper_like.manage import original_wdl
     from caper_like.manage import rerun as again
     from caper_like.planning.prepare import Plan
     from caper_like.runs import index
@@ -81,17 +114,21 @@ def rerun(
     plans = []
     for run in reversed(old):
         request = again.request_for(run, inputs, assignments, str_label)
+        if latest:
+            request = original_wdl.in_place_of_the_kept(request, run)
+        else:
+            original_wdl.mention_changes(run, context.reporter)
         plans.append(
             (run, Plan(request, again.settings_for(run, context.settings, context.reporter), context.reporter))
         )
     if dry_run:
         return max(print_dry_run(plan, context) for _, plan in plans)
-    started, elsewhere = [], []
+    started, elsewhere, terminal = [], [], None
     for run, plan in plans:
         if (way := again.how_it_ran(run)) == "alone":
             if run.record.server:
                 say(f"The server of run {run.record.run} is not up, so this runs here.")
-            started.append(run_here(plan, context))
+            started.append(hosting.run_here(plan, context, terminal := terminal or hosting.terminal_for(context)))
             if started[-1].status == "Aborted":
                 break
         else:
@@ -199,4 +236,4 @@ def fetch(context: Context, **request: Any) -> None:
         result(as_text(f"{url}\t{path}"))
 
 
-COMMANDS = (run, rerun, watch, validate, inputs, fetch)
+COMMANDS = (run, show_plan, rerun, watch, validate, inputs, fetch)

@@ -4,18 +4,23 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+from caper_like.base.disk import lacks_room
 from caper_like.base.quantities import count, format_amount, format_duration, format_megabytes
-from caper_like.cli.output import STATUS_COLOURS, as_text, local_time, styled, table
+from caper_like.cli.output import STATUS_COLOURS, as_text, local_time, problem_text, styled, table
 from caper_like.manage.cleanup import Sweep
+from caper_like.manage.plan import Forecast
 from caper_like.manage.status import STATES_BY_URGENCY, Node, Overview
 from caper_like.manage.usage import RunUsage
-from caper_like.runs.record import ENDED, Run
+from caper_like.runs.metadata import broken_outputs
+from caper_like.runs.record import ENDED, LOST, Run
 
 T = TypeVar("T")
 
 _SHARDS_SHOWN = 8
 _COLOURS = {"failed": "red", "running": "blue", "done": "green", "reused": "cyan", "aborted": "yellow"}
+_COLOURS |= {"run": "blue", "reuse": "cyan"}
 _PATHS_SHOWN = 5
+_WIDEST_CALL = 60
 
 
 def status_lines(run: Run, overview: Overview, tree: list[Node], show_all: bool) -> Iterator[str]:
@@ -29,6 +34,12 @@ def status_lines(run: Run, overview: Overview, tree: list[Node], show_all: bool)
     if failed := overview.counts.get("failed"):
         outlook = "" if status in ENDED else " already, so the run will fail"
         yield styled(f"{count(failed, 'task')} failed{outlook}. See why: launcher troubleshoot {run.handle}", fg="red")
+    if broken := broken_outputs(run):
+        yield problem_text(broken, "warning")
+    if status == LOST:
+        yield styled(f"Nobody is running it. See how to go on: launcher troubleshoot {run.handle}", fg="red")
+    elif status not in ENDED and lacks_room(run.folder):
+        yield styled("Paused, because the disk is full. Free some space, and it goes on by itself.", fg="yellow")
     if tree:
         header = [styled(title, dim=True) for title in ("call", "state", "job", "host", "time")]
         yield "\n" + table([header, *_rows(tree, "", show_all)])
@@ -78,6 +89,30 @@ def usage_text(usage: RunUsage) -> str:
         f"{f'Run {usage.run}' if usage.run else 'In all'}: {_known(usage.cpu_hours, format_amount)} CPU hours{price}."
     )
     return f"{table([[styled(title, dim=True) for title in header], *rows])}\n{total}"
+
+
+def forecast_text(forecast: Forecast) -> str:
+    rows = [
+        [
+            styled(call.action, fg=_COLOURS.get(call.action)),
+            as_text(", ".join(call.shards) if len(", ".join(call.shards)) <= _WIDEST_CALL else call.name),
+            "?" if call.count is None else f"{call.count:,}",
+            "" if call.action == "reuse" else _known(call.core_hours, format_amount),
+            as_text(call.reason),
+        ]
+        for call in forecast.calls
+    ]
+    header = [styled(title, dim=True) for title in ("action", "call", "tasks", "core hours", "why")]
+    to_do = [call for call in forecast.calls if call.action != "reuse"]
+    reused = count(sum(call.count or 0 for call in forecast.calls if call.action == "reuse"), "task")
+    at_least = "at least " * any(call.count is None for call in to_do)
+    summary = f"{reused} would be reused, and {at_least}{sum(call.count or 0 for call in to_do):,} would run."
+    if to_do and forecast.core_hours is not None:
+        unmeasured = sum(call.core_hours is None for call in to_do)
+        more = f", and more for {count(unmeasured, 'call')} that no run has measured" * bool(unmeasured)
+        amount = f"about {format_amount(forecast.core_hours)}".replace("about <", "less than ")
+        summary += f" By earlier runs, that is {amount} core hours{more}."
+    return f"{table([header, *rows])}\n\n{summary}" if rows else "The workflow would call no task."
 
 
 def _known(value: T | None, show: Callable[[T], str]) -> str:

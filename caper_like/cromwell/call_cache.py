@@ -110,6 +110,9 @@ class CallCache:
                 if len(seen) == MOST_CALLS:
                     return
 
+    def own_calls(self) -> Iterator[FinishedCall]:
+        return _calls_in(self._own)
+
     def has_calls_of(self, workflow: str) -> bool:
         roots = (_workflow_root(next(_calls_in(each.file))) for each in self._most_alike_first())
         return any(root.startswith("/") and root.split("/")[-2] == workflow for root in roots)

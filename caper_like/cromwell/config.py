@@ -11,7 +11,7 @@ from caper_like.base.templates import FOLDER, render
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.resources import TEXT_ATTRIBUTES
 from caper_like.runs.attributes import HASHED_ATTRIBUTES
-from caper_like.runs.events import HANDED_OVER
+from caper_like.runs.events import HANDED_OVER, backend_in_metadata
 from caper_like.settings.catalogue import CLUSTERS, Settings
 
 PASSWORD_VARIABLE = "LAUNCHER_DB_PASSWORD"
@@ -37,10 +37,6 @@ class SharedDatabase(NamedTuple):
     address: tuple[str, int]
 
 
-def provider_name(backend: str) -> str:
-    return "Local" if backend == "local" else backend
-
-
 def write(
     settings: Settings, version: int, layout: Layout, backend_file: Path | None, single_run: bool = True
 ) -> list[str]:
@@ -59,7 +55,7 @@ def write(
         database_url=layout.database_url,
         shared=shared_database(settings),
         password_variable=PASSWORD_VARIABLE,
-        default_backend=provider_name(settings.backend),
+        default_backend=backend_in_metadata(settings.backend),
         backends=[] if cloud else ["Local", *clusters],
         cloud=cloud,
         handed_over=HANDED_OVER,

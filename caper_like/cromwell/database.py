@@ -25,6 +25,8 @@ _METADATA = "METADATA_ENTRY"
 _ENTRY_ID = "CALL_CACHING_ENTRY_ID"
 _LINES_AT_A_TIME = 20_000
 
+Row = dict[str, hsqldb.Value]
+
 
 def schema_from(script: str) -> str:
     """The tables of a migrated database, without rows, and changed so that all that happens reaches the journal."""
@@ -48,21 +50,38 @@ class Database:
         self.is_read = False
         """Whether the last look at the journal came to its end."""
 
-    def create(self, finished: Iterable[FinishedCall]) -> None:
+    def create(self, finished: Iterable[FinishedCall], other_rows: Iterable[tuple[str, Row]] = ()) -> None:
         """Of calls with the same hashes, Cromwell tries the first first."""
-        if exists(self._folder):
-            shutil.rmtree(self._folder)
-        self._journal.offset, self._noted = 0, None
+        self.discard()
         retrying(self._folder.mkdir)
+        row_ids = iter(range(-(2**31) + 1, 0))  # below all that Cromwell will use
         with replacing(self._folder / "db.script") as script:
-            script.write(f"{self._schema}SET SCHEMA PUBLIC\n".encode())
-            row_ids = iter(range(-(2**31) + 1, 0))  # below all that Cromwell will use
+
+            def insert(table: str, row: Row) -> None:
+                row = {f"{table}_ID": next(row_ids), **row}
+                script.write(hsqldb.insert(table, (row.get(name) for name in self._columns[table])).encode())
+
+            # A script cannot hold a large object.
+            schema = (
+                self._schema.replace("IMPORTS_ZIP BLOB(1G)", "IMPORTS_ZIP VARBINARY(1G)")
+                if other_rows
+                else self._schema
+            )
+            script.write(f"{schema}SET SCHEMA PUBLIC\n".encode())
             for call in finished:
                 entry = next(row_ids)
                 for table, row in _rows_of(call):
-                    row = {f"{table}_ID": next(row_ids), **row, _ENTRY_ID: entry}
-                    script.write(hsqldb.insert(table, (row.get(name) for name in self._columns[table])).encode())
+                    insert(table, {**row, _ENTRY_ID: entry})
+            for table, row in other_rows:
+                insert(table, row)
         write_text(self._folder / "db.properties", "version=2.6.1\nmodified=no\n")
+
+    def discard(self) -> None:
+        """It is renamed first, because the Cromwell of a frozen owner may still have files open in it."""
+        self._journal.offset, self._noted, self._calls = 0, None, {}
+        with suppress(FileNotFoundError):
+            aside = self._folder.with_name(f".{os.urandom(6).hex()}")
+            shutil.rmtree(retrying(lambda: self._folder.rename(aside)), ignore_errors=True)
 
     def exists(self) -> bool:
         return exists(self._folder / "db.properties")
@@ -143,7 +162,7 @@ class Database:
                 call.files[row["DETRITUS_KEY"]] = row["DETRITUS_VALUE"]
 
 
-def _rows_of(call: FinishedCall) -> Iterator[tuple[str, dict[str, hsqldb.Value]]]:
+def _rows_of(call: FinishedCall) -> Iterator[tuple[str, Row]]:
     yield (
         _ENTRY,
         {

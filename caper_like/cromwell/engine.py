@@ -9,6 +9,7 @@ from caper_like.base.files import exists
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import config, dialect, instance, reading, staging
 from caper_like.cromwell.installation import Installation
+from caper_like.cromwell.one_run import OneRun
 from caper_like.cromwell.single_run import SingleRun
 from caper_like.engine import Role, Session, Work
 from caper_like.jobs.plain_path import plain_path
@@ -58,15 +59,20 @@ class Cromwell:
         staging.stage(work, self.settings, folder)
 
     def configure(self, folder: Path, role: Role) -> None:
-        instance.configure(self.installation, self._root, self._plainly(folder), not self.can_reattach(role))
+        single_run = role == "run" or not self.can_reattach(role)
+        instance.configure(self.installation, self._root, self._plainly(folder), single_run)
 
     def can_reattach(self, role: Role) -> bool:
-        """Only server mode can. Leaders on one shared database would take each other's workflows in that mode."""
-        return role == "server" or (role == "leader" and not config.shared_database(self.settings))
+        """It takes server mode. Leaders on one shared database would take each other's workflows in that mode."""
+        if role == "run":
+            return self.settings.can_take_up_a_run
+        return role == "server" or not config.shared_database(self.settings)
 
     def open(self, folder: Path, role: Role) -> Session:
         if not self.can_reattach(role):
             return SingleRun(self.installation, self._root, self._plainly(folder), self._reporter)
+        if role == "run":
+            return OneRun(self.installation, self._root, self._plainly(folder), self._reporter)
         from caper_like.cromwell.served import Served
 
         return Served(self.installation, self._root, plain_path(folder), self._reporter, for_one_run=role == "leader")

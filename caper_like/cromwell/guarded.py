@@ -2,13 +2,13 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from caper_like.base.errors import LauncherError, Problem, Unavailable
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import rest
-from caper_like.cromwell.call_cache import FinishedCall
+from caper_like.cromwell.database import Database
 from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.instance import Instance, News
 from caper_like.cromwell.log import Listening
@@ -57,13 +57,9 @@ class GuardedServer:
     def _is_starting(self) -> bool:
         return self.is_running and not self._slots
 
-    def start(self, unfinished: list[str], finished: Callable[[], Iterable[FinishedCall]]) -> None:
-        """With nothing to pick up, the database starts afresh, which keeps it small."""
-        database, self._is_read, self._has_listened = self._instance.database, False, False
-        if unfinished and database.exists():
-            database.reopen(unfinished)
-        else:
-            database.create(call for call in finished() if call.workflow not in unfinished)
+    def start(self, prepare: Callable[[Database], None]) -> None:
+        self._is_read = self._has_listened = False
+        prepare(self._instance.database)
         self._instance.serve(self._heap_mb)
         self._started = time.monotonic()
 
@@ -75,6 +71,9 @@ class GuardedServer:
         else:
             yield from self._instance.news()
             self._is_read = not self.is_running and self._instance.database.is_read
+
+    def discard_database(self) -> None:
+        self._instance.database.discard()
 
     def note_position(self) -> None:
         """All the news so far is safely in the runs' own files."""

@@ -54,13 +54,20 @@ def take(submit_script: Path, root: Path) -> Task:
 
 def needs_accepted_codes(job: Job, may_retry: bool) -> bool:
     """Whether the job's rc depends on the task's continueOnReturnCode."""
-    return job.last.exit_code in _TAKEN_FOR_ABORTS if job.verdict is Verdict.EXITED else may_retry
+    return _needs_our_verdict(job, may_retry) if job.verdict is Verdict.EXITED else may_retry
+
+
+def _needs_our_verdict(job: Job, may_retry: bool) -> bool:
+    """Cromwell would take the job's exit code for an abort, or would retry a command that cannot succeed."""
+    return job.last.exit_code in _TAKEN_FOR_ABORTS or bool(job.last.exit_code and not may_retry)
 
 
 def give_back(job: Job, may_retry: bool, accepted_codes: str | None) -> None:
     """Cromwell must accept no job but one whose command ran to its end, whatever the accepted codes are."""
     code, is_known = job.last.exit_code or 0, accepted_codes is not None
-    if job.verdict is Verdict.EXITED and (code not in _TAKEN_FOR_ABORTS or accepts(accepted_codes or "", code)):
+    if job.verdict is Verdict.EXITED and (
+        not _needs_our_verdict(job, may_retry) or accepts(accepted_codes or "", code)
+    ):
         text = str(code)
     elif may_retry and is_known and not accepts(accepted_codes or "", _KILLED):
         text = str(_KILLED)

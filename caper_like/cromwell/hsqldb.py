@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-Value = str | int | bool | None
+Value = str | bytes | int | bool | None
 
 _INSERT = re.compile(rb'(?:/\*C\d+\*/)?INSERT INTO "?(\w+)"? VALUES\(')
 _LITERAL = re.compile(r"'((?:[^']+|'')*+)'|([^,)]+)")
@@ -43,6 +43,8 @@ def _unquote(text: str) -> str:
 
 
 def literal(value: Value) -> str:
+    if isinstance(value, bytes):
+        return f"'{value.hex()}'"
     if not isinstance(value, str):
         return "NULL" if value is None else str(value).upper()
     return "'" + _TO_ESCAPE.sub(_escape, value.replace("'", "''")) + "'"

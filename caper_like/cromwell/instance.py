@@ -16,6 +16,7 @@ from caper_like.base.files import Follower, names_in, read_json_if_whole, unused
 from caper_like.base.patience import retrying
 from caper_like.base.processes import Process
 from caper_like.cromwell import config, database, java
+from caper_like.cromwell.advisor import Advisor
 from caper_like.cromwell.call_cache import FinishedCall
 from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.log import Listening, Log, Stall
@@ -91,9 +92,6 @@ class Instance:
         self._log = Log(self._log.path)
         options = configure(self._installation, self._root, self._folder, single_run=False)
         self._start([*options, _NO_REQUEST_TIMEOUT], heap_mb, ["server"])
-        assert self.jvm
-        with suppress(OSError):  # it runs by now, so this step cannot be repeated
-            write_json(self._folder / _LAST_JVM, _Running(Process.of(self.jvm.pid), os.path.realpath(self._folder)))
 
     def starting_news(self) -> Iterator[Stall | Listening]:
         """Until a server listens, its database's journal is still the last one's."""
@@ -108,7 +106,7 @@ class Instance:
             environment |= cloud.environment
         # A workflow's own write_lines goes into Java's temporary folder, where every node must find it.
         (self._folder / "written").mkdir(exist_ok=True)
-        options = [*options, f"-Djava.io.tmpdir={self._folder}/written"]
+        options = [*options, f"-Djava.io.tmpdir={self._folder}/written", "-Dlauncher.advisor=true"]
         archive = installation.prepared / ARCHIVE
         command = [
             *installation.java.command(heap_mb, optimise=settings.local_hash_strat in ("file", "xxh64")),
@@ -120,7 +118,10 @@ class Instance:
             *arguments,
         ]
         # Relative paths in a WDL's own defaults resolve against the working folder, as they do in Caper.
-        self.jvm = Jvm(command, environment, self._log.path, Path.cwd())
+        with Advisor(settings) as socket:
+            self.jvm = Jvm(command, environment, self._log.path, Path.cwd(), socket)
+        with suppress(OSError):  # it runs by now, so this step cannot be repeated
+            write_json(self._folder / _LAST_JVM, _Running(Process.of(self.jvm.pid), os.path.realpath(self._folder)))
 
     def news(self) -> Iterator[News]:
         for line in self._inbox.lines():

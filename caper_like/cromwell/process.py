@@ -14,11 +14,16 @@ _GUARD = 'read -r word; [ "$word" = dismissed ] || kill -s KILL -- "-$0"'
 
 
 class Jvm:
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str], log: Path, cwd: Path) -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        log: Path,
+        cwd: Path,
+        stdin: int = subprocess.DEVNULL,
+    ) -> None:
         with log.open("ab") as output:
-            self._process = spawn(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment, cwd=cwd
-            )
+            self._process = spawn(command, stdin=stdin, stdout=output, stderr=output, env=environment, cwd=cwd)
         self.pid = self._process.pid
         try:
             guard, nowhere = ["/bin/sh", "-c", _GUARD, str(self.pid)], subprocess.DEVNULL

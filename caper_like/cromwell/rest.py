@@ -7,31 +7,42 @@ from pathlib import Path
 from typing import Any
 
 from caper_like.cromwell.single_task import inputs_file
+from caper_like.runs.events import backend_in_metadata
 
 API = "/api/workflows/v1"
 ALREADY_SUBMITTED = b"already in use"
+HOG_GROUP = "launcher"
+"""Cromwell starts workflows of one hog group at a time, and by default each is a group of its own."""
 
 Json = dict[str, Any]
 
 
-def submission(folder: Path, main: str, workflow_id: str, hold: bool, more_options: Json) -> tuple[bytes, str]:
-    """The body and content type that submit a staged folder. The id is ours, so sending it twice does no harm."""
-    import urllib3
-
+def files_of(folder: Path, main: str, more_options: Json) -> dict[str, str | bytes]:
+    """A staged folder, as the fields of a submission."""
     with zipfile.ZipFile(imports := io.BytesIO(), "w") as archive:
         for file in sorted((folder / "wdl").iterdir()):
             archive.write(file, file.name)
     # The server reads inputs as YAML, which takes JSON only without tabs, and with its non-ASCII text escaped.
-    fields: dict[str, str | bytes] = {
-        "workflowSource": (folder / "wdl" / main).read_bytes(),
+    return {
+        "workflowSource": (folder / "wdl" / main).read_bytes().decode(),
         "workflowDependencies": imports.getvalue(),
         "workflowInputs": json.dumps(json.loads(inputs_file(folder).read_bytes())),
         "workflowOptions": json.dumps(more_options | json.loads((folder / "options.json").read_bytes())),
-        "labels": (folder / "labels.json").read_bytes(),
-        "requestedWorkflowId": workflow_id,
-        "workflowOnHold": str(hold).lower(),
+        "labels": (folder / "labels.json").read_bytes().decode(),
     }
-    return urllib3.encode_multipart_formdata(fields)
+
+
+def our_options(backend: str) -> Json:
+    return {"hogGroup": HOG_GROUP, "backend": backend_in_metadata(backend)}
+
+
+def submission(files: dict[str, str | bytes], workflow_id: str, hold: bool) -> tuple[bytes, str]:
+    """Its body and content type. The id is ours, so sending it twice does no harm."""
+    import urllib3
+
+    return urllib3.encode_multipart_formdata(
+        files | {"requestedWorkflowId": workflow_id, "workflowOnHold": str(hold).lower()}
+    )
 
 
 def complaint(body: bytes) -> str:

@@ -4,7 +4,6 @@ There is one Cromwell for this machine and the clusters, and one for each cloud.
 process sign in, so it shares that process with no other backend.
 """
 
-import functools
 import math
 import time
 from collections.abc import Iterable, Iterator
@@ -14,7 +13,7 @@ from caper_like.base.errors import LauncherError
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import rest
 from caper_like.cromwell.call_cache import CallCache, FinishedCall
-from caper_like.cromwell.config import provider_name
+from caper_like.cromwell.database import Database
 from caper_like.cromwell.execution import CromwellExecution
 from caper_like.cromwell.guarded import GuardedServer
 from caper_like.cromwell.installation import Installation
@@ -31,7 +30,7 @@ from caper_like.settings import loading
 from caper_like.settings.catalogue import CLOUDS, Settings
 
 
-class _ServedExecution(CromwellExecution):
+class ServedExecution(CromwellExecution):
     session: "Served"
     server: GuardedServer
     _submitted_to = 0
@@ -40,7 +39,7 @@ class _ServedExecution(CromwellExecution):
 
     @property
     def id(self) -> str:
-        return self.run.record.id or ""
+        return self.run.record.id or self.workflow.id or ""
 
     @property
     def is_unfinished(self) -> bool:
@@ -49,7 +48,7 @@ class _ServedExecution(CromwellExecution):
     def news(self) -> Iterator[News]:
         yield from super().news()
         is_due = self.server.is_ready and self._submitted_to != self.server.generation
-        if is_due and self.is_unfinished and not self.is_aborting:
+        if is_due and self.session.submits and self.is_unfinished and not self.is_aborting:
             self._submit()
 
     def release(self) -> None:
@@ -63,10 +62,8 @@ class _ServedExecution(CromwellExecution):
     def _submit(self) -> None:
         """Every Cromwell is given every run. One that it already has is refused, and one that it lost starts again."""
         run = self.run
-        # Cromwell starts workflows of one hog group at a time, and by default each is a group of its own.
-        options = {"hogGroup": "launcher", "backend": provider_name(run.record.backend)}
-        hold = run.record.hold and not self._is_released
-        body, content_type = rest.submission(run.staged, submitted.main_of(run), self.id, hold, options)
+        files = rest.files_of(run.staged, submitted.main_of(run), rest.our_options(run.record.backend))
+        body, content_type = rest.submission(files, self.id, run.record.hold and not self._is_released)
         if answer := self.server.request("POST", rest.API, body, {"Content-Type": content_type}):
             if answer.status >= 400 and rest.ALREADY_SUBMITTED not in answer.body:
                 raise LauncherError(f"Cromwell refuses the workflow: {rest.complaint(answer.body)}", "Correct that.")
@@ -74,7 +71,7 @@ class _ServedExecution(CromwellExecution):
 
 
 class Served:
-    can_reattach = True
+    can_reattach = submits = True
 
     def __init__(
         self, installation: Installation, root: Path, folder: Path, reporter: Reporter, for_one_run: bool
@@ -89,7 +86,7 @@ class Served:
         """That of the default backend, which answers the gateway."""
         self._servers = {home: self.default}
         self._router = Router(root, reporter)
-        self._executions: list[_ServedExecution] = []
+        self._executions: list[ServedExecution] = []
         self._is_closed = False
 
     @property
@@ -99,7 +96,7 @@ class Served:
     def attach(self, run: Run, settings: Settings, workflow: WorkflowState, environments: Environments) -> Execution:
         server = self._server_for(run.record.backend)
         settings = loading.changed(settings, db=server.settings.db)
-        execution = _ServedExecution(run, settings, workflow, environments, self._root)
+        execution = ServedExecution(run, settings, workflow, environments, self._root)
         execution.session, execution.server = self, server
         if execution.id in server.aborted:
             message = "Cromwell gave this workflow up while the server could not read the run's files."
@@ -108,7 +105,7 @@ class Served:
         self._router.add(execution)
         return execution
 
-    def detach(self, execution: _ServedExecution) -> None:
+    def detach(self, execution: ServedExecution) -> None:
         if execution in self._executions:
             self._executions.remove(execution)
             self._router.drop(execution)
@@ -129,8 +126,7 @@ class Served:
                     execution.hear(Ending.of(error))
             is_always_up = server is self.default and not self._for_one_run
             if server.may_start and (is_always_up or any(not each.is_aborting for each in executions)):
-                unfinished = [each.id for each in executions if each.is_unfinished]
-                server.start(unfinished, functools.partial(self._finished_calls, server))
+                self._start(server, executions)
 
     def listen(self) -> bool:
         began = math.inf if self._is_closed else time.monotonic()
@@ -163,6 +159,18 @@ class Served:
         for server in self._servers.values():
             server.stop(at_once)
 
+    def _start(self, server: GuardedServer, executions: list[ServedExecution]) -> None:
+        """With nothing to pick up, the database starts afresh, which keeps it small."""
+        unfinished = [each.id for each in executions if each.is_unfinished]
+
+        def prepare(database: Database) -> None:
+            if unfinished and database.exists():
+                database.reopen(unfinished)
+            else:
+                database.create(call for call in self._finished_calls(server) if call.workflow not in unfinished)
+
+        server.start(prepare)
+
     def _server_for(self, backend: str) -> GuardedServer:
         folder = engine_folder(self._folder, backend)
         if folder not in self._servers:
@@ -172,7 +180,7 @@ class Served:
             self._servers[folder] = GuardedServer(installation, self._root, folder, self._heap_mb, self._reporter)
         return self._servers[folder]
 
-    def _executions_in(self, server: GuardedServer) -> list[_ServedExecution]:
+    def _executions_in(self, server: GuardedServer) -> list[ServedExecution]:
         return [each for each in self._executions if each.server is server]
 
     def _end_stalled(self, stall: Stall, server: GuardedServer) -> None:

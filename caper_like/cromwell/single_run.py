@@ -1,4 +1,4 @@
-"""Cromwell's single-run mode: a process for one workflow, which opens no port and cannot be picked up again."""
+"""Cromwell's single-run mode: a process for one workflow, which opens no port and stores nothing to go on from."""
 
 import time
 from pathlib import Path
@@ -9,7 +9,7 @@ from caper_like.cromwell.execution import CromwellExecution
 from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.instance import Instance, log_to
 from caper_like.cromwell.log import Listening, Stall
-from caper_like.engine import Ending, Execution
+from caper_like.engine import Ending, EngineKilled, Execution
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.runs import submitted
 from caper_like.runs.events import WorkflowState
@@ -36,7 +36,11 @@ class _OnlyExecution(CromwellExecution):
 class SingleRun:
     can_reattach = False
 
-    def __init__(self, installation: Installation, root: Path, folder: Path, reporter: Reporter) -> None:
+    def __init__(
+        self, installation: Installation, root: Path, folder: Path, reporter: Reporter, has_a_successor: bool = False
+    ) -> None:
+        """With a successor, a Cromwell that is killed does not end the run."""
+        self._has_a_successor = has_a_successor
         if installation.settings.cromwell_stdout:
             log_to(installation.settings.cromwell_stdout, folder)
         self._root, self._folder, self._reporter = root, folder, reporter
@@ -48,6 +52,13 @@ class SingleRun:
     def is_ready(self) -> bool:
         return self._instance.jvm is not None
 
+    @property
+    def _is_to_be_succeeded(self) -> bool:
+        """One that is killed before it has said anything, as by a limit on memory, would only be killed again."""
+        execution = self._execution
+        has_spoken = execution is not None and execution.workflow.id is not None and not execution.is_aborting
+        return self._has_a_successor and has_spoken and self._instance.was_killed()
+
     def attach(self, run: Run, settings: Settings, workflow: WorkflowState, environments: Environments) -> Execution:
         self._execution = _OnlyExecution(run, settings, workflow, environments, self._root)
         self._execution.session = self
@@ -56,6 +67,8 @@ class SingleRun:
     def keep_up(self) -> None:
         if not (execution := self._execution) or execution.is_aborting:
             return
+        if self._is_to_be_succeeded and (death := self._instance.death()):
+            raise EngineKilled(death.problems[0].message)
         if not self.is_ready:
             self._instance.run(self._folder / "wdl" / submitted.main_of(execution.run), execution.reusable_calls())
         elif not execution.workflow.root and time.monotonic() > self._slow_after:
@@ -75,7 +88,7 @@ class SingleRun:
             elif not isinstance(news, Listening):
                 execution.hear(news)
         if self._instance.database.is_read:
-            execution.heard_all(began, self._instance.death() if has_exited else None)
+            execution.heard_all(began, self._instance.death() if has_exited and not self._is_to_be_succeeded else None)
         return not self._instance.database.is_read
 
     def recorded(self) -> None:

@@ -17,7 +17,7 @@ from caper_like.settings.catalogue import Settings
 
 SCHEMA = "schema.sql"
 ARCHIVE = "classes.jsa"
-ADDITIONS = (FOLDER / "ShortTimers.java", FOLDER / "WrittenFiles.java")
+ADDITIONS = (FOLDER / "ShortTimers.java", FOLDER / "CheckedReuse.java", FOLDER / "Advisor.java")
 _ADDITIONS_JAR = "additions.jar"
 _FIRST_JAVA_WITH_ARCHIVES = 13
 
@@ -28,7 +28,7 @@ def main_arguments(jar: Path, prepared: Path, short_timers: bool = True) -> list
         return ["-cp", str(jar.resolve()), "cromwell.CromwellApp"]
     scheduler = ["-Dakka.scheduler.implementation=ShortTimers"] if short_timers else []
     class_path = f"{jar.resolve()}:{additions}"
-    return [*scheduler, "-Dlauncher.actor-factory=WrittenFiles", "-cp", class_path, "cromwell.CromwellApp"]
+    return [*scheduler, "-Dlauncher.actor-factory=CheckedReuse", "-cp", class_path, "cromwell.CromwellApp"]
 
 
 def _compile_additions(jvm: Java, jar: Path, scratch: Path, folder: Path, reporter: Reporter) -> None:
@@ -36,8 +36,8 @@ def _compile_additions(jvm: Java, jar: Path, scratch: Path, folder: Path, report
     command: list[str | Path] = [javac, "-J-Xmx512m", "-proc:none", "-cp", jar, "-d", scratch, *ADDITIONS]
     if not (reply := call(command, timeout=300, env=java.environment())).ok:
         message = (
-            "Our additions to Cromwell do not compile. Each task will take a few seconds longer, and one that reads a "
-            f"file from write_lines is reused only with local-hash-strat=xxh64: {reply.words[:200]}"
+            "Our additions to Cromwell do not compile. Each task will take a few seconds longer, and reuse follows "
+            f"Cromwell's own rules, which miss an edited output or a change inside a folder: {reply.words[:200]}"
         )
         reporter.warn(Problem(message, "They need a JDK. launcher's own Java is one."))
         return

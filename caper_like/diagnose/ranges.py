@@ -3,16 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from caper_like.runs.document import Shard, spell
+from caper_like.runs.document import Shard, Step, spell
 
 Indexes = tuple[str, ...]
 
 
 def call_ranges(shards: Iterable[Shard]) -> list[str]:
+    return path_ranges(shard.path for shard in shards)
+
+
+def path_ranges(every_path: Iterable[tuple[Step, ...]]) -> list[str]:
     """Each level's indexes are folded in turn, the innermost first, wherever all the others agree."""
     by_call: dict[tuple[str, ...], set[Indexes]] = defaultdict(set)
-    for shard in shards:
-        by_call[tuple([step.name for step in shard.path])].add(tuple([str(step.shard) for step in shard.path]))
+    for steps in every_path:
+        by_call[tuple([step.name for step in steps])].add(tuple([str(step.shard) for step in steps]))
     spelt = []
     for names, paths in by_call.items():
         for level in reversed(range(len(names))):

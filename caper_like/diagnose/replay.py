@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,16 +16,19 @@ from caper_like.base.files import in_new_folder, walk, write_text
 from caper_like.base.reporter import Reporter
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.plain_path import plain_path
-from caper_like.jobs.record import STREAMS_TO_FILES, Job, Try
+from caper_like.jobs.record import STREAMS_TO_FILES, Job, Task, Try
 from caper_like.jobs.site import tool_environment
 from caper_like.runs import submitted
 from caper_like.runs.document import Shard
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
+LayOut = Callable[[Job, str], Task]
+"""Writes a task like a job's, but from another WDL, inside an empty folder."""
+
 
 class Replay:
-    def __init__(self, subject: Subject, shard: Shard, reporter: Reporter) -> None:
+    def __init__(self, subject: Subject, shard: Shard, reporter: Reporter, lay_out: LayOut | None = None) -> None:
         run, original = subject.run, subject.job_of(shard.last)
         if not run or not original:
             advice = (
@@ -34,18 +38,26 @@ class Replay:
             )
             raise Refused(f"launcher did not run {shard} in {subject.source}, so it cannot run it again.", advice)
         root = plain_path(Path(run.record.out_dir))
-        if not original.task.script.exists():
+        if not lay_out and not original.task.script.exists():
             raise Refused(
                 f"The files of {shard} are gone from {shard.last.call_root}.", "Run the workflow again instead."
             )
         self._settings = submitted.settings_of(run)
         self._environments = submitted.environments_of(run, self._settings, reporter)
-        self._environments.prepare(original.environment).result()
         (root / HIDDEN_FOLDER / "replays").mkdir(exist_ok=True)
         scratch = tempfile.mkdtemp(prefix=f"{original.task.name}-", dir=root / HIDDEN_FOLDER / "replays")
-        self._job = _copy(original, scratch, run)
+        self._job = self._anew(original, lay_out(original, scratch)) if lay_out else _copy(original, scratch, run)
         self.folder = run.locate(self._job.task.work_dir)
-        self.environment = original.environment
+        self.environment = self._job.environment
+        self._environments.prepare(self.environment).result()
+
+    def _anew(self, original: Job, task: Task) -> Job:
+        task = replace(task, attributes=original.task.attributes | task.attributes, script_file=None)
+        write_text(
+            in_new_folder(task.script), Path(task.work_dir, "script").read_text().replace(STREAMS_TO_FILES, ")\n")
+        )
+        environment, name = self._environments.choose(task.attributes), os.path.basename(os.path.dirname(task.folder))
+        return replace(original, task=task, environment=environment, tries=[Try(name)])
 
     def run(self, shell: bool, output_to_stderr: bool) -> int:
         """Run the task, or a shell in its place, on this terminal. Returns the exit code."""

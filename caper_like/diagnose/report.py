@@ -11,6 +11,7 @@ from caper_like.base.disk import lacks_room
 from caper_like.base.errors import Problem
 from caper_like.base.files import tail
 from caper_like.base.quantities import seconds_of, timestamp
+from caper_like.base.reporter import Reporter
 from caper_like.diagnose import remedy
 from caper_like.diagnose.causes import UNKNOWN
 from caper_like.diagnose.evidence import Case, Excerpt, read_lines
@@ -20,9 +21,10 @@ from caper_like.diagnose.subject import Subject
 from caper_like.diagnose.usage import Usage, usage_of
 from caper_like.diagnose.waiting import Wait, waits
 from caper_like.jobs.record import Phase, Verdict
-from caper_like.runs import document, hosts
+from caper_like.runs import document, hosts, submitted
 from caper_like.runs.document import Shard, leaves
 from caper_like.runs.events import UNFINISHED, accepts
+from caper_like.runs.metadata import broken_outputs
 from caper_like.runs.record import ENDED, LOST, Run
 
 _EVIDENCE_LINES = 10
@@ -210,9 +212,13 @@ def _of_run(subject: Subject) -> Iterator[Finding]:
         advice = f"Start it again on the output folder {run.record.out_dir}, and it reattaches."
         yield Finding(cause="server-stopped", message="The run's server was stopped.", count=1, calls=[], advice=advice)
     elif subject.workflow.status not in ENDED and lacks_room(run.folder):
-        advice = "Free some space. A server or a leader then goes on by itself."
+        advice = "Free some space. The run is waiting, and then goes on by itself."
         yield Finding(
             cause="disk-full", message=f"The disk of {run.record.out_dir} is full.", count=1, calls=[], advice=advice
+        )
+    elif broken := broken_outputs(run):
+        yield Finding(
+            cause="outputs-gone", message=broken.message.replace("\n", " "), count=1, calls=[], advice=broken.advice
         )
     for problem in run.record.problems:
         yield _of_problem(subject, problem)
@@ -236,11 +242,12 @@ def _lost(run: Run) -> Finding:
     server = hosts.read(folder)
     owner = server.owner if server else run.record.owner
     who = f"process {owner.pid} on {owner.host}" if owner else "process"
-    advice, evidence = f"End what is left with `launcher abort {name}`.", []
+    advice, log = f"Go on with `launcher resume {name}`, or end it and its jobs with `launcher abort {name}`.", run.log
+    if not server and not submitted.settings_for_ending(run, Reporter()).can_take_up_a_run:
+        advice = f"End what is left with `launcher abort {name}`."
     if server and server.job:
         who, log = f"leader, job {server.job.job_id},", hosts.log_of(folder, server.job)
         advice = f"Reattach to its jobs with `launcher resume {name}`, or cancel them with `launcher abort {name}`."
-        evidence = [Excerpt(str(log), lines[-_EVIDENCE_LINES:]) for lines in [tail(log).splitlines()] if lines]
     elif server:
         who, advice = (
             f"server, {who},",
@@ -250,4 +257,5 @@ def _lost(run: Run) -> Finding:
     if server and server.job and server.state == "queued":
         message = f"The run's {who} left the queue before it began: it was cancelled, or could not start."
         advice = f"Queue another with `launcher resume {name}`, or end the run with `launcher abort {name}`."
+    evidence = [Excerpt(str(log), lines[-_EVIDENCE_LINES:]) for lines in [tail(log).splitlines()] if lines]
     return Finding(cause="lost", message=message, count=1, calls=[], advice=advice, evidence=evidence)

@@ -1,21 +1,20 @@
 """Whether a task's result was reused, and if not, what changed since it last ran."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
+import msgspec
 from msgspec import Struct
 
-from caper_like.base.errors import LauncherError
+from caper_like.base.urls import redact
+from caper_like.diagnose.earlier import Earlier, History, runs_before
 from caper_like.diagnose.subject import Subject
-from caper_like.diagnose.tasks import tasks_of
-from caper_like.runs import index
+from caper_like.reuse.inputs import is_spoilt
+from caper_like.reuse.lists import is_written
 from caper_like.runs.attributes import HASHED_ATTRIBUTES, attribute_as_written
 from caper_like.runs.document import Shard, decoded
 from caper_like.runs.record import Run
 
-_RUNS_LOOKED_AT = 20
 # Cromwell records a hash of every attribute, but only these decide a hit.
 _DECIDING = (*HASHED_ATTRIBUTES, "docker", "continueOnReturnCode", "failOnStderr")
 _WHOLE_PARTS = {
@@ -24,6 +23,8 @@ _WHOLE_PARTS = {
     "language": "the version of WDL",
     "types": "the types that it declares",
 }
+_INPUT = "the input "
+_LONGEST_VALUE = 60
 
 
 class Reuse(Struct, kw_only=True):
@@ -34,47 +35,66 @@ class Reuse(Struct, kw_only=True):
     changed: list[str] = []
 
 
+class Comparison(NamedTuple):
+    changed: list[str]
+    reason: str
+    """Why the earlier task cannot be reused, as a clause."""
+
+
 def reuse_of(subject: Subject, shard: Shard) -> Reuse:
-    caching = decoded(shard.attempts[0].call_caching)  # retries never read the cache
-    earlier = _earlier_runs(subject.run) if subject.run else []
+    first, own = shard.attempts[0], subject.run  # retries never read the cache
+    caching, runs = decoded(first.call_caching), runs_before(own.record.out_dir, own.record.submission) if own else []
     if caching.get("hit"):
         workflow_id = str(caching.get("result", "")).removeprefix("Cache Hit: ").partition(":")[0]
-        source = next((run.record.run for run in earlier if _ran(run, workflow_id)), None)
-        return Reuse(
-            reused=True,
-            run=source,
-            explanation=f"Reused from {f'run {source}' if source else f'workflow {workflow_id}'}.",
-        )
+        runs = runs_before(own.record.out_dir) if own else []  # it may have waited for a run that began later
+        source = next((run.record.run for run in runs if _ran(run, workflow_id)), None)
+        explanation = f"Reused from {f'run {source}' if source else f'workflow {workflow_id}'}."
+        return Reuse(reused=True, run=source, explanation=explanation)
     if "Read" not in caching.get("effectiveCallCachingMode", ""):
         return Reuse(reused=False, explanation="Call caching was off for it.")
-    for run in [run for run in earlier if run.record.name == subject.workflow.workflow_name][:_RUNS_LOOKED_AT]:
-        with suppress(LauncherError):
-            tasks = tasks_of(Subject.of_run(run, subject.settings))
-            if before := next((task for task in tasks if task.path == shard.path), None):
-                if subject.run and run.record.engine != subject.run.record.engine:
-                    explanation = (
-                        f"Not reused: run {run.record.run} had the other engine, and each remembers its own tasks."
-                    )
-                    return Reuse(reused=False, run=run.record.run, explanation=explanation)
-                return _comparison(run.record.run, before, caching)
-    return Reuse(
-        reused=False, explanation="Not reused: no earlier run has this task." if subject.run else "Not reused."
-    )
+    if not own:
+        return Reuse(reused=False, explanation="Not reused.")
+    history = History(runs, own.record.name, own.record.str_label, subject.inputs, subject.settings)
+    if not (earlier := history.nearest(shard.name, shard.path, inputs := decoded(first.inputs))):
+        return Reuse(reused=False, explanation="Not reused: no earlier run has this task.")
+    run = earlier.run.record.run
+    if not caching.get("hashes") and earlier.shard.last.execution_status == "Done":
+        return Reuse(reused=False, run=run, explanation="Not reused. Its hashes are not recorded yet.")
+    changed, reason = compare(earlier, own.record.engine, caching.get("hashes", {}), inputs)
+    explanation = f"Changed since run {run}: {', '.join(changed)}." if changed else f"Not reused: {reason}."
+    return Reuse(reused=False, run=run, changed=changed, explanation=explanation)
 
 
-def _comparison(run: str, before: Shard, caching: dict[str, Any]) -> Reuse:
-    then, now = (dict(_flat(each.get("hashes", {}))) for each in (decoded(before.last.call_caching), caching))
+def compare(earlier: Earlier, engine: str, hashes: Mapping[str, Any], inputs: Mapping[str, Any]) -> Comparison:
+    before, run = earlier.shard.last, earlier.run.record.run
+    if earlier.run.record.engine != engine:
+        return Comparison([], f"run {run} had the other engine, and each remembers its own tasks")
+    if before.execution_status != "Done":
+        return Comparison([], f"it did not finish in run {run}")
+    then, now = (dict(_flat(each)) for each in (decoded(before.call_caching).get("hashes", {}), hashes))
     changed = sorted({_described(key) for key in then.keys() | now.keys() if then.get(key) != now.get(key)} - {""})
-    if before.last.execution_status != "Done":
-        return Reuse(reused=False, run=run, explanation=f"Not reused: it did not finish in run {run}.")
-    if changed and now:
-        return Reuse(
-            reused=False, run=run, changed=changed, explanation=f"Changed since run {run}: {', '.join(changed)}."
-        )
-    explanation = f"Its command and inputs are as in run {run}, so its files there are gone, its image changed, or that run kept no cache."
-    return Reuse(
-        reused=False, run=run, explanation=explanation if now else "Not reused. Its hashes are not recorded yet."
-    )
+    if changed and then:
+        return Comparison(changed, "; ".join(_with_values(each, decoded(before.inputs), inputs) for each in changed))
+    if before.call_root and is_spoilt(before.call_root):
+        return Comparison([], f"an input changed while it waited or ran in run {run}")
+    if not then:
+        return Comparison([], f"run {run} kept no tasks for reuse")
+    return Comparison([], f"it is as in run {run}, so its outputs there were changed or are gone, or its image changed")
+
+
+def _with_values(part: str, then: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    if not part.startswith(_INPUT):
+        return f"{part} has changed"
+    old, new = (each.get(name := part.removeprefix(_INPUT)) for each in (then, now))
+    texts = [redact(msgspec.json.encode(each).decode()) for each in (old, new)]
+    if isinstance(new, str) and is_written(new):
+        return f"the list in input `{name}`, or a file in that list, has changed"
+    if "/call-" in texts[1]:
+        return f"input `{name}` comes from a task that has run again"
+    if old == new:
+        return f"input `{name}` has changed on disk"
+    was, is_now = (text if len(text) <= _LONGEST_VALUE else f"...{text[-_LONGEST_VALUE:]}" for text in texts)
+    return f"input `{name}` was {was}, is {is_now}" if was != is_now else f"input `{name}` has changed"
 
 
 def _flat(hashes: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
@@ -92,14 +112,6 @@ def _described(path: tuple[str, ...]) -> str:
     if kind in ("input", "declaration", "output expression"):
         return f"the {kind.split()[0]} {name.rpartition(' ')[2]}"
     return _WHOLE_PARTS.get(kind, "")
-
-
-def _earlier_runs(run: Run) -> list[Run]:
-    known = {each.record.run: each for each in (*index.all_runs(), *index.runs_under(Path(run.record.out_dir)))}
-    earlier = [each for each in known.values() if each.record.submission < run.record.submission]
-    return sorted(
-        earlier, key=lambda each: (each.record.out_dir == run.record.out_dir, each.record.submission), reverse=True
-    )
 
 
 def _ran(run: Run, workflow_id: str) -> bool:

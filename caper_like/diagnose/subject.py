@@ -15,6 +15,7 @@ from caper_like.base.errors import LauncherError, Place, Refused
 from caper_like.base.files import Damaged, exists, tail
 from caper_like.base.urls import is_remote, redact
 from caper_like.jobs.record import Job
+from caper_like.jobs.watcher import note_own_records
 from caper_like.runs import document, index, metadata, submitted
 from caper_like.runs.document import Attempt, Shard, Workflow, decoded
 from caper_like.runs.jobs import job_in, located
@@ -49,8 +50,16 @@ class Subject:
     def job_of(self, attempt: Attempt) -> Job | None:
         with suppress(msgspec.ValidationError, Damaged):
             job = attempt.job() or (job_in(self.run, attempt.call_root) if self.run and attempt.call_root else None)
-            return located(self.run, job) if job and self.run else job
+            if job and self.run:
+                job = located(self.run, job)
+                if self._is_unwatched:
+                    note_own_records(job)
+            return job
         return None
+
+    @functools.cached_property
+    def _is_unwatched(self) -> bool:
+        return self.run is not None and self.workflow.status not in ENDED and not self.run.is_hosted
 
     @functools.cached_property
     def source_code(self) -> SubmittedWorkflow | None:

@@ -9,8 +9,10 @@ from caper_like.base.urls import is_remote
 from caper_like.diagnose.ranges import call_ranges
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.record import Phase
+from caper_like.jobs.words import ending_words
 from caper_like.runs.document import Attempt, Shard
-from caper_like.runs.events import QUEUED_ON_A_CLOUD
+from caper_like.runs.events import QUEUED_ON_A_CLOUD, wait_for_a_run
+from caper_like.runs.record import LOST
 
 
 class Wait(Struct):
@@ -29,13 +31,17 @@ def waits(subject: Subject, unfinished: list[Shard]) -> list[Wait]:
         if job := subject.job_of(attempt):
             ended = job.phase is Phase.ENDED or job.file("ended").exists()
             key = ("ended", "the engine has yet to notice") if ended else (job.phase.value, job.reason)
+            if job.verdict and subject.workflow.status == LOST:
+                key = ("ended", ending_words(job, job.verdict))
             groups[key].append((shard, job.since, job.last.job_id))
         elif attempt.job_id:
             groups[_as_the_engine_sees(attempt)].append((shard, seconds_of(attempt.start), str(attempt.job_id)))
         else:
-            groups["waiting", "for the engine to hash its inputs, or for max-concurrent-tasks"].append(
-                (shard, seconds_of(attempt.start), None)
+            reason = (
+                wait_for_a_run(attempt.backend_status)
+                or "for the engine to hash its inputs, or for max-concurrent-tasks"
             )
+            groups["waiting", reason].append((shard, seconds_of(attempt.start), None))
     return [
         Wait(
             state,

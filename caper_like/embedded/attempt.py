@@ -43,6 +43,7 @@ from caper_like.wdl.types import Type
 _TEMPORARY = "tmp.000000"
 _SPECS_MEMORY_MB = 2048
 # The outer braces make bash read all of it at once, so a command may overwrite a file named `script`.
+# If rc cannot be written, the disk is full, and the command's own files may be cut short.
 _SCRIPT = """#!/bin/bash
 {{
 cd {work_dir} || exit
@@ -52,7 +53,7 @@ export TMPDIR="$PWD/{temporary}" _JAVA_OPTIONS=-Djava.io.tmpdir="$PWD/{temporary
 {command}
 
 {closing}status=$?
-echo $status >rc
+echo $status >rc || exit
 exit $status
 }}
 """
@@ -97,6 +98,10 @@ class Attempt:
     def job_name(self) -> str:
         """In Cromwell's form, which users' tools look for."""
         return f"{self.call.name}:{'NA' if self.call.scope.shard < 0 else self.call.scope.shard}:{self.number}"
+
+    @property
+    def is_volatile(self) -> bool:
+        return self.task.meta.get("volatile") in (True, "true")
 
     @property
     def _has_task_variable(self) -> bool:

@@ -53,6 +53,9 @@ class Background:
         result: T = future.result()
         return result
 
+    def forget(self, name: Hashable) -> None:
+        self._futures.pop(name, None)
+
     def tell_of_slow_work(self) -> None:
         while self._untold and time.monotonic() - self._untold[0].since >= _WORTH_A_NOTE_SECONDS:
             if not (chore := self._untold.popleft()).future.done() and chore.note not in self._told:

@@ -1,6 +1,7 @@
 """Seeing each ready call of a task to its result: by reusing one, or through attempts that the dispatcher runs."""
 
 import os
+import time
 from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,15 +14,19 @@ from caper_like.embedded.options import Options
 from caper_like.embedded.results import Results
 from caper_like.embedded.reuse_key import Hasher, key_of
 from caper_like.embedded.telling import CallKey, Teller
+from caper_like.embedded.under_way import UnderWay
 from caper_like.jobs import retries
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Environment, Job, read_job
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
+from caper_like.reuse.inputs import is_spoilt
 from caper_like.runs.events import CallState
 from caper_like.settings.catalogue import CLUSTERS, Settings
 from caper_like.wdl.evaluation.evaluator import EvaluationError
 from caper_like.wdl.evaluation.values import BadValue
 from caper_like.wdl.reading.syntax import Call, Task
+
+_LOOK_SECONDS = 0.2
 
 
 class Turn(NamedTuple):
@@ -43,6 +48,7 @@ class Past(NamedTuple):
 class Reuse(NamedTuple):
     hasher: Hasher
     results: Results
+    under_way: UnderWay
 
 
 class Calls:
@@ -67,6 +73,11 @@ class Calls:
         self._running: dict[str, Attempt] = {}
         self._early: dict[str, tuple[Job, bool]] = {}
         self.verdicts: deque[tuple[Job, bool]] = deque()
+        self._claims: dict[CallKey, str] = {}
+        self._behind_others: dict[str, list[Turn]] = {}
+        """By key, the turns that wait for another run to compute the same."""
+        self._to_take_again: deque[Turn] = deque()
+        self._next_look = 0.0
         # A call has at most this many shards laid out on disk at a time, so a wide scatter costs little memory.
         most = settings.max_concurrent_tasks + 1
         self._window = most if settings.backend in CLUSTERS else min(most, max(32, 4 * (os.cpu_count() or 1)))
@@ -87,6 +98,8 @@ class Calls:
 
     def next_turn(self) -> Turn | None:
         """The caller must see that it is taken. Calls take turns, and each is filled up once half of its window is free."""
+        if self._to_take_again:
+            return self._to_take_again.popleft()
         while self._filling:
             del self._filling[call := next(iter(self._filling))]
             if self._turns[call] and self._open[call] < self._window:
@@ -97,12 +110,19 @@ class Calls:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._filling or self.verdicts)
+        return bool(self._filling or self.verdicts or self._to_take_again)
+
+    def look_at_other_runs(self) -> None:
+        """A turn that has waited is taken again once the other run has finished the task, failed or died."""
+        if self._behind_others and self._reuse and time.monotonic() > self._next_look:
+            for key in [key for key in self._behind_others if not self._reuse.under_way.rival_for(key)]:
+                self._to_take_again += self._behind_others.pop(key)
+            self._next_look = time.monotonic() + _LOOK_SECONDS
 
     def take(self, turn: Turn) -> None:
         """If this raises, it can be called again."""
         try:
-            self._begin(Attempt(turn.call, turn.number, self._setting), turn.request)
+            self._begin(Attempt(turn.call, turn.number, self._setting), turn)
         except (EvaluationError, BadValue) as error:
             message = str(error) if isinstance(error, EvaluationError) else f"In {turn.call.title}, {error}."
             self._fail(turn.call, turn.number, message)
@@ -139,9 +159,9 @@ class Calls:
         ):
             self._filling[key] = None
 
-    def _begin(self, attempt: Attempt, request: Resources | None) -> None:
-        environment, request = self._foresee(attempt, request)
-        reuse = self._reuse if attempt.task.meta.get("volatile") not in (True, "true") else None
+    def _begin(self, attempt: Attempt, turn: Turn) -> None:
+        environment, request = self._foresee(attempt, turn.request)
+        reuse = None if attempt.is_volatile else self._reuse
         reads, writes = bool(reuse) and self._options.reads_cache, bool(reuse) and self._options.writes_cache
         reads &= attempt.number == 1
         caching: dict[str, Any] = {"effectiveCallCachingMode": _MODES[reads, writes], "allowResultReuse": writes}
@@ -150,13 +170,18 @@ class Calls:
             caching["hashes"] = reuse.hasher.hashes(attempt, environment)
             key = key_of(caching["hashes"])
         has_begun = self._has_begun(attempt)
-        if reuse and reads and key and not has_begun and (result := reuse.results.find(key)):
-            outputs = reuse.results.link(result, attempt, self._setting.workflow_folder)
-            caching["result"] = f"Cache Hit: {result.call}"
-            self._teller.task_was_reused(attempt, result.folder, result.return_code, caching, outputs)
-            self._close(attempt.call)
-            self.graph.finish(attempt.call, outputs)
-            return
+        may_be_spared = reads and not has_begun
+        if reuse and key:
+            if may_be_spared and self._is_reused(attempt, key, caching, reuse.results):
+                return
+            rival = reuse.under_way.claim(key, attempt.folder) if writes else reuse.under_way.rival_for(key)
+            if may_be_spared and rival:
+                self._behind_others.setdefault(key, []).append(turn)
+                self._teller.task_waits_for(rival, attempt)
+                return
+            self._claims[_key_of(attempt.call)] = key
+            if may_be_spared and self._is_reused(attempt, key, caching, reuse.results):  # it has finished just now
+                return
         attempt.describe_itself(request, environment or Environment())
         command = attempt.command()
         if not has_begun:
@@ -166,6 +191,24 @@ class Calls:
         self._running[attempt.folder] = attempt
         if verdict := self._early.pop(attempt.folder, None):
             self.verdicts.append(verdict)
+
+    def _is_reused(self, attempt: Attempt, key: str, caching: dict[str, Any], results: Results) -> bool:
+        if (
+            not (result := results.find(key))
+            or (outputs := results.link(result, attempt, self._setting.workflow_folder)) is None
+        ):
+            return False
+        self._release(attempt.call)
+        caching["result"] = f"Cache Hit: {result.call}"
+        self._teller.task_was_reused(attempt, result.folder, result.return_code, caching, outputs)
+        self._close(attempt.call)
+        self.graph.finish(attempt.call, outputs)
+        return True
+
+    def _release(self, call: Step) -> None:
+        if self._reuse and (key := self._claims.get(_key_of(call))):
+            self._reuse.under_way.release(key)
+            del self._claims[_key_of(call)]
 
     def _foresee(self, attempt: Attempt, request: Resources | None) -> tuple[Environment | None, Resources]:
         """What the dispatcher will give the task. If it will refuse it, that is for the dispatcher to say."""
@@ -188,13 +231,15 @@ class Calls:
         except EvaluationError as error:
             self._fail(attempt.call, attempt.number, str(error))
             return
-        if self._reuse and job.task.reuse_key:  # the key of the inputs as they were when the job began
-            self._reuse.results.add(job.task.reuse_key, attempt, job, outputs)
+        if self._reuse and job.task.reuse_key and not (job.inputs and is_spoilt(attempt.folder)):
+            self._reuse.results.add(job.task.reuse_key, attempt, job, outputs)  # by its inputs when the job began
+        self._release(attempt.call)
         self._teller.task_succeeded(attempt, outputs)
         self._close(attempt.call)
         self.graph.finish(attempt.call, outputs)
 
     def _fail(self, call: Step, number: int, message: str) -> None:
+        self._release(call)
         self._teller.task_failed(call, number, message, is_retried=False)
         self._close(call)
         self.graph.fail(call, message)

@@ -40,10 +40,10 @@ class Embedded:
         write_json(folder / STAGED, Staged(work.bundle, work.options, work.labels), sync=True)
 
     def can_reattach(self, role: Role) -> bool:
-        return role != "run"
+        return True
 
     def open(self, folder: Path, role: Role) -> Session:
-        return _Session(self.settings, self._reporter, self.can_reattach(role))
+        return _Session(self.settings, self._reporter)
 
     def cache_files(self, run: Run) -> Iterator[str]:
         keys = {job.task.reuse_key for job in jobs_of(run) if job.task.reuse_key}
@@ -59,10 +59,10 @@ class Embedded:
 
 
 class _Session:
-    is_ready = True
+    is_ready = can_reattach = True
 
-    def __init__(self, settings: Settings, reporter: Reporter, can_reattach: bool) -> None:
-        self._settings, self._reporter, self.can_reattach = settings, reporter, can_reattach
+    def __init__(self, settings: Settings, reporter: Reporter) -> None:
+        self._settings, self._reporter = settings, reporter
         self._executions: list[EmbeddedExecution] = []
 
     def attach(self, run: Run, settings: Settings, workflow: WorkflowState, environments: Environments) -> Execution:
@@ -86,4 +86,4 @@ class _Session:
 
     def close(self, at_once: bool = False) -> None:
         while self._executions:
-            self._executions.pop().close()
+            self._executions.pop().abort()

@@ -15,18 +15,20 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from caper_like.base.errors import LauncherError, Refused, Unavailable
-from caper_like.base.files import FORMAT, append, digest, read_json
+from caper_like.base.errors import LauncherError, Unavailable
+from caper_like.base.files import FORMAT, append, read_json
 from caper_like.base.reporter import Reporter
 from caper_like.embedded.attempt import Setting, files_of
 from caper_like.embedded.background import Background, NotYet
 from caper_like.embedded.calls import Calls, Past, Reuse
 from caper_like.embedded.files import Locator, WorkflowFiles, make_folders
-from caper_like.embedded.graph import Graph, Instance, Step, workflow_around
+from caper_like.embedded.graph import Graph, Instance, Step
 from caper_like.embedded.options import Options
+from caper_like.embedded.program import given_by, sample_of, workflow_of
 from caper_like.embedded.results import Results
 from caper_like.embedded.reuse_key import Hasher
 from caper_like.embedded.telling import Teller, recorded_outputs
+from caper_like.embedded.under_way import UnderWay
 from caper_like.engine import Ending, News
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Job
@@ -35,10 +37,8 @@ from caper_like.runs import submitted
 from caper_like.runs.events import WorkflowState
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import Settings
-from caper_like.wdl import parser
 from caper_like.wdl.bundle import Bundle
-from caper_like.wdl.evaluation.values import Value, from_json
-from caper_like.wdl.reading.syntax import Task, Workflow
+from caper_like.wdl.evaluation.values import Value
 
 STAGED = "work.json"
 _SPELL_SECONDS = 0.05
@@ -59,23 +59,26 @@ class EmbeddedExecution:
             raise Unavailable(f"The files that were kept with run {run.record.run} are gone.", "Run it again.")
         self._run, self._state, self._staged = run, state, staged
         self._inputs = submitted.localized_inputs(run)
-        record, workflow = run.record, _workflow_of(staged.bundle)
+        record, workflow = run.record, workflow_of(staged.bundle)
         id = record.id or state.id or str(uuid.uuid4())
         self._root = Instance(workflow, id, f"{record.plain_out_dir}/{workflow.name}/{id}", workflow.name)
-        self._teller, self._options = Teller(self._root, record.backend), Options(staged.options, record.cwd)
+        self._teller, self._options = Teller(self._root, record.backend, reporter), Options(staged.options, record.cwd)
         self._background, self._downloads = Background(settings.file_error_wait, reporter), Cache(settings, reporter)
+        self._downloads.user = run.unfinished_mark
+        self._under_way = UnderWay(settings, str(run.folder))
         locator = Locator(record.cwd, self._downloads, self._background)
         self._files = WorkflowFiles(locator, f"{record.plain_out_dir}/{run.staged.relative_to(record.out_dir)}/written")
-        self._given = _by_owner(self._inputs, staged.bundle)
+        self._given_to = given_by(self._inputs, staged.bundle)
         defaults = {"maxRetries": settings.max_retries, **self._options.default_attributes}
         setting = Setting(
             record.plain_out_dir, self._root.folder, locator, self._given_to, defaults, settings.soft_glob_output
         )
         reuse = None
         if settings.db == "file" and not settings.disable_call_caching:
-            sample = digest(*sorted(map(str, self._inputs.items())), length=8)
-            results = Results(settings, record.plain_out_dir, record.run, sample, environments, reporter)
-            reuse = Reuse(Hasher(settings.local_hash_strat, self._background), results)
+            results = Results(
+                settings, record.plain_out_dir, record.run, sample_of(self._inputs), environments, reporter
+            )
+            reuse = Reuse(Hasher(settings, self._background), results, self._under_way)
         past = Past(state.calls, recorded_outputs(run.events)) if state.root else None
         self._calls = Calls(settings, setting, self._options, environments, reuse, self._teller, past)
         self._graph: Graph | None = None
@@ -107,6 +110,7 @@ class EmbeddedExecution:
 
     def news(self) -> Iterator[News]:
         until, news = time.monotonic() + _SPELL_SECONDS, self._teller.news
+        self._calls.look_at_other_runs()
         if self._parked:
             self._background.tell_of_slow_work()
             parked, self._parked = self._parked, []
@@ -134,7 +138,9 @@ class EmbeddedExecution:
         self._downloads.stop.set()
         self._background.drop_what_waits()
 
-    close = abort
+    def close(self) -> None:
+        self.abort()
+        self._under_way.release_all()
 
     # What its graph tells.
 
@@ -201,9 +207,6 @@ class EmbeddedExecution:
                 append(self._run.engine_log, "".join(log).encode(errors="replace"))
             log.clear()
 
-    def _given_to(self, key: str) -> dict[str, Value]:
-        return self._given.get(key, {})
-
     def _as_submitted(self) -> dict[str, Any]:
         staged, bundle = self._staged, self._staged.bundle
         files = {"inputs": self._inputs, "options": staged.options, "labels": staged.labels}
@@ -215,19 +218,3 @@ class EmbeddedExecution:
             "actualWorkflowLanguageVersion": bundle.version,
             "inputs": {key: value for key, value in self._inputs.items() if key.count(".") > 1},
         }
-
-
-def _workflow_of(bundle: Bundle) -> Workflow:
-    reading = parser.read(bundle)
-    Refused.raise_any(reading.problems)
-    assert reading.main
-    return workflow_around(reading.main) if isinstance(reading.main, Task) else reading.main
-
-
-def _by_owner(inputs: dict[str, Any], bundle: Bundle) -> dict[str, dict[str, Value]]:
-    """The inputs of each workflow and call, and what overrides each call's runtime section."""
-    given: dict[str, dict[str, Value]] = {}
-    for key, value in inputs.items():
-        owner, _, name = f"{bundle.task}.{key}".rpartition(".") if bundle.task else key.rpartition(".")
-        given.setdefault(owner, {})[name] = from_json(value)
-    return given

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from caper_like.base.files import is_file, names_in, real_path
-from caper_like.wdl.evaluation.file_library import WRITTEN
+from caper_like.reuse.lists import is_written
 from caper_like.wdl.evaluation.values import BadValue, File
 
 _OUR_FOLDER = re.compile(r"glob-[0-9a-f]{32}")
@@ -30,7 +30,7 @@ def gather(work_dir: str, pattern: str, follows_spec: bool, by_locale: bool, sof
     }
     if follows_spec:
         found -= {f"{work_dir}/{name}" for name in _OUR_FILES}
-        found = {path for path in found if not WRITTEN.fullmatch(os.path.basename(path))}
+        found = {path for path in found if not is_written(path)}
     if odd := [path for path in found if re.search("[\ud800-\udfff]", path)]:
         raise BadValue(f"the name of the file {os.fsencode(odd[0])!r} is not UTF-8")
     order = _locale_order() if by_locale else str

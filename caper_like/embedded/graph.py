@@ -16,10 +16,7 @@ from caper_like.wdl.evaluation.values import BadValue, Value, items_of
 from caper_like.wdl.reading.syntax import (
     Call,
     Declaration,
-    Expression,
     Literal,
-    Member,
-    Name,
     Node,
     Section,
     Task,
@@ -334,18 +331,3 @@ def _items(value: Value) -> list[Value]:
     if len(items := items_of(value)) > WIDEST_SCATTER:
         raise BadValue(f"it has {len(items):,} items, and a scatter may have {WIDEST_SCATTER:,}")
     return items
-
-
-def workflow_around(task: Task) -> Workflow:
-    """For running one task alone."""
-
-    def output_of(name: str) -> Expression:
-        return Member(task.at, Name(task.at, task.name), name, f"{task.name}.{name}")
-
-    outputs = [
-        Declaration(each.at, each.type, each.name, output_of(each.name), needs=(f"{task.name}.{each.name}",))
-        for each in task.outputs
-    ]
-    names = {f"{task.name}.{each.name}": each.type for each in task.outputs} | {f"{task.name}.": Type("Any")}
-    body: list[Node] = [Call(task.at, task.name, task.name, {}, [], task)]
-    return Workflow(task.at, task.source, task.name, body, outputs, [], task.meta, {}, names)

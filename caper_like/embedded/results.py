@@ -6,6 +6,7 @@ Looking one up costs the same beside any number of runs, and a run sees at once 
 import errno
 import functools
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -23,7 +24,6 @@ from caper_like.base.files import (
     is_folder,
     names_in,
     read_json_if_whole,
-    real_path,
     walk,
     write_bytes,
 )
@@ -33,6 +33,7 @@ from caper_like.embedded.files import make_folders
 from caper_like.embedded.globbing import link_file
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Environment, Job
+from caper_like.reuse.outputs import Stamp, is_no_newer, is_unchanged, is_withheld, stamps_of
 from caper_like.runs.relocation import Relocation
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl.evaluation.values import BadValue, File, Value, as_json, map_files
@@ -46,13 +47,13 @@ class Result(Struct, omit_defaults=True):
     """The workflow's id, the call and the shard."""
     folder: str
     outputs: dict[str, Any]
-    sizes: dict[str, int]
+    stamps: dict[str, Stamp] = {}
     """Of each file and folder among the outputs."""
     return_code: int = 0
     environment: Environment = Environment()
     image_stamp: str = ""
-    modified: dict[str, int] = {}
-    """When each output that really lies outside the folder, such as an input that is passed on, was last changed."""
+    sizes: dict[str, int] = {}
+    """What the release before stamps kept in their place."""
 
 
 class Results:
@@ -68,15 +69,19 @@ class Results:
         """`sample` is a digest of the run's inputs."""
         self._folder, self._output_folder, self._run, self._sample = folder_for(settings), output_folder, run, sample
         self._is_shared = settings.file_db is not None
-        self._links_softly = settings.local_hash_strat.startswith("path")  # so that its path leads to the original's
+        self.links_softly = settings.local_hash_strat.startswith("path")  # so that its path leads to the original's
         self._reporter, self._has_warned = reporter, False
         self._stamp_of = functools.cache(environments.stamp)
 
     def find(self, key: str) -> Result | None:
         return next(filter(None, map(self._read, self._files_for(key))), None)
 
-    def link(self, result: Result, attempt: Attempt, workflow_folder: str) -> dict[str, Value]:
-        """The outputs, linked into the folder of the call that reuses them. Raises BadValue."""
+    def outputs(self, result: Result, attempt: Attempt) -> dict[str, Value]:
+        """Where the task left them. Raises BadValue."""
+        return dict(map_files(typed_outputs(attempt.task, result.outputs), self._relocator(result)))
+
+    def link(self, result: Result, attempt: Attempt, workflow_folder: str) -> dict[str, Value] | None:
+        """The outputs, linked into the folder of the call that reuses them. None if `cleanup` has got there first."""
 
         def linked(file: File) -> File:
             if not file.startswith(f"{result.folder}/"):
@@ -85,13 +90,17 @@ class Results:
             # What lies inside a folder that is linked is there already.
             if not any(link.startswith(f"{folder}/") for folder in folders):
                 make_folders(os.path.dirname(link), workflow_folder)
-                link_file(file, link, self._links_softly or is_folder(file))
+                link_file(file, link, self.links_softly or is_folder(file))
             return type(file)(link)
 
-        outputs = map_files(typed_outputs(attempt.task, result.outputs), self._relocator(result))
+        outputs = self.outputs(result, attempt)
         inside = (file for file in files_of(outputs) if file.startswith(f"{result.folder}/") and is_folder(file))
         folders = [f"{attempt.folder}/cacheCopy{file[len(result.folder) :]}" for file in inside]
-        return dict(map_files(outputs, linked))
+        links: dict[str, Value] = dict(map_files(outputs, linked))
+        if (files := files_of(links)) and (is_withheld(result.folder) or not all(map(exists, files))):
+            shutil.rmtree(f"{attempt.folder}/cacheCopy", ignore_errors=True)
+            return None
+        return links
 
     def add(self, key: str, attempt: Attempt, job: Job, outputs: Mapping[str, Value]) -> None:
         """A task that succeeded does not fail because it may not be kept for reuse."""
@@ -110,8 +119,7 @@ class Results:
 
         All that came after was made from a sample's own, so the second result is kept too, for that sample.
         """
-        call, files, own_folder = attempt.call, files_of(outputs), real_path(attempt.folder)
-        foreign = (file for file in files if not real_path(file).startswith(f"{own_folder}/"))
+        call = attempt.call
         result = Result(
             FORMAT,
             self._run,
@@ -119,11 +127,10 @@ class Results:
             f"{call.scope.instance.id}:{call.name}:{call.scope.shard}",
             attempt.folder,
             as_json(dict(outputs)),
-            {str(file): _size(file) for file in files},
+            stamps_of(files_of(outputs)),
             job.last.exit_code or 0,
             job.environment,
             job.image_stamp,
-            {str(file): os.stat(file).st_mtime_ns for file in foreign},
         )
         for_this_sample, for_all = self._files_for(key)
         rival = self._read(for_all)
@@ -149,8 +156,8 @@ class Results:
                 result.folder = here(File(result.folder))
                 is_whole = (
                     exists(result.folder)
-                    and all(_size(here(File(path))) == size for path, size in result.sizes.items())
-                    and all(os.stat(here(File(path))).st_mtime_ns == then for path, then in result.modified.items())
+                    and all(is_unchanged(here(File(path)), then) for path, then in result.stamps.items())
+                    and all(_is_as_it_was(here(File(path)), size, file) for path, size in result.sizes.items())
                 )
                 if is_whole and (
                     not result.image_stamp or self._stamp_of(result.environment) in (None, result.image_stamp)
@@ -181,7 +188,7 @@ def _relocated(moved: Relocation, file: File) -> File:
     return type(file)(moved.of_path(file))
 
 
-def _size(path: str) -> int:
+def _is_as_it_was(path: str, size: int, result_file: str) -> bool:
     if not is_folder(path):
-        return os.stat(path).st_size
-    return sum(os.lstat(f"{folder}/{name}").st_size + 1 for folder, _, names in walk(path) for name in names)
+        return os.stat(path).st_size == size and is_no_newer(path, result_file)
+    return size == sum(os.lstat(f"{folder}/{name}").st_size + 1 for folder, _, names in walk(path) for name in names)

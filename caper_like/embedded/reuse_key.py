@@ -3,19 +3,19 @@
 import functools
 import hashlib
 import os
-import re
 import stat
 from typing import Any
 
 import msgspec
 
-from caper_like.base.files import digest, is_file, real_path, walk
 from caper_like.embedded.attempt import Attempt
 from caper_like.embedded.background import Background, side_by_side
 from caper_like.embedded.files import using
 from caper_like.jobs.record import Environment
+from caper_like.reuse.identity import Identities
+from caper_like.reuse.lists import is_written
 from caper_like.runs.attributes import ENVIRONMENT_KEY
-from caper_like.wdl.evaluation.file_library import WRITTEN
+from caper_like.settings.catalogue import Settings
 from caper_like.wdl.evaluation.values import File, Value, as_json, files_in, map_files
 from caper_like.wdl.reading.syntax import Apply, Declaration, Member, Name, Task
 
@@ -24,9 +24,7 @@ Hashes = dict[str, Any]
 
 _KEY_FORMAT = 1
 _READ_AT_ONCE = 2**20
-_FINGERPRINT_BYTES = 10 * 2**20
 _READING = "Reading large inputs, to see which tasks can be reused. With local-hash-strat=path+modtime this is skipped."
-_BEFORE_THE_WORKFLOW_ID = re.compile(r".*?/(?=[0-9a-f-]{36}/call-)")
 
 
 def key_of(hashes: Hashes) -> str:
@@ -34,22 +32,28 @@ def key_of(hashes: Hashes) -> str:
 
 
 class Hasher:
-    def __init__(self, strategy: str, background: Background) -> None:
-        self._strategy, self._background = strategy, background
+    def __init__(self, settings: Settings, background: Background) -> None:
+        self._strategy, self._identities, self._background = settings.local_hash_strat, Identities(settings), background
         self._of_text, self._own_facts_in = functools.cache(_of_text), functools.cache(_own_facts_in)
 
     def hashes(self, attempt: Attempt, environment: Environment) -> Hashes:
         """Raises BadValue or NotYet."""
-        originals = attempt.files.originals.values
-        with side_by_side(originals, self._identity):
-            return self._hashes(attempt, environment)
+        paths = attempt.files.originals.values
+        with side_by_side(paths, lambda path: is_written(path) or self._identity(path, attempt)):
+            hashes = self._hashes(attempt, environment)
+        for path in paths():  # what is inside a folder or a list may change before the next task looks
+            self._background.forget((path, attempt.folder))
+        return hashes
 
     def _hashes(self, attempt: Attempt, environment: Environment) -> Hashes:
         folders: dict[str, int] = {}
 
         def identity(file: File) -> str:
             folder, name = os.path.split(file)
-            return f"{self._identity(file)} {folders.setdefault(folder, len(folders))} {name}"
+            number = folders.setdefault(folder, len(folders))
+            if is_written(name):  # its name is the hash of its content
+                return f"written {number} {self._of_list(file, attempt) or name}"
+            return f"{self._identity(file, attempt)} {number} {name}"
 
         def of_value(value: Value) -> str:
             encoded = msgspec.json.encode(as_json(map_files(value, identity)))
@@ -75,40 +79,21 @@ class Hasher:
         }
         return fixed | {"input": inputs, "declaration": own, "runtime attribute": attributes}
 
-    def _identity(self, path: str) -> str:
-        if WRITTEN.fullmatch(os.path.basename(path)):
-            return "written"  # its name is the hash of its content
+    def _identity(self, path: str, attempt: Attempt) -> str:
         with using(path):
-            if not stat.S_ISDIR((status := os.stat(path)).st_mode):
-                is_quick = self._strategy.startswith("path") or status.st_size <= _READ_AT_ONCE
-                work = functools.partial(self._of_file, path)
-            else:
-                is_quick, work = False, functools.partial(self._of_folder, path)
+            if stat.S_ISDIR((status := os.stat(path)).st_mode):
+                work = functools.partial(self._identities.of_folder, path)
+                return self._background.result((path, attempt.folder), work, _READING)
+            may_be_read = "/call-" in path or not self._strategy.startswith("path")  # an output may have a twin
+            if not may_be_read or status.st_size <= _READ_AT_ONCE:
+                return self._identities.of_file(path)
             name = path, status.st_mtime_ns, status.st_size
-            return work() if is_quick else self._background.result(name, work, _READING)
+            return self._background.result(name, functools.partial(self._identities.of_file, path), _READING)
 
-    def _of_file(self, path: str) -> str:
-        status = os.stat(path)
-        if self._strategy.startswith("path"):
-            # A reused output is a link to the original, and an output folder may be moved.
-            name = _BEFORE_THE_WORKFLOW_ID.sub("", real_path(path), count=1)
-            return name if self._strategy == "path" else f"{name} {status.st_mtime_ns} {status.st_size}"
-        with open(path, "rb") as stream:
-            if self._strategy == "fingerprint":
-                return f"{hashlib.sha256(stream.read(_FINGERPRINT_BYTES)).hexdigest()} {status.st_mtime_ns} {status.st_size}"
-            return hashlib.file_digest(stream, "sha256").hexdigest()
-
-    def _of_folder(self, top: str) -> str:
-        paths: list[str] = []
-        entered = set()
-        for folder, folders, files in walk(top, follows_links=True):
-            if (real := real_path(folder)) in entered:  # a link may lead in a circle
-                folders.clear()
-            else:
-                entered.add(real)
-                folders.sort()
-                paths += (os.path.join(folder, name) for name in sorted(folders + files))
-        return digest(*(f"{path[len(top) :]} {is_file(path) and self._of_file(path)}" for path in paths), length=32)
+    def _of_list(self, path: str, attempt: Attempt) -> str | None:
+        work = functools.partial(self._identities.of_list, path, lambda each: attempt.files.originals.get(each, each))
+        with using(path):
+            return self._background.result((path, attempt.folder), work, _READING)
 
 
 def _of_text(task: Task) -> Hashes:

@@ -9,18 +9,20 @@ import msgspec
 
 from caper_like.base.files import Follower
 from caper_like.base.quantities import timestamp
+from caper_like.base.reporter import Reporter
 from caper_like.embedded.attempt import Attempt
 from caper_like.embedded.graph import Instance, Step
 from caper_like.engine import News
-from caper_like.runs.events import Event, read_events
+from caper_like.runs.events import WAITING_FOR_A_RUN, Event, backend_in_metadata, read_events
 from caper_like.wdl.evaluation.values import Value, as_json
 
 CallKey = tuple[str, str, int]
 
 
 class Teller:
-    def __init__(self, root: Instance, backend: str) -> None:
-        self._root, self._backend = root, "Local" if backend == "local" else backend
+    def __init__(self, root: Instance, backend: str, reporter: Reporter) -> None:
+        self._root, self._backend, self._reporter = root, backend_in_metadata(backend), reporter
+        self._have_waited: set[CallKey] = set()
         self.news: deque[News] = deque()
         self.log: list[str] = []
 
@@ -83,7 +85,22 @@ class Teller:
     def task_is_queued(self, call: Step, attempt: int) -> None:
         self.of_call(call, attempt, backend=self._backend, executionStatus="QueuedInCromwell")
 
+    def task_waits_for(self, run: str, attempt: Attempt) -> None:
+        call = attempt.call
+        self._have_waited.add((call.scope.instance.id, call.name, call.scope.shard))
+        self.of_call(call, attempt.number, backendStatus=f"{WAITING_FOR_A_RUN}{run}")
+        self._reporter.note_once(f"Run {run} is already computing {call.name}. Waiting for it, to reuse the result.")
+        self._note(f"Waiting for run {run} to compute {call.title}.")
+
+    def _no_longer_waits(self, attempt: Attempt, status: str) -> None:
+        call = attempt.call
+        if (call.scope.instance.id, call.name, call.scope.shard) in self._have_waited:
+            self.of_call(call, attempt.number, backendStatus=status)
+            if status == "Running":
+                self._reporter.note_once(f"The other run has not finished {call.name}, so it runs here.")
+
     def task_began(self, attempt: Attempt, command: str, caching: Mapping[str, Any]) -> None:
+        self._no_longer_waits(attempt, "Running")
         details = _described(attempt, attempt.folder, caching) | {"commandLine": command}
         facts = {"runtimeAttributes:continueOnReturnCode": attempt.rules.accepted_codes}
         self.of_call(
@@ -94,12 +111,14 @@ class Teller:
     def task_was_reused(
         self, attempt: Attempt, folder: str, code: int, caching: Mapping[str, Any], outputs: Mapping[str, Value]
     ) -> None:
+        self._no_longer_waits(attempt, "Done")
         details = _described(attempt, folder, caching) | {"returnCode": code, "outputs": as_json(dict(outputs))}
         details |= {"start": (now := timestamp()), "end": now, "callRoot": attempt.folder}
         self.of_call(attempt.call, attempt.number, details, **{"callCaching:hit": "true"}, executionStatus="Done")
         self._note(f"Reusing {folder} for {attempt.call.title}.")
 
     def task_succeeded(self, attempt: Attempt, outputs: Mapping[str, Value]) -> None:
+        self._no_longer_waits(attempt, "Done")
         details = {"outputs": as_json(dict(outputs)), "backendStatus": "Done", "end": timestamp()}
         self.of_call(attempt.call, attempt.number, details, executionStatus="Done")
 

@@ -16,7 +16,7 @@ from caper_like.base.quantities import count
 from caper_like.jobs.record import Ended, Job, Phase, Verdict
 from caper_like.jobs.retries import set_aside_leftovers
 from caper_like.jobs.schedulers.base import GONE, NoAnswer, Scheduler, Ticket
-from caper_like.jobs.watcher import note_start, ticket_of
+from caper_like.jobs.watcher import note_start, note_success, ticket_of
 
 _PAUSES = (0.05, 0.2, 1.0, 1.0, 2.0, 3.0, 3.0)
 """Before each further query. After a complaint, only the first three."""
@@ -25,8 +25,10 @@ _PAUSES = (0.05, 0.2, 1.0, 1.0, 2.0, 3.0, 3.0)
 def cancel_jobs(jobs: Sequence[Job], scheduler: Scheduler, in_allocation: bool = False) -> Problem | None:
     """End these jobs and no others, in memory: saving them is the caller's. Returns why any are still open.
 
-    Local jobs that ran `in_allocation` of a leader have ended with it, on whichever host.
+    One that has just succeeded counts as that. Local jobs that ran `in_allocation` of a leader have ended with it, on
+    whichever host.
     """
+    _note_successes(jobs)
     submitted = [job for job in jobs if job.is_submitted]
     for job in submitted:
         with suppress(OSError):
@@ -45,6 +47,7 @@ def cancel_jobs(jobs: Sequence[Job], scheduler: Scheduler, in_allocation: bool =
         still_open = [job for job in submitted if job.last.job_id in left]
     except NoAnswer as silence:
         still_open, reason = submitted, f"{scheduler.title} does not answer: {silence}"
+    _note_successes(submitted)
     folders = {job.task.folder for job in still_open}
     for job in jobs:
         if job.phase is not Phase.ENDED and job.task.folder not in folders:
@@ -54,6 +57,13 @@ def cancel_jobs(jobs: Sequence[Job], scheduler: Scheduler, in_allocation: bool =
     listed = ", ".join(job.last.job_id or job.last.name for job in still_open[:5]) + (", ..." * (len(still_open) > 5))
     message = f"{count(len(still_open), 'job')} ({listed}) could not be cancelled, because {reason}"
     return Problem(message, "Once that is mended, run `launcher abort` on this run.")
+
+
+def _note_successes(jobs: Sequence[Job]) -> None:
+    for job in jobs:
+        with suppress(OSError):
+            if not job.withdrawn:
+                note_success(job)
 
 
 def cancel_tickets(tickets: Sequence[Ticket], scheduler: Scheduler) -> tuple[set[str], str]:

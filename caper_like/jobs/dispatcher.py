@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from caper_like.base.disk import Disk
 from caper_like.base.errors import LauncherError, Problem
 from caper_like.base.files import Damaged, append
 from caper_like.base.patience import Patience
@@ -27,8 +28,9 @@ from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
 from caper_like.jobs.schedulers.base import NoAnswer, Scheduler
 from caper_like.jobs.submitter import LONGEST_PAUSE, Submitter
 from caper_like.jobs.voice import Voice
-from caper_like.jobs.watcher import Watcher, submission_of, ticket_of
+from caper_like.jobs.watcher import Watcher, edited_output, note_start, submission_of, ticket_of
 from caper_like.jobs.words import ending_words
+from caper_like.reuse.inputs import stamp_inputs
 
 _TICK, _IDLE_TICK = 0.05, 0.5
 _SAVE_DELAYS = {Phase.WAITING: 0.5, Phase.PULLING: 0.5, Phase.RUNNING: 0.05}
@@ -64,6 +66,7 @@ class Dispatcher:
         reporter: Reporter,
         patience: Patience,
         check_owner: Callable[[], None] = lambda: None,
+        disk: Disk | None = None,
     ) -> None:
         """`index` lists the folder of every job, a line each. `check_owner` raises once the jobs are another's."""
         self.jobs: dict[str, Job] = {}
@@ -73,7 +76,7 @@ class Dispatcher:
         self.paused, self.check_owner = False, check_owner
         self._scheduler, self._environments, self._settings = scheduler, environments, scheduler.settings
         self._index, self._on_end, self._reporter = index, on_end, reporter
-        self._voice, self._patience = Voice(scheduler, reporter), patience
+        self._voice, self._patience, self._disk = Voice(scheduler, reporter), patience, disk
         self._watcher = Watcher(scheduler, self._voice.on_silence, self._save_soon)
         self._submitter = Submitter(self, scheduler, environments, self._voice)
         self._steps: deque[Callable[[], None]] = deque()
@@ -238,7 +241,7 @@ class Dispatcher:
             self.jobs[task.folder] = job
             self._on_end(job)
             return
-        job.engine_files = os.listdir(task.work_dir)
+        job.engine_files, job.inputs = os.listdir(task.work_dir), stamp_inputs(task.folder, task.hashed_at)
         task.own_dir.mkdir(exist_ok=True)
         self._unindexed += os.fsencode(f"{task.folder}\n")
         try:
@@ -255,9 +258,15 @@ class Dispatcher:
     def _adopt(self, job: Job) -> None:
         """Go on with a job that an earlier process began."""
         self.jobs[job.task.folder] = job
+        if not job.withdrawn and (edited := edited_output(job)):
+            job.last.verdict, job.verdict = Verdict.EXITED, None
+            self._run_again(job, f"finished, but {edited} has been changed since")
+            return
         if job.phase is Phase.ENDED:
             self._steps.append(lambda: self._on_end(job))
             return
+        if job.is_submitted and not job.last.job_id:
+            note_start(job)
         if is_known := job.is_submitted and job.last.job_id:
             self._scheduler.adopt(ticket_of(job))
         if job.withdrawn:
@@ -288,17 +297,20 @@ class Dispatcher:
         self._submitter.note_room()
         if job.withdrawn:
             return  # just as it ended, and that has the last word
-        if verdict in retries.NOT_THE_TASKS_FAULT and len(job.tries) <= self._settings.max_reruns:
-            retries.set_aside_leftovers(job)
-            self._reporter.note(f"{_named(job)} {ending_words(job, verdict)}. Running it again.")
-            self.enter(job, Phase.WAITING)
-            self._save(job)
-            self._submitter.add(job)
+        if len(job.tries) <= self._settings.max_reruns and (mishap := retries.mishap_of(job, self._disk)):
+            self._run_again(job, mishap)
         elif verdict is Verdict.REFUSED:
             job.last.detail = f"the job can never start: {job.last.detail}"
             self.end(job, verdict, self._scheduler.explain(job.last.detail, job.request))
         else:
             self.end(job, verdict)
+
+    def _run_again(self, job: Job, reason: str) -> None:
+        retries.set_aside_leftovers(job)
+        self._reporter.note(f"{_named(job)} {reason}. Running it again.")
+        self.enter(job, Phase.WAITING)
+        self._save(job)
+        self._submitter.add(job)
 
     def _withdraw(self, folder: str, verdict: Verdict, once_saved: Callable[[], None]) -> None:
         if folder not in self.jobs and (earlier := read_job(folder)):

@@ -10,6 +10,7 @@ from msgspec import Struct
 from caper_like.base.errors import Problem
 from caper_like.base.files import FORMAT, read_json, write_json
 from caper_like.jobs.resources import Resources
+from caper_like.reuse.inputs import InputsStamp
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 STREAMS_TO_FILES = ") >stdout 2>stderr\n"
@@ -74,6 +75,8 @@ class Task(Struct, omit_defaults=True):
     """Where the engine has put the script, if not in the usual place."""
     reuse_key: str | None = None
     """What the engine will remember its result by."""
+    hashed_at: float | None = None
+    """When the engine began to look at its inputs, if that may be a while ago."""
 
     @property
     def own_dir(self) -> Path:
@@ -107,6 +110,10 @@ class Try(Struct, omit_defaults=True):
     memory_limit_mb: int | None = None
     """What the scheduler granted, where it says so."""
 
+    def note(self, ended: "Ended") -> None:
+        self.ended, self.exit_code, self.signal = ended.time, ended.exit_code, ended.signal
+        self.peak_memory_mb, self.cpu_seconds = ended.peak_memory_mb, ended.cpu_seconds
+
 
 class Job(Struct):
     task: Task
@@ -125,6 +132,8 @@ class Job(Struct):
     """Why it was refused, or has no environment."""
     engine_files: list[str] = []
     """What the work folder held before the first try."""
+    inputs: InputsStamp | None = None
+    """Its input files, as they were when it was handed over."""
     held: bool = False
     """By us, because its run is paused."""
     withdrawn: Verdict | None = None
@@ -148,6 +157,10 @@ class Job(Struct):
     def is_submitted(self) -> bool:
         """Whether the scheduler has, or may have, a try of it that has come to no verdict."""
         return self.phase is not Phase.ENDED and bool(self.tries) and not self.last.verdict
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.verdict is Verdict.EXITED and not self.last.exit_code
 
     def save(self, sync: bool = False) -> None:
         write_json(f"{self.task.folder}/{HIDDEN_FOLDER}/job.json", self, sync=sync)

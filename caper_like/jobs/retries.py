@@ -1,18 +1,40 @@
 """What a failed job earns: a rerun as it was, a retry with more, or nothing."""
 
 import math
+import re
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from caper_like.base.disk import Disk
 from caper_like.base.files import tail
 from caper_like.jobs.record import Job, Verdict
 from caper_like.jobs.resources import Resources
+from caper_like.jobs.words import ending_words
 from caper_like.settings.catalogue import Settings
 
-NOT_THE_TASKS_FAULT = (Verdict.PREEMPTED, Verdict.NODE_FAILURE)
+_NOT_THE_TASKS_FAULT = (Verdict.PREEMPTED, Verdict.NODE_FAILURE)
 _ON_PURPOSE = (Verdict.CANCELLED, Verdict.STOPPED, Verdict.ABORTED)
-_HOPELESS = (Verdict.REFUSED, Verdict.NO_ENVIRONMENT, *_ON_PURPOSE, *NOT_THE_TASKS_FAULT)
+_HOPELESS = (Verdict.REFUSED, Verdict.NO_ENVIRONMENT, *_ON_PURPOSE, *_NOT_THE_TASKS_FAULT)
+_NO_SUCH_PROGRAM, _BAD_SYNTAX = 127, 2
+_BASH_CANNOT_READ_IT = re.compile(r"/(task\.sh|script): line \d+: (syntax error|unexpected EOF)")
+
+
+def mishap_of(job: Job, disk: Disk | None) -> str | None:
+    """What has ended the last try through no fault of the task's, as a phrase that follows the task's name."""
+    last = job.last
+    if last.verdict in _NOT_THE_TASKS_FAULT:
+        return ending_words(job, last.verdict)
+    has_failed = last.verdict in (Verdict.KILLED, Verdict.NOT_STARTED) or (
+        last.verdict is Verdict.EXITED and last.exit_code
+    )
+    # On a full disk it could not record its end, which may then have come at any time.
+    earliest = last.submitted if last.exit_code is None else last.ended
+    return (
+        "failed while the disk was full"
+        if has_failed and disk and disk.was_full(earliest or 0, last.ended or 0)
+        else None
+    )
 
 
 def next_request(failed: Job, settings: Settings) -> Resources:
@@ -34,7 +56,14 @@ def deserves_retry(failed: Job, settings: Settings) -> bool:
     """Whether an attempt that maxRetries still allows could end differently."""
     if failed.verdict in (Verdict.OUT_OF_MEMORY, Verdict.TIMEOUT):
         return next_request(failed, settings) != failed.request
-    return failed.verdict not in _HOPELESS
+    return failed.verdict not in _HOPELESS and not _cannot_succeed(failed)
+
+
+def _cannot_succeed(job: Job) -> bool:
+    """A program that is missing, or a command that is not valid bash."""
+    if job.last.exit_code == _BAD_SYNTAX:
+        return bool(_BASH_CANNOT_READ_IT.search(tail(job.file("stderr")) + _stderr_of(job)))
+    return job.last.exit_code == _NO_SUCH_PROGRAM and bool(re.search("not found|No such file", _stderr_of(job)))
 
 
 def set_aside_leftovers(job: Job) -> None:
@@ -47,5 +76,9 @@ def set_aside_leftovers(job: Job) -> None:
 
 
 def _complains_of_memory(job: Job, settings: Settings) -> bool:
-    stderr = tail(Path(job.task.work_dir, "stderr"), 8 * 1024)
+    stderr = _stderr_of(job)
     return any(key in stderr for key in settings.memory_retry_error_keys)
+
+
+def _stderr_of(job: Job) -> str:
+    return tail(Path(job.task.work_dir, "stderr"), 8 * 1024)

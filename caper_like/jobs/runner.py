@@ -5,6 +5,7 @@
 It starts for every job, so it imports only a few built-in modules, and nothing of this package.
 """
 
+import errno
 import os
 import select
 import sys
@@ -29,6 +30,8 @@ GRACE_SECONDS = 2.0
 FIRST_SAMPLE_SECONDS, SAMPLE_SECONDS = 0.2, 2.0
 _PAUSES = (0.1, 0.5, 1, 2, 4, 8, 15)
 KEPT_OUTPUT = 32 * 1024
+_SET_CHILD_SUBREAPER = 36
+_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class Runner:
@@ -48,13 +51,17 @@ class Runner:
         signal.set_wakeup_fd(waker)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         streams = streams_to(writing_end)
+        if not self.stop_command:  # a container bounds its own processes, and its runtime's helpers serve others too
+            adopt_orphans()
         self.child = persisting(
             lambda: os.posix_spawnp(command[0], command, os.environ, file_actions=streams, setsigdef=IGNORED_BY_PYTHON)
         )
         os.close(writing_end)
 
         sources, next_sample, kill_at = [pipe, wake], time.monotonic() + FIRST_SAMPLE_SECONDS, None
-        while not (finished := os.wait4(self.child, os.WNOHANG))[0]:
+        while (finished := os.wait4(-1, os.WNOHANG))[0] != self.child:
+            if finished[0]:
+                continue  # an orphan
             now = time.monotonic()
             if self.received and kill_at is None:
                 kill_at = now + GRACE_SECONDS
@@ -70,6 +77,8 @@ class Runner:
         while pipe in sources and time.monotonic() < give_up:
             self.read(sources, pipe, 0.1)
         signal_group(signal.SIGTERM)
+        if not self.stop_command:
+            end_orphans()
 
         result = result_of(finished[1], finished[2], self.received, self.peak_bytes)
         # A container daemon's processes are not our children, so they were not measured.
@@ -104,6 +113,7 @@ def result_of(
     code = os.waitstatus_to_exitcode(status)
     largest_process = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {
+        "time": time.time(),
         "exit_code": code if code >= 0 else 128 - code,
         "signal": received or (-code if code < 0 else None),
         "peak_memory_mb": round(max(peak_bytes, largest_process) / 2**20, 1),
@@ -121,17 +131,60 @@ def signal_group(number: int) -> None:
         os.killpg(0, number)
 
 
+def adopt_orphans() -> None:
+    """Have a process whose parent dies become our child, so that none can slip away. Only Linux can."""
+    try:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    except (ImportError, AttributeError, OSError):
+        pass
+
+
+def end_orphans() -> None:
+    signal_trees(children_of(os.getpid()), signal.SIGTERM)
+    began = time.monotonic()
+    while (orphans := children_of(os.getpid())) and time.monotonic() < began + 2 * GRACE_SECONDS:
+        if time.monotonic() > began + GRACE_SECONDS:
+            signal_trees(orphans, signal.SIGKILL)
+        if not os.waitpid(-1, os.WNOHANG)[0]:
+            time.sleep(0.02)
+
+
+def signal_trees(pids: list[int], number: int) -> None:
+    for each in [each for pid in pids for each in tree_of(pid)]:
+        try:  # noqa: SIM105 (contextlib would add to the start-up time)
+            os.kill(each, number)
+        except OSError:
+            pass
+
+
+def tree_of(pid: int) -> list[int]:
+    tree = [pid]
+    for each in tree:
+        tree += children_of(each)
+    return tree
+
+
+def children_of(pid: int) -> list[int]:
+    """Empty where there is no /proc."""
+    found: list[int] = []
+    try:
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with open(f"/proc/{pid}/task/{thread}/children") as children:
+                found += map(int, children.read().split())
+    except OSError:
+        pass
+    return found
+
+
 def resident_bytes(pid: int) -> int:
     """The memory of a process and its descendants. Zero where there is no /proc."""
-    total, pending = 0, [str(pid)]
-    while pending:
-        process = f"/proc/{pending.pop()}"
+    total = 0
+    for each in tree_of(pid):
         try:
-            with open(f"{process}/statm") as statm:
+            with open(f"/proc/{each}/statm") as statm:
                 total += int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-            for thread in os.listdir(f"{process}/task"):
-                with open(f"{process}/task/{thread}/children") as children:
-                    pending += children.read().split()
         except OSError:
             continue
     return total
@@ -180,11 +233,15 @@ def record_start(prefix: str, job_id: str, at: float, runner: str | None = None)
 
 
 def record_end(prefix: str, result: dict[str, float | None], output: bytes) -> None:
-    ended = as_json({"time": time.time(), **result})
     if result["exit_code"]:
-        persisting(lambda: write(f"{prefix}.stderr", output))
-    persisting(lambda: write(f"{prefix}.ending", ended.encode()))
-    persisting(lambda: os.replace(f"{prefix}.ending", f"{prefix}.ended"))
+        write(f"{prefix}.stderr", output)
+    write(f"{prefix}.ending", as_json(dict(result)).encode())
+    os.replace(f"{prefix}.ending", f"{prefix}.ended")
+
+
+def waits_for_room(result: dict[str, float | None], error: OSError) -> bool:
+    """The record of a success is worth any wait. Without one, the task would run again."""
+    return error.errno in _FULL and not result["exit_code"] and not result["signal"]
 
 
 def main(prefix: str, job_id: str, stop_command: str, *command: str) -> int:
@@ -197,8 +254,14 @@ def main(prefix: str, job_id: str, stop_command: str, *command: str) -> int:
         result = runner.run(list(command))
     except OSError as error:
         runner.output += f"{command[0]}: {error.strerror}\n".encode()
-        result = {"exit_code": 127, "signal": None, "peak_memory_mb": None, "cpu_seconds": None}
-    record_end(prefix, result, runner.output)
+        result = {"time": time.time(), "exit_code": 127, "signal": None, "peak_memory_mb": None, "cpu_seconds": None}
+    while True:
+        try:
+            persisting(lambda: record_end(prefix, result, runner.output))
+            break
+        except OSError as error:
+            if runner.received or not waits_for_room(result, error):
+                raise
     code = int(result["exit_code"] or 0)
     # To Grid Engine these two mean "requeue me" and "hold me in an error state".
     return 1 if code in (99, 100) and "SGE_JOB_SPOOL_DIR" in os.environ else code

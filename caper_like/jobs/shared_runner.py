@@ -14,11 +14,15 @@ from caper_like.jobs import runner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import resource
     import signal
     from collections.abc import Callable
 else:
     import _signal as signal
 
+MARK = "LAUNCHER_JOB"
+"""Every process of a job inherits this variable, so it is found after its parent has died and never by a reused pid."""
+_LONGEST_OUTAGE = 30.0
 WITHDRAWN = 0
 """The answer, in place of a pid, for a task that must not run."""
 
@@ -28,6 +32,9 @@ class _Task:
         self.prefix, self.pid, self.pipe, self.output, self.peak_bytes = prefix, pid, pipe, b"", 0
         self.received: int | None = None
         self.result: dict[str, float | None] | None = None
+        self.mark = b""
+        self.kill_at: float | None = None
+        """For the processes that it has left behind."""
         self.due = time.monotonic() + runner.FIRST_SAMPLE_SECONDS
         """When to measure its memory, or if it is ending, to stop waiting."""
 
@@ -44,8 +51,11 @@ class SharedRunner:
         self._tasks: dict[int, _Task] = {}
         self._pipes: dict[int, _Task] = {}
         self._received: list[int] = []
+        self._suspects: dict[int, set[int]] = {}
+        """For each orphan, the tasks that it may have come from."""
         self._wake, waker = os.pipe()
         self._poll = select.poll()
+        runner.adopt_orphans()
         os.set_inheritable(ends, False)
         os.set_blocking(waker, False)
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
@@ -104,6 +114,7 @@ class SharedRunner:
             _close(writing_end)
             os.chdir("/")
         self._tasks[pid] = self._pipes[pipe] = _Task(prefix, pid, pipe)
+        self._tasks[pid].mark = f"{MARK}={environment[MARK]}".encode()
         self._poll.register(pipe, select.POLLIN)
         _if_possible(lambda: runner.record_start(prefix, str(pid), started, f"{os.getpid()} {self._token}"))
         return pid
@@ -130,8 +141,10 @@ class SharedRunner:
                     task.signal_group(signal.SIGTERM)
 
     def _reap(self) -> None:
-        while any(not task.result for task in self._tasks.values()) and (ended := os.wait4(-1, os.WNOHANG))[0]:
-            task = self._tasks[ended[0]]
+        while ended := _next_to_end():
+            self._suspects.pop(ended[0], None)
+            if not (task := self._tasks.get(ended[0])):
+                continue
             task.result = runner.result_of(ended[1], ended[2], task.received, task.peak_bytes)
             task.due = time.monotonic() + runner.GRACE_SECONDS  # for what still copies its streams
             if task.result["signal"]:
@@ -141,15 +154,61 @@ class SharedRunner:
         is_due = time.monotonic() >= task.due
         if (result := task.result) and (is_due or task.pipe < 0):
             self._close_pipe(task)
-            task.signal_group(signal.SIGKILL if result["signal"] else signal.SIGTERM)
-            _if_possible(lambda: runner.record_end(task.prefix, result, task.output))
-            del self._tasks[task.pid]
-            _tell(self._ends, str(task.pid))
+            if self._has_left_nothing(task) and self._is_recorded(task, result):
+                del self._tasks[task.pid]
+                _tell(self._ends, str(task.pid))
         elif is_due:
             if task.received:
                 task.signal_group(signal.SIGKILL)
             task.peak_bytes = max(task.peak_bytes, runner.resident_bytes(task.pid))
             task.due = time.monotonic() + runner.SAMPLE_SECONDS
+
+    def _has_left_nothing(self, task: _Task) -> bool:
+        """Its leftovers are told to end, and then killed."""
+        now, left = time.monotonic(), self._orphans_of_ended_tasks()
+        if task.kill_at is None or now > task.kill_at:
+            number = signal.SIGKILL if task.kill_at or (task.result and task.result["signal"]) else signal.SIGTERM
+            task.signal_group(number)
+            runner.signal_trees(left, number)
+        task.kill_at, task.due = task.kill_at or now + runner.GRACE_SECONDS, now + 0.02
+        return not left or now > task.kill_at + runner.GRACE_SECONDS
+
+    def _orphans_of_ended_tasks(self) -> list[int]:
+        running = {pid for pid, task in self._tasks.items() if not task.result}
+        orphans = [pid for pid in runner.children_of(os.getpid()) if pid not in self._tasks]
+        for pid in orphans:
+            if pid not in self._suspects:
+                self._suspects[pid] = self._origins_of(pid)
+        return [pid for pid in orphans if not self._suspects[pid] & running]
+
+    def _origins_of(self, orphan: int) -> set[int]:
+        """One that has left its session and cleared its environment may be any task's."""
+        try:
+            with open(f"/proc/{orphan}/environ", "rb") as stream:
+                variables, session = stream.read().split(b"\0"), os.getsid(orphan)
+        except OSError:
+            return set(self._tasks)
+        return {pid for pid, task in self._tasks.items() if pid == session or task.mark in variables} or set(
+            self._tasks
+        )
+
+    def _is_recorded(self, task: _Task, result: dict[str, float | None]) -> bool:
+        """Or given up on. It never waits here, since that would hold up the other tasks."""
+        try:
+            runner.record_end(task.prefix, result, task.output)
+        except (FileNotFoundError, PermissionError):
+            pass
+        except OSError as error:
+            task.due = time.monotonic() + 0.5
+            return time.time() > (result["time"] or 0) + _LONGEST_OUTAGE and not runner.waits_for_room(result, error)
+        return True
+
+
+def _next_to_end() -> "tuple[int, int, resource.struct_rusage] | None":
+    try:
+        return ended if (ended := os.wait4(-1, os.WNOHANG))[0] else None
+    except ChildProcessError:
+        return None
 
 
 def _close(descriptor: int) -> None:

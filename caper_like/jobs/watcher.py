@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from caper_like.base.files import exists, names_in, read_json_if_whole, tail
 from caper_like.jobs.record import Ended, Job, Phase, Started, Verdict
 from caper_like.jobs.schedulers.base import GONE, Ending, NoAnswer, Plain, Scheduler, State, Submission, Ticket
+from caper_like.reuse.outputs import edited_after
 
 _ACCOUNTING_PATIENCE = 30.0
 """How long a job that has left the queue may go unexplained."""
@@ -206,16 +207,50 @@ def note_start(job: Job) -> bool:
     return True
 
 
+def note_success(job: Job) -> bool:
+    """Whether the job has succeeded, by its runner's record. If so, the job in memory has ended."""
+    if job.is_submitted and (ended := _own_end(job)) and not (ended.exit_code or ended.signal):
+        _end_by(job, ended, Verdict.EXITED)
+    return job.has_succeeded
+
+
+def edited_output(job: Job) -> str | None:
+    """Of a job that succeeded while nobody was there to record what its outputs were."""
+    ended = read_json_if_whole(job.file("ended"), Ended) if job.tries else None
+    if not ended or ended.exit_code or ended.signal or not (job.is_submitted or job.has_succeeded):
+        return None
+    return edited_after(f"{job.prefix}.ended", job.task.work_dir)
+
+
+def note_own_records(job: Job) -> None:
+    """For showing a job that nobody watches. Only its scheduler could say why it was killed."""
+    if job.is_submitted and (ended := _own_end(job)):
+        has_run = exists(job.task.exit_file)
+        _end_by(job, ended, Verdict.KILLED if ended.signal else Verdict.EXITED if has_run else Verdict.NOT_STARTED)
+
+
+def _own_end(job: Job) -> Ended | None:
+    if not job.last.started:
+        note_start(job)
+    return read_json_if_whole(job.file("ended"), Ended)
+
+
+def _end_by(job: Job, ended: Ended, verdict: Verdict) -> None:
+    job.last.note(ended)
+    job.last.verdict = verdict
+    job.close(verdict)
+    job.since = ended.time
+
+
 def _succeeded(watched: _Watched) -> bool:
     return watched.ended is not None and watched.ended.exit_code == 0 and not watched.ended.signal
 
 
 def _closed(watched: _Watched, verdict: Verdict) -> Job:
     last, ended, ending = watched.job.last, watched.ended, watched.ending
-    last.verdict, last.ended = verdict, ended.time if ended else time.time()
+    last.verdict, last.ended = verdict, time.time()
     if ended:
-        last.exit_code, last.signal = ended.exit_code, ended.signal
-        last.peak_memory_mb, last.cpu_seconds = ended.peak_memory_mb, ended.cpu_seconds
+        last.note(ended)
     if ending:
         last.detail, last.host, last.memory_limit_mb = ending.detail, last.host or ending.host, ending.memory_limit_mb
         if verdict is Verdict.OUT_OF_MEMORY or not last.peak_memory_mb:

@@ -6,21 +6,29 @@ from contextlib import suppress
 from pathlib import Path
 
 from caper_like.base.claims import Superseded
-from caper_like.base.errors import Problem, Unavailable, as_launcher_error
+from caper_like.base.errors import LauncherError, Problem, Unavailable, as_launcher_error
 from caper_like.base.heartbeat import LOST_AFTER_SECONDS
-from caper_like.base.quantities import count
 from caper_like.base.reporter import Reporter
-from caper_like.engine import ABORTED, Ending
-from caper_like.jobs.cancel import cancel_jobs, cancel_tickets
-from caper_like.jobs.clouds import cloud_for
-from caper_like.jobs.record import Job, Verdict
+from caper_like.engine import ABORTED
+from caper_like.jobs.cancel import cancel_tickets
 from caper_like.jobs.schedulers.base import NoAnswer
-from caper_like.lifecycle.cloud_jobs import cancel_cloud_jobs, open_cloud_jobs
-from caper_like.lifecycle.ending import end, scheduler_of, sweep
+from caper_like.jobs.watcher import note_success
+from caper_like.lifecycle import foreground, taking_up
+from caper_like.lifecycle.unattended import end_unattended
 from caper_like.runs import hosts, submitted
-from caper_like.runs.events import WorkflowState
-from caper_like.runs.jobs import open_jobs, save_jobs
-from caper_like.runs.record import ABORT, ENDED, Run
+from caper_like.runs.jobs import open_jobs, uncollected_jobs
+from caper_like.runs.record import ABORT, ENDED, LOST, Run
+
+
+class _WithoutProgress(Reporter):
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+
+    def note(self, message: str) -> None:
+        self._reporter.note(message)
+
+    def warn(self, problem: Problem) -> None:
+        self._reporter.warn(problem)
 
 
 def abort(runs: list[Run], reporter: Reporter) -> list[int]:
@@ -40,56 +48,25 @@ def _see_to_the_end(run: Run, reporter: Reporter) -> int:
     if run.record.status not in ENDED and run.has_a_leader and not run.is_copy:
         cancel_hosts_job(run.staged)
     try:
-        return end_unattended(run, ABORTED, reporter)
-    except Superseded:  # by a server that has just come up, which will find the request
+        return _keep_what_finished(run, reporter) or end_unattended(run, ABORTED, reporter)
+    except (Superseded, taking_up.AlreadyTakenUp):  # by a host that has just come up, which will find the request
         await_host(run, lambda: False)
         return 0
 
 
-def end_unattended(run: Run, ending: Ending, reporter: Reporter) -> int:
-    """End a run that nobody conducts. Returns how many jobs it had left, and raises if any may still be there."""
-    unwritable: OSError | None = None
-    if run.record.status not in ENDED or run.record.cloud_jobs_left or open_jobs(run):
-        try:
-            run.own()
-        except OSError as error:  # its jobs can be cancelled all the same
-            unwritable = error
-    jobs = open_jobs(run, reporter.warn)
-    cancelled, refusals = stop_jobs(run, jobs, reporter)
+def _keep_what_finished(run: Run, reporter: Reporter) -> int:
+    """Only its engine can put a lost run's finished tasks in the call cache. Returns how many jobs it cancelled."""
     try:
-        if unwritable:
-            raise unwritable
-        if run.has_a_leader and not run.is_hosted:
-            sweep(run, reporter)
-        save_jobs(run, jobs)
-        Unavailable.raise_any(refusals)
-        if cancelled:
-            run.update(warnings=[each for each in run.record.warnings if "launcher abort" not in each.advice])
-        if run.record.status not in ENDED or not run.is_hosted:
-            end(run, ending, reporter)
-    except OSError as error:
-        cause = as_launcher_error(error).problems[0]
-        done = "may not all be stopped" if refusals else f"are stopped ({count(cancelled, 'job')} cancelled)"
-        message = f"The jobs of run {run.record.run} {done}, but that cannot be written down. {cause.message}"
-        Unavailable.raise_any([Problem(message, cause.advice), *refusals])
-    return cancelled
-
-
-def stop_jobs(run: Run, jobs: list[Job], reporter: Reporter) -> tuple[int, list[Problem]]:
-    """Cancel these jobs and those on a cloud, in memory. Returns how many there were, and why any are left."""
-    if run.is_copy:  # they are the original's
-        for job in jobs:
-            job.close(Verdict.ABORTED)
-        run.record.cloud_jobs_left = []
-        return 0, []
-    settings, on_cloud, refusals = submitted.settings_for_ending(run, reporter), 0, []
-    if cloud := cloud_for(settings):
-        workflow = WorkflowState() if run.record.status in ENDED else WorkflowState.from_file(run.events)
-        on_cloud = len({*run.record.cloud_jobs_left, *open_cloud_jobs(workflow)})
-        refusals.append(cancel_cloud_jobs(run, workflow, cloud))
-    if jobs:
-        refusals.append(cancel_jobs(jobs, scheduler_of(run, settings), run.is_hosted_by_a_job))
-    return on_cloud + sum(bool(job.last.job_id) for job in jobs), list(filter(None, refusals))
+        if run.status == LOST and not run.record.server and ABORT in run.requests() and uncollected_jobs(run):
+            running = [job for job in open_jobs(run) if job.last.job_id and not note_success(job)]
+            foreground.resume_here(run, _WithoutProgress(reporter))
+            return 0 if open_jobs(run) else len(running)
+    except (Superseded, taking_up.AlreadyTakenUp):
+        raise
+    except (OSError, LauncherError) as error:  # its jobs must be stopped all the same
+        cause = as_launcher_error(error).problems[0].message
+        reporter.warn(Problem(f"The tasks that finished after the run was lost cannot be kept for reuse. {cause}"))
+    return 0
 
 
 def await_host(run: Run, done: Callable[[], bool]) -> None:

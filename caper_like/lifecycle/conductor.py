@@ -14,8 +14,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from caper_like.base.claims import FolderGone, Superseded
+from caper_like.base.disk import Disk
+from caper_like.base.errors import Problem
 from caper_like.base.files import read_bytes
 from caper_like.base.patience import Patience
+from caper_like.base.quantities import count
 from caper_like.base.reporter import Reporter, Row
 from caper_like.engine import ABORTED, Ending, Session, Withdrawal
 from caper_like.jobs.cancel import cancel_jobs, displace
@@ -26,9 +29,10 @@ from caper_like.jobs.retries import deserves_retry
 from caper_like.lifecycle.cloud_jobs import cancel_cloud_jobs
 from caper_like.lifecycle.ending import end, scheduler_of
 from caper_like.lifecycle.recorder import Recorder
+from caper_like.reuse.inputs import changed_input, spoil
 from caper_like.runs import index, submitted
-from caper_like.runs.events import Event
-from caper_like.runs.jobs import open_jobs, save_jobs
+from caper_like.runs.events import FINAL, JUDGED, Event
+from caper_like.runs.jobs import open_jobs, save_jobs, uncollected_jobs
 from caper_like.runs.progress import rows_of
 from caper_like.runs.record import ABORT, CANCEL_PREFIX, PAUSE, RELEASE, Run
 from caper_like.settings.catalogue import Settings
@@ -40,8 +44,11 @@ CLOSING_SECONDS = 10.0
 """How long a host that is stopping goes on trying to write."""
 _PROGRESS_SECONDS = 0.25
 _LOOK_SECONDS = 0.5
-_CACHE_SECONDS = 5.0
+_MOST_WARNINGS = 20
+_CACHE_SECONDS = 7.0
 """How long after an abort the engine may go on, to put tasks that have just finished in the call cache."""
+_CATCHING_UP_SECONDS = 120.0
+"""The same, for an engine that must first find its way back to the tasks that finished under an earlier owner."""
 
 
 class Hosting(NamedTuple):
@@ -54,6 +61,7 @@ class Hosting(NamedTuple):
     find_moved: Callable[[Path], Path | None]
     on_end: OnEnd
     new_patience: Callable[[Reporter], Patience]
+    disk: Disk
 
 
 class Conductor:
@@ -72,10 +80,13 @@ class Conductor:
             reporter,
             hosting.new_patience(reporter),
             run.claim.check,
+            hosting.disk,
         )
         self._dispatcher.paused = PAUSE in run.requests()
         self._inherited = open_jobs(run, reporter.warn)
+        self._to_collect = uncollected_jobs(run) if run.has_begun else []
         self._verdicts: deque[Job] = deque()
+        self._for_the_dispatcher: deque[Task | Withdrawal] = deque()
         self._has_heard_of_a_try = False
         self._heeded: set[str] = set()
         self._next_progress = self._next_look = self._cache_deadline = 0.0
@@ -116,8 +127,13 @@ class Conductor:
 
     def stop(self, ending: Ending) -> None:
         """Have the next steps end the run. Of several endings, the first counts."""
-        if not self.ending:
-            self.ending, self._cache_deadline = ending, time.monotonic() + _CACHE_SECONDS
+        if self.ending:
+            return
+        self.ending, self._cache_deadline = ending, time.monotonic() + _CACHE_SECONDS
+        if ending == ABORTED and (behind := [job for job in self._to_collect if not self._is_collected(job)]):
+            self._reporter.note(f"Keeping {count(len(behind), 'finished task')} for reuse first.")
+            self._cache_deadline += _CATCHING_UP_SECONDS
+        else:
             self._execution.abort()
 
     def let_go(self) -> None:
@@ -181,6 +197,7 @@ class Conductor:
     def _listen(self) -> bool:
         heard, ending = bool(self._verdicts), None
         while self._verdicts:
+            self._check_inputs(self._verdicts[0])
             job = self._verdicts.popleft()
             self._has_heard_of_a_try |= bool(job.tries)
             self._execution.job_ended(job, deserves_retry(job, self.settings))
@@ -190,19 +207,32 @@ class Conductor:
                 match news:
                     case Event():
                         self._hear(news)
-                    case Task() if not self.ending:
-                        self._dispatcher.run(news)
-                    case Withdrawal() if not self.ending:
-                        self._dispatcher.withdraw(news.folder)
+                    case Task() | Withdrawal() if not self.ending:
+                        self._for_the_dispatcher.append(news)
                     case Ending() if news.error:
                         self.stop(news)
                     case Ending():
                         ending = news
         finally:
             self._recorder.write_events()
+        # A later owner finds its way to a job by those events, so no job may come before them.
+        while self._for_the_dispatcher and not self.ending:
+            asked = self._for_the_dispatcher.popleft()
+            self._dispatcher.run(asked) if isinstance(asked, Task) else self._dispatcher.withdraw(asked.folder)
         if ending:  # only now, because the outputs are among those events
             self.stop(ending)
         return heard
+
+    def _check_inputs(self, job: Job) -> None:
+        """Before the engine learns of the job's end, and puts it in the call cache."""
+        folder, warnings = job.task.folder, self.run.record.warnings
+        if job.verdict is Verdict.EXITED and job.inputs and (culprit := changed_input(folder, job.inputs)):
+            spoil(folder, culprit)
+            advice = "Its result may come from either version of the file, so a later run will not reuse it."
+            problem = Problem(f"{culprit} changed while {job.task.name} waited or ran.", advice)
+            self._reporter.warn(problem)
+            if problem not in warnings and len(warnings) < _MOST_WARNINGS:
+                warnings.append(problem)
 
     def _hear(self, event: Event) -> None:
         self._recorder.hear(event)
@@ -237,21 +267,25 @@ class Conductor:
         if problem := cancel_jobs(jobs, self._scheduler):
             self.run.record.warnings.append(problem)
         self._jobs_to_save = [*jobs, *self._dispatcher.unsaved.values()]
+        if self.ending == ABORTED:
+            succeeded = {job.task.folder: job for job in (*self._to_collect, *self._jobs()) if job.has_succeeded}
+            self._to_collect = [job for job in succeeded.values() if not self._is_collected(job)]
+            self._verdicts += self._to_collect
 
     def _await_the_cache(self) -> bool:
         if self.ending != ABORTED or time.monotonic() > self._cache_deadline:
             return True
         with suppress(Exception):  # how the run ends is settled
             self._listen()
-        calls = self._recorder.workflow.by_folder
-        return all(
-            (call := calls.get(job.task.folder)) and call.status in ("Done", "Failed", "RetryableFailure")
-            for job in self._jobs()
-            if job.verdict is Verdict.EXITED and not job.last.exit_code
-        )
+        return all(map(self._is_collected, self._to_collect)) or self._recorder.workflow.status in FINAL
+
+    def _is_collected(self, job: Job) -> bool:
+        call = self._recorder.workflow.by_folder.get(job.task.folder)
+        return call is not None and call.status in JUDGED
 
     def _leave_the_engine(self) -> bool:
         with suppress(Exception):
+            self._execution.abort()
             self._execution.close()
             self._listen()
         self._show_progress(at_last=True)

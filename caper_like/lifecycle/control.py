@@ -17,10 +17,12 @@ def release(run: Run) -> None:
     await_host(run, lambda: run.record.status != "On Hold")
 
 
-def pause(run: Run) -> None:
+def pause(run: Run) -> bool:
+    """False if it was resumed at the same moment, or has ended."""
     insist_on_control(run, "paused")
     run.ask(PAUSE)
-    await_host(run, lambda: run.record.status in ("Paused", "Preparing", "On Hold"))
+    await_host(run, lambda: run.record.status in ("Paused", "Preparing", "On Hold") or PAUSE not in run.requests())
+    return PAUSE in run.requests()
 
 
 def unpause(run: Run) -> bool:
@@ -28,7 +30,7 @@ def unpause(run: Run) -> bool:
     if PAUSE not in run.requests():
         return False
     (run.folder / PAUSE).unlink(missing_ok=True)
-    await_host(run, lambda: run.record.status != "Paused")
+    await_host(run, lambda: run.record.status != "Paused" or PAUSE in run.requests())
     return True
 
 

@@ -110,7 +110,12 @@ def _tidy(run: Run, reporter: Reporter) -> None:
     except OSError as error:
         reporter.warn(Problem(str(as_launcher_error(error)), "It holds this run's passwords. Delete it by hand."))
     with suppress(OSError):
-        for working_file in (run.events, run.heartbeat, *(run.folder / name for name in run.requests())):
+        for working_file in (
+            run.unfinished_mark,
+            run.events,
+            run.heartbeat,
+            *(run.folder / name for name in run.requests()),
+        ):
             working_file.unlink(missing_ok=True)
         if not run.is_copy:
             (submitted.settings_for_ending(run, reporter).users_of_downloads / run.record.run).unlink(missing_ok=True)

@@ -11,19 +11,52 @@ from caper_like.base.heartbeat import heartbeat
 from caper_like.base.patience import Patience
 from caper_like.base.reporter import Reporter, Row
 from caper_like.base.signals import heeding, on_stop_signal
-from caper_like.engine import ABORTED, Ending
+from caper_like.engine import ABORTED, Ending, Engine
+from caper_like.lifecycle import taking_up
 from caper_like.lifecycle.conductor import OnEnd
 from caper_like.lifecycle.ending import end
 from caper_like.lifecycle.host import Host
+from caper_like.planning.engines import engine_of
 from caper_like.planning.prepare import Plan
+from caper_like.runs import submitted
 from caper_like.runs.record import ENDED, LOST, Run
 
+OnStart = Callable[[Run], None]
+"""Told of a run once it is this process's, before anything is downloaded."""
 
-def run_here(plan: Plan, reporter: Reporter, on_end: OnEnd = lambda run, rows: None) -> Run:
-    """Returns the run once it has ended, whatever the ending. Raises if it had to be left unfinished."""
+
+def run_here(
+    plan: Plan, reporter: Reporter, on_end: OnEnd = lambda run, rows: None, on_start: OnStart = lambda run: None
+) -> Run:
+    """Returns the run once it has ended, whatever the ending. Raises if it had to be left unfinished.
+
+    If the same request was run before and lost, that run goes on. Raises AlreadyTakenUp if another process has it.
+    """
     plan.engine.install()  # an engine that cannot be installed should leave no run behind
-    run = plan.create_run()
-    reporter.note(f"Run {run.record.run}: {run.record.name} on {run.record.backend}.")
+    if run := taking_up.lost_run_of(plan, reporter):
+        reporter.note(f"Run {run.record.run} of this same command was lost. Taking it up, with its jobs.")
+    else:
+        run = plan.create_run()
+        reporter.note(f"Run {run.record.run}: {run.record.name} on {run.record.backend}.")
+    return _host(run, plan.engine, plan, reporter, on_end, on_start)
+
+
+def resume_here(
+    run: Run,
+    reporter: Reporter,
+    plan: Plan | None = None,
+    on_end: OnEnd = lambda run, rows: None,
+    on_start: OnStart = lambda run: None,
+) -> Run:
+    """Like `run_here`, for a lost run. One that had not begun needs a plan, by which it is staged again."""
+    engine = engine_of(run, submitted.settings_of(run), reporter)
+    engine.install()
+    taking_up.seize(run, reporter)
+    return _host(run, engine, plan, reporter, on_end, on_start)
+
+
+def _host(run: Run, engine: Engine, plan: Plan | None, reporter: Reporter, on_end: OnEnd, on_start: OnStart) -> Run:
+    to_stage = plan if run.record.status == "Preparing" else None
     stop, ended = threading.Event(), [run]
 
     def on_signal() -> None:
@@ -37,19 +70,25 @@ def run_here(plan: Plan, reporter: Reporter, on_end: OnEnd = lambda run, rows: N
 
     with ExitStack() as stack:
         try:
+            if not to_stage:  # it may have jobs, so from here on only its host may end it
+                stack.enter_context(on_stop_signal(on_signal))
+            on_start(run)
             stack.enter_context(heartbeat(run.heartbeat))
-            with heeding(run.abort_request):
-                plan.stage(run)
-            stack.enter_context(on_stop_signal(on_signal))
-            host = Host(plan.engine, run.staged, "run", reporter, keep_ended, run.claim.check)
+            if to_stage:
+                with heeding(run.abort_request):
+                    to_stage.stage(run)
+                stack.enter_context(on_stop_signal(on_signal))
+            host = Host(engine, run.staged, "run", reporter, keep_ended, run.claim.check)
         except (Exception, KeyboardInterrupt) as error:
+            if not to_stage and isinstance(error, Exception):
+                raise give_up(run, error) from error
             stop.set()
             stack.enter_context(on_stop_signal(on_signal))
-            ending, patience = Ending.of(error), Patience(plan.settings.file_error_wait, reporter)
+            ending, patience = Ending.of(error), Patience(engine.settings.file_error_wait, reporter)
             patience.insist(lambda: end(run, ending, reporter, on_recorded=lambda: on_end(run, [])))
             _raise_if_ours(ending)
         else:
-            host.add(run, plan.settings)
+            host.add(run, engine.settings)
             see_through(host, run, stop.is_set)
     return ended[-1]
 
@@ -63,8 +102,10 @@ def see_through(
 ) -> None:
     """Work until the host's one run has ended, or it should stop. If `on_stop` gives no ending, the run is left."""
     try:
-        while not host.is_idle and not should_stop():
-            host.step()
+        while not host.is_idle:
+            host.step()  # first, because a run that was taken up may have finished tasks to collect
+            if host.is_idle or should_stop():
+                break
             host.rest()
         ending = None if host.is_idle else on_stop()
     except Superseded:
@@ -74,25 +115,25 @@ def see_through(
         is_in_doubt = isinstance(error, OSError | Damaged | NewerFormat)
         if is_in_doubt and host.halt():
             host.abandon()
-            raise give_up(run, error) from error
+            raise give_up(run, error, host.session.can_reattach) from error
         ending = Ending.of(error)
     try:
         host.close(ending, allocation_ends)
     except OSError as error:
         if not ending:  # it was handed over, and is its successor's now
             raise
-        raise give_up(run, error) from error
+        raise give_up(run, error, host.session.can_reattach) from error
     if ending:
         _raise_if_ours(ending)
 
 
-def give_up(run: Run, error: Exception) -> LauncherError:
+def give_up(run: Run, error: Exception, can_reattach: bool = True) -> LauncherError:
     """Leave the run lost, with the cause in its record if that can still be written. Returns the error to raise."""
     cause, name = as_launcher_error(error).problems[0], run.record.run
-    if run.record.status in ENDED:
+    if run.record.status in ENDED or isinstance(error, Superseded):
         return as_launcher_error(error)
-    if run.record.server:
-        go_on = f"Once that is mended, go on with: launcher resume {name}"
+    if run.record.server or can_reattach:
+        go_on = f"Once that is mended, go on with `launcher resume {name}`, or end them with `launcher abort {name}`."
     else:
         go_on = (
             f"`launcher abort {name}` stops them. Then `launcher rerun {name}` goes on from the tasks that finished."

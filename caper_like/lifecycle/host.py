@@ -17,11 +17,11 @@ from caper_like.base.errors import LauncherError, Problem, as_launcher_error
 from caper_like.base.files import Damaged, NewerFormat
 from caper_like.base.patience import Patience
 from caper_like.base.reporter import Reporter, Row
-from caper_like.engine import ABORTED, Ending, Engine, Role
-from caper_like.lifecycle.abort import end_unattended
+from caper_like.engine import ABORTED, Ending, Engine, EngineKilled, Role
 from caper_like.lifecycle.conductor import CLOSING_SECONDS, Conductor, Hosting, OnEnd
 from caper_like.lifecycle.handing_in import Arrivals
 from caper_like.lifecycle.sessions import Sessions
+from caper_like.lifecycle.unattended import end_unattended
 from caper_like.planning.engines import engine_of
 from caper_like.runs import submitted
 from caper_like.runs.record import ABORT, ENDED, Run
@@ -88,20 +88,28 @@ class Host:
         self._pool, self._wake = ThreadPoolExecutor(4), threading.Event()
         self._tracker = starting.insist(lambda: Tracker(self.settings.local_out_dir))
         self._hosting = Hosting(
-            self.session, self._wake.set, self._in_background, self._tracker.find, on_end, self._new_patience
+            self.session,
+            self._wake.set,
+            self._in_background,
+            self._tracker.find,
+            on_end,
+            self._new_patience,
+            self._disk,
         )
         self._next_look = 0.0
         self._last_news = self._last_certain = self.idle_since = time.monotonic()
 
     @property
     def is_idle(self) -> bool:
-        return not (self._conductors or self._to_admit or self._awaiting_room or self._is_in_doubt)
+        return not (self._conductors or self._is_in_doubt or (self._awaiting_room and self._arrivals))
 
     def halt(self) -> bool:
         """Submit no more jobs. Returns whether there is work that a later owner could take up."""
         for conductor in self._conductors.values():
             conductor.let_go()
-        return self.session.can_reattach or any(each.has_begun_a_job for each in self._conductors.values())
+        runs = [run for run, _ in self._to_admit.values()]
+        has_jobs = any(each.has_begun_a_job for each in self._conductors.values())
+        return has_jobs or any(run.record.start for run in runs) or (self._role != "run" and self.session.can_reattach)
 
     def add(self, run: Run, settings: Settings | None = None) -> None:
         """Without settings, it has those that were kept with it."""
@@ -161,6 +169,7 @@ class Host:
         if is_looking := time.monotonic() > self._next_look:
             self._check_owner()
         if not self._has_room():
+            self._abort_while_full()
             return
         if self._is_written_down:
             self.session.recorded()
@@ -168,7 +177,11 @@ class Host:
             self._admit()
             self._next_look = time.monotonic() + _LOOK_SECONDS
         if not self._holds_back():
-            self.session.keep_up()
+            try:
+                self.session.keep_up()
+            except EngineKilled as death:
+                self._reporter.warn(Problem(f"{death} Restarting it. Jobs go on."))
+                self._attach_anew()
             self._listen()
 
     @property
@@ -225,6 +238,8 @@ class Host:
 
     def _step_conductors(self, only_those_ending: bool = False) -> None:
         for name, conductor in list(self._conductors.items()):
+            if self._awaiting_room and not only_those_ending and conductor.ending != ABORTED:
+                continue  # its ending is written once there is room
             try:
                 if (conductor.ending or not only_those_ending) and conductor.step():
                     self._last_news = time.monotonic()
@@ -271,14 +286,29 @@ class Host:
             raise as_launcher_error(error)
         if self._awaiting_room:
             return
-        self._awaiting_room = self._must_roll_back = True
+        self._awaiting_room = True
+        advice = "Free some space. No task starts until then, and the work goes on by itself once there is room."
+        self._reporter.warn(Problem(f"{as_launcher_error(error)} Paused.", advice))
+        self._attach_anew()
+
+    def _abort_while_full(self) -> None:
+        """No conductor is there to heed the request, and stopping the jobs may be how the user makes room."""
+        for name, (run, _) in list(self._to_admit.items()):
+            if ABORT in run.requests():
+                try:
+                    end_unattended(run, ABORTED, self._reporter)
+                    self._hosting.on_end(run, [])
+                except LauncherError as error:
+                    self._put_off(name, error)
+                del self._to_admit[name]
+
+    def _attach_anew(self) -> None:
+        self._must_roll_back = True
         for name, conductor in list(self._conductors.items()):
             if not conductor.ending:
                 conductor.let_go()
                 self.add(conductor.run, conductor.settings)
                 del self._conductors[name]
-        advice = "Free some space. Jobs go on, and so will their runs, by themselves."
-        self._reporter.warn(Problem(str(as_launcher_error(error)), advice))
         self._roll_back()
 
     def _roll_back(self) -> None:
@@ -290,7 +320,9 @@ class Host:
         while ending := [conductor for conductor in self._conductors.values() if conductor.ending]:
             for conductor in ending if self._role == "server" else ():
                 conductor.patience.seconds = CLOSING_SECONDS
-            with suppress(OSError):
+            with suppress(OSError, LauncherError):
+                if self._role != "server" and ending[0].ending == ABORTED:  # it may have finished tasks to collect
+                    self.session.keep_up()
                 self._listen()
             self._step_conductors(only_those_ending=True)
             self.rest()

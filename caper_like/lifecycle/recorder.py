@@ -3,7 +3,7 @@
 import msgspec
 
 from caper_like.base.errors import Problem
-from caper_like.base.files import append
+from caper_like.base.files import append, end_last_line
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.jobs.clouds.base import Cloud
@@ -17,6 +17,7 @@ _MOST_UNWRITTEN = 2**20
 class Recorder:
     def __init__(self, run: Run, cloud: Cloud | None, reporter: Reporter) -> None:
         self.run, self._cloud, self._reporter = run, cloud, reporter
+        end_last_line(run.events)
         self.workflow = WorkflowState.from_file(run.events)
         self._unwritten = bytearray()
         self._failed: set[str] = set()

@@ -24,6 +24,7 @@ from caper_like.localize.store import StoreError
 from caper_like.localize.stores import bucket_for
 from caper_like.manage.outputs import leaves
 from caper_like.planning.engines import engine_of
+from caper_like.reuse.outputs import CLEANING, withheld_from_reuse
 from caper_like.runs import index, submitted
 from caper_like.runs.jobs import open_jobs
 from caper_like.runs.metadata import outputs_as_recorded
@@ -35,6 +36,7 @@ _LOGS_ON_A_CLOUD = re.compile(
     r"metadata\.json|.*/(stdout|stderr|script|rc|monitoring\.log|[^/]+-(std(out|err)\.log|rc\.txt))"
 )
 _OBJECT = re.compile(rb'(?:gs|s3)://[^"]+')
+_TASKS_OUTPUT = re.compile(rb'"(/[^"\\]*/call-[^"\\]*/execution/[^"\\]+)')
 
 
 class Sweep(Struct):
@@ -68,6 +70,19 @@ def plan_runs(runs: Sequence[Run], everything: bool) -> list[Sweep]:
     }
     needed_by_any = set[str]().union(*needed.values())
     return [_of_run(run, everything, needed.get(run.folder, set()), needed_by_any) for run in runs]
+
+
+def clean_runs(runs: Sequence[Run], everything: bool) -> list[Sweep]:
+    """A run that is going on meanwhile either has its links seen, or reuses nothing from these."""
+    folders = [top for run in runs if run.status in ENDED for top in _folders_of(run) if not is_remote(top)]
+    with withheld_from_reuse(folders):
+        sweeps = plan_runs(runs, everything)
+        for each in sweeps:
+            sweep(each)
+    for folder in folders:
+        with suppress(OSError):
+            os.rmdir(folder)  # the mark kept it
+    return sweeps
 
 
 def _has_jobs_left(run: Run) -> bool:
@@ -104,6 +119,7 @@ def _of_run(run: Run, everything: bool, own_needs: set[str], all_needs: set[str]
     listed = [(top, path) for top in folders for path in (objects if is_remote(top) else _files_under(top))]
     logs = _LOGS_ON_A_CLOUD if objects else _LOGS
     files = [path for top, path in listed if everything or not logs.fullmatch(path[len(top) + 1 :])]
+    files = [path for path in files if os.path.basename(path) != CLEANING]
     files = [path for path in files if not _is_within(path, own_needs)]
     spared = {path for path in files if _is_within(path, all_needs)}
     files = [path for path in files if path not in spared]
@@ -174,7 +190,9 @@ def _needed_by(run: Run) -> set[str]:
         objects = {url.decode() for line in Follower(run.events).lines() for url in _OBJECT.findall(line)}
         objects |= {leaf.value for leaf in leaves(submitted.inputs_of(run)) if leaf.is_in_bucket}
         given = (leaf.value for leaf in leaves(submitted.inputs_of(run)) if leaf.is_path)
-        paths = [*given, *filter(is_link, _files_under(run.record.workflow_root or ""))]
+        # Cromwell reuses a Directory where it lies, without a link.
+        told = {os.fsdecode(path) for line in Follower(run.events).lines() for path in _TASKS_OUTPUT.findall(line)}
+        paths = [*given, *told, *filter(is_link, _files_under(run.record.workflow_root or ""))]
     inside = (link for path in paths if is_folder(path) for link in _files_under(path) if is_link(link))
     return objects | {_located(step) for path in (*paths, *inside) for step in _way_to(path, run)}
 

@@ -10,7 +10,7 @@ from caper_like.base.reporter import Reporter
 from caper_like.planning import engines
 from caper_like.planning.request import Request
 from caper_like.runs import hosts, index, submitted
-from caper_like.runs.record import ENDED, Run
+from caper_like.runs.record import ENDED, LOST, Run
 from caper_like.runs.relocation import Relocation
 from caper_like.settings import loading
 from caper_like.settings.catalogue import SETTINGS, Settings
@@ -31,12 +31,17 @@ def still_failed(runs: Sequence[Run]) -> list[Run]:
 
 
 def request_for(run: Run, inputs: str | None, assignments: Sequence[str], str_label: str | None) -> Request:
-    name, workflow = run.record.run, submitted.workflow_of(run)
     if run.status not in ENDED:
-        raise Refused(
-            f"Run {name} is {run.status}, so its tasks would run twice.",
-            f"Wait for it, or: launcher abort {run.handle}",
-        )
+        first = f"Go on with `launcher resume {run.handle}`" if run.status == LOST and not run.moved else "Wait for it"
+        message = f"Run {run.record.run} is {run.status}, so its tasks would run twice."
+        raise Refused(message, f"{first}, or: launcher abort {run.handle}")
+    return kept_request(run, inputs, assignments, str_label)
+
+
+def kept_request(
+    run: Run, inputs: str | None = None, assignments: Sequence[str] = (), str_label: str | None = None
+) -> Request:
+    name, workflow = run.record.run, submitted.workflow_of(run)
     if not workflow:
         raise Refused(f"The files that were kept with run {name} are gone.", "Start it from its WDL with: launcher run")
     options, labels, kept_inputs = (str(run.submitted / f"{part}.json") for part in ("options", "labels", "inputs"))

@@ -14,7 +14,7 @@ from caper_like.jobs.clouds.base import LOST_MACHINE
 from caper_like.jobs.record import Job, Phase, Verdict
 from caper_like.runs import document
 from caper_like.runs.document import Attempt, Shard, Step, spell
-from caper_like.runs.events import QUEUED_ON_A_CLOUD, UNFINISHED
+from caper_like.runs.events import QUEUED_ON_A_CLOUD, UNFINISHED, wait_for_a_run
 
 STATES_BY_URGENCY = ("failed", "running", "pulling", "queued", "waiting", "aborted", "done", "reused")
 
@@ -106,6 +106,8 @@ class Overview:
             status.reason = _on_a_cloud(shard, status.state)
             if last.vm_start_time or status.state != "queued":
                 status.started = seconds_of(last.vm_start_time or last.start)
+        elif status.state == "waiting":
+            status.reason = wait_for_a_run(last.backend_status)
         return status
 
     def _state(self, shard: Shard, job: Job | None) -> str:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from caper_like.base.errors import Place, Problem, Refused, collecting
+from caper_like.base.files import digest
 from caper_like.base.reporter import Reporter
-from caper_like.base.urls import is_remote, redact
+from caper_like.base.urls import is_remote, redact, redacted
 from caper_like.engine import Engine
 from caper_like.jobs.clouds import cloud_for
 from caper_like.localize.cache import Cache
@@ -42,6 +43,11 @@ class Checked(NamedTuple):
     @property
     def engine(self) -> Engine:
         return self.choice.engine
+
+    @property
+    def inputs_digest(self) -> str:
+        inputs = json.dumps(redacted(self.inputs), sort_keys=True)
+        return digest(self.bundle.workflow_name, inputs, self.request.str_label, length=16)
 
 
 def check(

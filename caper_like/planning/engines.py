@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 from caper_like.base.errors import Place, Problem, Refused
 from caper_like.base.files import names_in
 from caper_like.base.reporter import Reporter
-from caper_like.engine import Engine
+from caper_like.engine import Engine, Foreseen, Work
+from caper_like.jobs.record import Job, Task
+from caper_like.localize.preview import Preview
 from caper_like.planning.request import Destination
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import CLUSTERS, DISPATCHED, Settings
@@ -43,6 +45,20 @@ def engine_of(run: Run, settings: Settings, reporter: Reporter) -> Engine:
     return engine_named(name_of(run), settings, reporter)
 
 
+def foresee(work: Work, settings: Settings, downloads: Preview, reporter: Reporter) -> list[Foreseen]:
+    """Only the embedded engine can tell what it would do without doing it."""
+    from caper_like.embedded import forecast
+
+    return forecast.foresee(work, settings, downloads, reporter)
+
+
+def lay_out_alone(bundle: Bundle, run: Run, call: str, inputs: dict[str, Any], like: Job, folder: str) -> Task:
+    """Whichever engine the run had: the embedded one reads every WDL that either does."""
+    from caper_like.embedded import alone
+
+    return alone.lay_out(bundle, run, call, inputs, like, folder)
+
+
 def name_of(run: Run) -> str:
     if run.record.engine not in (CROMWELL, EMBEDDED):
         message = f"This run's engine is {run.record.engine}, which this release of launcher does not have."
@@ -68,7 +84,7 @@ def choose(
     """`had` is the engine of the run that this one repeats. Raises Refused for a choice that cannot work."""
     needs = _needs_of_cromwell(settings, options, destination)
     if settings.engine != "auto":
-        name, reason = settings.engine, f"{settings.place_of('engine')} says so"
+        name, reason = settings.engine, f"it is set by {settings.place_of('engine')}"
     elif had:
         name, reason = had, "the run that this one repeats had it"
     else:

@@ -1,12 +1,16 @@
 """From a request to a folder that an engine can run."""
 
+import functools
 import getpass
+import json
 import os
 import re
 from contextlib import suppress
 from pathlib import Path
 
 from caper_like.base.errors import Place, Refused
+from caper_like.base.files import digest, in_new_folder
+from caper_like.base.patience import retrying
 from caper_like.base.processes import Process
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
@@ -24,6 +28,7 @@ from caper_like.planning.engines import CROMWELL, engine_named
 from caper_like.planning.request import Request
 from caper_like.runs import index, submitted
 from caper_like.runs.record import Run, RunRecord
+from caper_like.settings import loading
 from caper_like.settings.catalogue import DISPATCHED, Settings
 from caper_like.settings.loading import secrets_of
 
@@ -36,7 +41,8 @@ class Plan:
         runs_elsewhere = request.destination == "foreign server"  # whose site and backends we cannot check
         self._is_dispatched = settings.backend in DISPATCHED and not runs_elsewhere
         scheduler = None if runs_elsewhere else scheduler_for(settings)
-        self.checked = check(request, settings, Cache(settings, reporter), reporter)
+        self._downloads = Cache(settings, reporter)
+        self.checked = check(request, settings, self._downloads, reporter)
         self.engine = self.checked.engine
         reporter.note_once(str(self.checked.choice))
         self.environments = Environments(
@@ -49,6 +55,19 @@ class Plan:
         if scheduler:
             self._images = preflight.check_site(self.checked, scheduler, self.environments, reporter)
             self.engine.check_services()
+
+    @functools.cached_property
+    def request_digest(self) -> str:
+        checked, settings = self.checked, loading.remember(self.settings)
+        files = checked.localizer.versions(checked.inputs, checked.interface)
+        asked = checked.options, checked.labels, settings, self._metadata_copy, files
+        return digest(
+            self.checked.inputs_digest,
+            checked.bundle.digest,
+            self.engine.name,
+            json.dumps(asked, sort_keys=True),
+            length=32,
+        )
 
     def create_run(self) -> Run:
         request, interface, run_id = self.checked.request, self.checked.interface, index.new_id()
@@ -67,6 +86,8 @@ class Plan:
             submission=timestamp(),
             owner=Process.current(),
             rerun_of=request.rerun_of,
+            inputs_digest=self.checked.inputs_digest,
+            request_digest=self.request_digest,
             secret_keys=list(secrets_of(self.settings)),
             command=list(request.command or ("launcher", "rerun", run_id)),
             cwd=os.getcwd(),
@@ -81,6 +102,7 @@ class Plan:
         documents = {"inputs": self.checked.inputs, "options": self.checked.options, "labels": self.checked.labels}
         submitted.keep(run.submitted, self.checked.bundle, self.settings, documents)
         submitted.keep_workflow(run.submitted, self.checked.bundle, interface, [])
+        retrying(in_new_folder(run.unfinished_mark).touch)
         run.create()
         index.register(run)
         if self.settings.local_loc_dir:
@@ -91,6 +113,7 @@ class Plan:
     def stage(self, run: Run) -> None:
         """Localize the inputs, and write all that the engine reads. If this fails, the run must be ended."""
         submitted.keep_secrets(run.folder, self.settings)
+        self._downloads.user = run.unfinished_mark
         mentioned = self._stage(self.engine, run.staged, run.record.str_label, {"launcher-run": run.record.run})
         submitted.keep_workflow(run.submitted, self.checked.bundle, self.checked.interface, mentioned)
 

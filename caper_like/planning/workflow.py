@@ -29,9 +29,14 @@ def load(
     request: Request, options: Mapping[str, Any], settings: Settings, cache: Cache, reporter: Reporter
 ) -> Workflow:
     """Raises Refused only if the files themselves cannot be read, or the engine cannot be used."""
-    bundle = gather(request.wdl, request.imports, lambda at: read_bytes(at, cache, _LARGEST_ZIP), request.task)
-    for each in bundle.documents.values():
-        each.origin = request.origins.get(os.path.basename(each.origin), each.origin)
+    bundle = bundle_of(request, cache)
     choice = choose(bundle, options, settings, reporter, request.destination, request.had_engine)
     choice.engine.check_settings()
     return Workflow(bundle, choice, *choice.engine.load(bundle))
+
+
+def bundle_of(request: Request, cache: Cache) -> Bundle:
+    bundle = gather(request.wdl, request.imports, lambda at: read_bytes(at, cache, _LARGEST_ZIP), request.task)
+    for each in bundle.documents.values():
+        each.origin = request.origins.get(os.path.basename(each.origin), each.origin)
+    return bundle

@@ -18,9 +18,12 @@ from caper_like.base.files import Follower
 WORKFLOW_STATUSES = ("On Hold", "Submitted", "Running", "Aborting", "Aborted", "Succeeded", "Failed")
 UNFINISHED = ("NotStarted", "WaitingForQueueSpace", "QueuedInCromwell", "Starting", "Running", "Aborting")
 CALL_STATUSES = (*UNFINISHED, "Unstartable", "Aborted", "Bypassed", "RetryableFailure", "Failed", "Done")
+JUDGED = ("RetryableFailure", "Failed", "Done")
 FINAL = ("Aborted", "Succeeded", "Failed")
 QUEUED_ON_A_CLOUD = {"Initializing": "for a machine", "AwaitingCloudQuota": "for quota"}
 """By a call's backendStatus, what it waits for."""
+WAITING_FOR_A_RUN = "WaitingForRun "
+"""Starts the backendStatus of a call that another run is computing. That run's id follows."""
 HANDED_OVER = "0"
 """The job id that our providers give Cromwell. No scheduler has such a job: the true id is in the job's record."""
 _LONGEST_FAILURE = 1000
@@ -49,6 +52,16 @@ def read_events(follower: Follower) -> Iterator[Event]:
             yield decoder.decode(line)
 
 
+def backend_in_metadata(backend: str) -> str:
+    return "Local" if backend == "local" else backend
+
+
+def wait_for_a_run(backend_status: str | None) -> str:
+    """Why a call waits, if that is for another run."""
+    before, _, run = (backend_status or "").partition(WAITING_FOR_A_RUN)
+    return f"for run {run}, which is computing the same task" if run and not before else ""
+
+
 def later(order: tuple[str, ...], one: str, other: str) -> str:
     return max(one, other, key=lambda status: order.index(status) if status in order else -1)
 
@@ -67,6 +80,7 @@ class CallState:
     is_task: bool = False
     reused: bool = False
     folder: str = ""
+    start: str = ""
     accepted_codes: str | None = None
     """Its continueOnReturnCode, once the engine has told it."""
     # Of use only for jobs that the engine submits itself.
@@ -92,6 +106,8 @@ class WorkflowState:
     workflows: set[str] = field(default_factory=set)
     """Its own id and those of its subworkflows."""
     by_folder: dict[str, CallState] = field(default_factory=dict)
+    callers: dict[str, tuple[str, str, int]] = field(default_factory=dict)
+    """By a subworkflow's id, its key in `calls`."""
 
     @classmethod
     def from_file(cls, events: Path) -> "WorkflowState":
@@ -127,6 +143,10 @@ class WorkflowState:
         match event.key:
             case "executionStatus":
                 call.status = later(CALL_STATUSES, call.status, event.value)
+            case "subWorkflowId":
+                self.callers[event.value] = key
+            case "start":
+                call.start = call.start or event.value
             case "backend":
                 call.is_task = True
             case "callCaching:hit":

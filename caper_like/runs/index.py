@@ -11,7 +11,7 @@ from caper_like.base.errors import LauncherError, Problem, Refused, as_launcher_
 from caper_like.base.files import exists, in_new_folder, names_in
 from caper_like.base.patience import retrying
 from caper_like.runs.record import Run
-from caper_like.settings.catalogue import HIDDEN_FOLDER, home
+from caper_like.settings.catalogue import HIDDEN_FOLDER, UNFINISHED_RUNS, home
 
 _ID_CHARACTERS = "abcdefghjkmnpqrstuvwxyz234567890"
 _LONGEST_NAME = 255
@@ -143,6 +143,12 @@ def follow_move(run: Run) -> None:
 
 def runs_under(out_dir: Path, on_unreadable: OnUnreadable = _pass_over) -> list[Run]:
     return runs_in(out_dir / HIDDEN_FOLDER / "runs", on_unreadable)
+
+
+def unfinished_with(inputs_digest: str, own_dir: Path) -> list[Run]:
+    marks = (name.partition("-") for name in names_in(own_dir / UNFINISHED_RUNS))
+    runs = (_open(f"{own_dir}/runs/{run}", _pass_over) for digest, _, run in marks if digest == inputs_digest)
+    return _newest_first(filter(None, runs))
 
 
 def runs_in(folder: Path, on_unreadable: OnUnreadable = _pass_over) -> list[Run]:

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from caper_like.base.errors import Problem
 from caper_like.base.files import ABSENT, Damaged, write_json
 from caper_like.jobs.record import Job, Phase, read_job
+from caper_like.jobs.watcher import edited_output, note_success
+from caper_like.runs.events import JUDGED, WorkflowState
 from caper_like.runs.record import Hours, Run
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
@@ -27,6 +29,16 @@ def job_in(run: Run, folder: str) -> Job | None:
     """The job in a call's folder, with its paths as they are now."""
     job = read_job(run.locate(folder))
     return job and located(run, job)
+
+
+def uncollected_jobs(run: Run) -> list[Job]:
+    """Those that have succeeded, though the engine has not yet put them in its call cache."""
+    calls = WorkflowState.from_file(run.events).by_folder
+    done = {folder for folder, call in calls.items() if call.status in JUDGED}
+    with suppress(Damaged):
+        jobs = (job_in(run, folder) for folder in run.job_folders() if folder not in done)
+        return [job for job in jobs if job and note_success(job) and not edited_output(job)]
+    return []
 
 
 def located(run: Run, job: Job) -> Job:

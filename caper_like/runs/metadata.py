@@ -1,16 +1,19 @@
 """A run's metadata: the engine's, with what only our job records know put in."""
 
 import io
+import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
 
+from caper_like.base.errors import Problem
 from caper_like.base.files import Damaged, exists, read_bytes
 from caper_like.base.patience import retrying
-from caper_like.base.quantities import timestamp
+from caper_like.base.quantities import count, timestamp
 from caper_like.jobs.record import Phase, Verdict, read_job
 from caper_like.runs.assembler import CALLS_BEGIN, Assembler, Json
 from caper_like.runs.document import decoded, parse
@@ -67,6 +70,33 @@ def outputs_of(run: Run) -> dict[str, Any]:
     """Each file by a path that leads to it."""
     outputs = outputs_as_recorded(run)
     return _past_links(outputs, run.moved) if run.moved else outputs
+
+
+def broken_outputs(run: Run) -> Problem | None:
+    """Those that were reused from a run whose files have been deleted since."""
+    own, out_dir = f"{run.record.workflow_root}/", f"{run.record.out_dir}/"
+    gone = [
+        path
+        for path in _texts_in(outputs_of(run))
+        if path.startswith(out_dir) and "/call-" in path and "\0" not in path and not os.path.exists(path)
+        if not path.startswith(own) or os.path.islink(path)
+    ]
+    if not gone:
+        return None
+    message = f"{count(len(gone), 'output file')} of run {run.record.run} cannot be opened: {gone[0]}"
+    cause = f"It was reused from {os.path.realpath(gone[0])}, which has been deleted."
+    advice = (
+        f"Make it again with `launcher rerun {run.handle}`. `launcher cleanup` deletes runs without harm to others."
+    )
+    return Problem(f"{message}{', ...' * (len(gone) > 1)}\n{cause}", advice)
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(item)
+    elif isinstance(value, str):
+        yield value
 
 
 def outputs_as_recorded(run: Run) -> dict[str, Any]:

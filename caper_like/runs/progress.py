@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from caper_like.base.reporter import NOT_YET_RUNNING, STATES, Row
 from caper_like.jobs.record import Job, Phase, Verdict
-from caper_like.runs.events import QUEUED_ON_A_CLOUD, CallState, WorkflowState
+from caper_like.runs.events import QUEUED_ON_A_CLOUD, CallState, WorkflowState, wait_for_a_run
 
 
 def rows_of(workflow: WorkflowState, jobs: Mapping[str, Job]) -> list[Row]:
@@ -20,6 +20,8 @@ def rows_of(workflow: WorkflowState, jobs: Mapping[str, Job]) -> list[Row]:
             row.reason, row.since = f"{state} {job.reason}" if state != "queued" else f"queued: {job.reason}", job.since
         elif not job and state == "queued":
             row.reason = f"queued {QUEUED_ON_A_CLOUD[call.backend_status]}"
+        elif call.backend_status and state == "waiting" and (reason := wait_for_a_run(call.backend_status)):
+            row.reason = f"waiting {reason}"
     return list(rows.values())
 
 

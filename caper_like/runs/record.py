@@ -26,7 +26,7 @@ from caper_like.base.patience import retrying
 from caper_like.base.processes import Process
 from caper_like.runs import hosts
 from caper_like.runs.relocation import Relocation
-from caper_like.settings.catalogue import HIDDEN_FOLDER
+from caper_like.settings.catalogue import HIDDEN_FOLDER, UNFINISHED_RUNS
 
 ENDED = ("Succeeded", "Failed", "Aborted")
 LOST = "Lost"
@@ -65,6 +65,12 @@ class RunRecord(Struct, kw_only=True, gc=False):
     """The folder of the server or leader that hosts this run, and then writes this record."""
     hold: bool = False
     rerun_of: str | None = None
+    inputs_digest: str | None = None
+    """Of the workflow's name, its inputs and its label."""
+    request_digest: str | None = None
+    """Of all that was asked for, and of the input files as they were."""
+    resumed: list[str] = []
+    """Each time at which it was taken up after it was lost."""
     secret_keys: list[str] = []
     """The settings that were set, and whose values are not kept."""
     command: list[str] = []
@@ -176,6 +182,11 @@ class Run:
         return self.host_state() in ("starting", "ready")
 
     @property
+    def has_begun(self) -> bool:
+        """Whether its engine has told of it. Until then it has no job, and may not be wholly staged."""
+        return exists(self.events)
+
+    @property
     def has_a_leader(self) -> bool:
         return self.record.server == str(self.staged)
 
@@ -200,6 +211,16 @@ class Run:
     @property
     def heartbeat(self) -> Path:
         return self.folder / "heartbeat"
+
+    @property
+    def log(self) -> Path:
+        """What launcher would have said on the terminal, once the run has left it."""
+        return self.folder / "launcher.log"
+
+    @property
+    def unfinished_mark(self) -> Path:
+        """There until the run has ended, so that the few such runs are found without reading every record."""
+        return self.folder.parent.parent / UNFINISHED_RUNS / f"{self.record.inputs_digest}-{self.record.run}"
 
     @property
     def abort_request(self) -> Path:

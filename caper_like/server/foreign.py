@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from caper_like.base.errors import LauncherError, Refused, Unavailable
-from caper_like.cromwell.config import provider_name
-from caper_like.cromwell.rest import ALREADY_SUBMITTED, API, Json, complaint, submission
+from caper_like.cromwell.rest import ALREADY_SUBMITTED, API, Json, complaint, files_of, submission
+from caper_like.runs.events import backend_in_metadata
 
 _PAGE = 500
 _CONNECT_SECONDS, _ANSWER_SECONDS = 5, 120
@@ -73,8 +73,8 @@ class Client:
 
     def submit(self, folder: Path, main: str, hold: bool, backend: str | None) -> str:
         """Submit a staged folder, and return the workflow's id. Without a backend, the choice is the server's."""
-        workflow_id, options = str(uuid.uuid4()), {"backend": provider_name(backend)} if backend else {}
-        self._post(*submission(folder, main, workflow_id, hold, options))
+        workflow_id, options = str(uuid.uuid4()), {"backend": backend_in_metadata(backend)} if backend else {}
+        self._post(*submission(files_of(folder, main, options), workflow_id, hold))
         return workflow_id
 
     def _post(self, body: bytes, content_type: str) -> None:

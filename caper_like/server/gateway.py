@@ -19,7 +19,6 @@ from werkzeug.exceptions import HTTPException
 from caper_like.base.errors import LauncherError, Refused
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import slots
-from caper_like.cromwell.config import provider_name
 from caper_like.cromwell.served import Served
 from caper_like.jobs.clouds import PROVIDERS
 from caper_like.lifecycle import control
@@ -27,6 +26,7 @@ from caper_like.lifecycle.abort import abort
 from caper_like.lifecycle.host import Host
 from caper_like.planning.request import Request
 from caper_like.runs import index, metadata
+from caper_like.runs.events import backend_in_metadata
 from caper_like.runs.record import ENDED, Run
 from caper_like.server import answers, submitting
 from caper_like.server.answers import status_of
@@ -98,7 +98,7 @@ def gateway(host: Host, folder: Path, reporter: Reporter) -> flask.Blueprint:
     def backends(version: str) -> Response | dict[str, Any]:
         """Those of all the engines, also of the ones that have not been needed yet."""
         if not served():
-            default = provider_name(host.settings.backend)
+            default = backend_in_metadata(host.settings.backend)
             return {"defaultBackend": default, "supportedBackends": sorted({"Local", *CLUSTERS})}
         if (answer := forward("api", f"workflows/{version}/backends")).status_code != 200:
             return answer

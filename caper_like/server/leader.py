@@ -12,11 +12,12 @@ from caper_like.base.files import Damaged, NewerFormat
 from caper_like.base.patience import Patience
 from caper_like.base.reporter import Reporter
 from caper_like.engine import ABORTED, Ending
-from caper_like.lifecycle.abort import end_unattended, stop_jobs
+from caper_like.lifecycle import taking_up
 from caper_like.lifecycle.ending import end, sweep
 from caper_like.lifecycle.foreground import give_up, see_through
 from caper_like.lifecycle.handing_in import hand_in, staged
 from caper_like.lifecycle.host import Host, patience_to_start, say_ending
+from caper_like.lifecycle.unattended import end_unattended, stop_jobs
 from caper_like.planning.engines import engine_of
 from caper_like.planning.fetch import pull_images
 from caper_like.planning.prepare import Plan
@@ -53,24 +54,18 @@ def submit(plan: Plan, reporter: Reporter, hold: bool = False) -> Run:
 def resume(run: Run, todays_settings: Callable[[], Settings], reporter: Reporter) -> None:
     """Queue a new leader for a run whose last one died."""
     folder = Path(run.record.server or run.folder)
-    advice = f"Use `launcher abort {run.handle}`, then `launcher rerun {run.handle}`, which reuses what finished."
-    if run.moved:
-        raise Refused(f"This run began in {run.moved.old}, and cannot go on in another folder.", advice)
-    if not (record := hosts.read(folder)):
-        raise Refused("A run that `launcher run` started cannot be taken up again.", advice)
-    if not record.job:
-        out_dir = record.settings["local-out-dir"]
-        raise Refused(
-            f"Run {run.record.run} belongs to a server.",
-            f"Start one on the same output folder, {out_dir}, and it reattaches.",
-        )
-    if run.record.status == LOST:  # its last leader gave up, and said why
-        run.own()
-        run.update(status="Submitted", problems=[])
-    if record.run:
-        queueing.queue(folder, record)
-    else:
-        queueing.queue_with_secrets(folder, record, todays_settings())
+    taking_up.insist_that_it_has_not_moved(run)
+    with taking_up.alone_with(run):
+        if not (record := hosts.read(folder)) or not record.job:
+            advice = f"Start one on the same output folder, {run.record.out_dir}, and it reattaches."
+            raise Refused(f"Run {run.record.run} belongs to a server.", advice)
+        if run.record.status == LOST:  # its last leader gave up, and said why
+            run.own()
+            run.update(status="Submitted", problems=[])
+        if record.run:
+            queueing.queue(folder, record)
+        else:
+            queueing.queue_with_secrets(folder, record, todays_settings())
     reporter.note(f"Job {record.job.job_id} will reattach to run {run.record.run}.")
 
 

@@ -27,7 +27,7 @@ Read = Callable[[str], bytes]
 MOST_DOCUMENTS = 1000
 DEEPEST_IMPORT = 64
 LARGEST_DOCUMENT = 16 * 2**20
-_IN_ZIP = "!/"
+IN_ZIP = "!/"
 _WEB_PAGE = re.compile(r"\s*<(!doctype|html|\?xml|head|body)", re.IGNORECASE)
 
 
@@ -86,7 +86,7 @@ def gather(main: str, imports_zip: str | None, read: Read, task: str | None = No
 class _Gatherer:
     def __init__(self, main: str, imports_zip: str | None, read: Read) -> None:
         self._main, self._read = main, read
-        self._zip_prefix = f"{without_credentials(imports_zip or '')}{_IN_ZIP}"
+        self._zip_prefix = f"{without_credentials(imports_zip or '')}{IN_ZIP}"
         self._zip = _open_zip(imports_zip, read) if imports_zip else None
         self._members = set(self._zip.namelist()) if self._zip else set()
         self._names: dict[str, str] = {}

@@ -13,6 +13,7 @@ import flask
 from flask import Response, request
 from werkzeug.exceptions import HTTPException
 
+from caper_like.base.commands import call
 from caper_like.base.errors import LauncherError, Refused
 from caper_like.base.files import tail
 from caper_like.base.reporter import Reporter
@@ -123,6 +124,8 @@ def pages(settings: Settings) -> flask.Blueprint:
             name = _rerun(run, request.form["inputs"])
         elif run.status == "On Hold":
             control.release(run)
+        elif run.status == LOST and not run.record.server:
+            _resume(run)
         elif not control.unpause(run) or run.status == LOST:
             leader.resume(run, lambda: settings, Reporter())
         return Response(status=303, headers={"Location": f"/runs/{name}"})
@@ -143,6 +146,13 @@ def _searchable(run: Run) -> str:
     return " ".join(
         filter(None, (r.run, r.id, run.status, r.name, r.str_label, r.user, r.version, *r.images, *r.labels.values()))
     ).lower()
+
+
+def _resume(run: Run) -> None:
+    """In a process of its own, which outlives the page."""
+    reply = call([sys.executable, "-P", "-m", "caper_like", "resume", run.record.run], timeout=_RERUN_SECONDS)
+    if not reply.ok:
+        raise Refused(reply.words.removeprefix("error: "))
 
 
 def _rerun(run: Run, inputs: str) -> str:

@@ -50,7 +50,7 @@ def test_after_kill_9_the_run_is_lost_and_blocks_nobody(launcher, each_engine):
     eventually(lambda: is_gone(engine.pid))
     assert launcher.statuses() == ["Lost"] and not is_gone(pid)
     assert launcher("troubleshoot", "--json").json["problems"][0]["cause"] == "lost"
-    assert "launcher rerun" in launcher("resume", "last", code=2).err and not Path("told").exists()
+    assert "launcher resume" in launcher("rerun", "last", code=2).err and not Path("told").exists()
     assert "Cancelled 1 job" in launcher("abort", "last").err and Path("told").read_text() == "Aborted\n"
     assert is_gone(pid) and launcher("metadata", "last").json["status"] == "Aborted"
     write("go", "")
@@ -65,12 +65,10 @@ def test_a_task_that_ends_just_before_ctrl_c_is_kept(launcher):
     assert launcher("run", "w.wdl").reused() == {"w.t": [True]}
 
 
-def test_when_the_jvm_dies_the_run_says_so_and_stops_its_tasks(launcher):
+def test_when_the_jvm_of_a_run_that_cannot_go_on_dies_the_run_says_so(launcher):
     run = launcher.start("run", two_tasks())
-    pid = task_pid()
-    run.jvm().kill()
-    assert "Cromwell was killed by signal 9" in run.wait(3).err
-    assert is_gone(pid) and run.metadata()["status"] == "Failed"
+    run.jvm().kill()  # before it has said anything
+    assert "Cromwell was killed by signal 9" in run.wait(3).err and run.metadata()["status"] == "Failed"
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from tests.support.scheduler_suite import until_exists
 
 FAILURES = {
     "no_such_tool --help": "tools-missing",
+    "if true; then": "shell-syntax",
     "echo data >/dev/full": "disk-full",
     "bash -c 'kill -SEGV $$'; exit": "crash",
     "bash -c 'kill -KILL $$'": "killed",
@@ -38,6 +39,8 @@ def test_real_failures_are_told_apart(launcher):
     assert {each["calls"][0]: each["cause"] for each in problems} == {
         f"w.sub[{n}].t[0-1]": cause for n, cause in enumerate(FAILURES.values())
     }
+    attempts = {each["cause"]: each["attempts"] for each in problems}
+    assert [attempts[cause] for cause in ("tools-missing", "shell-syntax", "crash")] == [1, 1, 2]
     assert {(each["count"], each["source"]) for each in problems} == {(2, f"{Path.cwd()}/lib.wdl:4")}
     assert "launcher run w.wdl -i" in run.err and "5 more causes" in run.err
 

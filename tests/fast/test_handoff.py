@@ -86,7 +86,7 @@ def test_a_job_that_never_ran_gets_no_rc_that_could_be_accepted(cromwell, monkey
     cromwell.tell("w.t", {"callRoot": task.folder})
     assert not Path(task.work_dir, "rc").exists()
     if accepted is None:  # they never come
-        monkeypatch.setattr(execution, "_ACCEPTED_CODES_SECONDS", 0)
+        monkeypatch.setattr(execution, "_JOURNAL_SECONDS", 0)
     cromwell.tell("w.t", {"runtimeAttributes:continueOnReturnCode": accepted} if accepted else {})
     assert Path(task.work_dir, "rc").read_text().startswith(rc)
 

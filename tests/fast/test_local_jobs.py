@@ -202,3 +202,21 @@ def test_the_job_script_keeps_every_word(words):
     }
     script = write("job.sh", render("job.sh", python=printer, command=words, **fixed))
     assert subprocess.run(["bash", script], capture_output=True, text=True).stdout.split("\0")[:-1] == words
+
+
+@pytest.mark.parametrize("flags", [{}, {"job_setup": "true"}], ids=["shared runner", "own runner"])
+@pytest.mark.parametrize("ending", ["succeeds", "is cancelled"])
+def test_no_process_outlives_its_task(flags, ending):
+    here = Path.cwd()
+    stubborn = write("stubborn", f"trap '' TERM; echo $$ >>{here}/pids; exec sleep 300")
+    children = "".join(f"({way} /bin/bash {stubborn} >/dev/null 2>&1 &)\n" for way in ("", "setsid", "env -i setsid"))
+    with Jobs(**flags) as jobs:
+        job = jobs.submit(children + until_exists("go"))
+        eventually(lambda: Path("pids").exists() and len(Path("pids").read_text().split()) == 3)
+        pids = list(map(int, Path("pids").read_text().split()))
+        jobs.run("true", name="neighbour")
+        assert not any(map(is_gone, pids))
+        if ending == "succeeds":
+            write("go", "")
+            assert jobs.wait(job).has_succeeded
+    assert all(map(is_gone, pids))

@@ -19,7 +19,7 @@ from caper_like.cromwell.instance import Instance
 from caper_like.runs import index
 from caper_like.runs.jobs import jobs_of
 from tests.support import scripted
-from tests.support.cli import Process, eventually, is_gone, write
+from tests.support.cli import Process, eventually, is_gone, one_task, write
 from tests.support.counted import ran
 from tests.support.released import snapshot
 from tests.support.scheduler_suite import until_exists
@@ -126,3 +126,27 @@ def test_the_last_owners_jvm_is_killed_unless_the_folder_is_a_copy(work, folder)
         Instance(Mock(prepared=write("schema.sql", "").parent), work, work / folder)
         jvm.terminate()
     assert -jvm.returncode == (signal.SIGKILL if folder == "server" else signal.SIGTERM)
+
+
+def test_a_heartbeat_in_the_future_counts_from_when_it_last_changed(monkeypatch):
+    beat, day, now = write("heartbeat", ""), 86400, time.time()
+    os.utime(beat, (now + day, now + day))
+    assert heartbeat.last_beat(beat) <= time.time()
+    clock = Mock(time=lambda: now - day)  # the file server is a day ahead
+    monkeypatch.setattr(heartbeat, "time", clock)
+    assert heartbeat.lives(None, heartbeat.last_beat(beat))
+    clock.time = lambda: now - day + heartbeat.LOST_AFTER_SECONDS + 1
+    assert not heartbeat.lives(None, heartbeat.last_beat(beat))
+    os.utime(beat, (now - 1, now - 1))
+    assert heartbeat.lives(None, heartbeat.last_beat(beat))
+
+
+@pytest.mark.usefixtures("embedded")
+def test_a_pause_that_is_undone_at_once_says_so(launcher):
+    run = launcher.start("run", one_task(until_exists("go"))).until_it_says("1 running")
+    run.popen.suspend()
+    pause = launcher.start("pause", "last")
+    eventually(lambda: next(Path(".launcher/runs").glob("*/pause"), None)).unlink()
+    said = pause.wait().err
+    run.popen.resume(), write("go", ""), run.wait()
+    assert "was resumed at the same moment" in said

@@ -35,6 +35,18 @@ def quick(scripted_engine, no_quick_retries, monkeypatch):
     monkeypatch.setattr(conductor, "_LOOK_SECONDS", 0)
 
 
+class MakingRoom(Heard):
+    """A user who frees space when a run has paused for lack of it."""
+
+    def __init__(self, fault):
+        super().__init__()
+        self._fault = fault
+
+    def warn(self, problem):
+        if "Paused" in problem.message:
+            self._fault.mend()
+
+
 def attempt(faults, wait):
     """Returns the run, if one was made, and the message with which it stopped, if it did."""
     for path in (*Path.cwd().iterdir(), Path(os.environ["LAUNCHER_HOME"])):
@@ -42,7 +54,7 @@ def attempt(faults, wait):
     plan, message = scripted.plan(file_error_wait=wait, mysql_db_password="hunter2"), ""
     with faults as fault:
         try:
-            message = " ".join(map(str, run_here(plan, Heard()).record.problems))
+            message = " ".join(map(str, run_here(plan, MakingRoom(fault)).record.problems))
         except (LauncherError, OSError) as error:
             message = str(as_launcher_error(error))
     return next(iter(index.runs_under(Path.cwd())), None), message, fault

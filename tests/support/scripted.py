@@ -101,10 +101,10 @@ class Scripted:
         return None, []
 
     def stage(self, work, folder):
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
 
     def can_reattach(self, role):
-        return role != "run"
+        return True
 
     def open(self, folder, role):
         return ScriptedSession(self.can_reattach(role))

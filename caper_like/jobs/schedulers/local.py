@@ -19,16 +19,16 @@ from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers.base import Ending, Full, Scheduler, State, Submission, Ticket, Waiter
 from caper_like.jobs.schedulers.room import Room
 from caper_like.jobs.schedulers.runner_link import RunnerLink, is_at_work
+from caper_like.jobs.shared_runner import MARK
 from caper_like.jobs.site import without_secrets
 from caper_like.settings.catalogue import Settings
 
 if TYPE_CHECKING:
     import psutil
 
-# Every process of a job inherits this, so that it is found after its parent has died and never by a reused pid.
-_MARK = "LAUNCHER_JOB"
 _GRACE_SECONDS = 3
 _STOP_CONTAINER_SECONDS = 30
+_DIED_WITH_LAUNCHER = Ending(Verdict.NODE_FAILURE, "it was killed while launcher was not running, as by a reboot")
 
 
 class _Child(NamedTuple):
@@ -53,6 +53,7 @@ class Local(Scheduler):
         super().__init__(settings)
         self._room = Room.of_this_process()
         self._started: set[str] = set()
+        self._died_unwatched: set[str] = set()
 
     @functools.cached_property
     def _environment(self) -> dict[str, str]:
@@ -82,7 +83,7 @@ class Local(Scheduler):
                 Local._runner.close()
 
     def _start_job_script(self, submission: Submission) -> str:
-        environment = self._environment | {_MARK: submission.name}
+        environment = self._environment | {MARK: submission.name}
         with submission.log.open("ab") as log:
             process = spawn(self.command(submission), stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
         self._on_start(pid := str(process.pid), submission)
@@ -95,7 +96,7 @@ class Local(Scheduler):
             Local._runner = RunnerLink(self._on_end)
         self._users_of_the_runner.add(self)
         prefix, work_dir, _ = submission.plain
-        environment = self._environment | {_MARK: submission.name}
+        environment = self._environment | {MARK: submission.name}
         return Local._runner.start(
             prefix, work_dir, self.command(submission), environment, lambda pid: self._on_start(pid, submission)
         )
@@ -116,6 +117,8 @@ class Local(Scheduler):
     def adopt(self, ticket: Ticket) -> None:
         if ticket.job_id not in self._children:
             self._adopted[ticket.job_id] = ticket
+            if not self._is_running(ticket) and _was_killed(ticket):
+                self._died_unwatched.add(ticket.job_id)
 
     def keep_room_for(self, waiter: Waiter | None) -> None:
         if waiter:
@@ -161,7 +164,10 @@ class Local(Scheduler):
     def endings(self, tickets: Sequence[Ticket]) -> dict[str, Ending]:
         """What is left of a job that was killed is stopped."""
         self.cancel([ticket for ticket in tickets if _was_killed(ticket)])
-        return {ticket.job_id: Ending(Verdict.EXITED, "") for ticket in tickets}
+        return {
+            ticket.job_id: _DIED_WITH_LAUNCHER if ticket.job_id in self._died_unwatched else Ending(Verdict.EXITED, "")
+            for ticket in tickets
+        }
 
     def cancel(self, tickets: Sequence[Ticket]) -> str:
         if not tickets:
@@ -235,7 +241,7 @@ def _is_job(ticket: Ticket) -> bool:
     import psutil
 
     with suppress(psutil.Error):
-        return psutil.Process(int(ticket.job_id)).environ().get(_MARK) == ticket.submission.name
+        return psutil.Process(int(ticket.job_id)).environ().get(MARK) == ticket.submission.name
     return False
 
 
@@ -245,6 +251,6 @@ def _processes_of(names: set[str]) -> list["psutil.Process"]:
     found: dict[psutil.Process, None] = {}
     for process in psutil.process_iter() if names else ():
         with suppress(psutil.Error, *ABSENT, ProcessLookupError, PermissionError):
-            if process not in found and process.environ().get(_MARK) in names:
+            if process not in found and process.environ().get(MARK) in names:
                 found |= dict.fromkeys([process, *process.children(recursive=True)])
     return list(found)

@@ -25,7 +25,6 @@ from caper_like.wdl.evaluation.values import (
 )
 from caper_like.wdl.types import Type
 
-WRITTEN = re.compile(r"write_[a-z]+_[0-9a-f]{32}\.tmp")
 """The name of a file from a write_ function. It follows from the file's content."""
 _UNIT = re.compile(r"([KMGTP]?)(i?)B?", re.IGNORECASE)
 

@@ -1,0 +1,58 @@
+"""Laying one task out by itself, from a WDL that has been edited since the task ran."""
+
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import wait
+from typing import Any
+
+from caper_like.base.errors import Refused
+from caper_like.base.reporter import Reporter
+from caper_like.embedded.attempt import Attempt, Setting
+from caper_like.embedded.background import Background, NotYet
+from caper_like.embedded.files import Locator
+from caper_like.embedded.graph import Instance, Scope, Step
+from caper_like.embedded.program import workflow_around, workflow_of
+from caper_like.jobs import record
+from caper_like.localize.cache import Cache
+from caper_like.runs import submitted
+from caper_like.runs.record import Run
+from caper_like.wdl.bundle import Bundle
+from caper_like.wdl.evaluation.evaluator import EvaluationError
+from caper_like.wdl.evaluation.values import from_json
+from caper_like.wdl.reading.syntax import Call, Task, Workflow, nested
+
+
+def lay_out(bundle: Bundle, run: Run, name: str, inputs: dict[str, Any], like: record.Job, folder: str) -> record.Task:
+    """`inputs` are those that the call `name` had. One that was left at its default gets today's default."""
+    if not (call := next((call for each, call in _calls_in(workflow_of(bundle)) if each == name), None)):
+        raise Refused(
+            f"The WDL no longer has the call {name}.", "Leave --latest out, or use `launcher rerun --latest`."
+        )
+    assert isinstance(call.callee, Task)
+    keys = [f"{bundle.task}.{key}" if bundle.task else key for key in submitted.localized_inputs(run)]
+    was_set = {*call.inputs, *(key.rpartition(".")[2] for key in keys if key.split(".")[-2:-1] == [call.name])}
+    given = {key: from_json(value) for key, value in inputs.items() if key in was_set and value is not None}
+    workflow, settings, reporter = workflow_around(call.callee), submitted.settings_of(run), Reporter()
+    step = Step(workflow.body[0], Scope(Instance(workflow, str(uuid.uuid4()), folder, ""), {}, None))
+    locator = Locator(run.record.cwd, Cache(settings, reporter), Background(settings.file_error_wait, reporter))
+    setting = Setting(like.task.root, folder, locator, lambda key: given if key == step.key else {}, {}, True)
+    while True:
+        try:
+            attempt = Attempt(step, 1, setting)
+            attempt.describe_itself(like.request, like.environment)
+            attempt.lay_out(attempt.command())
+            return attempt.for_the_dispatcher(None)
+        except NotYet as waiting:
+            wait([waiting.future])
+        except EvaluationError as error:
+            raise Refused(str(error), "Correct that, or use `launcher rerun --latest`.") from None
+
+
+def _calls_in(workflow: Workflow) -> Iterator[tuple[str, Call]]:
+    for node, _ in nested(workflow.body):
+        if isinstance(node, Call):
+            yield from (
+                _calls_in(node.callee)
+                if isinstance(node.callee, Workflow)
+                else [(f"{workflow.name}.{node.name}", node)]
+            )

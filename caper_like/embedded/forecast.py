@@ -1,0 +1,174 @@
+"""Evaluating a workflow as far as finished tasks allow, to tell what a run would reuse and what it would do."""
+
+import functools
+import os
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
+
+from caper_like.base.errors import LauncherError, Problem, Refused
+from caper_like.base.reporter import Reporter
+from caper_like.embedded.attempt import Attempt, Setting
+from caper_like.embedded.background import Background, NotYet
+from caper_like.embedded.files import Locator, WorkflowFiles
+from caper_like.embedded.graph import Graph, Instance, Step
+from caper_like.embedded.options import Options
+from caper_like.embedded.program import given_by, sample_of, workflow_of
+from caper_like.embedded.results import Results
+from caper_like.embedded.reuse_key import Hasher, key_of
+from caper_like.embedded.under_way import UnderWay
+from caper_like.engine import Foreseen, Work
+from caper_like.jobs.plain_path import plain_path
+from caper_like.localize.preview import Preview
+from caper_like.runs import document
+from caper_like.settings.catalogue import Settings
+from caper_like.wdl.evaluation.evaluator import EvaluationError
+from caper_like.wdl.evaluation.values import BadValue, Value, as_json
+from caper_like.wdl.reading.syntax import Call, Declaration, Node, Section, Workflow, nested
+
+Path = tuple[document.Step, ...]
+
+
+class _NotDownloaded(Exception):
+    """Its text is the file's name."""
+
+
+class _Locator(Locator):
+    def __init__(self, downloads: Preview, background: Background) -> None:
+        super().__init__(os.getcwd(), downloads, background)
+        self._downloads = downloads
+
+    def locate(self, path: str, beside: str | None = None) -> str:
+        if (found := super().locate(path, beside)) in self._downloads.missing:
+            raise _NotDownloaded(os.path.basename(found))
+        return found
+
+
+def foresee(work: Work, settings: Settings, downloads: Preview, reporter: Reporter) -> list[Foreseen]:
+    """Raises Refused for an expression that would fail the run."""
+    with tempfile.TemporaryDirectory(prefix="launcher-") as scratch:
+        return _Forecast(work, settings, downloads, reporter, scratch).calls()
+
+
+class _Forecast:
+    def __init__(self, work: Work, settings: Settings, downloads: Preview, reporter: Reporter, scratch: str) -> None:
+        workflow, given = workflow_of(work.bundle), given_by(work.inputs, work.bundle)
+        options, self._environments = Options(work.options, os.getcwd()), work.environments
+        self._background = Background(settings.file_error_wait, reporter)
+        locator, out_dir = _Locator(downloads, self._background), str(plain_path(settings.local_out_dir))
+        self._setting = Setting(out_dir, scratch, locator, given, options.default_attributes, links_softly=True)
+        self._reuses = settings.db == "file" and not settings.disable_call_caching and options.reads_cache
+        self._hasher, self._under_way = Hasher(settings, self._background), UnderWay(settings)
+        self._results = Results(settings, out_dir, "", sample_of(work.inputs), work.environments, reporter)
+        self._results.links_softly = True
+        self._found: list[Foreseen] = []
+        self._instances: list[Instance] = []
+        self._awaiting_a_download: dict[Step, str] = {}
+        root = Instance(workflow, id := str(uuid.uuid4()), f"{scratch}/{id}", workflow.name)
+        self._graph = _WatchedGraph(root, given, WorkflowFiles(locator, f"{scratch}/written"), self, True)
+
+    def calls(self) -> list[Foreseen]:
+        while self._graph.ready:
+            step = self._graph.ready.popleft()
+            try:
+                self._patiently(functools.partial(self._graph.take, step))
+                del self._graph.untaken[step]
+            except _NotDownloaded as file:
+                self._awaiting_a_download[step] = str(file)
+        failures = dict.fromkeys(message for each in self._instances for message in each.failures)
+        Refused.raise_any(
+            Problem(message, "A run would fail there. Correct the WDL or the input.") for message in failures
+        )
+        return [*self._found, *(each for step in self._graph.untaken for each in self._held_up_in(step))]
+
+    # What its graph tells.
+
+    def instance_began(self, instance: Instance) -> None:
+        self._instances.append(instance)
+
+    def task_is_ready(self, call: Step) -> None:
+        try:
+            self._found.append(self._fate_of(Attempt(call, 1, self._setting)))
+        except BadValue as error:
+            raise EvaluationError(f"In {call.title}, {error}.") from None
+        except _NotDownloaded as file:
+            self._found.append(Foreseen(call.name, _path_of(call), "run", f"{file} has yet to be downloaded"))
+
+    def may_have_begun(self, step: Step) -> bool:
+        return False
+
+    def input_is_known(self, instance: Instance, name: str, value: Value) -> None: ...
+    def instance_ended(self, instance: Instance, status: str) -> None: ...
+
+    def _fate_of(self, attempt: Attempt) -> Foreseen:
+        call = attempt.call
+        fate = functools.partial(Foreseen, call.name, _path_of(call))
+        if not self._reuses or attempt.is_volatile:
+            return fate("run", "it is volatile, and always runs" if self._reuses else "reuse is turned off")
+        try:
+            hashes = self._hasher.hashes(attempt, self._environments.choose(attempt.attributes))
+        except LauncherError as error:
+            raise BadValue(str(error).rstrip(".")) from None
+        result = self._results.find(key := key_of(hashes))
+        if result and (outputs := self._results.link(result, attempt, self._setting.workflow_folder)) is not None:
+            self._graph.finish(call, outputs)
+            return fate("reuse", f"it finished in run {result.run}")
+        if rival := self._under_way.rival_for(key):
+            return fate("wait", f"run {rival} is computing it")
+        return fate("run", "", as_json(attempt.values), hashes)
+
+    def _patiently(self, work: Callable[[], None]) -> None:
+        while True:
+            try:
+                return work()
+            except NotYet as waiting:
+                while not wait([waiting.future], timeout=1).done:
+                    self._background.tell_of_slow_work()
+
+    def _held_up_in(self, step: Step) -> Iterator[Foreseen]:
+        awaited = self._awaiting_a_download.get(step) or ", ".join(sorted(_awaited_by(step)))
+        reason = f"it waits for {awaited or 'a download'}"
+        for name, path, is_one in _tasks_in(step.node, step.scope.instance.workflow, _path_of(step)):
+            yield Foreseen(name, path, "wait", reason, is_one=is_one)
+
+
+class _WatchedGraph(Graph):
+    @functools.cached_property
+    def untaken(self) -> dict[Step, None]:
+        return {}
+
+    def _await(self, step: Step) -> None:
+        self.untaken[step] = None
+        super()._await(step)
+
+
+def _path_of(step: Step) -> Path:
+    instance = step.scope.instance
+    above = _path_of(instance.caller) if instance.caller else (document.Step(instance.workflow.name, -1),)
+    return *above, document.Step("" if isinstance(step.node, Section) else step.node.name, step.scope.shard)
+
+
+def _tasks_in(node: Node, workflow: Workflow, path: Path) -> Iterator[tuple[str, Path, bool]]:
+    """Each call of a task in a node that cannot be entered yet, and whether it is sure to run just once."""
+    if isinstance(node, Call) and not isinstance(node.callee, Workflow):
+        yield f"{workflow.name}.{node.name}", path, True
+    elif isinstance(node, Call) and isinstance(node.callee, Workflow):
+        for inner in node.callee.body:
+            yield from _tasks_in(inner, node.callee, (*path, document.Step(getattr(inner, "name", ""), -1)))
+    elif isinstance(node, Section):
+        for inner in node.body:
+            beside = (*path[:-1], document.Step(getattr(inner, "name", ""), path[-1].shard))
+            yield from ((name, below, False) for name, below, _ in _tasks_in(inner, workflow, beside))
+
+
+def _awaited_by(step: Step) -> set[str]:
+    """The calls whose outputs it lacks, also by way of declarations."""
+    body = step.scope.instance.workflow.body
+    needs = {node.name: node.needs for node, _ in nested(body) if isinstance(node, Declaration)}
+    lacking, seen = list(step.node.needs), set()
+    while lacking:
+        if (name := lacking.pop()) not in seen and name not in step.scope.holder_of(name).values:
+            seen.add(name)
+            lacking += needs.get(name, ())
+    return {name.partition(".")[0] for name in seen if "." in name}

@@ -1,0 +1,95 @@
+"""Which run is computing which task, so that another that needs the same task can wait for it.
+
+A task is claimed by a link, named by its key. A claim counts only while its run is at work, so none outlives a crash.
+"""
+
+import errno
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from caper_like.base.errors import LauncherError
+from caper_like.base.files import ABSENT
+from caper_like.base.heartbeat import lives
+from caper_like.base.patience import retrying
+from caper_like.embedded.files import make_folders
+from caper_like.jobs.record import Phase, read_job
+from caper_like.runs.record import ENDED, Run
+from caper_like.settings.catalogue import Settings
+
+_BELIEVED_SECONDS = 0.4
+
+
+class UnderWay:
+    def __init__(self, settings: Settings, run_folder: str = "") -> None:
+        self._folder, self._run_folder = f"{settings.calls_dir}/under-way", run_folder
+        self._above = str(settings.calls_dir.parent)
+        self._own: set[str] = set()
+        self._runs: dict[str, tuple[float, Run | None]] = {}
+
+    def rival_for(self, key: str) -> str | None:
+        """The id of another run that is computing this task."""
+        with suppress(*ABSENT, PermissionError, LauncherError):
+            run_folder, _, call_folder = retrying(lambda: os.readlink(f"{self._folder}/{key}")).partition("\n")
+            if run_folder != self._run_folder and (run := self._if_at_work(run_folder)):
+                is_held_up = run.record.status == "Paused" and not _is_running(call_folder)
+                return None if is_held_up else run.record.run
+        return None
+
+    def claim(self, key: str, call_folder: str) -> str | None:
+        """Returns the id of the run that has it already, if there is one."""
+        link = f"{self._folder}/{key}"
+        for _ in range(3):
+            with _if_allowed():
+                try:
+                    os.symlink(f"{self._run_folder}\n{call_folder}", link)
+                except FileNotFoundError:
+                    make_folders(self._folder, self._above)
+                    continue
+                except FileExistsError:
+                    if rival := self.rival_for(key):
+                        return rival
+                    os.unlink(link)
+                    continue
+                self._own.add(key)
+            break
+        return None
+
+    def release(self, key: str) -> None:
+        if key in self._own:
+            with _if_allowed():
+                if os.readlink(link := f"{self._folder}/{key}").startswith(f"{self._run_folder}\n"):
+                    os.unlink(link)
+            self._own.discard(key)
+
+    def release_all(self) -> None:
+        for key in list(self._own):
+            self.release(key)
+
+    def _if_at_work(self, folder: str) -> Run | None:
+        asked, run = self._runs.get(folder, (-_BELIEVED_SECONDS, None))
+        if time.monotonic() - asked >= _BELIEVED_SECONDS:
+            run = Run.open(folder)
+            run = run if run and run.record.status not in ENDED and run.is_hosted and not _is_silent(run) else None
+            self._runs[folder] = time.monotonic(), run
+        return run
+
+
+def _is_silent(run: Run) -> bool:
+    """As after Ctrl-Z."""
+    return not lives(None, run.last_heartbeat())
+
+
+def _is_running(call_folder: str) -> bool:
+    return (job := read_job(call_folder)) is not None and job.phase is Phase.RUNNING
+
+
+@contextmanager
+def _if_allowed() -> Iterator[None]:
+    """A task runs without a claim where the folder is a colleague's own, or is gone."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.EACCES, errno.EPERM, errno.EROFS):
+            raise

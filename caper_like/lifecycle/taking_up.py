@@ -1,0 +1,86 @@
+"""Becoming the owner of a run whose process has died, to go on with it under the same id."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from caper_like.base import locks
+from caper_like.base.errors import Problem, Refused
+from caper_like.base.processes import Process, this_host
+from caper_like.base.quantities import timestamp
+from caper_like.base.reporter import Reporter
+from caper_like.jobs.watcher import note_own_records
+from caper_like.planning.prepare import Plan
+from caper_like.runs import index, submitted
+from caper_like.runs.jobs import open_jobs
+from caper_like.runs.record import ABORT, ENDED, LOST, PAUSE, Run
+
+
+class AlreadyTakenUp(Refused):
+    def __init__(self, run: Run) -> None:
+        name = run.record.run
+        super().__init__(f"Another command has taken up run {name}.", f"To follow it: launcher watch {name}")
+        self.run = run
+
+
+@contextmanager
+def alone_with(run: Run) -> Iterator[None]:
+    """Of several commands that find a run without a host, one at a time looks again and gives it one."""
+    with locks.holding(Path(run.record.server or run.folder, "resuming"), lambda holder: None):
+        run.refresh()
+        if run.record.status in ENDED or run.host_state() not in ("dead", "stopped"):
+            raise AlreadyTakenUp(run)
+        yield
+
+
+def seize(run: Run, reporter: Reporter) -> None:
+    """Raises Refused if it cannot go on here, or AlreadyTakenUp."""
+    _insist_that_it_can_go_on(run, reporter)
+    with alone_with(run):
+        run.own()
+        run.heartbeat.touch()
+        (run.folder / PAUSE).unlink(missing_ok=True)
+        status = "Running" if run.has_begun else "Preparing"
+        run.update(status=status, owner=Process.current(), problems=[], resumed=[*run.record.resumed, timestamp()])
+
+
+def lost_run_of(plan: Plan, reporter: Reporter) -> Run | None:
+    """The lost run of the very same request, which is then this process's. Raises AlreadyTakenUp."""
+    for run in index.unfinished_with(plan.checked.inputs_digest, plan.settings.own_dir):
+        record, status = run.record, run.status
+        is_same = record.request_digest == plan.request_digest and not record.server
+        is_wanted = record.status != "Aborting" and ABORT not in run.requests()
+        if is_same and is_wanted and record.resumed and status not in (LOST, *ENDED):
+            raise AlreadyTakenUp(run)
+        if status != LOST or run.moved:
+            continue
+        if is_same and is_wanted and plan.settings.can_take_up_a_run:
+            seize(run, reporter)
+            return run
+        why = "" if is_same else " Its WDL, settings or input files were not the same."
+        message = f"Run {record.run} had these inputs and was lost, so its jobs may still be running.{why}"
+        reporter.warn(Problem(message, f"This is a new run. End that one with: launcher abort {record.run}"))
+    return None
+
+
+def insist_that_it_has_not_moved(run: Run) -> None:
+    if run.moved:
+        raise Refused(f"This run began in {run.moved.old}, and cannot go on in another folder.", _start_over(run))
+
+
+def _insist_that_it_can_go_on(run: Run, reporter: Reporter) -> None:
+    insist_that_it_has_not_moved(run)
+    settings = submitted.settings_of(run)
+    if not settings.can_take_up_a_run:
+        where = f"on {settings.backend}" if settings.db in ("file", "in-memory") else f"with db={settings.db}"
+        raise Refused(f"A run that `launcher run` started {where} cannot be taken up again.", _start_over(run))
+    for job in open_jobs(run, reporter.warn) if settings.backend == "local" else ():
+        note_own_records(job)
+        if job.is_submitted and job.last.host not in (None, this_host()):
+            raise Refused(
+                f"This run's tasks are processes on {job.last.host}.", f"Run the same command on {job.last.host}."
+            )
+
+
+def _start_over(run: Run) -> str:
+    return f"Use `launcher abort {run.handle}`, then `launcher rerun {run.handle}`, which reuses what finished."

@@ -1,0 +1,109 @@
+"""What a run would reuse, what it would compute and why, and what that would cost."""
+
+from collections import Counter
+from statistics import mean
+
+from msgspec import Struct
+
+from caper_like.base.errors import Problem, Refused
+from caper_like.base.reporter import Reporter
+from caper_like.diagnose.earlier import History, runs_before
+from caper_like.diagnose.ranges import path_ranges
+from caper_like.diagnose.reuse import compare
+from caper_like.engine import Foreseen, Work
+from caper_like.jobs.environments.chooser import Environments
+from caper_like.localize.preview import Preview
+from caper_like.planning import engines
+from caper_like.planning.check import Checked, check
+from caper_like.planning.request import Request
+from caper_like.runs.jobs import hours_of
+from caper_like.runs.record import LOST, Run
+from caper_like.settings.catalogue import Settings
+
+_JOBS_MEASURED = 200
+_SHARDS_COMPARED = 200
+"""Of one call, to find the reason that most of them have."""
+
+
+class PlannedCall(Struct, kw_only=True):
+    """The shards of one call that would fare alike."""
+
+    name: str
+    action: str
+    reason: str
+    shards: list[str]
+    count: int | None
+    """None where it depends on a task that has yet to run."""
+    core_hours: float | None
+    """None where no earlier run has measured the call."""
+
+
+class Forecast(Struct, kw_only=True):
+    workflow: str
+    calls: list[PlannedCall]
+    core_hours: float | None
+    """Of the calls that have an estimate."""
+
+
+def forecast(request: Request, settings: Settings, reporter: Reporter) -> Forecast:
+    downloads = Preview(settings, reporter)
+    checked = check(request, settings, downloads, reporter)
+    if checked.engine.name != engines.EMBEDDED:
+        message = f"plan needs the embedded engine, and this run would have Cromwell, because {checked.choice.reason}."
+        advice = "To plan a run on the embedded engine, add --engine embedded. Each engine reuses only its own tasks."
+        raise Refused(message, advice)
+    inputs = checked.localizer.localize(checked.inputs, checked.interface).values
+    environments = Environments(settings, checked.interface.meta if checked.interface else {}, reporter)
+    work = Work(checked.bundle, inputs, checked.options, checked.labels, environments, True, None)
+    groups: dict[tuple[str, str], list[Foreseen]] = {}
+    for each in engines.foresee(work, settings, downloads, reporter):
+        groups.setdefault((each.name, each.action), []).append(each)
+    runs, workflow = runs_before(str(settings.local_out_dir)), checked.bundle.workflow_name
+    _mention_lost_runs(runs, checked, reporter)
+    history = History(runs, workflow, request.str_label, checked.inputs, settings)
+    calls = [_folded(shards, history) for shards in groups.values()]
+    known = [call.core_hours for call in calls if call.core_hours is not None and call.action != "reuse"]
+    is_free = all(call.action == "reuse" for call in calls)
+    return Forecast(workflow=workflow, calls=calls, core_hours=sum(known) if known or is_free else None)
+
+
+def _mention_lost_runs(runs: list[Run], checked: Checked, reporter: Reporter) -> None:
+    for run in runs:
+        if run.record.inputs_digest == checked.inputs_digest and run.status == LOST:
+            message = (
+                f"Run {run.record.run} had these inputs and was lost. Its jobs may have finished more than this shows."
+            )
+            reporter.warn(Problem(message, f"See them with: launcher status {run.record.run}"))
+
+
+def _folded(shards: list[Foreseen], history: History) -> PlannedCall:
+    first, number = shards[0], len(shards) if all(each.is_one for each in shards) else None
+    compared = shards[:: -(-len(shards) // _SHARDS_COMPARED)]
+    (reason, _), *others = Counter(each.reason or _why_it_runs(each, history) for each in compared).most_common()
+    if others and first.action == "reuse":
+        reason = "they finished in earlier runs"
+    elif others:
+        reason += "; other shards differ"
+    return PlannedCall(
+        name=first.name,
+        action=first.action,
+        reason=reason,
+        shards=path_ranges(each.path for each in shards),
+        count=number,
+        core_hours=0.0 if first.action == "reuse" else _core_hours(first.name, number, history),
+    )
+
+
+def _why_it_runs(shard: Foreseen, history: History) -> str:
+    earlier = history.nearest(shard.name, shard.path, shard.inputs)
+    return compare(earlier, engines.EMBEDDED, shard.hashes, shard.inputs).reason if earlier else "it has not run before"
+
+
+def _core_hours(name: str, number: int | None, history: History) -> float | None:
+    """By the nearest run in which the call really ran. That also tells how wide its scatter may be."""
+    for shards in history.shards_of(name):
+        number = number or len(shards)
+        jobs = (each.subject.job_of(each.shard.last) for each in shards[:: -(-len(shards) // _JOBS_MEASURED)])
+        if measured := [hours.cpu for job in jobs if job and job.has_succeeded and (hours := hours_of([job]))]:
+            return mean(measured) * number
+    return None

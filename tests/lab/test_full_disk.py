@@ -1,0 +1,50 @@
+"""A real disk that fills up while a run goes on."""
+
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import eventually, is_gone, one_task, write
+from tests.support.counted import ONCE_EACH, counted, ran, until_slow_runs
+
+
+@pytest.fixture
+def disk(work):
+    (folder := work / "small").mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "none", folder], check=True)
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def fill(disk):
+    with suppress(OSError), (disk / "filler").open("wb", buffering=0) as filler:
+        while True:
+            filler.write(bytes(2**16))
+
+
+@pytest.mark.usefixtures("each_engine")
+def test_the_run_pauses_and_goes_on_once_there_is_room(disk, launcher):
+    run = launcher.start("run", counted(), "--out-dir", disk)
+    until_slow_runs()
+    fill(disk)
+    run.until_it_says("Paused.")
+    assert "the disk is full" in launcher("status").out
+    (disk / "filler").unlink()
+    write("go", "")
+    assert run.wait().json["outputs"] == {"w.done": "last"} and ran() == ONCE_EACH
+
+
+@pytest.mark.usefixtures("embedded")
+def test_the_paused_run_can_be_aborted(disk, launcher):
+    run = launcher.start("run", one_task(f"echo $BASHPID >{Path.cwd()}/pid; sleep 300"), "--out-dir", disk)
+    pid = int(eventually(lambda: Path("pid").exists() and Path("pid").read_text()))
+    fill(disk)
+    run.until_it_says("Paused.")
+    assert "cannot be written down" in launcher("abort", "last", code=3).err
+    run.wait(3)
+    eventually(lambda: is_gone(pid))
+    (disk / "filler").unlink()
+    launcher("abort", "last")
+    assert launcher.statuses() == ["Aborted"]

@@ -63,13 +63,16 @@ class Site:
             "LAUNCHER_ENGINE_DIR": os.path.expanduser(engine),
             "LAUNCHER_BACKEND": "slurm",
             "LAUNCHER_SCHEDULER_POLL_INTERVAL": "3",
+            "LAUNCHER_STRICT": "false",
+            "PYTHONPATH": str(SCRIPTS.resolve() / "soaking/flaky"),
         }
+        os.environ["SLURM_CONF"] = self.env["SLURM_CONF"]  # the status of a queued run comes from Slurm
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def start(self, name: str, *arguments: object) -> psutil.Popen:
+    def start(self, name: str, engine: str, *arguments: object) -> psutil.Popen:
         """launcher, with the home and the output folder of the episode `name`."""
         home = self.folder / name
         with (home / "messages").open("a") as messages:
@@ -77,7 +80,12 @@ class Site:
             process = psutil.Popen(
                 [sys.executable, "-m", "caper_like", *map(str, arguments)],
                 cwd=home,
-                env=self.env | {"LAUNCHER_HOME": str(home), "LAUNCHER_LOCAL_OUT_DIR": str(self.disk / name)},
+                env=self.env
+                | {
+                    "LAUNCHER_ENGINE": engine,
+                    "LAUNCHER_HOME": str(home),
+                    "LAUNCHER_LOCAL_OUT_DIR": str(self.disk / name),
+                },
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=messages,

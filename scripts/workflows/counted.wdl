@@ -1,6 +1,6 @@
 version 1.0
 
-# Each task notes in `counter` when it begins and ends. The nested scatter runs as subworkflows.
+# Each task notes in `counter` when and where it begins and ends. The nested scatter runs as subworkflows.
 workflow counted {
   input { File data  String counter }
   call step as first { input: name = "first", after = [data], counter = counter }
@@ -18,10 +18,10 @@ task step {
   input { String name  Array[File] after  String counter  Int seconds = 2 }
   command <<<
     set -e -o pipefail
-    echo "begin ~{name} $(date +%s.%N)" >>~{counter}
+    echo "begin ~{name} $(date +%s.%N) $PWD" >>~{counter}
     sleep ~{seconds}
     cat ~{sep=" " after} | md5sum | cut -c1-32 >out.txt
-    echo "end ~{name} $(date +%s.%N)" >>~{counter}
+    echo "end ~{name} $(date +%s.%N) $PWD" >>~{counter}
   >>>
   runtime { memory: "256 MB"  time: "10m" }
   output { File out = "out.txt" }

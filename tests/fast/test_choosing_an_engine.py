@@ -31,8 +31,8 @@ def choose(version="1.0", body="", options=None, destination="here", had=None, *
         ({"backend": "sge"}, "Cromwell, because it is the default on a cluster"),
         ({"destination": "server"}, "Cromwell, because it is the default on a server"),
         ({"body": "Int a = ="}, "Cromwell, because the embedded engine cannot read this WDL"),
-        ({"engine": "embedded", "backend": "lsf", "cromwell_version": 86}, "embedded, because --engine says so"),
-        ({"engine": "cromwell", "had": "embedded"}, "Cromwell, because --engine says so"),
+        ({"engine": "embedded", "backend": "lsf", "cromwell_version": 86}, "embedded, because it is set by --engine"),
+        ({"engine": "cromwell", "had": "embedded"}, "Cromwell, because it is set by --engine"),
     ],
 )
 def test_the_first_rule_that_applies_decides(case, line):

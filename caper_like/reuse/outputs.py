@@ -19,6 +19,8 @@ _FOLDER = -1
 _CLOCK_SLACK = 10**9
 """A shared disk may be told of a write a little after the next file is made."""
 _WORKFLOW_FOLDER = re.compile(r".*?/[0-9a-f-]{36}(?=/call-)")
+_BY_THE_ENGINE = re.compile(r"rc|(script|stdout|stderr)\.(check|kill)|write_\w+\.tmp")
+"""What Cromwell puts in a work folder after the task's end, as it looks for the job or works out the outputs."""
 CLEANING = ".cleaning"
 _LONGEST_CLEANING = 3600
 """Seconds after which the mark is taken to be that of a cleanup that was killed."""
@@ -91,7 +93,7 @@ def edited_after(record: str, work_dir: str) -> str | None:
     ended = os.stat(record).st_mtime_ns + _CLOCK_SLACK
     for path in (f"{folder}/{name}" for folder, _, names in walk(work_dir, skipping=(OSError,)) for name in names):
         if (
-            path != f"{work_dir}/rc"
+            not _BY_THE_ENGINE.fullmatch(path, len(work_dir) + 1)
             and not is_link(path)
             and ended < (status := os.stat(path)).st_mtime_ns <= status.st_ctime_ns
         ):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from caper_like.embedded import results, reuse_key
+from caper_like.reuse.outputs import edited_after
 from tests.support.cli import write
 from tests.support.embedded import STEP, outputs, reused, run
 
@@ -118,3 +119,14 @@ class TestReuse:
     def test_cleaning_a_run_up_forgets_its_tasks(self, again, launcher):
         launcher("cleanup", self.first.run, "--all", "--delete")
         assert not list(Path(".launcher/calls").rglob("*.json"))
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [("out.bam", True), ("sub/rc", True), ("rc", False), ("script.check", False), ("write_lines_1f.tmp", False)],
+)
+def test_what_an_engine_writes_after_a_tasks_end_is_no_edit(name, counts):
+    os.utime(write("ended", ""), (1, 1))
+    Path("execution/sub").mkdir(parents=True)
+    write(f"execution/{name}", "")
+    assert edited_after("ended", "execution") == (f"execution/{name}" if counts else None)

@@ -71,6 +71,8 @@ class Local(Scheduler):
         try:
             pid = (self._start_job_script if self.needs_job_script(submission) else self._start_plain)(submission)
         except BlockingIOError:
+            if not self._children:
+                raise  # no task of ours will end and make room
             raise Full("this user may start no more processes (ulimit -u)") from None
         self.log.add(command, Reply(0, f"started as process {pid}", ""), time.monotonic() - began)
         return pid

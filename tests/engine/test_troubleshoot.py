@@ -42,7 +42,7 @@ def test_real_failures_are_told_apart(launcher):
     attempts = {each["cause"]: each["attempts"] for each in problems}
     assert [attempts[cause] for cause in ("tools-missing", "shell-syntax", "crash")] == [1, 1, 2]
     assert {(each["count"], each["source"]) for each in problems} == {(2, f"{Path.cwd()}/lib.wdl:4")}
-    assert "launcher run w.wdl -i" in run.err and "5 more causes" in run.err
+    assert "launcher run w.wdl -i" in run.err and "6 more causes" in run.err
 
     shutil.copy(run.json["metadata"], "copy.json")
     shutil.rmtree("w")

@@ -120,6 +120,14 @@ class TestSlurm:
         assert sorted(each.popen.wait(120) for each in resumes) == [0, 2, 2] and len(queue()) == 2
         write("go", "")
         assert (launcher("watch", run).json["status"], ran()) == ("Succeeded", ONCE_EACH)
+
+    @pytest.mark.usefixtures("each_engine")
+    def test_a_preempted_leader_hands_over(self, launcher):
+        run = lead(launcher, counted(), "--slurm-leader-job-resource-param", "-p scavenge -t 30 --mem 4G")
+        until_slow_runs()
+        slurm("sbatch", "--wait", "-p", "long", "-c", "15", "-o", "/dev/null", "--wrap", "true")
+        write("go", "")
+        assert (launcher("watch", run).json["status"], ran()) == ("Succeeded", ONCE_EACH)
         assert "Handing over" in launcher("logs", run).out
 
     @pytest.mark.usefixtures("embedded")

@@ -46,7 +46,7 @@ _PROGRESS_SECONDS = 0.25
 _LOOK_SECONDS = 0.5
 _MOST_WARNINGS = 20
 _CACHE_SECONDS = 7.0
-"""How long after an abort the engine may go on, to put tasks that have just finished in the call cache."""
+"""After an abort, how long the engine may take over putting the next task that has just finished in the call cache."""
 _CATCHING_UP_SECONDS = 120.0
 """The same, for an engine that must first find its way back to the tasks that finished under an earlier owner."""
 
@@ -84,6 +84,7 @@ class Conductor:
         )
         self._dispatcher.paused = PAUSE in run.requests()
         self._inherited = open_jobs(run, reporter.warn)
+        self._is_taken_up = run.has_begun
         self._to_collect = uncollected_jobs(run) if run.has_begun else []
         self._verdicts: deque[Job] = deque()
         self._for_the_dispatcher: deque[Task | Withdrawal] = deque()
@@ -129,11 +130,8 @@ class Conductor:
         """Have the next steps end the run. Of several endings, the first counts."""
         if self.ending:
             return
-        self.ending, self._cache_deadline = ending, time.monotonic() + _CACHE_SECONDS
-        if ending == ABORTED and (behind := [job for job in self._to_collect if not self._is_collected(job)]):
-            self._reporter.note(f"Keeping {count(len(behind), 'finished task')} for reuse first.")
-            self._cache_deadline += _CATCHING_UP_SECONDS
-        else:
+        self.ending = ending
+        if ending != ABORTED or not self._is_taken_up:  # else the engine may have yet to reach the tasks that finished
             self._execution.abort()
 
     def let_go(self) -> None:
@@ -271,13 +269,19 @@ class Conductor:
             succeeded = {job.task.folder: job for job in (*self._to_collect, *self._jobs()) if job.has_succeeded}
             self._to_collect = [job for job in succeeded.values() if not self._is_collected(job)]
             self._verdicts += self._to_collect
+            self._cache_deadline = time.monotonic() + (_CATCHING_UP_SECONDS if self._is_taken_up else _CACHE_SECONDS)
+            if self._to_collect and self._is_taken_up:
+                self._reporter.note(f"Keeping {count(len(self._to_collect), 'finished task')} for reuse first.")
 
     def _await_the_cache(self) -> bool:
         if self.ending != ABORTED or time.monotonic() > self._cache_deadline:
             return True
         with suppress(Exception):  # how the run ends is settled
             self._listen()
-        return all(map(self._is_collected, self._to_collect)) or self._recorder.workflow.status in FINAL
+        left = [job for job in self._to_collect if not self._is_collected(job)]
+        if len(left) < len(self._to_collect):
+            self._to_collect, self._cache_deadline = left, max(self._cache_deadline, time.monotonic() + _CACHE_SECONDS)
+        return not left or self._recorder.workflow.status in FINAL
 
     def _is_collected(self, job: Job) -> bool:
         call = self._recorder.workflow.by_folder.get(job.task.folder)

@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from caper_like.lifecycle import conductor
 from tests.support.cli import eventually, is_gone, one_task, write
 from tests.support.counted import ONCE_EACH, counted, ran, until_slow_runs
 from tests.support.lost import EACH_ONCE, kill_9, let_one_more_finish, nested, owner_of, states_in
@@ -80,6 +81,21 @@ def test_aborting_a_lost_run_keeps_what_finished_meanwhile(launcher):
     assert launcher.statuses() == ["Aborted"] and ran() == ["first", "slow"]
     launcher("rerun", "last")
     assert ran() == ONCE_EACH
+
+
+def test_an_abort_waits_for_a_cromwell_that_is_slow_to_come_back(launcher):
+    run = launcher.start("run", counted())
+    until_slow_runs()
+    (first := run.jvm()).kill()
+    (second := eventually(lambda: (jvm := run.jvm()) != first and jvm)).suspend()
+    write("go", "")
+    eventually(lambda: states_in(launcher)["w.sub.slow"] == "done")
+    run.popen.terminate()
+    run.until_it_says("Keeping 1 finished task")
+    time.sleep(conductor._CACHE_SECONDS + 1)
+    second.resume()
+    run.wait(130)
+    assert launcher("run", "w.wdl").json["outputs"] == {"w.done": "last"} and ran() == ONCE_EACH
 
 
 @pytest.mark.usefixtures("each_engine")

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shlex
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -121,6 +122,8 @@ def _described(found: record.Run) -> Run:
 
 def _settings(conf: Location | None, values: Mapping[str, object]) -> Settings:
     texts = {name.replace("_", "-"): str(value) for name, value in values.items() if value is not None}
+    if isinstance(overrides := values.get("override"), list | tuple):
+        texts["override"] = shlex.join(overrides)
     for key in texts.keys() - SETTINGS.keys():
         meant = nearest(key, SETTINGS)
         raise Refused(

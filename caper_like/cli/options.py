@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -19,7 +20,8 @@ from caper_like.settings.declaration import Setting
 from caper_like.settings.unused import UNUSED_SWITCHES
 
 # Caper takes these on every command, so scripts pass them.
-_EVERYWHERE = ("local-loc-dir", "gcp-loc-dir", "aws-loc-dir", "gcp-service-account-key-json")
+_CAPERS_EVERYWHERE = ("local-loc-dir", "gcp-loc-dir", "aws-loc-dir", "gcp-service-account-key-json")
+_EVERYWHERE = ("profile", *_CAPERS_EVERYWHERE)
 _UNUSED = {key: f"unused_{n}" for n, key in enumerate(UNUSED_SWITCHES)}
 
 Decorator = Callable[[Callable[..., Any]], Any]
@@ -51,7 +53,9 @@ class _SettingFlag(click.Option):
         super().__init__([*names, setting.key.replace("-", "_")], help=setting.help + default, hidden=hidden, **shape)
 
     def text(self, value: Any) -> str:
-        """Of a flag given several times the last counts, but extra arguments add up."""
+        """Of a flag given several times the last counts, but overrides and extra arguments add up."""
+        if self.setting is Settings.override:
+            return shlex.join(value)
         if isinstance(value, tuple):
             return " ".join(value if self.setting.parse is declaration.arguments else value[-1:])
         return "true" if value is True else value or ""
@@ -75,7 +79,7 @@ class _Command(click.Command):
     def _shared(self) -> list[click.Option]:
         options = [
             click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),
-            click.Option(["-c", "--conf"], metavar="FILE", help="The configuration file."),
+            click.Option(["-c", "--conf"], metavar="FILE", help="The configuration file. Also: $LAUNCHER_CONF"),
             click.Option(["-D", "--debug"], is_flag=True, help="Show a traceback on errors."),
             *self.flags,
             *(click.Option([f"--{key}", to], is_flag=True, hidden=True) for key, to in _UNUSED.items()),
@@ -203,6 +207,8 @@ def command_line() -> tuple[str, ...]:
 
 
 def _metavar(setting: Setting[Any]) -> str:
+    if setting is Settings.override:
+        return "TASK.KEY=VALUE"
     if isinstance(setting.parse, declaration.Choice):
         return "|".join(setting.parse.choices)
     return "PATH" if setting.parse in (declaration.path, declaration.path_or_url) else "VALUE"

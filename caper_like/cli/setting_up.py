@@ -1,11 +1,13 @@
 """init, config, install, doctor and completion."""
 
+import os
 from pathlib import Path
 
 import click
 
 from caper_like.base.errors import Refused, nearest
 from caper_like.base.files import in_new_folder, unused_name, write_text
+from caper_like.base.urls import redact
 from caper_like.cli.options import Context, command
 from caper_like.cli.output import as_text, print_json, result, say, styled, table
 from caper_like.settings import loading
@@ -32,15 +34,16 @@ def init(context: Context, backend: str, force: bool) -> None:
             else f"Name your cluster's scheduler, not the cluster: {', '.join(BACKENDS)}."
         )
         raise Refused(f"There is no backend {backend}.", advice)
-    path = Path(context.conf).expanduser().absolute() if context.conf else home() / "default.conf"
-    in_use = loading.configuration_file(context.conf)
+    named = context.conf or os.environ.get("LAUNCHER_CONF")
+    path = Path(named).expanduser().absolute() if named else home() / "default.conf"
+    in_use = loading.configuration_file(named)
     if path.exists() and path.stat().st_size:
         if not force:
             raise Refused(f"{path} already exists.", "Edit it, or replace it with --force.")
         backup = unused_name(path)
         path.rename(backup)
         say(as_text(f"The old file is now {backup}."))
-    elif in_use and not context.conf and in_use != path:
+    elif in_use and not named and in_use != path:
         say(as_text(f"{in_use} is no longer read. Copy over any settings that you still need."))
     write_text(in_new_folder(path), starter_file(backend.lower()), mode=0o600)
     say(as_text(f"Edit this file, then test it with: launcher doctor{f' -c {context.conf}' if context.conf else ''}"))
@@ -54,15 +57,19 @@ def init(context: Context, backend: str, force: bool) -> None:
 @click.option("--all", "show_all", is_flag=True, help="Also list the settings that have no value.")
 def config(context: Context, show_all: bool) -> None:
     """Show each setting in effect, and where it came from."""
-    settings, file = context.settings, loading.configuration_file(context.conf)
+    settings, file = context.settings, context.settings.file
     entries = {key: (loading.shown(settings, key), str(settings.place_of(key) or "default")) for key in SETTINGS}
     if context.as_json:
         print_json({key: {"value": value or None, "source": source} for key, (value, source) in entries.items()})
         return
     say(as_text(f"Configuration file: {file or f'none (launcher init writes {home()}/default.conf)'}"))
+    if profiles := loading.profiles_in_words(settings):
+        say(as_text(profiles))
+    overrides = [(redact(str(each)), str(each.place)) for each in settings.override]
     rows = [
         [styled(key, bold=key in settings.given), as_text(value), styled(source, dim=key not in settings.given)]
-        for key, (value, source) in sorted(entries.items(), key=lambda entry: entry[0] not in settings.given)
+        for key in sorted(entries, key=lambda key: key not in settings.given)
+        for value, source in (overrides if key == "override" and overrides else [entries[key]])
         if value or show_all
     ]
     result(table(rows))

@@ -24,6 +24,7 @@ from caper_like.manage.probe import probe
 from caper_like.planning import preflight
 from caper_like.planning.cloud_checks import site_problems
 from caper_like.planning.engines import choose
+from caper_like.settings import loading
 from caper_like.settings.catalogue import CLUSTERS, Settings
 from caper_like.wdl.bundle import Bundle, Document
 
@@ -42,6 +43,8 @@ class Check(Struct):
 
 def examine(settings: Settings, reporter: Reporter, wait: float) -> Iterator[Check]:
     """`wait` is how long the test job may stay in the queue."""
+    if profiles := loading.profiles_in_words(settings):
+        yield Check("profile", "ok", profiles)
     steps: dict[str, Callable[[], Iterator[Check]]] = {
         "engine": lambda: _engine(settings, reporter),
         "folders": lambda: _folders(settings),

@@ -71,13 +71,20 @@ def _inputs_that_moved(run: Run, moved: Relocation) -> Iterator[str]:
 
 
 def settings_for(run: Run, current: Settings, reporter: Reporter) -> Settings:
-    """The run's own, under any flags of this command. Secrets are not kept, so they are today's."""
-    secrets = {key: given for key, given in current.given.items() if SETTINGS[key].secret}
+    """The run's own, under any flags of this command. Secrets are not kept, so they are today's.
+
+    With --profile and another name than the run had, all are today's but its output folder.
+    """
+    kept = submitted.settings_of(run)
+    flags = loading.only(current, lambda each: each.place.source.startswith("--"))
+    if "profile" in flags and (current.profile or "").lower() != (kept.profile or "").lower():
+        return Settings({"local-out-dir": kept.given["local-out-dir"]} | current.given, current.file)
+    todays = loading.under_profile(current, kept.profile)
+    secrets = {key: given for key, given in (todays.given | flags).items() if SETTINGS[key].secret}
     for key in set(run.record.secret_keys) - secrets.keys():
         message = f"Run {run.record.run} had {key} set. That is a secret, and was not kept."
         reporter.warn(Problem(message, f"Give --{key} again, or put it in the configuration file."))
-    flags = {key: given for key, given in current.given.items() if given.place.source.startswith("--")}
-    return Settings(loading.overlaid(secrets | submitted.settings_of(run).given, flags))
+    return Settings(loading.overlaid(secrets | kept.given, flags), current.file)
 
 
 def how_it_ran(run: Run) -> str:

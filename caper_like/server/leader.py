@@ -65,7 +65,8 @@ def resume(run: Run, todays_settings: Callable[[], Settings], reporter: Reporter
         if record.run:
             queueing.queue(folder, record)
         else:
-            queueing.queue_with_secrets(folder, record, todays_settings())
+            settings = loading.under_profile(todays_settings(), record.settings.get("profile"))
+            queueing.queue_with_secrets(folder, record, settings)
     reporter.note(f"Job {record.job.job_id} will reattach to run {run.record.run}.")
 
 

@@ -16,6 +16,7 @@ from caper_like.settings.declaration import (
     lenient_path,
     minutes,
     multiplier,
+    node_folder,
     optional,
     path,
     path_or_url,
@@ -27,6 +28,7 @@ from caper_like.settings.declaration import (
     whole_number,
     word_list,
 )
+from caper_like.settings.overrides import override_list
 
 CLUSTERS = ("slurm", "sge", "pbs", "lsf")
 DISPATCHED = ("local", *CLUSTERS)
@@ -112,6 +114,7 @@ class Settings(Values):
     max_concurrent_downloads = Setting(whole_number(1), "6", "Downloads at a time.", group=INPUTS)
     download_timeout = Setting(seconds, "30s", "Silence after which a download is tried again.", group=INPUTS)
 
+    profile = optional(str, "Also use the keys under [profile NAME] in the configuration file.", group=RUNNING)
     backend = Setting(
         _backend, "local", f"Where tasks run: {', '.join(BACKENDS)}.", group=RUNNING, short="-b", init=BACKENDS
     )
@@ -130,6 +133,18 @@ class Settings(Values):
         group=RUNNING,
     )
     max_retries = Setting(whole_number(0), "1", "Retries of a failed task that sets no maxRetries.", group=RUNNING)
+    override = Setting(
+        override_list,
+        "",
+        "Change what matching tasks ask for, as in align.memory=32G. May be repeated, and the last wins.",
+        group=RUNNING,
+    )
+    scratch = optional(
+        node_folder,
+        "A folder on the node, such as $TMPDIR. Tasks work in it, and their files are moved back.",
+        group=RUNNING,
+        init=CLUSTERS,
+    )
     max_cpu = optional(whole_number(1), "Lower any task's cpu request to this.", group=RUNNING)
     max_memory = optional(parse_megabytes, "Lower any task's memory request to this, such as 64G.", group=RUNNING)
     max_time = optional(minutes, "Lower any task's time request to this, such as 48h.", group=RUNNING)
@@ -165,6 +180,11 @@ class Settings(Values):
     singularity = _image("Run tasks in Apptainer or Singularity. A value is the default image.")
     conda = _image("Run tasks in a Conda environment. A value is the default environment's name or folder.")
 
+    array_size = optional(
+        whole_number(0),
+        "The most tasks in one job array; 0 turns arrays off. Default: 1000, or the site's limit.",
+        group=CLUSTER,
+    )
     memory_per_cpu = optional(
         boolean,
         "Ask for memory per core instead of per job. Default: true on SGE, false elsewhere.",
@@ -213,6 +233,12 @@ class Settings(Values):
     pbs_extra_param = _extra("qsub on PBS", "pbs")
     pbs_resource_param = _resources("qsub on PBS")
     lsf_queue = optional(str, "LSF queue. List them with: bqueues", group=SCHEDULERS, init=("lsf",))
+    lsf_reserve_per_cpu = optional(
+        boolean, "Whether LSF multiplies rusage[mem] by the cores. Default: as bparams says.", group=SCHEDULERS
+    )
+    lsf_limit_per_cpu = optional(
+        boolean, "Whether LSF multiplies bsub -M by the cores. Default: memory-per-cpu.", group=SCHEDULERS
+    )
     lsf_extra_param = _extra("bsub", "lsf")
     lsf_resource_param = _resources("bsub")
 

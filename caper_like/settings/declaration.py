@@ -20,13 +20,15 @@ class Given(NamedTuple):
     value: Any
     text: str
     place: Place
+    in_profile: bool = False
 
 
 class Values:
     """The values that were set. Subclasses declare a `Setting` for each."""
 
-    def __init__(self, given: Mapping[str, Given] | None = None) -> None:
-        self.given = dict(given or {})
+    def __init__(self, given: Mapping[str, Given] | None = None, file: Path | None = None) -> None:
+        """`file` is the configuration file that was read."""
+        self.given, self.file = dict(given or {}), file
 
     def place_of(self, key: str) -> Place | None:
         return self.given[key].place if key in self.given else None
@@ -176,3 +178,14 @@ def comma_list(text: str) -> list[str]:
 
 def word_list(text: str) -> list[str]:
     return text.replace(",", " ").split()
+
+
+def node_folder(text: str) -> str:
+    """It is expanded on the node, not here. Empty means none."""
+    if text.lower() in ("false", "no", "off", "none"):
+        return ""
+    if text.lower() in ("true", "yes", "on"):
+        return "$TMPDIR"
+    if not text.startswith(("/", "$", "~")) or re.search(r"\$[^\w{]|\$\{\w*[^\w}]|[`\n]", text):
+        raise ValueError("a full path, which may hold plain variables, such as $TMPDIR or /scratch/$USER")
+    return text

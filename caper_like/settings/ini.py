@@ -7,7 +7,7 @@ from typing import NamedTuple
 from caper_like.base.errors import Place, Problem
 
 _ASSIGNMENT = re.compile(r"(?:--)?([A-Za-z][\w.-]*)\s*[=:](.*)")
-_SECTION = re.compile(r"\[[^\]]*\]\s*([#;].*)?")
+_SECTION = re.compile(r"\[([^\]]*)\]\s*([#;].*)?")
 _QUOTED = re.compile(r"""(?:"([^"]*)"|'([^']*)')\s*(?:[#;].*)?""")
 _UP_TO_COMMENT = re.compile(r"""(?:"[^"]*"|'[^']*'|(?<=\S)#|[^#])*""")
 
@@ -18,13 +18,20 @@ class Entry(NamedTuple):
     place: Place
 
 
-def parse(text: str, name: str) -> Iterator[Entry | Problem]:
-    """Keys come out in lower case with hyphens. Section headers carry no meaning."""
+class Header(NamedTuple):
+    text: str
+    place: Place
+
+
+def parse(text: str, name: str) -> Iterator[Entry | Header | Problem]:
+    """Keys come out in lower case with hyphens."""
     for number, line in _logical_lines(text):
         place = Place(name, number)
         if assignment := _ASSIGNMENT.fullmatch(line):
             yield Entry(assignment[1].lower().replace("_", "-"), _value(assignment[2]), place)
-        elif not _SECTION.fullmatch(line):
+        elif section := _SECTION.fullmatch(line):
+            yield Header(section[1].strip(), place)
+        else:
             # The line is not shown: it could be a password.
             yield Problem("This line is not a setting.", "Write it as key=value, or start it with #.", place)
 

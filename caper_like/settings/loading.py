@@ -1,20 +1,25 @@
 """Combining flags, environment and file into the effective settings."""
 
+import functools
+import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from caper_like.base.errors import Place, Problem, Refused, nearest
-from caper_like.base.files import decode_text
+from caper_like.base.errors import Place, Problem, Refused, collecting, nearest
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import redact
-from caper_like.settings import ini
+from caper_like.settings import ini, overrides
 from caper_like.settings.catalogue import SETTINGS, Settings, home
 from caper_like.settings.declaration import Given
+from caper_like.settings.file import ConfigurationFile, Part
+from caper_like.settings.overrides import Override
 from caper_like.settings.unused import LIFE_SCIENCES, UNUSED_KEYS
 
 HIDDEN = "(hidden)"
-_LARGEST_FILE = 2**20
+OVERRIDE_SOURCES = "override-sources"
+"""Kept beside a run's settings: where each of its overrides was set, a line each."""
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
 _CURRENT_NAME = {name: key for key, setting in SETTINGS.items() for name in (key, *setting.old_names)}
 _ENVIRONMENT_KEYS = ("environment", "docker", "singularity", "conda")
@@ -22,39 +27,73 @@ _ENVIRONMENT_KEYS = ("environment", "docker", "singularity", "conda")
 
 def configuration_file(named: str | None = None) -> Path | None:
     """The file to read: the one named, else ours, else Caper's."""
-    if named:
+    if named := named or os.environ.get("LAUNCHER_CONF"):
         return Path(named).expanduser()
     candidates = (home() / "default.conf", Path("~/.caper/default.conf").expanduser())
     return next((path for path in candidates if path.exists()), None)
 
 
-def load(file: Path | None, flags: Mapping[str, str], reporter: Reporter) -> Settings:
-    """Flag beats environment, which beats file. Every mistake is reported at once."""
-    problems: list[Problem] = []
-    sources = (
-        _file_entries(file, problems, reporter) if file else [],
-        [ini.Entry(key, os.environ.get(s.variable, ""), Place(f"${s.variable}")) for key, s in SETTINGS.items()],
-        [ini.Entry(key, text, Place(f"--{key}")) for key, text in flags.items()],
-    )
-    given: dict[str, Given] = {}
-    for entries in sources:
-        given = overlaid(given, _parse(entries, problems))
-    Refused.raise_any(problems)
-    settings = Settings(given)
+def load(path: Path | None, flags: Mapping[str, str], reporter: Reporter) -> Settings:
+    """Flag beats variable, which beats the profile, which beats the rest of the file. All mistakes come at once."""
+    file = ConfigurationFile(path)
+    problems = list(file.problems)
+    for warning in file.warnings:
+        reporter.warn(warning)
+    variables = [ini.Entry(key, os.environ.get(s.variable, ""), Place(f"${s.variable}")) for key, s in SETTINGS.items()]
+    layers = [
+        _given_in(file.general, problems, reporter),
+        _parse(variables, problems),
+        _parse([ini.Entry(key, text, Place(f"--{key}")) for key, text in flags.items()], problems),
+    ]
+    if chosen := functools.reduce(overlaid, layers).get("profile"):
+        with collecting(problems):
+            of_profile = _given_in(file.profile(chosen.value, chosen.place), problems, reporter)
+            of_profile |= _given_overrides([each._replace(in_profile=True) for each in Settings(of_profile).override])
+            if nested := of_profile.get("profile"):
+                raise Refused(
+                    "A profile cannot choose another.", "Move this line above the first section.", nested.place
+                )
+            layers.insert(1, {key: given._replace(in_profile=True) for key, given in of_profile.items()})
+    Refused.raise_any(sorted(problems, key=lambda each: (each.place and each.place.line) or math.inf))
+    settings = Settings(functools.reduce(overlaid, layers), path)
     if settings.file_db and settings.db != "file":
         message = f"file-db has no effect, because db is {settings.db}."
         reporter.warn(Problem(message, "Remove one of the two.", settings.place_of("file-db")))
     return settings
 
 
+def under_profile(settings: Settings, name: str | None) -> Settings:
+    """Today's file and variables with a run's profile, if the file still has it."""
+    if name and name != settings.profile:
+        with suppress(Refused):
+            return load(settings.file, {"profile": name}, Reporter())
+    return settings
+
+
 def overlaid(below: Mapping[str, Given], above: Mapping[str, Given]) -> dict[str, Given]:
     replaced = _ENVIRONMENT_KEYS if any(key in above for key in _ENVIRONMENT_KEYS) else ()  # they are one choice
-    return {key: value for key, value in below.items() if key not in replaced} | dict(above)
+    merged = {key: value for key, value in below.items() if key not in replaced} | dict(above)
+    if "override" in below and "override" in above:
+        merged |= _given_overrides([*below["override"].value, *above["override"].value])
+    return merged
 
 
 def typed_now(settings: Settings) -> dict[str, Given]:
-    """What came from flags and variables, not from a file."""
-    return {key: given for key, given in settings.given.items() if given.place.line is None}
+    """What came from flags and variables, or from a profile that one of those chose."""
+    has_profile = "profile" in settings.given and settings.given["profile"].place.line is None
+    return only(settings, lambda each: each.place.line is None or (has_profile and each.in_profile))
+
+
+def only(settings: Settings, is_wanted: Callable[[Given | Override], bool]) -> dict[str, Given]:
+    found = {key: given for key, given in settings.given.items() if key != "override" and is_wanted(given)}
+    return found | _given_overrides(list(filter(is_wanted, settings.override)))
+
+
+def _given_overrides(listed: list[Override]) -> dict[str, Given]:
+    """Of two for the same tasks and key, only the later counts."""
+    latest = {(each.pattern, each.key): number for number, each in enumerate(listed)}
+    kept = tuple(listed[number] for number in sorted(latest.values()))
+    return {"override": Given(kept, overrides.as_text(kept), kept[-1].place)} if kept else {}
 
 
 def secrets_of(settings: Settings) -> dict[str, str]:
@@ -64,7 +103,10 @@ def secrets_of(settings: Settings) -> dict[str, str]:
 def restore(texts: Mapping[str, str]) -> Settings:
     """The settings that `remember` kept with a run."""
     entries = (ini.Entry(key, text, Place("the run's settings")) for key, text in texts.items() if key in SETTINGS)
-    return Settings(_parse(entries, []))
+    settings = Settings(_parse(entries, []))
+    placed = zip(settings.override, texts.get(OVERRIDE_SOURCES, "").splitlines(), strict=False)
+    settings.given |= _given_overrides([each._replace(place=Place(source)) for each, source in placed])
+    return settings
 
 
 def changed(settings: Settings, **texts: str) -> Settings:
@@ -73,7 +115,9 @@ def changed(settings: Settings, **texts: str) -> Settings:
 
 def remember(settings: Settings) -> dict[str, str]:
     """What was set, without secrets, in a form that means the same from any folder."""
-    return {key: shown(settings, key) for key in settings.given if not SETTINGS[key].secret}
+    texts = {key: shown(settings, key) for key in settings.given if not SETTINGS[key].secret}
+    sources = "\n".join(" ".join(str(each.place).splitlines()) for each in settings.override)
+    return texts | ({OVERRIDE_SOURCES: sources} if sources else {})
 
 
 def shown(settings: Settings, key: str) -> str:
@@ -81,23 +125,36 @@ def shown(settings: Settings, key: str) -> str:
     setting, given = SETTINGS[key], settings.given.get(key)
     if setting.secret and (given or setting.default):
         return HIDDEN
+    if key == "override":
+        return overrides.as_text(each._replace(text=redact(each.text)) for each in settings.override)
     value = setting.__get__(settings, Settings)
-    return redact(str(value) if isinstance(value, Path | str) else given.text if given else setting.default or "")
+    return redact(
+        str(value) if value and isinstance(value, Path | str) else given.text if given else setting.default or ""
+    )
 
 
-def _file_entries(file: Path, problems: list[Problem], reporter: Reporter) -> Iterator[ini.Entry]:
-    try:
-        with file.open("rb") as stream:
-            data = stream.read(_LARGEST_FILE + 1)
-    except OSError as error:
-        advice = "Check the path, or write a new file with: launcher init BACKEND"
-        raise Refused(f"Cannot read this configuration file: {error.strerror}.", advice, Place(str(file))) from None
-    if len(data) > _LARGEST_FILE:
-        raise Refused("A configuration file may hold 1 MiB at most.", "Check the path.", Place(str(file)))
-    for entry in ini.parse(decode_text(data, str(file)), str(file)):
-        if isinstance(entry, Problem):
-            problems.append(entry)
-        elif entry.key in _CURRENT_NAME:
+def _given_in(part: Part, problems: list[Problem], reporter: Reporter) -> dict[str, Given]:
+    general = _parse(_known(part.entries, reporter), problems)
+    return overlaid(general, _given_overrides(list(_overrides_in(part, problems, reporter))))
+
+
+def _overrides_in(part: Part, problems: list[Problem], reporter: Reporter) -> Iterator[Override]:
+    for pattern, (name, text, place) in part.for_tasks:
+        if not (key := overrides.key_named(name)):
+            advice = overrides.key_advice(name)
+            if name in _CURRENT_NAME:
+                advice = f"{name} is a setting of the whole run, so move it above the first section."
+            reporter.warn(Problem(f"{name} is ignored under [task {pattern}].", advice, place))
+        elif text:
+            try:
+                yield overrides.checked(pattern, key, text)._replace(place=place)
+            except ValueError as expected:
+                problems.append(Problem(f"{key} cannot be {redact(text)!r}.", f"Expected {expected}.", place))
+
+
+def _known(entries: list[ini.Entry], reporter: Reporter) -> Iterator[ini.Entry]:
+    for entry in entries:
+        if entry.key in _CURRENT_NAME:
             yield entry._replace(key=_CURRENT_NAME[entry.key])
         elif entry.key == LIFE_SCIENCES and entry.text.lower() not in ("", "false"):
             reporter.warn(Problem(f"This key is ignored: {UNUSED_KEYS[entry.key]}.", "Remove it.", entry.place))
@@ -105,13 +162,21 @@ def _file_entries(file: Path, problems: list[Problem], reporter: Reporter) -> It
             reporter.warn(Problem(f"Unknown key {entry.key} is ignored.", _suggestion(entry.key), entry.place))
 
 
+def profiles_in_words(settings: Settings) -> str:
+    """Empty where the file has none."""
+    names = [each.name for each in ConfigurationFile(settings.file).profiles.values()]
+    chosen = f"{settings.profile}, set by {settings.place_of('profile')}" if settings.profile else "none is chosen"
+    return f"Profile: {chosen}. The file has {', '.join(names)}." if names else ""
+
+
 def unused_entries(file: Path) -> list[ini.Entry]:
     """The lines of a readable file that set one of Caper's keys to no effect."""
-    entries = ini.parse(decode_text(file.read_bytes(), str(file)), str(file))
-    return [entry for entry in entries if isinstance(entry, ini.Entry) and entry.key in UNUSED_KEYS and entry.text]
+    return [entry for entry in ConfigurationFile(file).general.entries if entry.key in UNUSED_KEYS and entry.text]
 
 
 def _suggestion(key: str) -> str:
+    if key in ("cpu", "memory", "time", "gpu", "image"):
+        return f"To set the {key} of some tasks, put it under a line such as: [task align]"
     # People carry one scheduler's word over to another.
     analogies = (key.replace("-partition", "-queue"), key.replace("-queue", "-partition"))
     match = next((other for other in analogies if other in SETTINGS), None) or nearest(key, [*SETTINGS, *UNUSED_KEYS])
@@ -131,7 +196,12 @@ def _parse(entries: Iterable[ini.Entry], problems: list[Problem]) -> dict[str, G
             value = setting.parse(text)
         except ValueError as expected:
             shown_text = "this" if setting.secret else repr(redact(text))
-            problems.append(Problem(f"{key} cannot be {shown_text}.", f"Expected {expected}.", place))
+            problems.append(
+                Problem(f"{key} cannot be {shown_text}.", f"Expected {expected}.".replace("?.", "?"), place)
+            )
+            continue
+        if key == "override":
+            given = overlaid(given, _given_overrides([each._replace(place=place) for each in value]))
             continue
         if key in given and given[key].value != value:
             message = f"{key} is already set to another value on line {given[key].place.line}."

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from caper_like.base.errors import Problem, Unavailable
 from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.overrides import Overrides
 from caper_like.jobs.record import Job, Task
 from caper_like.localize.shipping import Shipper
 from caper_like.runs.document import Step
@@ -57,6 +58,7 @@ class Work(NamedTuple):
     options: dict[str, Any]
     labels: dict[str, str]
     environments: Environments
+    overrides: Overrides
     is_dispatched: bool
     """Whether its tasks will come to our dispatcher, and not go to a cloud or somebody else's backend."""
     shipper: Shipper | None

@@ -128,6 +128,7 @@ def inspection_lines(task: Inspection) -> Iterator[str]:
     yield from field(
         "Requests", last.request or ", ".join(f"{name} {value}" for name, value in task.runtime.items() if value)
     )
+    yield from field("Overrides", *task.overrides)
     yield from field("Submitted as", last.submit_command)
     attempts = [
         ", ".join(

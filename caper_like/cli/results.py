@@ -27,9 +27,8 @@ def status(context: Context, name: str, show_all: bool) -> None:
     overview, entry = Overview(Subject.of_run(run, context.settings)), entry_of(run)
     tree = overview.tree()
     fields = {field: getattr(entry, field) for field in entry.__struct_fields__}
-    context.print(
-        fields | {"counts": overview.counts, "calls": tree}, "\n".join(status_lines(run, overview, tree, show_all))
-    )
+    fields |= {"counts": overview.counts, "calls": tree, "overrides": overview.subject.overrides.in_effect()}
+    context.print(fields, "\n".join(status_lines(run, overview, tree, show_all)))
 
 
 @command()
@@ -77,7 +76,8 @@ def outputs(context: Context, name: str, folder: Path | None, copy: bool) -> Non
 
 @command(PRICES, hidden_groups=(CLIENT,))
 @runs_argument
-def usage(context: Context, names: tuple[str, ...]) -> None:
+@click.option("--as-config", is_flag=True, help="Print the suggestions as sections for the configuration file.")
+def usage(context: Context, names: tuple[str, ...], as_config: bool) -> None:
     """Compare what tasks used with what they asked for."""
     from caper_like.cli.tables import usage_text
     from caper_like.manage import usage as measured
@@ -87,7 +87,8 @@ def usage(context: Context, names: tuple[str, ...]) -> None:
     catalogue = Catalogue(context.settings, context.reporter)
     subjects = {subject.source: subject for name in names for subject in catalogue.subjects(name)}
     usages = [measured.usage(Overview(subject), context.settings) for subject in subjects.values()]
-    context.print(usages[0] if len(usages) == 1 else usages, "\n\n".join(map(usage_text, usages)))
+    text = as_text(measured.as_config(usages)) if as_config else "\n\n".join(map(usage_text, usages))
+    context.print(usages[0] if len(usages) == 1 else usages, text)
 
 
 @command(PRICES)

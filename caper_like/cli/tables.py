@@ -31,6 +31,7 @@ def status_lines(run: Run, overview: Overview, tree: list[Node], show_all: bool)
     yield as_text(
         f"{record.user} on {record.backend}; " + ", ".join(f"{verb} {local_time(time)}" for verb, time in times if time)
     )
+    yield from (as_text(f"Override: {each}") for each in overview.subject.overrides.in_effect())
     if failed := overview.counts.get("failed"):
         outlook = "" if status in ENDED else " already, so the run will fail"
         yield styled(f"{count(failed, 'task')} failed{outlook}. See why: launcher troubleshoot {run.handle}", fg="red")

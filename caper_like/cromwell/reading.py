@@ -28,7 +28,7 @@ def read(bundle: Bundle, engine: Installation, reporter: Reporter) -> tuple[Inte
         return interface, problems
     agreed = home() / "workflows" / f"{digest(bundle.digest, __version__, engine.version, length=32)}.agreed.json"
     if recalled := _recall(agreed):
-        return recalled, []
+        return interface if interface and interface.complete else recalled, []
     if not settings.strict and settings.engine == "auto" and not engine.has_womtool:  # a typo must not cost 1 GB
         *others, last = problems
         hint = "If Cromwell accepts this WDL, use --engine cromwell."

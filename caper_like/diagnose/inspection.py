@@ -9,6 +9,7 @@ from caper_like.diagnose.evidence import Case
 from caper_like.diagnose.reuse import Reuse, reuse_of
 from caper_like.diagnose.subject import Subject
 from caper_like.diagnose.usage import Usage, usage_of
+from caper_like.jobs.overrides import InEffect
 from caper_like.jobs.resources import Resources
 from caper_like.runs.document import Attempt, Shard, decoded
 
@@ -33,6 +34,7 @@ class Inspection(Struct, kw_only=True):
     inputs: dict[str, Any]
     outputs: dict[str, Any]
     runtime: dict[str, Any]
+    overrides: list[InEffect]
     attempts: list[AttemptSummary]
     retries_left: int | None
     waited_on_by: list[str]
@@ -54,6 +56,7 @@ def inspect(subject: Subject, shard: Shard) -> Inspection:
         inputs=decoded(last.inputs),
         outputs=decoded(last.outputs),
         runtime=job.task.attributes if job else runtime,
+        overrides=subject.overrides.in_effect(subject.full_name_of(shard)),
         attempts=[_summary(subject, shard, attempt) for attempt in shard.attempts],
         retries_left=max(int(allowed) + 1 - last.attempt, 0) if allowed.isdecimal() else None,
         waited_on_by=_dependants(subject, shard),

@@ -1,14 +1,16 @@
-"""Turning "give it more" into an input or setting, and a value to try."""
+"""Turning "give it more" into an override that is ready to paste."""
 
 import math
 from typing import NamedTuple
 
-from caper_like.base.quantities import format_duration, format_megabytes
+from caper_like.base.quantities import format_duration, typed_size
 from caper_like.diagnose.evidence import Case
+from caper_like.diagnose.usage import Usage, usage_of
 from caper_like.runs import submitted
 from caper_like.wdl.interface import Formula, Interface
 
 _WORDS_IN_NAME = {"memory": ("mem", "ram", "gb", "mb"), "time": ("time", "hr", "hour", "min")}
+_WITHOUT_A_MEASURE = {"memory": 8 * 1024, "time": 24 * 60}
 
 
 class Remedy(NamedTuple):
@@ -19,35 +21,41 @@ class Remedy(NamedTuple):
 
 def more_of(attribute: str, case: Case) -> Remedy | None:
     """`attribute` is memory or time."""
-    subject, job = case.subject, case.job
-    had = job and (job.request.memory_mb or job.last.memory_limit_mb if attribute == "memory" else job.request.minutes)
-    if subject.run and had and (cap := getattr(submitted.settings_of(subject.run), f"max_{attribute}")) and had >= cap:
-        value = f"{2 * cap}{'M' if attribute == 'memory' else 'm'}"
-        return Remedy(
-            f"max-{attribute} caps its request. Try --max-{attribute}={value}.", [f"--max-{attribute}={value}"]
-        )
-    call, code = subject.call_of(case.shard) if case.shard else None, subject.source_code
-    if not call or not code or not code.interface:
+    subject, shard = case.subject, case.shard
+    if not shard:
         return None
-    name = "time_minutes" if attribute == "time" and "time_minutes" in call.runtime else attribute
-    first = subject.job_of(case.shard.attempts[0]) if case.shard else None
-    began_with = first and (first.request.memory_mb if attribute == "memory" else first.request.minutes)
-    needed = max(had or 0, (job and attribute == "memory" and job.last.peak_memory_mb) or 0)
-    # Retries have already tried more than the input gives, so the new value must pass those as well.
-    factor = max(2, math.ceil(1.25 * needed / began_with)) if began_with else 2
-    if name in call.runtime and (knob := _knob(call.runtime[name], attribute, code.interface, case)):
-        key, value_now = knob
-        setting = f"{key}={value_now * factor:g}"
-        return Remedy(f"Its {attribute} follows from the input {key}, now {value_now:g}. Try {setting}.", [setting])
-    amount = (began_with or needed) * factor
-    to_try = (
-        f", to {format_megabytes(amount) if attribute == 'memory' else format_duration(amount * 60)} say"
-        if amount
-        else ""
-    )
-    if name in call.runtime:
-        return Remedy(f"Raise {name} at {code.place(call.runtime_at[name])}{to_try}.", [])
-    return Remedy(f"It sets no {attribute}. Add that to its runtime section at {code.place(call.task_at)}{to_try}.", [])
+    first, last = (Case(subject, shard._replace(attempts=[each]), []) for each in (shard.attempts[0], shard.last))
+    began_with, had = _amount(attribute, usage_of(first)), _amount(attribute, usage_of(last))
+    if attribute == "memory":
+        had = max(had, usage_of(last).memory_used_mb or 0)
+    # Retries have already tried more than it began with, so the new value must pass those as well.
+    factor = max(2, math.ceil(1.25 * had / began_with)) if began_with else 2
+    amount = (began_with or had) * factor or _WITHOUT_A_MEASURE[attribute]
+    value = typed_size(amount) if attribute == "memory" else format_duration(math.ceil(amount) * 60)
+    arguments = [f"--override={subject.full_name_of(shard)}.{attribute}={value}"]
+    if subject.run and (cap := getattr(submitted.settings_of(subject.run), f"max_{attribute}")) and amount > cap:
+        arguments.append(f"--max-{attribute}={value}")
+        return Remedy(f"Give it more {attribute}, and raise the cap on it: {' '.join(arguments)}", arguments)
+    advice = f"Give it more {attribute}: {arguments[0]}"
+    call, code = subject.call_of(shard), subject.source_code
+    if call and code and code.interface and attribute not in subject.overrides.of_call(subject.full_name_of(shard)):
+        name = "time_minutes" if attribute == "time" and "time_minutes" in call.runtime else attribute
+        if name in call.runtime and (knob := _knob(call.runtime[name], attribute, code.interface, case)):
+            key, value_now = knob
+            setting = f"{key}={value_now * factor:g}"
+            if not subject.run:  # whatever ran it may know no overrides
+                return Remedy(
+                    f"Its {attribute} follows from the input {key}, now {value_now:g}. Try {setting}.", [setting]
+                )
+            advice += f" (or set the input {setting}, which is now {value_now:g})"
+    return Remedy(advice, arguments)
+
+
+def _amount(attribute: str, usage: Usage) -> float:
+    """In megabytes or minutes, and zero if it is unknown."""
+    if attribute == "memory":
+        return usage.memory_requested_mb or 0
+    return (usage.seconds_requested or usage.seconds_used or 0) / 60
 
 
 def _knob(formula: Formula, attribute: str, interface: Interface, case: Case) -> tuple[str, float] | None:

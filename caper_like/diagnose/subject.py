@@ -13,7 +13,9 @@ import msgspec
 
 from caper_like.base.errors import LauncherError, Place, Refused
 from caper_like.base.files import Damaged, exists, tail
+from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, redact
+from caper_like.jobs.overrides import Overrides
 from caper_like.jobs.record import Job
 from caper_like.jobs.watcher import note_own_records
 from caper_like.runs import document, index, metadata, submitted
@@ -86,6 +88,16 @@ class Subject:
             return msgspec.json.decode(self._submitted.get("inputs") or "{}", type=dict[str, Any])
         return {}
 
+    @functools.cached_property
+    def overrides(self) -> Overrides:
+        if not self.run:
+            return Overrides(Settings(), None)
+        return submitted.overrides_of(self.run, submitted.settings_for_ending(self.run, Reporter()))
+
+    def full_name_of(self, shard: Shard) -> str:
+        """As an override names its call."""
+        return ".".join(step.name for step in shard.path if step.name)
+
     def call_of(self, shard: Shard) -> Call | None:
         code = self.source_code
         return code.interface.call(shard.name) if code and code.interface else None
@@ -101,8 +113,8 @@ class Subject:
         record = self.run.record
         if self.run.moved:  # the command would work in the old output folder
             return f"launcher rerun {self.run.handle} {shlex.join(extra)}".strip()
-        overridden = {argument.partition("=")[0] for argument in extra}
-        words = [word for word in record.command if word.partition("=")[0] not in overridden or "=" not in word]
+        replaced = {_key_of(argument) for argument in extra}
+        words = [word for word in record.command if _key_of(word) not in replaced or "=" not in word]
         command = shlex.join([*words, *extra])
         return command if record.cwd == os.getcwd() else f"cd {shlex.quote(record.cwd)} && {command}"
 
@@ -110,6 +122,10 @@ class Subject:
     def _submitted(self) -> dict[str, Any]:
         files = decoded(self.workflow.submitted_files)
         return files if isinstance(files, dict) else {}
+
+
+def _key_of(argument: str) -> str:
+    return argument.replace("--override=", "--override ").partition("=")[0]
 
 
 def subjects(name: str, settings: Settings) -> list[Subject]:

@@ -3,7 +3,7 @@
 import json
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -68,6 +68,8 @@ class Setting(NamedTuple):
     given: Given
     default_attributes: Mapping[str, Any]
     links_softly: bool
+    overridden: Callable[[str], dict[str, str]] = lambda call: {}
+    """The attributes that the settings give a call, by its full name."""
 
 
 class Attempt:
@@ -140,7 +142,7 @@ class Attempt:
             SYNONYMS.get(name, name): value
             for section in OVERRIDING_SECTIONS
             for name, value in self._setting.given(f"{self.call.key}.{section}").items()
-        }
+        } | self._setting.overridden(self.call.key)
         own = {
             name: as_json(self._evaluator.evaluate(expression, f"the runtime attribute {name} of {self.call.title}"))
             for name, expression in self.task.runtime.items()

@@ -70,8 +70,9 @@ class EmbeddedExecution:
         self._files = WorkflowFiles(locator, f"{record.plain_out_dir}/{run.staged.relative_to(record.out_dir)}/written")
         self._given_to = given_by(self._inputs, staged.bundle)
         defaults = {"maxRetries": settings.max_retries, **self._options.default_attributes}
+        softly, overridden = settings.soft_glob_output, submitted.overrides_of(run, settings).attributes
         setting = Setting(
-            record.plain_out_dir, self._root.folder, locator, self._given_to, defaults, settings.soft_glob_output
+            record.plain_out_dir, self._root.folder, locator, self._given_to, defaults, softly, overridden
         )
         reuse = None
         if settings.db == "file" and not settings.disable_call_caching:

@@ -57,7 +57,8 @@ class _Forecast:
         options, self._environments = Options(work.options, os.getcwd()), work.environments
         self._background = Background(settings.file_error_wait, reporter)
         locator, out_dir = _Locator(downloads, self._background), str(plain_path(settings.local_out_dir))
-        self._setting = Setting(out_dir, scratch, locator, given, options.default_attributes, links_softly=True)
+        defaults, overridden = options.default_attributes, work.overrides.attributes
+        self._setting = Setting(out_dir, scratch, locator, given, defaults, links_softly=True, overridden=overridden)
         self._reuses = settings.db == "file" and not settings.disable_call_caching and options.reads_cache
         self._hasher, self._under_way = Hasher(settings, self._background), UnderWay(settings)
         self._results = Results(settings, out_dir, "", sample_of(work.inputs), work.environments, reporter)

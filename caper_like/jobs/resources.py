@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Callable, Mapping
 
 from msgspec import Struct
@@ -12,6 +13,8 @@ from caper_like.settings.catalogue import Settings
 
 QUEUE_ATTRIBUTES = ("partition", "queue", "slurm_partition", "sge_queue", "pbs_queue", "lsf_queue")
 TEXT_ATTRIBUTES = ("time", "time_minutes", "gpu", "gpuCount", *QUEUE_ATTRIBUTES)
+IMAGE, EXTRA_PARAM, SCRATCH = "overriding-image", "extra-param", "scratch-folder"
+"""Only an override gives a task these, since no name in a WDL has a hyphen."""
 _GPUS = re.compile(r"(?:(\w[\w.-]*):)?([0-9]+)")
 
 
@@ -24,6 +27,8 @@ class Resources(Struct, frozen=True, omit_defaults=True):
     gpus: int = 0
     gpu_type: str | None = None
     queue: str | None = None
+    arguments: tuple[str, ...] = ()
+    """More for the scheduler's submit command."""
 
     def __str__(self) -> str:
         parts = (
@@ -87,6 +92,7 @@ def from_attributes(attributes: Mapping[str, str], backend: str) -> Resources:
         gpus=int(gpus[2]),
         gpu_type=gpus[1],
         queue=next(filter(None, queues), None),
+        arguments=tuple(shlex.split(attributes[EXTRA_PARAM])) if EXTRA_PARAM in attributes else (),
     )
 
 

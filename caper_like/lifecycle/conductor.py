@@ -72,6 +72,7 @@ class Conductor:
         self._scheduler, self._cloud = scheduler_of(run, settings), cloud_for(settings)
         self._recorder = Recorder(run, self._cloud, reporter)
         environments = submitted.environments_of(run, settings, reporter)
+        self._overrides = submitted.overrides_of(run, settings)
         self._dispatcher = Dispatcher(
             self._scheduler,
             environments,
@@ -205,7 +206,10 @@ class Conductor:
                 match news:
                     case Event():
                         self._hear(news)
-                    case Task() | Withdrawal() if not self.ending:
+                    case Task() if not self.ending:
+                        self._overrides.apply_to(news)
+                        self._for_the_dispatcher.append(news)
+                    case Withdrawal() if not self.ending:
                         self._for_the_dispatcher.append(news)
                     case Ending() if news.error:
                         self.stop(news)

@@ -13,7 +13,7 @@ from caper_like.diagnose.reuse import compare
 from caper_like.engine import Foreseen, Work
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.localize.preview import Preview
-from caper_like.planning import engines
+from caper_like.planning import engines, preflight
 from caper_like.planning.check import Checked, check
 from caper_like.planning.request import Request
 from caper_like.runs.jobs import hours_of
@@ -52,9 +52,10 @@ def forecast(request: Request, settings: Settings, reporter: Reporter) -> Foreca
         message = f"plan needs the embedded engine, and this run would have Cromwell, because {checked.choice.reason}."
         advice = "To plan a run on the embedded engine, add --engine embedded. Each engine reuses only its own tasks."
         raise Refused(message, advice)
+    preflight.tell_of_overrides(checked, reporter, is_dispatched=True)
     inputs = checked.localizer.localize(checked.inputs, checked.interface).values
     environments = Environments(settings, checked.interface.meta if checked.interface else {}, reporter)
-    work = Work(checked.bundle, inputs, checked.options, checked.labels, environments, True, None)
+    work = Work(checked.bundle, inputs, checked.options, checked.labels, environments, checked.overrides, True, None)
     groups: dict[tuple[str, str], list[Foreseen]] = {}
     for each in engines.foresee(work, settings, downloads, reporter):
         groups.setdefault((each.name, each.action), []).append(each)

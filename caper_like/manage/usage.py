@@ -2,10 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
+from caper_like.base.errors import Refused
+from caper_like.base.quantities import count, format_duration, format_megabytes, typed_size
 from caper_like.jobs.record import Job, Verdict
 from caper_like.jobs.resources import Resources
 from caper_like.manage.cloud_usage import as_jobs, cost_of
@@ -64,6 +66,28 @@ def usage(overview: Overview, settings: Settings, most_logs: float = math.inf) -
     return RunUsage(run.record.run if run else None, calls, hours.cpu if hours else None, total)
 
 
+def as_config(usages: list[RunUsage]) -> str:
+    """A section for each call that was measured. Over several runs, the most that any needed."""
+    by_call: dict[str, list[CallUsage]] = defaultdict(list)
+    for call in (call for each in usages for call in each.calls if call.suggested):
+        by_call[call.call].append(call)
+    if not by_call:
+        raise Refused("No task has succeeded here, so nothing was measured.", "Name a run whose tasks were not reused.")
+    return "\n\n".join("\n".join(_section(name, calls)) for name, calls in by_call.items())
+
+
+def _section(name: str, calls: list[CallUsage]) -> Iterator[str]:
+    suggested = [call.suggested for call in calls if call.suggested]
+    peak, longest = _most(call.peak_memory_mb for call in calls), _most(call.running_seconds for call in calls)
+    memory = f"{format_megabytes(peak)} and " if peak else ""
+    yield f"# {count(sum(call.jobs for call in calls), 'job')} used at most {memory}{format_duration(longest or 0)}."
+    yield f"[task {name}]"
+    yield f"cpu={max(each.cpu for each in suggested)}"
+    if megabytes := _most(each.memory_mb for each in suggested):
+        yield f"memory={typed_size(megabytes)}"
+    yield f"time={format_duration(60 * max(each.minutes or 0 for each in suggested))}"
+
+
 def price(hours: Hours | None, settings: Settings) -> float | None:
     rates = (settings.price_per_cpu_hour, settings.price_per_gb_hour, settings.price_per_gpu_hour)
     if not hours or all(rate is None for rate in rates):
@@ -95,13 +119,13 @@ def _of_call(name: str, jobs: list[Job], reused: int, settings: Settings) -> Cal
         price=price(hours, settings),
     )
     # A job that was killed, or failed early, says nothing about what is enough.
-    if any(job.verdict is Verdict.EXITED and not job.last.exit_code for job in jobs) and result.requested and ran:
+    if any(job.has_succeeded for job in jobs) and result.requested and ran:
         cores = _most(used / seconds for _, seconds, used in timed)
+        too_little = [job.request.memory_mb for job in jobs if job.verdict is Verdict.OUT_OF_MEMORY]
+        memory = _most([result.peak_memory_mb, *too_little])
         result.suggested = Resources(
             cpu=max(1, math.ceil(cores - 0.1)) if cores is not None else result.requested.cpu,
-            memory_mb=_stepped(result.peak_memory_mb * _MEMORY_MARGIN, _MEMORY_STEP_MB)
-            if result.peak_memory_mb
-            else None,
+            memory_mb=_stepped(memory * _MEMORY_MARGIN, _MEMORY_STEP_MB) if memory else None,
             minutes=_stepped((result.running_seconds or 0) / 60 * _TIME_MARGIN, _TIME_STEP_MINUTES),
         )
     return result

@@ -12,6 +12,7 @@ from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, redact, redacted
 from caper_like.engine import Engine
 from caper_like.jobs.clouds import cloud_for
+from caper_like.jobs.overrides import Overrides
 from caper_like.localize.cache import Cache
 from caper_like.localize.localizer import Localizer
 from caper_like.localize.reading import read_bytes
@@ -39,6 +40,7 @@ class Checked(NamedTuple):
     options: dict[str, Any]
     labels: dict[str, str]
     localizer: Localizer
+    overrides: Overrides
 
     @property
     def engine(self) -> Engine:
@@ -115,6 +117,7 @@ def check(
             for key, value in (labels.values if labels else {}).items()
         },
         localizer,
+        Overrides(settings, interface),
     )
 
 

@@ -8,6 +8,7 @@ from caper_like.base.errors import Place, Problem, Refused
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import redact
 from caper_like.jobs.clouds.base import Cloud
+from caper_like.jobs.overrides import full_name
 from caper_like.localize.store import StoreError
 from caper_like.localize.stores import bucket_for
 from caper_like.planning.check import Checked
@@ -54,7 +55,9 @@ def _image_problems(checked: Checked, default_image: str | None) -> Iterator[Pro
     if default_image or "docker" in checked.options.get("default_runtime_attributes", {}) or not checked.interface:
         return
     bare = {
-        call.task_at: call for call in checked.interface.calls if not call.is_workflow and "docker" not in call.runtime
+        call.task_at: call
+        for call in checked.interface.calls
+        if not (call.is_workflow or "docker" in call.runtime or "image" in checked.overrides.of_call(full_name(call)))
     }
     advice = "Give it a docker attribute, or name a default with --docker IMAGE."
     for line, call in list(bare.items())[:_TASKS_NAMED]:

@@ -13,9 +13,10 @@ from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.environments.chooser import IMAGE_ATTRIBUTES, Environments
+from caper_like.jobs.overrides import full_name
 from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import Environment
-from caper_like.jobs.resources import BadAttribute, Resources, as_attributes, from_attributes
+from caper_like.jobs.resources import IMAGE, BadAttribute, Resources, as_attributes, from_attributes
 from caper_like.jobs.schedulers.base import Full, NoAnswer, Rejected, Scheduler, Submission
 from caper_like.jobs.site import tool_environment
 from caper_like.planning.check import Checked
@@ -47,9 +48,20 @@ def foresee(checked: Checked) -> Iterator[Foreseen]:
             values = {name: formula.evaluate(checked.inputs) for name, formula in call.runtime.items()}
             values = defaults | values | overrides.get(call.key, {})
             known = as_attributes({name: value for name, value in values.items() if value is not UNKNOWN})
-            images_known = all(values.get(name) is not UNKNOWN for name in (*IMAGE_ATTRIBUTES, "environment"))
+            known |= checked.overrides.attributes(full_name(call))
+            deciding = ("environment", *(() if IMAGE in known else IMAGE_ATTRIBUTES))
+            images_known = all(values.get(name) is not UNKNOWN for name in deciding)
             line = next(iter(call.runtime_at.values()), call.task_at)
-            yield Foreseen(call, known, checked.bundle.place(line.document, line.number), images_known)
+            places = [each.place for each in checked.overrides.of_call(full_name(call)).values()]
+            place = places[-1] if places else checked.bundle.place(line.document, line.number)
+            yield Foreseen(call, known, place, images_known)
+
+
+def tell_of_overrides(checked: Checked, reporter: Reporter, is_dispatched: bool) -> None:
+    for warning in checked.overrides.warnings(is_dispatched):
+        reporter.warn(warning)
+    for each in checked.overrides.in_effect():
+        reporter.note_once(f"Override: {each}.")
 
 
 def choose_environments(checked: Checked, environments: Environments, reporter: Reporter) -> list[Environment]:

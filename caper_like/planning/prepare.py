@@ -45,6 +45,7 @@ class Plan:
         self.checked = check(request, settings, self._downloads, reporter)
         self.engine = self.checked.engine
         reporter.note_once(str(self.checked.choice))
+        preflight.tell_of_overrides(self.checked, reporter, self._is_dispatched)
         self.environments = Environments(
             settings, self.checked.interface.meta if self.checked.interface else {}, reporter
         )
@@ -59,6 +60,7 @@ class Plan:
     @functools.cached_property
     def request_digest(self) -> str:
         checked, settings = self.checked, loading.remember(self.settings)
+        settings.pop(loading.OVERRIDE_SOURCES, None)
         files = checked.localizer.versions(checked.inputs, checked.interface)
         asked = checked.options, checked.labels, settings, self._metadata_copy, files
         return digest(
@@ -143,6 +145,7 @@ class Plan:
             options=checked.options,
             labels=labels,
             environments=self.environments,
+            overrides=checked.overrides,
             is_dispatched=self._is_dispatched,
             shipper=checked.localizer.shipper,
         )

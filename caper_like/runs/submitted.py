@@ -12,6 +12,7 @@ from caper_like.base.patience import retrying
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import redacted
 from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.overrides import Overrides
 from caper_like.runs.record import Run
 from caper_like.settings import loading
 from caper_like.settings.catalogue import Settings
@@ -101,6 +102,11 @@ def environments_of(run: Run, settings: Settings, reporter: Reporter) -> Environ
     environments = Environments(settings, workflow.interface.meta if workflow and workflow.interface else {}, reporter)
     environments.mention(workflow.mentioned if workflow else ())
     return environments
+
+
+def overrides_of(run: Run, settings: Settings) -> Overrides:
+    workflow = workflow_of(run) if settings.override else None
+    return Overrides(settings, workflow.interface if workflow else None)
 
 
 def inputs_of(run: Run) -> dict[str, Any]:

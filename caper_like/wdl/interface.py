@@ -80,6 +80,8 @@ class Call(Struct, omit_defaults=True):
     """The calls of the same workflow whose outputs it waits for."""
     key: str = ""
     """What the keys of its inputs begin with, in an inputs file."""
+    task: str = ""
+    """The name of the task or workflow that it calls."""
 
 
 class Interface(Struct, omit_defaults=True):

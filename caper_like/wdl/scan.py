@@ -3,6 +3,7 @@
 This works on documents that have syntax errors.
 """
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -30,6 +31,7 @@ class Span(NamedTuple):
 class Import(NamedTuple):
     literal: Span
     has_alias: bool
+    start: int
 
     @property
     def target(self) -> str:
@@ -57,7 +59,7 @@ def outline(source: str) -> Outline:
         elif token.text == ":" and blocks[1:] == ["runtime"]:
             runtime_keys.append(previous)
         elif token.text[0] in "\"'" and previous.text == "import" and not blocks:
-            imports.append(Import(token, _ALIAS.match(source, token.end) is not None))
+            imports.append(Import(token, _ALIAS.match(source, token.end) is not None, previous.start))
         elif previous.text == "workflow" and not blocks:
             workflow = token.text
         elif previous.text == "task" and not blocks:
@@ -66,6 +68,35 @@ def outline(source: str) -> Outline:
     if version := _VERSION.match(source):
         return Outline(version[2], Span(*version.span(1), version[1]), imports, runtime_keys, workflow, tasks)
     return Outline(DRAFT_2, None, imports, runtime_keys, workflow, tasks)
+
+
+class TaskOutline(NamedTuple):
+    name: Span
+    closing_brace: Span
+    runtime_brace: Span | None
+    runtime_keys: list[Span]
+
+
+def task_at(source: str, position: int) -> TaskOutline:
+    """Of a task without syntax errors."""
+    tokens, keys, runtime, blocks = _tokens(source, position), [], None, list[str]()
+    _, name = next(tokens), (previous := next(tokens))
+    for token in tokens:
+        if token.text == "{":
+            blocks.append(previous.text)
+            runtime = token if blocks[1:] == ["runtime"] else runtime
+        elif token.text == "}" and blocks.pop() and not blocks:
+            break
+        elif token.text == ":" and blocks[1:] == ["runtime"]:
+            keys.append(previous)
+        previous = token
+    return TaskOutline(name, token, runtime, keys)
+
+
+def callee_at(source: str, position: int) -> tuple[Span, bool]:
+    """What the call that begins here calls, and whether it has an alias."""
+    _, target, following = itertools.islice(_tokens(source, position), 3)
+    return target, following.text == "as"
 
 
 def rewrite(source: str, edits: list[tuple[Span, str]]) -> str:

@@ -52,6 +52,7 @@ def page_of(run: Run, settings: Settings, page: int = 1, task: str | None = None
         or (status == LOST and (run.staged / "leader.sh").exists()),
         report=diagnose(subject) if status in ("Failed", LOST) or "failed" in overview.counts else None,
         counts=overview.counts,
+        overrides=subject.overrides.in_effect(),
         hosts=sorted({each.host for each in tasks if each.host}),
         tasks=tasks if standalone else tasks[(page - 1) * TASKS_PER_PAGE : page * TASKS_PER_PAGE],
         page=page,

@@ -114,7 +114,7 @@ class TestWorkflows:
         assert (problem["cause"], problem["attempts"], problem["arguments"]) == (
             "out-of-memory",
             1,
-            ["--max-memory=200M"],
+            ["--override=w.t.memory=200M", "--max-memory=200M"],
         )
         assert problem["usage"]["memory_used_mb"] > problem["usage"]["memory_requested_mb"] == 100
 

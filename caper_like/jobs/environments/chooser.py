@@ -14,8 +14,10 @@ from caper_like.jobs.environments.binds import binds_for, folders_of
 from caper_like.jobs.environments.conda import Conda
 from caper_like.jobs.environments.docker import Docker, Podman
 from caper_like.jobs.record import Environment, Job
+from caper_like.jobs.resources import IMAGE
 from caper_like.localize.cache import Cache
 from caper_like.settings.catalogue import CLUSTERS, Settings
+from caper_like.settings.overrides import IMAGE_FILES
 
 IMAGE_ATTRIBUTES = ("docker", "singularity", "conda")
 _ON_A_MACHINE = (Docker, Podman, Apptainer, Conda)
@@ -93,6 +95,10 @@ class Environments:
 
     def _named(self, attributes: Mapping[str, str]) -> list[dict[str, str]]:
         """Sets of images, the strongest first."""
+        if image := attributes.get(IMAGE):
+            is_apptainers = "://" in image or image.startswith("/") or image.endswith(IMAGE_FILES)
+            is_conda = (attributes.get("environment") or self.mode) == "conda"
+            return [{"conda" if is_conda else "singularity" if is_apptainers else "docker": image}]
         own = {name: attributes[name] for name in IMAGE_ATTRIBUTES if attributes.get(name)}
         # ENCODE's tasks all repeat the workflow's default, and a flag must be able to replace that too.
         special = {name: image for name, image in own.items() if image != self._of_workflow.get(name)}

@@ -87,6 +87,7 @@ class Cluster(Scheduler):
             *self.fixed_arguments(submission),
             *asked,
             *getattr(self.settings, f"{self.name}_extra_param"),
+            *resources.arguments,
             *self.script_arguments(submission.script),
         ]
 
@@ -167,7 +168,14 @@ class Cluster(Scheduler):
         custom = [
             key for key in (f"{self.name}-resource-param", f"{self.name}-extra-param") if key in self.settings.given
         ]
-        advice = "Lower the request, cap it with max-cpu, max-memory or max-time, or choose a larger queue."
+        advice = (
+            "Lower the request with --override, cap it with max-cpu, max-memory or max-time, or choose a larger queue."
+        )
+        advice = (
+            f"Check the task's extra-param, {shlex.join(resources.arguments)}. {advice}"
+            if resources.arguments
+            else advice
+        )
         advice = f"{advice} Also check {' and '.join(custom)}." if custom else advice
         return Problem(words, f"{limits} {advice}".strip(), self.settings.place_of(custom[0]) if custom else None)
 

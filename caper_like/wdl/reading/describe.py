@@ -35,7 +35,8 @@ def describe(main: Task | Workflow, is_sound: bool) -> Interface:
     scope = _Scope(interface, main, main.name, {}, is_open=True)
     if isinstance(main, Task):
         line = _line(main, main.at)
-        interface.calls.append(Call(f"{main.name}.{main.name}", line, line, *scope.runtime(), key=main.name))
+        name = main.name
+        interface.calls.append(Call(f"{name}.{name}", line, line, *scope.runtime(), key=name, task=name))
     elif is_sound:
         scope.add_calls(conditional=False, are_open=bool(main.allows_nested_inputs))
     return interface
@@ -93,6 +94,7 @@ class _Scope:
                 conditional=conditional or any(not section.variable for section in around),
                 needs=[f"{workflow.name}.{name}" for name in _upstream_calls(f"{node.name}.", needs)],
                 key=key,
+                task=node.callee.name,
             )
             self._interface.calls.append(call)
             if call.is_workflow:

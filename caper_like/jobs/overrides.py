@@ -1,0 +1,138 @@
+"""Which of the user's overrides count for each call of a workflow, and what they make of its runtime attributes."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+from caper_like.base.errors import Problem, nearest
+from caper_like.base.quantities import format_duration, format_megabytes, parse_megabytes
+from caper_like.base.urls import redact
+from caper_like.jobs.record import Task
+from caper_like.jobs.resources import EXTRA_PARAM, IMAGE, SCRATCH
+from caper_like.settings.catalogue import CLUSTERS, Settings
+from caper_like.settings.declaration import minutes
+from caper_like.settings.overrides import Override
+from caper_like.wdl.interface import Call, Interface
+
+_ONLY_IF_DISPATCHED = ("time", "partition", "extra-param", "scratch")
+_CALLS_NAMED = 4
+
+
+class InEffect(Struct):
+    """One override, with the calls for which no later one replaces it."""
+
+    key: str
+    value: str
+    source: str
+    calls: list[str]
+    lowered_to: str | None = None
+    """By max-cpu, max-memory or max-time."""
+
+    def __str__(self) -> str:
+        more = f" and {len(self.calls) - _CALLS_NAMED} more" if len(self.calls) > _CALLS_NAMED else ""
+        lowered = f", which max-{self.key} lowers to {self.lowered_to}" if self.lowered_to else ""
+        return f"{self.key}={self.value} for {', '.join(self.calls[:_CALLS_NAMED])}{more}, from {self.source}{lowered}"
+
+
+class Overrides:
+    def __init__(self, settings: Settings, interface: Interface | None) -> None:
+        self._settings, self._workflow = settings, interface.name if interface else ""
+        calls = interface.calls if interface and settings.override else ()
+        self._calls = {full_name(call): call for call in calls if not call.is_workflow}
+        self._chosen = {
+            name: {each.key: each for each in settings.override if _matches(each.pattern, call)}
+            for name, call in self._calls.items()
+        }
+
+    def of_call(self, name: str) -> dict[str, Override]:
+        """By key, for a call's full name."""
+        return self._chosen.get(name, {})
+
+    def attributes(self, name: str) -> dict[str, str]:
+        """Those that take the place of the call's own."""
+        backend = self._settings.backend
+        return {key: text for each in self.of_call(name).values() for key, text in _attributes(each, backend).items()}
+
+    def apply_to(self, task: Task) -> None:
+        task.attributes |= self.attributes(self.name_in(task.folder.removeprefix(task.root)))
+
+    def name_in(self, folder: str) -> str:
+        """The full name of the call that has this folder, on either engine."""
+        calls = (part.removeprefix("call-") for part in folder.split("/") if part.startswith("call-"))
+        return ".".join([self._workflow, *(call for call in calls if not call.startswith("ScatterAt"))])
+
+    def in_effect(self, only: str | None = None) -> list[InEffect]:
+        found = []
+        for override in self._settings.override:
+            names = [name for name, chosen in self._chosen.items() if chosen.get(override.key) == override]
+            if calls := [name for name in names if only in (None, name)]:
+                lowered = _cap_below(override, self._settings)
+                found.append(InEffect(override.key, redact(override.text), str(override.place), calls, lowered))
+        return found
+
+    def warnings(self, is_dispatched: bool) -> Iterator[Problem]:
+        """Of those that will change nothing."""
+        unmatched: set[str] = set()
+        for each in self._settings.override:
+            if not any(_matches(each.pattern, call) for call in self._calls.values()):
+                if each.pattern not in unmatched:
+                    yield Problem(f"{each.pattern} matches no task.", self._advice_on(each.pattern), each.place)
+                unmatched.add(each.pattern)
+            elif each.key in _ONLY_IF_DISPATCHED and not is_dispatched:
+                advice = f"It works where launcher submits the jobs: on this machine, {', '.join(CLUSTERS)}."
+                yield Problem(f"A task's {each.key} cannot be changed on this backend.", advice, each.place)
+
+    def _advice_on(self, pattern: str) -> str:
+        names = dict.fromkeys(name for call in self._calls.values() for name in _names_for(pattern, call))
+        if meant := nearest(pattern, names):
+            return f"Did you mean {meant}?"
+        if not names:
+            return "launcher knows of no task in this WDL. If it cannot read the WDL, edit its runtime sections."
+        return f"The tasks are {', '.join(list(names)[:30])}."
+
+
+def full_name(call: Call) -> str:
+    """The workflow's name, then each call on the way. A task that is run alone has a workflow of its own name."""
+    return call.key if "." in call.key else call.name
+
+
+def _names_for(pattern: str, call: Call) -> tuple[str, ...]:
+    """A pattern without a dot is compared with short names only, or `align*` would match all of `align_sub`."""
+    if "." in pattern:
+        return full_name(call), full_name(call).partition(".")[2], call.name
+    return call.name.rpartition(".")[2], call.task
+
+
+def _matches(pattern: str, call: Call) -> bool:
+    return any(fnmatchcase(name, pattern) for name in _names_for(pattern, call))
+
+
+def _attributes(override: Override, backend: str) -> dict[str, str]:
+    key, text = override.key, override.text
+    match key:
+        case "memory":
+            return {"memory": f"{parse_megabytes(text)} MB"}
+        case "time":
+            return {"time": "", "time_minutes": str(minutes(text))}
+        case "gpu":
+            return {"gpu": text, "gpuCount": ""}
+    names = {
+        "partition": f"{backend}_partition",
+        "max-retries": "maxRetries",
+        "image": IMAGE,
+        "extra-param": EXTRA_PARAM,
+        "scratch": SCRATCH,
+    }
+    return {names.get(key, key): text}
+
+
+def _cap_below(override: Override, settings: Settings) -> str | None:
+    match override.key:
+        case "cpu" if settings.max_cpu and int(override.text) > settings.max_cpu:
+            return str(settings.max_cpu)
+        case "memory" if settings.max_memory and parse_megabytes(override.text) > settings.max_memory:
+            return format_megabytes(settings.max_memory)
+        case "time" if settings.max_time and minutes(override.text) > settings.max_time:
+            return format_duration(settings.max_time * 60)
+    return None

@@ -5,6 +5,8 @@ import sys
 
 from msgspec import Struct
 
+from caper_like.base.host import this_host
+
 
 class Process(Struct, frozen=True):
     host: str
@@ -30,10 +32,6 @@ class Process(Struct, frozen=True):
             return None
         born = _birth(self.pid)
         return born is not None and abs(born - self.born) < 2
-
-
-def this_host() -> str:
-    return os.uname().nodename
 
 
 def _birth(pid: int) -> float | None:

@@ -87,7 +87,7 @@ def ui(context: Context, port: int) -> None:
     import getpass
     import signal
 
-    from caper_like.base.processes import this_host
+    from caper_like.base.host import this_host
     from caper_like.server import access
     from caper_like.server.http import Listener
     from caper_like.web.pages import pages

@@ -10,8 +10,8 @@ from contextlib import suppress
 
 from caper_like.base.errors import Problem
 from caper_like.base.files import read_json_if_whole
+from caper_like.base.host import this_host
 from caper_like.base.patience import Patience
-from caper_like.base.processes import this_host
 from caper_like.base.quantities import count
 from caper_like.jobs.record import Ended, Job, Phase, Verdict
 from caper_like.jobs.retries import set_aside_leftovers

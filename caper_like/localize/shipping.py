@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from caper_like.base.errors import Place, Refused
 from caper_like.base.files import digest, stamp
-from caper_like.base.processes import this_host
+from caper_like.base.host import this_host
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, without_credentials
 from caper_like.localize.cache import Cache, Stopped, failure, safe_name

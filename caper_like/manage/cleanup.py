@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from caper_like.base.errors import Problem, Refused, Unavailable
 from caper_like.base.files import Follower, exists, is_folder, is_link, link_chain, real_path, walk
-from caper_like.base.processes import this_host
+from caper_like.base.host import this_host
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote
 from caper_like.jobs.cancel import still_there
@@ -200,7 +200,12 @@ def _needed_by(run: Run) -> set[str]:
 def _way_to(path: str, run: Run) -> Iterator[str]:
     """The links of a run that was moved or copied name the old place. What they mean is the file that came along."""
     for here in run.moved.link_chain(path) if run.moved else [path]:
-        yield from link_chain(here)
+        for step in link_chain(here):
+            yield step
+            linked_folders = (
+                folder for folder in map(str, Path(step).parents) if "/call-" in folder and is_link(folder)
+            )
+            yield from (link for folder in linked_folders for link in link_chain(folder) if is_link(link))
 
 
 def _objects_under(folder: str, settings: Settings) -> dict[str, int]:

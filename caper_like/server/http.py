@@ -11,7 +11,7 @@ from flask import Response, request
 from waitress.server import create_server
 
 from caper_like.base.errors import Place, Unavailable
-from caper_like.base.processes import this_host
+from caper_like.base.host import this_host
 from caper_like.server import access
 from caper_like.server.gateway import LARGEST_BODY, failure
 

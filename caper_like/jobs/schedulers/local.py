@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from caper_like.base.commands import Reply, call, spawn
 from caper_like.base.files import ABSENT, exists, read_json_if_whole
-from caper_like.base.processes import this_host
+from caper_like.base.host import this_host
 from caper_like.jobs.record import Ended, Started, Verdict
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers.base import Ending, Full, Scheduler, State, Submission, Ticket, Waiter

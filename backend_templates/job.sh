@@ -1,6 +1,9 @@
 #!/bin/bash
 # The job that runs {{ name }}. The runner records its start, its end and what it used.
 cd {{ work_dir | shell }} || exit
+{% if on_slurm %}
+[ "$TMPDIR" != /tmp ] || unset TMPDIR  # Slurm's own default, which is often small
+{% endif %}
 {% if setup %}
 
 { {{ setup }}
@@ -10,5 +13,6 @@ cd {{ work_dir | shell }} || exit
 {% for line in preamble %}
 {{ line }}
 {% endfor %}
-exec {{ python | shell }} -I -S {{ runner | shell }} {{ prefix | shell }} "{{ job_id }}" {{ stop | shell }} \
-  {{ command | map("shell") | join(" ") }}
+exec {{ python | shell }} -I -S {{ runner | shell }} {{ options | map("shell") | join(" ") }} \
+  {{ prefix | shell }} "{{ job_id }}" {{ stop | shell }} \
+  {{ command }}

@@ -39,7 +39,7 @@ class CromwellExecution:
         self, run: Run, settings: Settings, workflow: WorkflowState, environments: Environments, root: Path
     ) -> None:
         self.run, self.workflow, self._environments, self._root = run, workflow, environments, root
-        inputs = submitted.localized_inputs(run)
+        inputs, self._may_use_scratch = submitted.localized_inputs(run), settings.may_use_scratch
         self._call_cache = CallCache.for_settings(settings, run.record.run, inputs)
         self._heard: deque[Heard] = deque()
         self._retried = {key: call.attempt for key, call in workflow.calls.items() if call.attempt > 1}
@@ -83,11 +83,11 @@ class CromwellExecution:
             elif news:
                 yield news
         for task, since in list(self._held_back.values()):
-            if self._knows_the_way_to(task) or time.monotonic() - since > _JOURNAL_SECONDS:
+            if call := self.workflow.by_folder.get(task.folder):
+                task.hashed_at, task.accepted_codes = seconds_of(call.start or None), call.accepted_codes
+            is_known = self._knows_the_way_to(task) and (task.accepted_codes or not self._may_use_scratch)
+            if is_known or time.monotonic() - since > _JOURNAL_SECONDS:
                 del self._held_back[task.folder]
-                task.hashed_at = (
-                    seconds_of(call.start or None) if (call := self.workflow.by_folder.get(task.folder)) else None
-                )
                 yield task
         self._answer()
         if ending := self._ending():
@@ -114,7 +114,9 @@ class CromwellExecution:
             self._remember(heard)
             return None
         try:
-            return handoff.take(heard.submit_script, self._root) if isinstance(heard, HandedOver) else heard
+            if isinstance(heard, HandedOver):
+                return handoff.take(heard.submit_script, self._root, self._may_use_scratch)
+            return heard
         except LauncherError as error:
             return Ending.of(error)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from caper_like.base.errors import Place, Unavailable
 from caper_like.base.files import exists, write_bytes, write_text
 from caper_like.base.patience import retrying
-from caper_like.jobs.record import Job, Task, Verdict
+from caper_like.jobs.record import INTO_SCRATCH, Job, Task, Verdict
 from caper_like.jobs.words import ending_words
 from caper_like.runs.attributes import DOCKER, ENVIRONMENT_KEY
 from caper_like.runs.events import accepts
@@ -21,6 +21,8 @@ _KILLED = 79
 """What Cromwell itself writes for a job that vanished: an ordinary failure, which maxRetries covers."""
 _TAKEN_FOR_ABORTS = (130, 137, 143)
 _PUBLISH_RC = re.compile(rb"^mv \S+/rc\.tmp \S+/rc\s*\Z", re.MULTILINE)
+_BEFORE_THE_COMMAND = re.compile(rb"^tee .* >&2 &\n\(\ncd \S+$", re.MULTILINE)
+_OUR_TMPDIR = '[ -z "$1" ] || export TMPDIR="$1" _JAVA_OPTIONS=-Djava.io.tmpdir="$1"'
 _END_OF_SUBMIT = re.compile(r"LAUNCHER_INBOX.*; exit\n")
 _AWAIT_STREAMS = 'for s in 0.002 0.008 0.04 0.15 0.3 0.5 1; do [ -n "$(jobs -rp)" ] || break; sleep $s; done\n'
 """A container's end would kill the `tee`s that copy the task's streams. A daemon that the task left keeps them alive."""
@@ -28,7 +30,7 @@ _ATTEMPT = re.compile(r"(.*)/attempt-(\d+)")
 _NO_MEMORY_REQUEST = ("", "0", "1")
 
 
-def take(submit_script: Path, root: Path) -> Task:
+def take(submit_script: Path, root: Path, may_use_scratch: bool = False) -> Task:
     """Raises Unavailable if Cromwell's scripts are not of the form that we know."""
     work_dir = submit_script.parent
     folder = work_dir.parent
@@ -48,8 +50,23 @@ def take(submit_script: Path, root: Path) -> Task:
         # The script's own status is that of its last line. A scheduler's accounts should show the task's.
         ending = f'{_AWAIT_STREAMS}exit "$(< {shlex.quote(task.exit_file)})"\n'
         retrying(lambda: task.own_dir.mkdir(exist_ok=True))
+        script = _with_our_folders(script, task, ending) if may_use_scratch else _with_our_tmpdir(script)
         write_bytes(task.script, script + ending.encode())
     return task
+
+
+def _with_our_tmpdir(script: bytes) -> bytes:
+    """Every line keeps its number, which bash's messages give."""
+    return _BEFORE_THE_COMMAND.sub(lambda start: start[0] + f"; {_OUR_TMPDIR}; {INTO_SCRATCH}".encode(), script, 1)
+
+
+def _with_our_folders(script: bytes, task: Task, ending: str) -> bytes:
+    """What follows the command links the files that globs match. From scratch they must first be brought back."""
+    head, exit_line, tail = script.rpartition(f"echo $? > {task.exit_file}\n".encode())
+    if not exit_line or not _BEFORE_THE_COMMAND.search(head):
+        raise _unknown_form(Path(task.work_dir, "script"), "has no place where it could change to a scratch folder")
+    write_bytes(task.collecting_script, tail)
+    return _with_our_tmpdir(head) + exit_line + f'if [ -n "$2" ]; then\n{ending}fi\n'.encode() + tail
 
 
 def needs_accepted_codes(job: Job, may_retry: bool) -> bool:

@@ -82,7 +82,9 @@ class Case:
         messages = [
             message
             for message in self.messages
-            if not re.search(r"^Job \S+ (exited with return code|was|has|could|cannot|lost|vanished)", message)
+            if not re.search(
+                r"^Job \S+ (exited with return code|failed, because|was|has|could|cannot|lost|vanished)", message
+            )
         ]
         if lines := [line for message in messages for line in message.splitlines() if not _NOISE.search(line)]:
             engine = self.subject.run.record.engine if self.subject.run else "cromwell"

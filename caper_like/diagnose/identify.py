@@ -13,6 +13,7 @@ _REFINEMENTS = {
     Verdict.REFUSED: ("wrong-account-or-partition", "no-submit-host", "submit-syntax"),
     Verdict.NOT_STARTED: ("image-unavailable", "image-without-bash", "job-setup", "disk-full", "shell-syntax"),
     Verdict.NO_ENVIRONMENT: ("disk-full",),
+    Verdict.NO_SCRATCH: ("scratch",),
     Verdict.KILLED: ("disk-full",),
 }
 _SIGNALLED = (137, 143)

@@ -17,7 +17,9 @@ from caper_like.base.reporter import Reporter
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import STREAMS_TO_FILES, Job, Task, Try
+from caper_like.jobs.runner import SHORT_TMPDIR, TMPDIR
 from caper_like.jobs.site import tool_environment
+from caper_like.jobs.temporary import Temporary
 from caper_like.runs import submitted
 from caper_like.runs.document import Shard
 from caper_like.runs.record import Run
@@ -61,14 +63,21 @@ class Replay:
 
     def run(self, shell: bool, output_to_stderr: bool) -> int:
         """Run the task, or a shell in its place, on this terminal. Returns the exit code."""
-        job = self._job
+        job = replace(self._job, task=replace(self._job.task, scratch=None))  # that folder is the node's
         if shell:
             job.task.script.rename(Path(job.task.work_dir, "task.sh"))
-            write_text(job.task.script, f"cd {shlex.quote(job.task.work_dir)} && exec /bin/bash --norc -i\n")
+            write_text(
+                job.task.script, f'cd {shlex.quote(job.task.work_dir)} && TMPDIR="$1" exec /bin/bash --norc -i\n'
+            )
         launch = self._environments.launch(job, interactive=shell)
-        script = "\n".join([*launch.preamble, f"exec {shlex.join(launch.command)}"])
         environment, stdout = tool_environment(self._settings), sys.stderr if output_to_stderr else None
-        return subprocess.call(["/bin/bash", "-c", script], cwd=job.task.work_dir, env=environment, stdout=stdout)
+        temporary = Temporary(job.task.work_dir, environment.get("TMPDIR"))
+        try:
+            line = launch.line.replace(SHORT_TMPDIR, temporary.short_path()).replace(TMPDIR, temporary.folder)
+            script = "\n".join([*launch.preamble, f"exec {line}"])
+            return subprocess.call(["/bin/bash", "-c", script], cwd=job.task.work_dir, env=environment, stdout=stdout)
+        finally:
+            temporary.remove()
 
 
 def _copy(job: Job, folder: str, run: Run) -> Job:

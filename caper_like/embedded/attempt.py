@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -13,10 +12,10 @@ from caper_like.base.files import exists, is_folder, tail
 from caper_like.base.urls import is_remote
 from caper_like.embedded.attributes import FOR_THE_DISPATCHER, HEEDED, rules_of
 from caper_like.embedded.background import side_by_side
-from caper_like.embedded.files import Locator, TaskFiles, make_folders, using
+from caper_like.embedded.files import Locator, TaskFiles, using
 from caper_like.embedded.graph import Given, Step, inputs_of
-from caper_like.jobs import record
-from caper_like.jobs.record import STREAMS_TO_FILES, Environment, Job, Verdict
+from caper_like.jobs import record, temporary
+from caper_like.jobs.record import INTO_SCRATCH, STREAMS_TO_FILES, Environment, Job, Verdict
 from caper_like.jobs.resources import BadAttribute, Resources, as_attributes
 from caper_like.jobs.words import ending_words
 from caper_like.wdl.dialects import SYNONYMS
@@ -40,16 +39,16 @@ from caper_like.wdl.interface import OVERRIDING_SECTIONS
 from caper_like.wdl.reading.syntax import Call, Declaration, Task
 from caper_like.wdl.types import Type
 
-_TEMPORARY = "tmp.000000"
 _SPECS_MEMORY_MB = 2048
 # The outer braces make bash read all of it at once, so a command may overwrite a file named `script`.
 # If rc cannot be written, the disk is full, and the command's own files may be cut short.
 _SCRIPT = """#!/bin/bash
 {{
 cd {work_dir} || exit
-export TMPDIR="$PWD/{temporary}" _JAVA_OPTIONS=-Djava.io.tmpdir="$PWD/{temporary}"
+export TMPDIR="${{1:-$PWD/{temporary}}}"
+export _JAVA_OPTIONS=-Djava.io.tmpdir="$TMPDIR"
 [ -d "$TMPDIR" ] || mkdir "$TMPDIR"
-{exports}(:
+{exports}({into_scratch}
 {command}
 
 {closing}status=$?
@@ -180,13 +179,13 @@ class Attempt:
         )
         script = _SCRIPT.format(
             work_dir=shlex.quote(self.files.folder),
-            temporary=_TEMPORARY,
+            temporary=temporary.NAME,
+            into_scratch=INTO_SCRATCH,
             exports="".join(exports),
             command=command,
             closing=STREAMS_TO_FILES,
         )
         self.files.make_links()
-        make_folders(f"{self.files.folder}/{_TEMPORARY}", self.folder)
         with open(f"{self.files.folder}/script", "wb") as file:
             file.write(script.encode(errors="surrogateescape"))
 
@@ -211,6 +210,7 @@ class Attempt:
             retry_of=folder_of(self.call, self.number - 1) if self.number > 1 else None,
             script_file=f"{work_dir}/script",
             reuse_key=reuse_key,
+            accepted_codes=self.rules.accepted_codes,
         )
 
     def complaint_about(self, job: Job) -> str | None:
@@ -227,8 +227,6 @@ class Attempt:
         return None
 
     def outputs(self, exit_code: int) -> dict[str, Value]:
-        with suppress(OSError):
-            os.rmdir(f"{self.files.folder}/{_TEMPORARY}")
         self.files.has_run, known, outputs = True, dict(self._seen), {}
         if self._has_task_variable:
             known["task"] = Record(known["task"], return_code=exit_code)

@@ -11,7 +11,7 @@ from caper_like.base.urls import redact
 from caper_like.jobs.record import Task
 from caper_like.jobs.resources import EXTRA_PARAM, IMAGE, SCRATCH
 from caper_like.settings.catalogue import CLUSTERS, Settings
-from caper_like.settings.declaration import minutes
+from caper_like.settings.declaration import minutes, node_folder
 from caper_like.settings.overrides import Override
 from caper_like.wdl.interface import Call, Interface
 
@@ -56,6 +56,7 @@ class Overrides:
 
     def apply_to(self, task: Task) -> None:
         task.attributes |= self.attributes(self.name_in(task.folder.removeprefix(task.root)))
+        task.scratch = node_folder(own) if (own := task.attributes.get(SCRATCH)) else self._settings.scratch
 
     def name_in(self, folder: str) -> str:
         """The full name of the call that has this folder, on either engine."""

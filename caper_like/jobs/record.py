@@ -15,6 +15,8 @@ from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 STREAMS_TO_FILES = ") >stdout 2>stderr\n"
 """Ends the command in a script that shows nothing of its output. A replay takes the redirection out."""
+INTO_SCRATCH = '[ -z "$2" ] || cd "$2" || exit; set --'
+"""Comes just before the command. A task's script is given its TMPDIR, and then its scratch folder if it has one."""
 
 
 class Phase(StrEnum):
@@ -40,6 +42,8 @@ class Verdict(StrEnum):
     """The job began but the task did not: its set-up line or container failed."""
     REFUSED = "refused"
     NO_ENVIRONMENT = "no-environment"
+    NO_SCRATCH = "no-scratch"
+    """Its scratch folder is missing or full."""
     STOPPED = "stopped"
     """By `launcher abort --task`."""
     ABORTED = "aborted"
@@ -77,10 +81,23 @@ class Task(Struct, omit_defaults=True):
     """What the engine will remember its result by."""
     hashed_at: float | None = None
     """When the engine began to look at its inputs, if that may be a while ago."""
+    accepted_codes: str | None = None
+    """Its continueOnReturnCode, where the engine has told it."""
+    scratch: str | None = None
+    """The folder on the node that it is to work in, with its variables not yet expanded."""
 
     @property
     def own_dir(self) -> Path:
         return Path(f"{self.folder}/{HIDDEN_FOLDER}")
+
+    @property
+    def scratch_link(self) -> str:
+        return f"{self.folder}/scratch"
+
+    @property
+    def collecting_script(self) -> Path:
+        """Where there is one, it is run once the task's files are back from scratch."""
+        return self.own_dir / "collect.sh"
 
     @property
     def script(self) -> Path:
@@ -113,6 +130,7 @@ class Try(Struct, omit_defaults=True):
     def note(self, ended: "Ended") -> None:
         self.ended, self.exit_code, self.signal = ended.time, ended.exit_code, ended.signal
         self.peak_memory_mb, self.cpu_seconds = ended.peak_memory_mb, ended.cpu_seconds
+        self.detail = ended.scratch_problem or self.detail
 
 
 class Job(Struct):
@@ -190,6 +208,7 @@ class Ended(Struct):
     signal: int | None
     peak_memory_mb: float | None
     cpu_seconds: float | None
+    scratch_problem: str | None = None
 
 
 def read_job(call_folder: str | Path) -> Job | None:

@@ -1,8 +1,8 @@
 """Runs one task on its node, and records how it went.
 
-    python -I -S runner.py RECORD_PREFIX JOB_ID STOP_COMMAND COMMAND...
+    python -I -S runner.py [--OPTION=VALUE]... RECORD_PREFIX JOB_ID STOP_COMMAND COMMAND...
 
-It starts for every job, so it imports only a few built-in modules, and nothing of this package.
+It starts for every job, so it imports only a few built-in modules, and of this package only what does the same.
 """
 
 import errno
@@ -19,9 +19,12 @@ if TYPE_CHECKING:
     from typing import TypeVar
 
     T = TypeVar("T")
+    Result = dict[str, str | float | None]
 else:
     import _signal as signal  # the same without its enums, whose import is a third of the start-up time
 
+TMPDIR, SHORT_TMPDIR, SCRATCH = "<launcher-tmp>", "<launcher-short-tmp>", "<launcher-scratch>"
+"""In a command, these stand for the folders that are made on the node."""
 DUPLICATE = 75
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
 IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
@@ -41,10 +44,10 @@ class Runner:
         self.child = 0
         self.output = b""
         self.peak_bytes = 0
-
-    def run(self, command: list[str]) -> dict[str, float | None]:
         for number in STOP_SIGNALS:
             signal.signal(number, self.on_signal)
+
+    def run(self, command: list[str]) -> "Result":
         pipe, writing_end = os.pipe()
         wake, waker = os.pipe()
         os.set_blocking(waker, False)
@@ -107,9 +110,7 @@ def streams_to(pipe: int) -> list[tuple[int | str, ...]]:
     return [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0), (os.POSIX_SPAWN_DUP2, pipe, 2)]
 
 
-def result_of(
-    status: int, usage: "resource.struct_rusage", received: int | None, peak_bytes: int
-) -> dict[str, float | None]:
+def result_of(status: int, usage: "resource.struct_rusage", received: int | None, peak_bytes: int) -> "Result":
     code = os.waitstatus_to_exitcode(status)
     largest_process = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {
@@ -190,8 +191,8 @@ def resident_bytes(pid: int) -> int:
     return total
 
 
-def as_json(values: dict[str, str | float | None]) -> str:
-    """Importing json would double the start-up time. The only text here is a host name and a job id."""
+def as_json(values: "Result") -> str:
+    """Importing json would double the start-up time. The only text here is names and a short sentence."""
 
     def literal(value: str | float | None) -> str:
         if isinstance(value, str):
@@ -228,33 +229,76 @@ def claim(prefix: str) -> bool:
 
 
 def record_start(prefix: str, job_id: str, at: float, runner: str | None = None) -> None:
-    started = as_json({"host": os.uname().nodename, "time": at, "job_id": job_id or None, "runner": runner})
+    from caper_like.base.host import this_host
+
+    started = as_json({"host": this_host(), "time": at, "job_id": job_id or None, "runner": runner})
     persisting(lambda: write(f"{prefix}.started", started.encode(), "r+b"))
 
 
-def record_end(prefix: str, result: dict[str, float | None], output: bytes) -> None:
+def record_end(prefix: str, result: "Result", output: bytes) -> None:
     if result["exit_code"]:
         write(f"{prefix}.stderr", output)
-    write(f"{prefix}.ending", as_json(dict(result)).encode())
+    write(f"{prefix}.ending", as_json(result).encode())
     os.replace(f"{prefix}.ending", f"{prefix}.ended")
 
 
-def waits_for_room(result: dict[str, float | None], error: OSError) -> bool:
+def waits_for_room(result: "Result", error: OSError) -> bool:
     """The record of a success is worth any wait. Without one, the task would run again."""
     return error.errno in _FULL and not result["exit_code"] and not result["signal"]
 
 
-def main(prefix: str, job_id: str, stop_command: str, *command: str) -> int:
+def failure(code: int) -> "Result":
+    return {"time": time.time(), "exit_code": code, "signal": None, "peak_memory_mb": None, "cpu_seconds": None}
+
+
+def run_with_a_tmpdir(runner: Runner, command: list[str], work_dir: str, site: str | None) -> "Result":
+    from caper_like.jobs.temporary import Temporary
+
+    temporary = persisting(lambda: Temporary(work_dir, site))
+    try:
+        short = temporary.short_path() if SHORT_TMPDIR in command else ""
+        return runner.run([word.replace(SHORT_TMPDIR, short).replace(TMPDIR, temporary.folder) for word in command])
+    finally:
+        temporary.remove()
+
+
+def run_in_scratch(runner: Runner, command: list[str], prefix: str, options: dict[str, str]) -> "Result":
+    from caper_like.jobs.scratch import Scratch, Unusable
+
+    work_dir, result = options["work-dir"], failure(1)
+    try:
+        scratch = Scratch(options["scratch"], work_dir, options["link"], f"{prefix}.files")
+        try:
+            command = [word.replace(SCRATCH, scratch.folder) for word in command]
+            result = run_with_a_tmpdir(runner, command, work_dir, scratch.folder)
+            is_accepted = options["accepted"] == "*" or str(result["exit_code"]) in options["accepted"].split()
+            scratch.bring_back(is_accepted and not result["signal"], lambda: runner.received)
+        finally:
+            scratch.remove()
+        if is_accepted and not result["signal"] and options.get("then"):
+            os.system(options["then"])
+    except Unusable as error:
+        result |= {"exit_code": result["exit_code"] or 1, "scratch_problem": str(error)}
+    return result | {"time": time.time()}
+
+
+def main(options: dict[str, str], prefix: str, job_id: str, stop_command: str, *command: str) -> int:
+    """A job that an earlier release queued has no options."""
     if not claim(prefix):
         print("launcher: another job has run this task, or it was withdrawn.", file=sys.stderr)
         return DUPLICATE
     record_start(prefix, job_id, time.time())
     runner = Runner(stop_command)
     try:
-        result = runner.run(list(command))
+        if "scratch" in options:
+            result = run_in_scratch(runner, list(command), prefix, options)
+        elif "work-dir" in options:
+            result = run_with_a_tmpdir(runner, list(command), options["work-dir"], os.environ.get("TMPDIR"))
+        else:
+            result = runner.run(list(command))
     except OSError as error:
-        runner.output += f"{command[0]}: {error.strerror}\n".encode()
-        result = {"time": time.time(), "exit_code": 127, "signal": None, "peak_memory_mb": None, "cpu_seconds": None}
+        runner.output += os.fsencode(f"{error.filename or command[0]}: {error.strerror}\n")
+        result = failure(127)
     while True:
         try:
             persisting(lambda: record_end(prefix, result, runner.output))
@@ -268,4 +312,7 @@ def main(prefix: str, job_id: str, stop_command: str, *command: str) -> int:
 
 
 if __name__ == "__main__":
-    os._exit(main(*sys.argv[1:]))  # all is written and closed, so the interpreter need not tidy up
+    sys.path.append(os.path.abspath(f"{__file__}/../../.."))
+    flags = next(number for number, word in enumerate(sys.argv[1:]) if not word.startswith("--"))
+    given = dict(word[2:].partition("=")[::2] for word in sys.argv[1 : flags + 1])
+    os._exit(main(given, *sys.argv[flags + 1 :]))  # all is written and closed, so the interpreter need not tidy up

@@ -1,10 +1,11 @@
 """The script that a scheduler is given."""
 
+import re
 import shlex
 import sys
 from pathlib import Path
 
-from caper_like.base.files import write_text
+from caper_like.base.files import exists, write_text
 from caper_like.base.templates import render
 from caper_like.jobs.environments.base import Launch
 from caper_like.jobs.record import Job
@@ -15,13 +16,28 @@ def write_job_script(job: Job, launch: Launch, setup: str | None, job_id_variabl
         "job.sh",
         name=job.last.name,
         work_dir=job.task.work_dir,
+        on_slurm=job.scheduler == "slurm",
         setup=setup,
         preamble=launch.preamble,
         python=sys.executable,
         runner=Path(__file__).with_name("runner.py"),
+        options=_options_for_the_runner(job),
         prefix=job.prefix,
         job_id=f"${job_id_variable}",
         stop=shlex.join(launch.stop),
-        command=launch.command,
+        command=launch.line,
     )
     write_text(job.file("sh"), script, mode=0o777)
+
+
+def _options_for_the_runner(job: Job) -> list[str]:
+    task = job.task
+    options = {"work-dir": task.work_dir}
+    if task.scratch:
+        codes = task.accepted_codes  # where they are unknown, no file may be lost
+        accepted = "*" if codes in (None, "true") else " ".join(re.findall(r"\d+", codes or "")) or "0"
+        options |= {"scratch": task.scratch, "link": task.scratch_link, "accepted": accepted}
+        if exists(task.collecting_script):
+            order = "" if job.environment.kind in ("host", "conda") else "LC_ALL=C "  # as in a container
+            options["then"] = f"{order}/bin/bash {shlex.quote(str(task.collecting_script))}"
+    return [f"--{name}={value}" for name, value in options.items()]

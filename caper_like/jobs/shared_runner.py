@@ -11,6 +11,7 @@ import sys
 import time
 
 from caper_like.jobs import runner
+from caper_like.jobs.temporary import Temporary
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,10 +29,11 @@ WITHDRAWN = 0
 
 
 class _Task:
-    def __init__(self, prefix: str, pid: int, pipe: int) -> None:
+    def __init__(self, prefix: str, pid: int, pipe: int, temporary: Temporary) -> None:
+        self.temporary = temporary
         self.prefix, self.pid, self.pipe, self.output, self.peak_bytes = prefix, pid, pipe, b"", 0
         self.received: int | None = None
-        self.result: dict[str, float | None] | None = None
+        self.result: runner.Result | None = None
         self.mark = b""
         self.kill_at: float | None = None
         """For the processes that it has left behind."""
@@ -99,8 +101,11 @@ class SharedRunner:
             return WITHDRAWN
         started = time.time()
         pipe = writing_end = -1
+        temporary = None
         try:
             os.chdir(work_dir)
+            temporary = Temporary(work_dir, environment.get("TMPDIR"))
+            command = [*command, temporary.short_path()]
             pipe, writing_end = os.pipe()
             streams = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), *runner.streams_to(writing_end)]
             pid = os.posix_spawn(
@@ -108,12 +113,14 @@ class SharedRunner:
             )
         except OSError:
             _close(pipe)
+            if temporary:
+                temporary.remove()
             os.unlink(f"{prefix}.started")
             raise
         finally:
             _close(writing_end)
             os.chdir("/")
-        self._tasks[pid] = self._pipes[pipe] = _Task(prefix, pid, pipe)
+        self._tasks[pid] = self._pipes[pipe] = _Task(prefix, pid, pipe, temporary)
         self._tasks[pid].mark = f"{MARK}={environment[MARK]}".encode()
         self._poll.register(pipe, select.POLLIN)
         _if_possible(lambda: runner.record_start(prefix, str(pid), started, f"{os.getpid()} {self._token}"))
@@ -192,15 +199,18 @@ class SharedRunner:
             self._tasks
         )
 
-    def _is_recorded(self, task: _Task, result: dict[str, float | None]) -> bool:
+    def _is_recorded(self, task: _Task, result: "runner.Result") -> bool:
         """Or given up on. It never waits here, since that would hold up the other tasks."""
+        task.temporary.remove()
         try:
             runner.record_end(task.prefix, result, task.output)
         except (FileNotFoundError, PermissionError):
             pass
         except OSError as error:
             task.due = time.monotonic() + 0.5
-            return time.time() > (result["time"] or 0) + _LONGEST_OUTAGE and not runner.waits_for_room(result, error)
+            return time.time() > float(result["time"] or 0) + _LONGEST_OUTAGE and not runner.waits_for_room(
+                result, error
+            )
         return True
 
 

@@ -24,7 +24,7 @@ _ENDINGS_PER_LOOK = 50
 def submission_of(job: Job) -> Submission:
     task = job.task
     plain = Plain(job.prefix, task.work_dir, task.script_file or str(task.script))
-    is_plain = job.environment.kind == "host"
+    is_plain = job.environment.kind == "host" and not task.scratch
     return Submission(job.last.name, job.file("sh"), job.file("log"), job.request, plain=plain if is_plain else None)
 
 
@@ -178,6 +178,8 @@ class Watcher:
             return None
         if _succeeded(watched):
             return Verdict.EXITED
+        if ended and ended.scratch_problem and not ended.signal:
+            return Verdict.NO_SCRATCH
         if ending and ending.verdict is not Verdict.EXITED:
             return ending.verdict
         is_explained = ending or watched.was_asked_about or self._is_silent
@@ -225,8 +227,10 @@ def edited_output(job: Job) -> str | None:
 def note_own_records(job: Job) -> None:
     """For showing a job that nobody watches. Only its scheduler could say why it was killed."""
     if job.is_submitted and (ended := _own_end(job)):
-        has_run = exists(job.task.exit_file)
-        _end_by(job, ended, Verdict.KILLED if ended.signal else Verdict.EXITED if has_run else Verdict.NOT_STARTED)
+        if ended.signal or ended.scratch_problem:
+            _end_by(job, ended, Verdict.KILLED if ended.signal else Verdict.NO_SCRATCH)
+        else:
+            _end_by(job, ended, Verdict.EXITED if exists(job.task.exit_file) else Verdict.NOT_STARTED)
 
 
 def _own_end(job: Job) -> Ended | None:
@@ -251,7 +255,7 @@ def _closed(watched: _Watched, verdict: Verdict) -> Job:
     last.verdict, last.ended = verdict, time.time()
     if ended:
         last.note(ended)
-    if ending:
+    if ending and verdict is not Verdict.NO_SCRATCH:
         last.detail, last.host, last.memory_limit_mb = ending.detail, last.host or ending.host, ending.memory_limit_mb
         if verdict is Verdict.OUT_OF_MEMORY or not last.peak_memory_mb:
             last.peak_memory_mb = max(last.peak_memory_mb or 0, ending.peak_memory_mb or 0) or None

@@ -22,6 +22,8 @@ def ending_words(job: Job, verdict: Verdict) -> str:
     last = job.last
     if verdict is Verdict.EXITED:
         return f"exited with code {last.exit_code}"
+    if verdict is Verdict.NO_SCRATCH:
+        return f"failed, because {last.detail}"
     if verdict is Verdict.KILLED:
         return f"was killed by {signal_name(last.signal)}" if last.signal else "vanished without an exit code"
     words = _WORDS.get(verdict) or (

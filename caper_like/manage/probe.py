@@ -36,6 +36,7 @@ def probe(scheduler: Scheduler, reporter: Reporter, wait: float) -> Probe:
     with tempfile.TemporaryDirectory(prefix="doctor-", dir=root / HIDDEN_FOLDER, ignore_cleanup_errors=True) as name:
         folder = Path(name)
         task = Task(name, "doctor", name, f"{name}/exit", {"time": "5m", "environment": "host"}, str(root))
+        task.scratch = scheduler.settings.scratch
         write_text(folder / "nested.sh", "#!/bin/bash\n", mode=0o777)
         nested = scheduler.command(
             Submission("doctor_nested", folder / "nested.sh", Path("/dev/null"), Resources(minutes=1))
@@ -66,6 +67,8 @@ def probe(scheduler: Scheduler, reporter: Reporter, wait: float) -> Probe:
 
 def _result(job: Job, folder: Path) -> Probe:
     if job.verdict is not Verdict.EXITED or job.last.exit_code:
+        if job.verdict is Verdict.NO_SCRATCH:
+            return Probe(Problem(f"The test job {ending_words(job, job.verdict)}.", "Correct the scratch setting."))
         words = one_line(tail(job.file("log"), 1000)) or job.last.detail
         advice = "Check that the nodes see the output folder and launcher's Python, and that job-setup works there."
         message = f"The test job {ending_words(job, job.verdict or Verdict.KILLED)}. {words}".strip()

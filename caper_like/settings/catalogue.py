@@ -371,6 +371,10 @@ class Settings(Values):
         return self.backend in DISPATCHED and self.db in ("file", "in-memory")
 
     @property
+    def may_use_scratch(self) -> bool:
+        return bool(self.scratch) or any(each.key == "scratch" for each in self.override)
+
+    @property
     def download_dir(self) -> Path:
         return self.local_loc_dir or self.own_dir / "cache"
 

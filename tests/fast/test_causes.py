@@ -56,6 +56,7 @@ def report_of(document):
 
 
 IN_LOGS = [
+    ("scratch", "the scratch folder /lscratch on node7 is full"),
     ("out-of-memory", "slurmstepd: error: Detected 1 oom-kill event(s) in StepId=5.batch"),
     ("out-of-memory", 'Exception in thread "main" java.lang.OutOfMemoryError: Java heap space'),
     ("time-limit", "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-01T15:08:16 DUE TO TIME LIMIT ***"),

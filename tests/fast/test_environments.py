@@ -1,13 +1,17 @@
 import os
+import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
+from caper_like.base import host
 from caper_like.base.reporter import Reporter
 from caper_like.jobs.environments import binds, chooser
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Environment, Job, Phase, Task, Try
-from caper_like.jobs.resources import Resources
+from caper_like.jobs.resources import IMAGE, Resources
 from tests.support.cli import one_task, write
 from tests.support.inside import problems_of, settings_with
 
@@ -31,6 +35,10 @@ def machine(work, monkeypatch):
     ("programs", "flags", "meta", "task", "chosen"),
     [
         ((), {}, {}, {}, "host"),
+        (("docker",), {"docker": "default:1"}, {}, {"docker": "own:1", IMAGE: "new:1"}, "docker new:1"),
+        (("singularity",), {}, ENCODE_META, {**ENCODE, IMAGE: "new:1"}, "singularity docker://new:1"),
+        (("docker", "singularity"), {}, {}, {IMAGE: "/my.sif"}, "singularity /my.sif"),
+        (("conda",), {"conda": "true"}, ENCODE_META, {IMAGE: "mine"}, "conda mine"),
         ((), {"environment": "host"}, ENCODE_META, ENCODE, "host"),
         (("docker", "apptainer"), {}, {}, {"docker": "a:1"}, "docker a:1"),
         (("docker", "apptainer"), {"backend": "slurm"}, {}, {"docker": "a:1"}, "singularity docker://a:1"),
@@ -72,22 +80,53 @@ def job_in(environment, **resources):
     return Job(task, "local", Resources(**resources), Phase.WAITING, 0, environment=environment, tries=[Try("t_1")])
 
 
+def arguments_for(kind, image="a", answers="", variables=(), scheduler="local", **resources):
+    """What a stand-in for the runtime is run with. `answers` are branches of a shell `case` on its first word."""
+    write(f"bin/{kind}", f'#!/bin/sh\ncase $1 in {answers} run|--quiet) echo "$@";; esac').chmod(0o755)
+    job = replace(job_in(Environment(kind, image), **resources), scheduler=scheduler)
+    launch = Environments(settings_with(), {}, Reporter()).launch(job)
+    script, environment = "\n".join([*launch.preamble, launch.line]), {"PATH": os.environ["PATH"], **dict(variables)}
+    return subprocess.run(["/bin/bash", "-c", script], env=environment, capture_output=True, text=True).stdout
+
+
 @pytest.mark.parametrize(
-    ("kind", "flag"), [("docker", "--gpus 2"), ("podman", "--device nvidia.com/gpu=all"), ("singularity", "--nv")]
+    ("kind", "variables", "scheduler", "words"),
+    [
+        ("docker", {}, "local", " --gpus 2 "),
+        ("docker", {"CUDA_VISIBLE_DEVICES": "1,3", "SLURM_JOB_GPUS": "0,1,2,3"}, "local", ' --gpus "device=1,3" '),
+        ("docker", {"CUDA_VISIBLE_DEVICES": "0,1", "SLURM_JOB_GPUS": "2,3"}, "slurm", ' --gpus "device=2,3" '),
+        ("podman", {}, "local", " --device=nvidia.com/gpu=all "),
+        ("podman", {"CUDA_VISIBLE_DEVICES": "1,3"}, "sge", " --device=nvidia.com/gpu=1 --device=nvidia.com/gpu=3 "),
+        ("singularity", {}, "local", " --nv "),
+    ],
 )
-def test_gpus_are_passed_through(machine, kind, flag):
-    machine(kind)
-    environments = Environments(settings_with(), {}, Reporter())
-    assert [flag in " ".join(environments.launch(job_in(Environment(kind, "a"), gpus=n)).command) for n in (2, 0)] == [
-        True,
-        False,
-    ]
+def test_a_container_gets_the_gpus_that_its_job_was_granted(machine, kind, variables, scheduler, words):
+    machine()
+    with_gpus, without = (arguments_for(kind, variables=variables, scheduler=scheduler, gpus=n) for n in (2, 0))
+    assert words in with_gpus and without == with_gpus.replace(words, " ")
 
 
-def test_docker_runs_as_the_user(machine):
-    machine("docker")
-    command = Environments(settings_with(), {}, Reporter()).launch(job_in(Environment("docker", "a"))).command
-    assert f"--user {os.getuid()}:{os.getgid()}" in " ".join(command)
+def test_a_container_runs_as_the_user_with_their_groups(machine, monkeypatch):
+    machine()
+    monkeypatch.setattr(os, "getuid", lambda: 1234)
+    assert f"--user 1234:{os.getgid()} " in arguments_for("docker", answers="info) echo [name=seccomp];;")
+    assert "--user 0:0 " in arguments_for("docker", answers="info) echo [name=seccomp name=rootless];;")
+    assert "keep-groups" in arguments_for("podman", answers="info) echo crun;;")
+    assert "keep-groups" not in arguments_for("podman", answers="info) echo runc;;")
+
+
+def test_podman_runs_an_image_by_its_full_name(machine):
+    machine()
+    assert " docker.io/lab/a:1 " in arguments_for("podman", "lab/a:1")
+    assert " localhost/a:1 " in arguments_for("podman", "a:1", answers="image) echo localhost/a:1;;")
+
+
+def test_a_mac_keeps_its_name_on_another_network(machine, monkeypatch):
+    machine()
+    write("bin/scutil", '#!/bin/sh\n[ "$*" = "--get LocalHostName" ] && echo Adas-Mac').chmod(0o755)
+    monkeypatch.setattr(host, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(host, "_names", [])
+    assert host.this_host() == "Adas-Mac.local"
 
 
 def test_binds_follow_links_and_never_hide_the_image(work):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from caper_like.base.templates import render
 from caper_like.jobs.cancel import cancel_jobs
+from caper_like.jobs.environments.base import Launch
 from caper_like.jobs.record import Verdict, read_job
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
 from caper_like.jobs.schedulers import capacity
@@ -188,7 +189,7 @@ def test_a_bad_attribute_is_named(attributes):
 @settings(max_examples=40)
 @given(st.lists(st.text("a $;'\"`\\\n*(){}#&|\u00e9"), min_size=1, max_size=3))
 def test_the_job_script_keeps_every_word(words):
-    printer = write("print", '#!/bin/bash\nshift 6; printf "%s\\0" "$@"')
+    printer = write("print", '#!/bin/bash\nshift 7; printf "%s\\0" "$@"')
     printer.chmod(0o755)
     fixed = {
         "name": "t",
@@ -199,8 +200,10 @@ def test_the_job_script_keeps_every_word(words):
         "stop": "",
         "runner": "r",
         "prefix": "p",
+        "options": ["--work-dir=."],
+        "on_slurm": True,
     }
-    script = write("job.sh", render("job.sh", python=printer, command=words, **fixed))
+    script = write("job.sh", render("job.sh", python=printer, command=Launch(words).line, **fixed))
     assert subprocess.run(["bash", script], capture_output=True, text=True).stdout.split("\0")[:-1] == words
 
 

@@ -102,7 +102,7 @@ def test_a_docker_image_runs_through_apptainer_on_slurm_offline(apptainer, lab, 
     run = launcher("run", "w.wdl", "-b", "slurm", "--offline")
     assert run.json["outputs"] == {"w.t.out": "lab"} and "Tasks run in apptainer, chosen automatically" in run.err
     assert launcher("run", "w.wdl", "-b", "slurm", "--offline").reused() == {"w.t": [True]}
-    one_task(INSIDE, f'docker: "{image.rpartition(":")[0]}@{apptainer["LAB_REGISTRY_DIGEST"]}"')
+    one_task(INSIDE, f'docker: "{image}@{apptainer["LAB_REGISTRY_DIGEST"]}"')
     assert launcher("run", "w.wdl", "-b", "slurm").reused() == {"w.t": [False]}
 
 
@@ -152,3 +152,33 @@ def test_a_conda_environment(engine):
     with Jobs(conda=engine.resolve()) as jobs:
         assert stdout_of(jobs.run("command -v womtool")) == f"{engine.resolve()}/bin/womtool\n"
         assert jobs.run("true", name="absent", conda="no-such-environment").verdict is Verdict.NO_ENVIRONMENT
+
+
+@pytest.mark.usefixtures("each_engine")
+def test_a_changed_image_reruns_its_own_call_alone(apptainer, launcher):
+    task = f"task t {{ command <<< {INSIDE} || echo host >>> output {{ String out = read_string(stdout()) }} }}"
+    write("w.wdl", f"version 1.0\nworkflow w {{ call t as a  call t as b }}\n{task}")
+    first, second = (shutil.copy(apptainer["LAB_SIF"], name) for name in ("first.sif", "second.sif"))
+    run = launcher("run", "w.wdl", f"--override=a.image={first}")
+    assert run.json["outputs"] == {"w.a.out": "lab", "w.b.out": "host"}
+    assert launcher("rerun", "last", "--override=a.memory=1G").reused() == {"w.a": [True], "w.b": [True]}
+    assert launcher("rerun", "last", f"--override=a.image={second}").reused() == {"w.a": [False], "w.b": [True]}
+
+
+@pytest.mark.usefixtures("each_engine")
+@pytest.mark.parametrize("runtime", ["apptainer", "podman"])
+def test_scratch_in_a_container(request, runtime, launcher, tmp_path):
+    image = request.getfixturevalue(runtime)["LAB_REGISTRY_IMAGE"]
+    (scratch := Path("/srv", tmp_path.name)).mkdir()  # Apptainer binds /tmp by itself
+    try:
+        command = f'{INSIDE} >a.txt; touch "$TMPDIR/x" && pwd -P && echo $TMPDIR'
+        one_task(
+            command,
+            f'docker: "{image}"',
+            outputs='Array[String] out = read_lines(stdout())  Array[File] made = glob("*.txt")',
+        )
+        outputs = launcher("run", "w.wdl", "--environment", runtime, "--scratch", scratch).json["outputs"]
+        assert outputs["w.t.out"][0].startswith(f"{scratch}/") and outputs["w.t.out"][1] == "/launcher-tmp"
+        assert [Path(each).read_text() for each in outputs["w.t.made"]] == ["lab\n"] and not os.listdir(scratch)
+    finally:
+        shutil.rmtree(scratch)

@@ -48,3 +48,20 @@ def test_the_paused_run_can_be_aborted(disk, launcher):
     (disk / "filler").unlink()
     launcher("abort", "last")
     assert launcher.statuses() == ["Aborted"]
+
+
+@pytest.mark.usefixtures("each_engine")
+@pytest.mark.parametrize("ending", ["; true", " || { rm big; exit 1; }"], ids=["goes on", "tidies up and fails"])
+def test_a_full_scratch_folder_is_the_cause(disk, launcher, ending):
+    launcher("run", one_task(f"head -c 50000000 /dev/zero >big{ending}", "maxRetries: 0"), "--scratch", disk, code=1)
+    (problem,) = launcher("troubleshoot", "--json").json["problems"]
+    assert problem["cause"] == "scratch" and problem["message"].endswith(" is full.") and not list(disk.iterdir())
+
+
+@pytest.mark.usefixtures("embedded")
+def test_files_wait_in_scratch_until_there_is_room(disk, launcher, work):
+    (disk / "filler").write_bytes(bytes(30 * 2**20))
+    one_task(f"echo t >>{work}/counter; head -c 20000000 /dev/zero >big", outputs='File big = "big"')
+    run = launcher.start("run", "w.wdl", "--out-dir", disk, "--scratch", work).until_it_says("Paused.")
+    (disk / "filler").unlink()
+    assert Path(run.wait().json["outputs"]["w.t.big"]).stat().st_size == 20000000 and ran() == ["t"]

@@ -129,6 +129,13 @@ OF_THE_JOB = (
         "Try that line in a job of its own.",
     ),
     Cause(
+        "scratch",
+        r"^the scratch folder (?P<what>.*)$",
+        "The scratch folder {what}.",
+        "Set scratch to a folder that every node has, with room. For one task: --override TASK.scratch=false",
+        Verdict.NO_SCRATCH,
+    ),
+    Cause(
         "not-started",
         r"^FATAL: +container creation failed|Cannot connect to the Docker daemon",
         "Its job began, but its command did not: its container or environment did not start.",

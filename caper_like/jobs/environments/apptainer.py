@@ -14,6 +14,8 @@ from caper_like.jobs.record import Job
 
 # The clean environment would hide which GPUs the scheduler granted.
 _PASS_GPUS = '[ -z "$CUDA_VISIBLE_DEVICES" ] || export {prefix}ENV_CUDA_VISIBLE_DEVICES="$CUDA_VISIBLE_DEVICES"'
+_TAG_BEFORE_A_DIGEST = re.compile(r":[\w.-]+(?=@sha256:)")
+"""Docker ignores it, and Apptainer refuses it."""
 
 
 class Apptainer(Runtime):
@@ -53,8 +55,9 @@ class Apptainer(Runtime):
 
     def _pull_to(self, file: Path, image: str) -> None:
         partial = file.with_suffix(f".{os.urandom(4).hex()}.part")
+        pulled = _TAG_BEFORE_A_DIGEST.sub("", image)
         try:
-            if (reply := self.ask("--silent", "pull", "--force", str(partial), image, timeout=PULL_SECONDS)).ok:
+            if (reply := self.ask("--silent", "pull", "--force", str(partial), pulled, timeout=PULL_SECONDS)).ok:
                 partial.replace(file)
                 return
         finally:

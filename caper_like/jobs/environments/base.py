@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shlex
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -28,12 +29,20 @@ class Bind(NamedTuple):
     target: str
 
 
+class Expanded(str):
+    """A word of a command that is for the node's shell to expand. Any other is quoted."""
+
+
 class Launch(NamedTuple):
     command: Sequence[str]
     stop: Sequence[str] = ()
     """Ends a task that signals do not reach, because a daemon runs it."""
     preamble: Sequence[str] = ()
     """Shell lines for the job script."""
+
+    @property
+    def line(self) -> str:
+        return " ".join(word if isinstance(word, Expanded) else shlex.quote(word) for word in self.command)
 
 
 class Runtime(ABC):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from caper_like.base.errors import Refused
-from caper_like.jobs.environments.base import PULL_SECONDS, Bind, Launch, Runtime, csv_fields, last_words
+from caper_like.jobs.environments.base import PULL_SECONDS, Bind, Expanded, Launch, Runtime, csv_fields, last_words
 from caper_like.jobs.record import Job
 
 _IMAGE_NAME = re.compile(r"\w[\w.:/@-]*")
@@ -41,22 +41,33 @@ class Docker(Runtime):
     def qualified(self, image: str) -> str:
         return image
 
+    def name_to_run(self, image: str) -> str:
+        return image
+
+    @functools.cached_property
     def user_arguments(self) -> list[str]:
+        """Root in a rootless container is the user outside it."""
+        if "rootless" in self.ask("info", "--format", "{{.SecurityOptions}}").out:
+            return ["--user", "0:0"]
         return ["--user", f"{os.getuid()}:{os.getgid()}", *(f"--group-add={group}" for group in os.getgroups())]
 
-    def gpu_arguments(self, gpus: int) -> list[str]:
-        return ["--gpus", str(gpus)]
+    def gpu_line(self, gpus: int) -> str:
+        """Sets $gpus to the arguments for those in $granted, or where nobody has granted any, for this many."""
+        return f"""if [ -n "$granted" ]; then gpus=(--gpus "\\"device=$granted\\""); else gpus=(--gpus {gpus}); fi"""
 
     def launch(self, job: Job, binds: Sequence[Bind], interactive: bool) -> Launch:
         command = [
-            *(self.program, "run", "--rm", "--name", job.last.name, *self.user_arguments()),
+            *(self.program, "run", "--rm", "--name", job.last.name, *self.user_arguments),
             *(["--interactive", f"--tty={os.isatty(0)}".lower()] if interactive else ()),
-            *(self.gpu_arguments(job.request.gpus) if job.request.gpus else ()),
+            *([Expanded('"${gpus[@]}"')] if job.request.gpus else ()),
             *(f"--mount={csv_fields('type=bind', f'src={bind.source}', f'dst={bind.target}')}" for bind in binds),
             *("--workdir", job.task.work_dir, "--env", f"HOME={job.task.folder}", "--entrypoint", "/bin/bash"),
-            *(job.environment.image, str(job.task.script)),
+            *(self.name_to_run(job.environment.image), str(job.task.script)),
         ]
-        return Launch(command, stop=[self.program, "kill", job.last.name])
+        # In a cgroup, Slurm numbers a job's GPUs from 0. The daemon is outside, and needs the node's own numbers.
+        granted = "${SLURM_JOB_GPUS:-$CUDA_VISIBLE_DEVICES}" if job.scheduler == "slurm" else "$CUDA_VISIBLE_DEVICES"
+        preamble = [f"granted={granted}", self.gpu_line(job.request.gpus)] if job.request.gpus else []
+        return Launch(command, [self.program, "kill", job.last.name], preamble)
 
 
 class Podman(Docker):
@@ -68,9 +79,23 @@ class Podman(Docker):
         first, slash, _ = image.partition("/")
         return image if slash and (set(first) & set(".:") or first == "localhost") else f"docker.io/{image}"
 
-    def user_arguments(self) -> list[str]:
-        """Root in a rootless container is the user outside it."""
-        return ["--user", "0:0", "--security-opt", "label=disable"]
+    def name_to_run(self, image: str) -> str:
+        """A node that lacks the image would look a short name up by its own rules. One built here keeps its name."""
+        if image not in self._names_to_run:
+            names = self.ask("image", "inspect", "--format", "{{range .RepoTags}}{{.}} {{end}}", image).out.split()
+            is_built_here = any(name in (f"localhost/{image}", f"localhost/{image}:latest") for name in names)
+            self._names_to_run[image] = f"localhost/{image}" if is_built_here else self.qualified(image)
+        return self._names_to_run[image]
 
-    def gpu_arguments(self, gpus: int) -> list[str]:
-        return ["--device", "nvidia.com/gpu=all"]
+    @functools.cached_property
+    def _names_to_run(self) -> dict[str, str]:
+        return {}
+
+    @functools.cached_property
+    def user_arguments(self) -> list[str]:
+        """Only crun can keep the groups through which a lab shares its files."""
+        has_crun = "crun" in self.ask("info", "--format", "{{.Host.OCIRuntime.Name}}").out
+        return ["--user", "0:0", "--security-opt", "label=disable", *(["--group-add=keep-groups"] if has_crun else ())]
+
+    def gpu_line(self, gpus: int) -> str:
+        return 'granted=${granted:-all} gpus=(); for gpu in ${granted//,/ }; do gpus+=("--device=nvidia.com/gpu=$gpu"); done'

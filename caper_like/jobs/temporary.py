@@ -1,0 +1,79 @@
+"""A task's TMPDIR. It is part of the runners, so it imports as little as they do."""
+
+import os
+
+NAME = "tmp.000000"
+"""Of the one in a task's work folder."""
+_LONGEST_PATH = 60
+"""A Unix socket's path may have 103 bytes, and Python's multiprocessing adds 32 to TMPDIR."""
+_PLACES_FOR_A_LINK = ("/tmp", "/var/tmp", "/dev/shm")
+
+
+class Temporary:
+    def __init__(self, work_dir: str, site: str | None) -> None:
+        """A folder for this task alone: inside the site's TMPDIR where that can be used, or else in its work folder."""
+        self._own = _made_in(site) if site and site.startswith("/") and is_bindable(site) else None
+        self._link = ""
+        self.folder = self._own or f"{work_dir}/{NAME}"
+        if not self._own:
+            try:  # noqa: SIM105
+                os.mkdir(self.folder)
+            except FileExistsError:
+                pass
+
+    def short_path(self) -> str:
+        """The folder's own, or that of a link to it."""
+        for place in _PLACES_FOR_A_LINK if len(os.fsencode(self.folder)) > _LONGEST_PATH and not self._link else ():
+            try:
+                os.symlink(self.folder, link := f"{place}/{_new_name()}")
+            except OSError:
+                continue
+            self._link = link
+            break
+        return self._link or self.folder
+
+    def remove(self) -> None:
+        """What a task leaves in its work folder stays, for diagnosis."""
+        for removal, path in ((os.unlink, self._link), (remove_tree if self._own else os.rmdir, self.folder)):
+            try:  # noqa: SIM105 (contextlib would add to the start-up time)
+                removal(path)
+            except OSError:
+                pass
+
+
+def is_bindable(path: str) -> bool:
+    """Whether a container's runtime can be told of it without quoting."""
+    return not set(path) & set(":,\"'\\\n")
+
+
+def remove_tree(folder: str) -> None:
+    """As far as it can be, also where a task has made its folders read-only."""
+    try:
+        os.rmdir(folder)
+    except OSError:
+        import shutil
+
+        make_writable(folder)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def make_writable(folder: str) -> None:
+    for parent, folders, _ in os.walk(folder):
+        for path in (f"{parent}/{name}" for name in folders):
+            try:
+                if not os.path.islink(path):
+                    os.chmod(path, os.stat(path).st_mode | 0o700)
+            except OSError:
+                continue
+
+
+def _made_in(site: str) -> str | None:
+    try:
+        os.mkdir(folder := os.path.join(site, _new_name()), 0o700)
+    except OSError:
+        return None
+    return folder
+
+
+def _new_name() -> str:
+    return f"launcher-{os.urandom(5).hex()}"

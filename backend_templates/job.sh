@@ -1,5 +1,6 @@
 #!/bin/bash
 # The job that runs {{ name }}. The runner records its start, its end and what it used.
+launcher_job_id=${1:-{{ job_id }}}
 cd {{ work_dir | shell }} || exit
 {% if on_slurm %}
 [ "$TMPDIR" != /tmp ] || unset TMPDIR  # Slurm's own default, which is often small
@@ -14,5 +15,5 @@ cd {{ work_dir | shell }} || exit
 {{ line }}
 {% endfor %}
 exec {{ python | shell }} -I -S {{ runner | shell }} {{ options | map("shell") | join(" ") }} \
-  {{ prefix | shell }} "{{ job_id }}" {{ stop | shell }} \
+  {{ prefix | shell }} "$launcher_job_id" {{ stop | shell }} \
   {{ command }}

@@ -61,15 +61,17 @@ def call(
         if error.errno not in _NO_SUCH_PROGRAM or error.filename != str(command[0]):
             raise
         return Reply(NOT_FOUND, "", f"{command[0]}: {error.strerror}")
-    deadline = time.monotonic() + timeout
+    deadline, said = time.monotonic() + timeout, ""
     with process:
         try:
             while time.monotonic() < deadline and not (stop and stop.is_set()):
-                with suppress(subprocess.TimeoutExpired):
+                try:
                     out, err = process.communicate(timeout=0.2)
                     return Reply(process.returncode, out.decode(errors="replace"), err.decode(errors="replace"))
+                except subprocess.TimeoutExpired as unfinished:
+                    said = (unfinished.stderr or b"")[-1000:].decode(errors="replace")
         finally:
             if process.returncode is None:
                 with suppress(OSError):
                     os.killpg(process.pid, signal.SIGKILL)
-    return Reply(TIMED_OUT, "", f"{command[0]}: no answer within {timeout:g} s")
+    return Reply(TIMED_OUT, "", f"{command[0]}: no answer within {timeout:g} s\n{said}".strip())

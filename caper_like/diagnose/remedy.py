@@ -6,6 +6,7 @@ from typing import NamedTuple
 from caper_like.base.quantities import format_duration, typed_size
 from caper_like.diagnose.evidence import Case
 from caper_like.diagnose.usage import Usage, usage_of
+from caper_like.jobs.resources import from_attributes
 from caper_like.runs import submitted
 from caper_like.wdl.interface import Formula, Interface
 
@@ -31,6 +32,9 @@ def more_of(attribute: str, case: Case) -> Remedy | None:
     # Retries have already tried more than it began with, so the new value must pass those as well.
     factor = max(2, math.ceil(1.25 * had / began_with)) if began_with else 2
     amount = (began_with or had) * factor or _WITHOUT_A_MEASURE[attribute]
+    if case.job:  # a cap may have kept it from getting what it asked for
+        wanted = from_attributes(case.job.task.attributes, case.job.scheduler)
+        amount = max(amount, (wanted.memory_mb if attribute == "memory" else wanted.minutes) or 0)
     value = typed_size(amount) if attribute == "memory" else format_duration(math.ceil(amount) * 60)
     arguments = [f"--override={subject.full_name_of(shard)}.{attribute}={value}"]
     if subject.run and (cap := getattr(submitted.settings_of(subject.run), f"max_{attribute}")) and amount > cap:

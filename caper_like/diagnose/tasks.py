@@ -10,7 +10,7 @@ from caper_like.runs.document import Shard
 from caper_like.runs.jobs import jobs_of
 from caper_like.settings.catalogue import Settings
 
-_JOB_ID = re.compile(r"\d+([.;][\w.-]+)?")
+_JOB_ID = re.compile(r"\d+(_\d+|\[\d+\])?([.;][\w.-]+)?")
 _FAILED = ("Failed", "RetryableFailure")
 
 

@@ -13,6 +13,7 @@ from caper_like.base.files import read_json_if_whole
 from caper_like.base.host import this_host
 from caper_like.base.patience import Patience
 from caper_like.base.quantities import count
+from caper_like.jobs.arrays import find_ids
 from caper_like.jobs.record import Ended, Job, Phase, Verdict
 from caper_like.jobs.retries import set_aside_leftovers
 from caper_like.jobs.schedulers.base import GONE, NoAnswer, Scheduler, Ticket
@@ -41,8 +42,7 @@ def cancel_jobs(jobs: Sequence[Job], scheduler: Scheduler, in_allocation: bool =
         host = elsewhere.pop()
         return Problem(f"This run's tasks are processes on {host}.", f"Run the same command on {host}.")
     try:
-        for job in submitted:
-            job.last.job_id = job.last.job_id or scheduler.find(job.last.name)
+        find_ids(submitted, scheduler)
         left, reason = cancel_tickets([ticket_of(job) for job in submitted if job.last.job_id], scheduler)
         still_open = [job for job in submitted if job.last.job_id in left]
     except NoAnswer as silence:

@@ -126,6 +126,10 @@ class Try(Struct, omit_defaults=True):
     """The scheduler's own words."""
     memory_limit_mb: int | None = None
     """What the scheduler granted, where it says so."""
+    array: str | None = None
+    """The name of the job array that it was submitted in."""
+    index: int = 0
+    """Its place there, from 1."""
 
     def note(self, ended: "Ended") -> None:
         self.ended, self.exit_code, self.signal = ended.time, ended.exit_code, ended.signal

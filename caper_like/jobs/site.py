@@ -15,8 +15,11 @@ _NOT_INHERITED = re.compile(
     r"|PBS_(O_.*|JOB.*|NODE.*|NUM_.*|NP|QUEUE|ENVIRONMENT|TASKNUM|VNODENUM|MOMPORT|WALLTIME|GPUFILE)|NCPUS"
     r"|LSB_(JOB(ID|NAME|INDEX|FILENAME)|DJOB_.*|HOSTS|MCPU_HOSTS|QUEUE|SUB_.*|OUTPUTFILE|MAX_NUM_PROCESSORS)"
     r"|JOB_(ID|NAME|SCRIPT)|NSLOTS|NHOSTS|PE|PE_HOSTFILE|SGE_(O_.*|TASK_.*|STD.*|JOB_.*)"
-    r"|CUDA_VISIBLE_DEVICES|XDG_(RUNTIME_DIR|SESSION_.*)|DBUS_.*"
+    r"|CUDA_VISIBLE_DEVICES|XDG_(RUNTIME_DIR|SESSION_.*)|DBUS_.*|PBS_ARRAY.*"
+    # These would hide our jobs from a query, keep a cancel from working, or change what kind of job we get.
+    r"|SQUEUE_(?!FEDERATION$).*|SCANCEL_.*|SBATCH_(EXPORT|ARRAY_INX|WAIT|REQUEUE|ERROR)"
 )
+_IN_A_JOB = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID")
 _SECRETS = {setting.variable for setting in SETTINGS.values() if setting.secret}
 
 
@@ -25,7 +28,15 @@ def without_secrets(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def submit_environment() -> dict[str, str]:
-    return {name: value for name, value in without_secrets(os.environ).items() if not _NOT_INHERITED.fullmatch(name)}
+    kept = {name: value for name, value in without_secrets(os.environ).items() if not _NOT_INHERITED.fullmatch(name)}
+    if allocation():
+        kept.pop("TMPDIR", None)  # it goes when this job ends
+    return kept
+
+
+def allocation() -> str:
+    """The id of the job that this process runs in, if it does."""
+    return next(filter(None, map(os.environ.get, _IN_A_JOB)), "")
 
 
 def tool_environment(settings: Settings) -> dict[str, str]:

@@ -1,6 +1,8 @@
 """Getting a run's waiting jobs into the scheduler: each once, the oldest first, and only when it may go."""
 
 import heapq
+import itertools
+import math
 import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
@@ -9,10 +11,11 @@ from typing import Protocol
 
 from caper_like.base.errors import LauncherError, Problem, Unavailable
 from caper_like.base.files import digest
+from caper_like.jobs.arrays import array_of, find_ids
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Environment, Job, Phase, Try, Verdict
 from caper_like.jobs.resources import Resources
-from caper_like.jobs.schedulers.base import Full, NoAnswer, Rejected, Scheduler, Waiter
+from caper_like.jobs.schedulers.base import Closed, Full, NoAnswer, Rejected, Scheduler, Waiter
 from caper_like.jobs.script import write_job_script
 from caper_like.jobs.voice import Voice
 from caper_like.jobs.watcher import note_start, submission_of
@@ -21,6 +24,9 @@ LONGEST_PAUSE = 30.0
 _SUBMITTING_SECONDS, _STARTING_SECONDS = 2.0, 0.02
 """After this long of submitting to a cluster, or starting jobs here, look at the running jobs again."""
 _TOLD_AT_A_TIME = 100
+_USUAL_ARRAY = 1000
+_QUIET_SECONDS, _GATHERING_SECONDS = 1.0, 5.0
+"""The shards of a scatter come one by one. They wait for each other until none has come for a while, but not long."""
 
 
 class Desk(Protocol):
@@ -45,6 +51,12 @@ class _Queue:
         self.state: tuple[Phase, str] | None = None
         self.untold: deque[str] = deque()
         """Those whose records do not yet show the state."""
+        self.last_arrival = 0.0
+        self.gathering_since: float | None = None
+        self.closed: tuple[float, str] | None = None
+        """When to ask again, and the scheduler's words."""
+        self.array_refusal: str | None = None
+        """The scheduler's words. A single job will show whether they were about the array or about the request."""
 
     @property
     def first(self) -> Job:
@@ -56,11 +68,15 @@ class Submitter:
         self._desk, self._scheduler, self._environments, self._voice = desk, scheduler, environments, voice
         self._queues: dict[tuple[Resources, Environment], _Queue] = {}
         self._submit_after, self._pause = 0.0, 0.0
+        self._largest_array: int | None = None
+        self._at_a_time = math.inf
+        """Lower after an array that a job limit had no room for."""
 
     def add(self, job: Job) -> None:
         queue = self._queues.get(kind := (job.request, job.environment)) or self._queues.setdefault(kind, _Queue())
         queue.jobs[job.task.folder] = job
         queue.untold.append(job.task.folder)
+        queue.last_arrival = time.monotonic()
         if job.is_submitted:  # the scheduler may have it already, so no cap holds it up
             queue.jobs.move_to_end(job.task.folder, last=False)
 
@@ -82,24 +98,25 @@ class Submitter:
         while turns:
             if self._scheduler.stop.is_set() or time.monotonic() > until:
                 self._scheduler.wake()
-                return
+                oldest = oldest or Waiter(turns[0][0], turns[0][2].first.request)
+                break
             _, number, queue = heapq.heappop(turns)
             job = queue.first
             if not self._image_is_ready(queue):
                 continue
-            if not (obstacle := self._obstacle_to_all(job)):
+            if not (obstacle := self._obstacle_to_all(job) or self._obstacle_to(queue)):
+                if self._is_gathering(queue):
+                    continue
                 waiter = Waiter(job.since, job.request)
-                with self._scheduler.admitting:
-                    self._scheduler.keep_room_for(oldest or waiter)
-                    if not (obstacle := self._scheduler.obstacle(waiter)):
-                        self._submit(job)
+                with self._scheduler.admitting():
+                    if not (obstacle := self._scheduler.obstacle(waiter, oldest)):
+                        self._submit(queue)
                 oldest = oldest or (waiter if obstacle else None)
             if obstacle:
                 self._tell(queue, Phase.WAITING, obstacle)
             elif queue.jobs:
                 heapq.heappush(turns, (queue.first.since, number, queue))
-        with self._scheduler.admitting:
-            self._scheduler.keep_room_for(oldest)
+        self._scheduler.keep_room_for(oldest)
 
     def _tell(self, queue: _Queue, phase: Phase, reason: str) -> None:
         if queue.state != (phase, reason):
@@ -114,9 +131,28 @@ class Submitter:
         if time.monotonic() < self._submit_after:
             silent = self._voice.scheduler_is_silent
             return f"for {self._scheduler.title} to answer" if silent else "for room under the job limit"
-        if self._desk.with_the_scheduler >= self._scheduler.settings.max_concurrent_tasks and not job.is_submitted:
+        if self._room < 1 and not _is_in_doubt(job):
             return "for room under max-concurrent-tasks"
         return None
+
+    def _obstacle_to(self, queue: _Queue) -> str | None:
+        if queue.closed and time.monotonic() < queue.closed[0]:
+            return f"for its queue to take jobs again: {queue.closed[1]}"
+        return None
+
+    @property
+    def _room(self) -> int:
+        return self._scheduler.settings.max_concurrent_tasks - self._desk.with_the_scheduler
+
+    def _is_gathering(self, queue: _Queue) -> bool:
+        settings, now = self._scheduler.settings, time.monotonic()
+        if not self._scheduler.is_cluster or queue.first.tries or "/shard-" not in queue.first.task.folder:
+            return False
+        most = self._largest_array or (_USUAL_ARRAY if settings.array_size is None else settings.array_size)
+        if min(len(queue.jobs), self._room) >= min(most, settings.max_concurrent_tasks):
+            return False
+        since = queue.gathering_since = queue.gathering_since or now
+        return now < min(max(since, queue.last_arrival) + _QUIET_SECONDS, since + _GATHERING_SECONDS)
 
     def _image_is_ready(self, queue: _Queue) -> bool:
         job = queue.first
@@ -125,51 +161,119 @@ class Submitter:
             self._tell(queue, Phase.PULLING, job.environment.image)
             return False
         try:
-            job.image_stamp = queue.image.result()
+            queue.image.result()
         except LauncherError as error:
             for each in list(queue.jobs.values()):
                 self._desk.end(each, Verdict.NO_ENVIRONMENT, error.problems[0])
         return bool(queue.jobs)
 
-    def _submit(self, job: Job) -> None:
+    def _submit(self, queue: _Queue) -> None:
         self._desk.check_owner()
+        jobs: list[Job] = []
         try:
-            job.last.job_id = self._job_id_for(job)
+            if not self._resolve_doubts(queue):
+                self._send(jobs := self._next_in(queue), queue)
         except Rejected as rejection:
-            job.last.verdict, job.last.detail = Verdict.REFUSED, str(rejection)
-            self._desk.end(job, Verdict.REFUSED, self._scheduler.explain(str(rejection), job.request))
+            self._on_rejection(str(rejection), jobs, queue)
+        except Closed as closure:
+            _note_not_submitted(jobs)
+            advice = "Tasks wait for it to open. To use another, abort, and rerun with --override '*.partition=NAME'."
+            self._voice.warn_once(f"{self._scheduler.title} takes no jobs there for now: {closure}", advice)
+            pause = min(self._scheduler.settings.scheduler_poll_interval, LONGEST_PAUSE)
+            queue.closed = time.monotonic() + pause, str(closure)
         except Full as limit:
-            job.last.submitted = None
+            _note_not_submitted(jobs)
             self._voice.say_once(f"{self._scheduler.title}'s job limit is reached ({limit}). Tasks will wait for room.")
-            self._back_off(None)
+            self._at_a_time = max(len(jobs) // 2, 1)
+            if len(jobs) < 2:
+                self._back_off(None)
         except (NoAnswer, Unavailable) as error:
             if isinstance(error, Unavailable) and not self._desk.with_the_scheduler:
                 raise  # its command is missing. With jobs under way, that is more likely to be an outage
+            self._at_a_time = len(jobs) // 2 or self._at_a_time  # a busy scheduler may manage a smaller array
             self._back_off(str(error))
         else:
             self._voice.on_silence(None)
-            self._pause = 0
-            self.drop(job)
-            self._desk.follow(job)
+            self._pause, self._at_a_time, queue.gathering_since = 0, 2.0 * self._at_a_time, None
+
+    def _on_rejection(self, words: str, jobs: list[Job], queue: _Queue) -> None:
+        if len(jobs) > 1:
+            _note_not_submitted(jobs)
+            queue.array_refusal = words
+            return
+        (job,) = jobs
+        job.last.verdict, job.last.detail = Verdict.REFUSED, words
+        self._desk.end(job, Verdict.REFUSED, self._scheduler.explain(words, job.request))
 
     def _back_off(self, silence: str | None) -> None:
         self._voice.on_silence(silence)
         self._pause = min(max(2 * self._pause, 1), LONGEST_PAUSE)
         self._submit_after = time.monotonic() + self._pause
 
-    def _job_id_for(self, job: Job) -> str:
-        """Submit the job, unless an earlier submission whose answer was lost went through."""
+    def _resolve_doubts(self, queue: _Queue) -> bool:
+        """Follow the jobs whose submissions went through, though their answers were lost. Returns whether any did."""
+        in_doubt = list(itertools.takewhile(_is_in_doubt, queue.jobs.values()))
+        for job in in_doubt:
+            note_start(job)
+        find_ids(in_doubt, self._scheduler)
+        _note_not_submitted([job for job in in_doubt if not job.last.job_id])
+        self._follow(found := [job for job in in_doubt if job.last.job_id])
+        return bool(found)
+
+    def _next_in(self, queue: _Queue) -> list[Job]:
+        most = int(min(len(queue.jobs), self._room, self._at_a_time))
+        if most < 2 or queue.array_refusal or not self._scheduler.is_cluster:
+            return [queue.first]
+        if self._largest_array is None:
+            wanted = self._scheduler.settings.array_size
+            self._largest_array = (
+                1 if wanted == 0 else max(min(wanted or _USUAL_ARRAY, self._scheduler.largest_array()), 1)
+            )
+        fresh = itertools.takewhile(lambda job: not _is_in_doubt(job), queue.jobs.values())
+        return list(itertools.islice(fresh, min(most, self._largest_array)))
+
+    def _send(self, jobs: list[Job], queue: _Queue) -> None:
+        assert queue.image
+        for job in jobs:
+            job.image_stamp = queue.image.result()
+            self._lay_out(job)
+        submission = array_of(jobs, self._scheduler) if len(jobs) > 1 else submission_of(jobs[0])
+        command = self._scheduler.command(submission)
+        for job in jobs:
+            job.last.command, job.last.submitted = command, time.time()
+            job.save(sync=True)  # before the submission, so that no job can exist without a record
+        self._desk.check_owner()
+        job_id = self._scheduler.submit(submission)
+        for job in jobs:
+            job.last.job_id = self._scheduler.element(job_id, job.last.index) if job.last.array else job_id
+        self._follow(jobs)
+        if queue.array_refusal and self._largest_array != 1:
+            self._largest_array = 1
+            message = (
+                f"{self._scheduler.title} refuses job arrays, so each task is a job of its own: {queue.array_refusal}"
+            )
+            self._voice.warn_once(message, "To be spared this message, set array-size=0, or to a size that it takes.")
+
+    def _lay_out(self, job: Job) -> None:
         if not job.tries or job.last.verdict:
             unique = digest(job.task.folder, len(job.tries), length=8)
             job.tries.append(Try(self._scheduler.job_name(job.task.name, unique)))
-        submission = submission_of(job)
-        if job.last.submitted:
-            if found := job.last.job_id if note_start(job) else self._scheduler.find(job.last.name):
-                return found
-        elif self._scheduler.needs_job_script(submission):
+        job.last.array, job.last.index = None, 0
+        if self._scheduler.needs_job_script(submission_of(job)):
             launch = self._environments.launch(job)
             job.last.stop_command = list(launch.stop)
             write_job_script(job, launch, self._scheduler.settings.job_setup, self._scheduler.job_id_variable)
-        job.last.command, job.last.submitted = self._scheduler.command(submission), time.time()
-        job.save(sync=True)  # before the submission, so that no job can exist without a record
-        return self._scheduler.submit(submission)
+
+    def _follow(self, jobs: list[Job]) -> None:
+        for job in jobs:
+            self.drop(job)
+            self._desk.follow(job)
+
+
+def _is_in_doubt(job: Job) -> bool:
+    return job.is_submitted and job.last.submitted is not None
+
+
+def _note_not_submitted(jobs: list[Job]) -> None:
+    for job in jobs:
+        job.last.submitted = None

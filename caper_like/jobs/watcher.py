@@ -25,7 +25,8 @@ def submission_of(job: Job) -> Submission:
     task = job.task
     plain = Plain(job.prefix, task.work_dir, task.script_file or str(task.script))
     is_plain = job.environment.kind == "host" and not task.scratch
-    return Submission(job.last.name, job.file("sh"), job.file("log"), job.request, plain=plain if is_plain else None)
+    name = job.last.array or job.last.name
+    return Submission(name, job.file("sh"), job.file("log"), job.request, plain=plain if is_plain else None)
 
 
 def ticket_of(job: Job) -> Ticket:
@@ -135,8 +136,8 @@ class Watcher:
         if state.stage != watched.stage and (watched.stage or state.stage == "ended" or self.scheduler.is_cluster):
             watched.changed, watched.next_look = time.monotonic(), 0
         watched.stage, watched.was_asked_about = state.stage, False
-        if state.stage == "stuck":
-            watched.doomed = Ending(Verdict.REFUSED, state.reason)
+        if state.stage in ("stuck", "bounced"):
+            watched.doomed = Ending(Verdict.REFUSED if state.stage == "stuck" else Verdict.NODE_FAILURE, state.reason)
         elif state.stage == "queued" and job.last.started and time.time() - job.since > 2 * _EAGER_POLL:
             watched.doomed = Ending(Verdict.PREEMPTED, "requeued")
         if watched.doomed and not state.needs_no_cancel:

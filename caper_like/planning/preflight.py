@@ -17,7 +17,7 @@ from caper_like.jobs.overrides import full_name
 from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import Environment
 from caper_like.jobs.resources import IMAGE, BadAttribute, Resources, as_attributes, from_attributes
-from caper_like.jobs.schedulers.base import Full, NoAnswer, Rejected, Scheduler, Submission
+from caper_like.jobs.schedulers.base import Closed, Full, NoAnswer, Rejected, Scheduler, Submission
 from caper_like.jobs.site import tool_environment
 from caper_like.planning.check import Checked
 from caper_like.planning.cloud_checks import check_cloud
@@ -158,6 +158,11 @@ def rehearse(
             )
         except Rejected as rejection:
             return scheduler.explain(str(rejection), request)
+        except Closed as closure:
+            reporter.warn(
+                Problem(f"{scheduler.title} takes no jobs there for now: {closure}", "Jobs will wait for it.")
+            )
+            raise Busy from None
         except (Full, NoAnswer) as error:
             if isinstance(error, NoAnswer) and not re.search(r"timed out|no answer|temporarily", str(error)):
                 advice = "Check that this host belongs to the cluster and that the scheduler is up, then try again."

@@ -99,7 +99,7 @@ def _submit(folder: Path, record: HostRecord) -> str:
     tries = 0
     while True:
         try:
-            return (scheduler.find(submission.name) if tries else None) or scheduler.submit(submission)
+            return (scheduler.find(submission) if tries else None) or scheduler.submit(submission)
         except Rejected as rejection:
             raise Refused(
                 f"{scheduler.title} refuses the leader job: {rejection}", "Check its resource-param."

@@ -50,7 +50,7 @@ def test_narrow_tasks_do_not_overtake_a_wide_one(jobs):
 
 def test_tasks_take_turns_on_the_gpus(monkeypatch):
     monkeypatch.setattr(capacity, "measure", lambda: Capacity(cpu=4, memory_mb=4096))
-    monkeypatch.setattr(capacity, "count_gpus", lambda: 8)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3,4,5,6,7")
     with Jobs() as jobs:
         jobs.wait(jobs.submit(until_exists("go"), name="first", gpu=8), "running")
         second = jobs.submit("true", name="second", gpu=8)

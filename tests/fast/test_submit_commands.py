@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -6,10 +7,11 @@ from caper_like.base.commands import Reply
 from caper_like.jobs.record import Verdict
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers import scheduler_for
-from caper_like.jobs.schedulers.base import Rejected, Submission, Ticket
+from caper_like.jobs.schedulers.base import Closed, Full, NoAnswer, Rejected, Submission, Ticket
 from caper_like.jobs.site import submit_environment
-from tests.support.cli import one_task
-from tests.support.inside import settings_with
+from tests.support.cli import one_task, write
+from tests.support.inside import Jobs, settings_with
+from tests.support.scheduler_suite import SUBMIT
 
 FULL = Resources(cpu=4, memory_mb=8192, minutes=90, gpus=2)
 SLURM_PARAM = '-c ${cpu} ${if defined(memory_mb) then "--mem=" else ""}${memory_mb} ${true="-t " false="" defined(time)}${time*60}'
@@ -50,6 +52,10 @@ def command(resources, **flags):
         ({"backend": "sge", "sge_resource_param": SGE_PARAM}, Resources(memory_mb=100), "job.log -l h_vmem=100m /r"),
         ({"backend": "pbs", "pbs_dialect": "pro"}, Resources(), "-l select=1:ncpus=1 /r/job.sh"),
         ({"backend": "lsf", "memory_unit": "gb"}, FULL, "-M 8 -R rusage[mem=8]"),
+        ({"backend": "lsf", "memory_per_cpu": True}, FULL, "-M 2048MB -R rusage[mem=2048MB]"),
+        ({"backend": "lsf", "lsf_reserve_per_cpu": True}, FULL, "-M 8192MB -R rusage[mem=2048MB]"),
+        ({"backend": "lsf", "lsf_limit_per_cpu": True}, FULL, "-M 2048MB -R rusage[mem=8192MB]"),
+        ({"backend": "slurm", "slurm_extra_param": "-C a"}, Resources(arguments=("-C", "b")), "-C a -C b /r/job.sh"),
     ],
 )
 def test_settings_shape_the_request(flags, resources, part):
@@ -85,12 +91,106 @@ def test_a_cgroup_kill_of_a_step_is_out_of_memory(monkeypatch):
 
 def test_a_job_id_is_told_from_a_banner_and_keeps_its_cluster(monkeypatch):
     slurm, asked = slurm_that_answers(
-        monkeypatch, sbatch="Quota: 12 of 500 GB\n7;west\n", squeue="7|PENDING|PartitionTimeLimit\n"
+        monkeypatch, sbatch="Quota: 12 of 500 GB\n7;west\n", squeue="7|PENDING|short|PartitionTimeLimit\n"
     )
     ticket = Ticket(slurm.submit(submission()), submission())
     assert slurm.states([ticket]) == {"7;west": ("stuck", "PartitionTimeLimit")}
     slurm.cancel([ticket])
     assert asked[-1] == ("scancel", "--clusters=west", "7")
+
+
+def answering(monkeypatch, flags, **scripts):
+    """A scheduler whose commands are shell lines, for what only its manual or source could tell."""
+    for program, line in scripts.items():
+        write(f"bin/{program}", f'#!/bin/bash\necho {program} "$@" >>{Path.cwd()}/asked\n{line}').chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}/bin:{os.environ['PATH']}")
+    return scheduler_for(settings_with(**flags))
+
+
+def asked():
+    return Path("asked").read_text().splitlines()
+
+
+@pytest.mark.parametrize(
+    ("backend", "words", "error"),
+    [
+        ("slurm", "sbatch: error: Batch job submission failed: System submissions disabled", Closed),
+        ("slurm", "sbatch: error: Batch job submission failed: Protocol authentication error", NoAnswer),
+        ("pbs", "qsub: Queue is not enabled", Closed),
+        ("lsf", "Queue has been closed. Job not submitted.", Closed),
+    ],
+)
+def test_passing_trouble_is_no_refusal(monkeypatch, backend, words, error):
+    scheduler = answering(monkeypatch, {"backend": backend}, **{SUBMIT[backend]: f"echo {words} >&2; exit 1"})
+    with pytest.raises(error, match=words):
+        scheduler.submit(submission()._replace(script=Path("job.sh")))
+
+
+def test_a_job_is_found_on_the_cluster_that_it_was_sent_to(monkeypatch):
+    listing = "printf 'CLUSTER: east\\nCLUSTER: west\\n7\\n'"
+    slurm = answering(monkeypatch, {"backend": "slurm", "slurm_extra_param": "-M east,west"}, squeue=listing)
+    assert slurm.element(slurm.find(submission()), 3) == "7_3;west" and "--clusters=east,west" in asked()[0]
+
+
+def test_a_revoked_copy_does_not_hide_a_jobs_end(monkeypatch):
+    slurm, _ = slurm_that_answers(monkeypatch, squeue="7|FAILED|a|None\n7|REVOKED|a|None\n8|REVOKED|a|None\n")
+    assert slurm.states([Ticket(job_id, submission()) for job_id in "78"]) == {"7": ("ended", "")}
+
+
+def test_elements_that_never_started_share_a_row_in_the_accounts(monkeypatch):
+    slurm, _ = slurm_that_answers(monkeypatch, sacct="7_[2,4-5%3]|CANCELLED by 0|0:0|None assigned|4G|\n")
+    endings = slurm.endings([Ticket(f"7_{n}", submission()) for n in range(1, 6)])
+    assert [job_id for job_id, ending in endings.items() if "by 0" in ending.detail] == ["7_2", "7_4", "7_5"]
+
+
+def test_a_job_that_is_held_after_a_failed_launch_is_run_again(monkeypatch):
+    """The lab's Slurm is older than ForceRequeueOnFail."""
+    first = "[ -e $0.gone ] || echo '7|PENDING|a|launch failed requeued held'"
+    scripts = {"sbatch": "[ -e ${0%/*}/squeue.gone ] && echo 8 || echo 7", "scancel": "touch ${0%/*}/squeue.gone"}
+    answering(monkeypatch, {}, squeue=f"{first}; echo '8|PENDING|a|None'", **scripts)
+    with Jobs(backend="slurm") as jobs:
+        job = jobs.submit("true")
+        jobs._until(lambda: job.last.job_id == "8")
+        write("bin/squeue", "#!/bin/sh")
+    assert job.tries[0].verdict is Verdict.NODE_FAILURE
+
+
+@pytest.mark.parametrize(
+    ("account", "verdict"),
+    [
+        ("failed 44 : execd enforced h_rt limit", Verdict.TIMEOUT),
+        ("failed 46 : execd enforced h_vmem limit", Verdict.OUT_OF_MEMORY),
+        ("failed 52 : cgroups enforced memory limit", Verdict.OUT_OF_MEMORY),
+        ("failed 100 : assumedly after job\ndeleted_by NONE", Verdict.KILLED),
+        ("failed 100 : assumedly after job\ndeleted_by ada@login", Verdict.CANCELLED),
+    ],
+)
+def test_the_endings_of_univa_and_altair(monkeypatch, account, verdict):
+    sge = answering(monkeypatch, {"backend": "sge"}, qacct=f"echo 'jobname name\n{account}'")
+    assert sge.endings([Ticket("7", submission())])["7"].verdict is verdict
+
+
+def test_pbs_pro_is_asked_once_and_a_moved_job_can_end(monkeypatch):
+    blocks = "".join(f"Job Id: {n}.a\n    job_state = M\n    substate = {sub}\n" for n, sub in ((7, 92), (8, 94)))
+    pbs = answering(monkeypatch, {"backend": "pbs", "pbs_dialect": "pro"}, qstat=f"echo '{blocks}'")
+    tickets = [Ticket(f"{n}.a", submission()) for n in (7, 8)]
+    assert [state.stage for state in pbs.states(tickets).values()] == ["ended", "running"]
+    assert asked() == ["qstat -x -E -f 7.a 8.a"] and pbs.endings(tickets) == {}
+
+
+@pytest.mark.parametrize(("dialect", "hold"), [("pro", "qhold 7[].a"), ("torque", "qhold -t 2,3 7[].a")])
+def test_pbs_holds_elements_in_its_own_way(monkeypatch, dialect, hold):
+    pbs = answering(monkeypatch, {"backend": "pbs", "pbs_dialect": dialect}, qhold="")
+    assert pbs.hold([Ticket(f"7[{n}].a", submission()) for n in (2, 3)]) == "" and asked() == [hold]
+
+
+def test_lsf_returns_at_its_limit_and_says_how_it_reserves(monkeypatch):
+    bsub = 'echo Pending job threshold reached >&2; [ -n "$LSB_NTRIES" ] || sleep 60; exit 255'
+    flags = {"backend": "lsf", "scheduler_timeout": 20}
+    lsf = answering(monkeypatch, flags, bsub=bsub, bparams="echo RESOURCE_RESERVE_PER_TASK = Y")
+    with pytest.raises(Full):
+        lsf.submit(submission()._replace(script=Path("job.sh")))
+    assert "-M 8192MB -R rusage[mem=2048MB]" in asked()[-1]
 
 
 def test_a_missing_scheduler_is_unavailable(launcher):

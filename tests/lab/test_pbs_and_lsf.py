@@ -29,6 +29,9 @@ class StandInSuite(SchedulerSuite):
     def test_a_request_is_spelt_in_its_dialect(self, jobs):
         assert self.request in " ".join(jobs.run("true", cpu=4, memory="8 GB", time="90m", gpu=1).last.command)
 
+    def test_an_array_keeps_to_the_sites_limit(self, jobs):
+        assert jobs.scheduler.largest_array() == stand_in.LARGEST_ARRAY
+
     def test_an_outage_fails_nothing(self, site, work):
         with Jobs(backend=site) as jobs:
             first = jobs.wait(jobs.submit(until_exists("go"), name="first"), "running")

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from caper_like.jobs.record import Verdict
+from caper_like.jobs.watcher import ticket_of
 from tests.support.cli import EXAMPLES, one_task
 from tests.support.inside import Jobs
 from tests.support.scheduler_suite import SchedulerSuite
@@ -23,6 +24,19 @@ class TestSge(SchedulerSuite):
             greedy = jobs.submit(f"{hog} & {hog} & {hog}; wait", name="greedy", memory="300 MB", time="10m")
             slow = hurried.submit("sleep 300", name="slow", memory="1 GB")
             assert (jobs.wait(greedy).verdict, hurried.wait(slow).verdict) == (Verdict.OUT_OF_MEMORY, Verdict.TIMEOUT)
+
+    def test_an_element_is_held_alone_and_has_its_own_verdict(self, site):
+        with Jobs(backend=site, sge_extra_param="-l h_rt=3 -h") as jobs:
+            first, second = (jobs.wait(job, "queued") for job in jobs.scatter("sleep 300", "true"))
+            assert jobs.scheduler.release([ticket_of(first)]) == ""
+            assert (jobs.wait(first).verdict, second.phase, second.reason) == (Verdict.TIMEOUT, "queued", "on hold")
+            assert jobs.scheduler.largest_array() == 75000
+
+    def test_the_way_past_verification_is_named(self, site):
+        with Jobs(backend=site, sge_extra_param="-l mem_free=1M") as jobs:
+            assert "sge-extra-param=-w n" in jobs.run("true").problem.advice
+        with Jobs(backend=site, sge_extra_param="-l mem_free=1M -w n") as jobs:
+            assert jobs.run("true", name="unverified").has_succeeded
 
     def test_a_job_in_error_state_does_not_wait_for_ever(self, site):
         with Jobs(backend=site, sge_extra_param="-i /no/such/input") as jobs:

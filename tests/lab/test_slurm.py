@@ -6,11 +6,14 @@ from pathlib import Path
 import pytest
 
 from caper_like.jobs.record import Verdict
+from caper_like.jobs.resources import Resources
 from caper_like.jobs.retries import deserves_retry
+from caper_like.jobs.watcher import ticket_of
+from caper_like.planning.preflight import rehearse
 from tests.support.cli import EXAMPLES, eventually, one_task, write
 from tests.support.inside import Jobs, stdout_of
 from tests.support.scheduler_suite import SchedulerSuite, until_exists
-from tests.support.slurm import controller_frozen, queue, slurm
+from tests.support.slurm import configured, controller_frozen, queue, slurm, updated
 
 HOG = f"{sys.executable} -c 'import time; data = b\"x\" * (150 << 20); time.sleep(4)'"
 
@@ -76,9 +79,103 @@ class TestSlurm(SchedulerSuite):
         with Jobs(backend=site, memory_per_cpu=True) as jobs:
             assert stdout_of(jobs.run("srun echo ok", memory="200 MB")) == "ok\n"
 
+    def test_elements_that_wait_are_held_and_cancelled_one_by_one(self, site):
+        with Jobs(backend=site, slurm_extra_param="--begin=now+3600") as jobs:
+            first, second, third = (jobs.wait(job, "queued") for job in jobs.scatter("true", "true", "true"))
+            slurm("scancel", second.last.job_id)
+            assert jobs.wait(second).verdict is Verdict.CANCELLED
+            jobs.dispatcher.pause(True)
+            jobs._until(lambda: first.reason == third.reason and "Held" in first.reason)
+            jobs.dispatcher.pause(False)
+            slurm("scontrol", "update", f"job={third.last.job_id}", "StartTime=now")
+            assert jobs.wait(third).has_succeeded and first.phase == "queued"
+
+    def test_an_array_keeps_to_the_sites_limits(self, site):
+        limit = ("sacctmgr", "-i", "modify", "user", "root", "where", "account=other", "set")
+        slurm(*limit, "MaxSubmitJobs=3")
+        try:
+            eventually(lambda: "MaxSubmitJobs=3(" in slurm("scontrol", "show", "assoc_mgr"))
+            with Jobs(backend=site, slurm_account="other") as jobs:
+                elements = jobs.scatter(*["true"] * 7)
+                assert all(jobs.wait(job).has_succeeded for job in elements) and not jobs.heard.warnings
+                assert elements[0].last.array and jobs.scheduler.largest_array() == 1000
+        finally:
+            slurm(*limit, "MaxSubmitJobs=-1")
+
+    def test_a_job_for_several_partitions_waits_for_the_one_that_can_take_it(self, site):
+        with configured(EnforcePartLimits="NO"), Jobs(backend=site) as jobs:
+            blocker = jobs.wait(jobs.submit(until_exists("go"), name="blocker", cpu=16, memory="1 GB"), "running")
+            job = jobs.submit("true", time="60m", queue="long,short")
+            jobs._until(lambda: job.reason == "PartitionTimeLimit" or job.verdict)
+            assert jobs.run("true", name="hopeless", time="60m", queue="short").verdict is Verdict.REFUSED
+            write("go", "")
+            assert jobs.wait(blocker).has_succeeded and jobs.wait(job).has_succeeded
+
+    def test_a_drained_partition_holds_up_its_own_jobs_alone(self, jobs):
+        with updated("partition=long", "drain", afterwards="up"):
+            job = jobs.submit("true", queue="long")
+            jobs._until(lambda: "to take jobs again" in job.reason)
+            assert jobs.run("true", name="elsewhere").has_succeeded
+        assert jobs.wait(job).has_succeeded and len(job.tries) == 1
+
+    def test_a_drained_node_is_no_reason_to_refuse_a_run(self, jobs):
+        Path(".launcher").mkdir()
+        with updated("node=node1", "drain", afterwards="resume"):
+            assert rehearse(jobs.scheduler, Resources(cpu=2), jobs.heard) is None
+            assert rehearse(jobs.scheduler, Resources(cpu=200), jobs.heard) and not queue()
+
+    def test_the_users_variables_do_not_change_our_commands(self, site, monkeypatch):
+        variables = {"SQUEUE_PARTITION": "long", "SCANCEL_STATE": "PENDING", "SBATCH_EXPORT": "NONE", "MINE": "kept"}
+        with monkeypatch.context() as patch:
+            for name, value in variables.items():
+                patch.setenv(name, value)
+            with Jobs(backend=site) as jobs:
+                job = jobs.submit("echo $MINE; sleep 300")
+                assert (
+                    eventually(
+                        lambda: job.phase == "running" and Path(job.task.work_dir, "stdout").exists() and stdout_of(job)
+                    )
+                    == "kept\n"
+                )
+                assert jobs.scheduler.states([ticket_of(job)])[job.last.job_id].stage == "running"
+        eventually(lambda: not queue())
+
+    def test_a_job_whose_prolog_fails_is_run_again(self, site):
+        (prolog := write("prolog", f"#!/bin/sh\n! mkdir {Path.cwd()}/failed_once")).chmod(0o755)
+        with configured(f"Prolog={prolog}"), Jobs(backend=site) as jobs:
+            job = jobs.submit("true")
+            jobs._until(lambda: job.tries and job.tries[0].verdict)
+            slurm("scontrol", "update", "node=node1", "state=resume")
+            assert [each.verdict for each in jobs.wait(job).tries] == [Verdict.NODE_FAILURE, Verdict.EXITED]
+
+    def test_scratch_is_removed_at_the_time_limit(self, jobs, work):
+        (work / "node").mkdir()
+        job = jobs.submit('cd "$2"; echo why >log; touch "$OLDPWD/began"; sleep 300', time="5m", scratch=work / "node")
+        eventually(Path(job.task.work_dir, "began").exists)
+        slurm("scontrol", "update", f"job={job.last.job_id}", "EndTime=now+1")
+        assert jobs.wait(job).verdict is Verdict.TIMEOUT
+        assert Path(job.task.work_dir, "log").exists() and not list((work / "node").iterdir())
+
 
 @pytest.mark.usefixtures("site", "engine")
 class TestWorkflows:
+    @pytest.mark.usefixtures("each_engine")
+    def test_a_scatter_is_an_array_with_its_overrides_and_retries(self, launcher, work):
+        command = f"[ ~{{i}} != 3 ] || ! mkdir {work}/failed_once || exit 1; echo $SLURM_JOB_PARTITION $(pwd -P)"
+        task = (
+            f"task t {{ input {{ Int i }} command <<< {command} >>> output {{ String out = read_string(stdout()) }} }}"
+        )
+        write("w.wdl", f"version 1.0\nworkflow w {{ scatter (i in range(6)) {{ call t {{ input: i = i }} }} }}\n{task}")
+        write("site.conf", "backend=slurm\nscratch=$TMPDIR\n[task t]\npartition=long\nextra-param=--comment='a b'")
+        run = launcher("run", "w.wdl", "-c", "site.conf")
+        assert [each.partition("-")[0] for each in run.json["outputs"]["w.t.out"]] == ["long /tmp/launcher"] * 6
+        ids = [call["jobId"] for call in run.metadata()["calls"]["w.t"]]
+        element = next(each for each in ids if "_" in each)
+        assert len(set(ids)) == 7 > len({each.partition("_")[0] for each in ids})
+        assert "'--comment=a b'" in launcher("inspect", element, "--json").json["attempts"][0]["submit_command"]
+        refusal = launcher("run", "w.wdl", "-c", "site.conf", "--override=t.partition=nope", code=2).err
+        assert "--override: Slurm refuses w.t" in refusal
+
     @pytest.mark.usefixtures("each_engine")
     def test_the_example_in_an_awkward_folder(self, launcher):
         run = launcher(
@@ -114,7 +211,7 @@ class TestWorkflows:
         assert (problem["cause"], problem["attempts"], problem["arguments"]) == (
             "out-of-memory",
             1,
-            ["--override=w.t.memory=200M", "--max-memory=200M"],
+            ["--override=w.t.memory=1G", "--max-memory=1G"],
         )
         assert problem["usage"]["memory_used_mb"] > problem["usage"]["memory_requested_mb"] == 100
 

@@ -63,8 +63,15 @@ class Jobs:
             Patience(60, self.heard),
         )
 
-    def submit(self, command, name="t", retry_of=None, **attributes):
-        folder = Path(f"call-{name}").absolute()
+    def scatter(self, *commands, **attributes):
+        """They become ready together."""
+        self.dispatcher.paused = True
+        jobs = [self.submit(command, shard=n, **attributes) for n, command in enumerate(commands)]
+        self.dispatcher.paused = False
+        return jobs
+
+    def submit(self, command, name="t", retry_of=None, shard=None, scratch=None, **attributes):
+        folder = Path(f"call-{name}", "" if shard is None else f"shard-{shard}").absolute()
         work = folder / "execution"
         work.mkdir(parents=True, exist_ok=True)
         attributes = {key: str(value) for key, value in attributes.items()}
@@ -76,6 +83,7 @@ class Jobs:
             attributes,
             str(Path.cwd()),
             retry_of and retry_of.task.folder,
+            scratch=scratch and str(scratch),
         )
         write(task.script, f"cd {work}\n(\n{command}\n) >stdout 2>stderr\ncode=$?\necho $code >rc.tmp\nexit $code\n")
         self.dispatcher.run(task)

@@ -58,10 +58,55 @@ class SchedulerSuite:
         assert (job.verdict, job.last.exit_code) == (Verdict.EXITED, 3)
         assert "3" in job.last.detail or "EXIT" in job.last.detail
 
-    def test_a_cancel_from_outside_is_named(self, jobs):
+    def test_a_cancel_from_outside_is_named(self, jobs, site):
         job = jobs.wait(jobs.submit("sleep 300"), "running")
         jobs.scheduler.cancel([ticket_of(job)])
-        assert jobs.wait(job).verdict is Verdict.CANCELLED
+        # To this Grid Engine, a qdel is a signal like any other.
+        assert jobs.wait(job).verdict is (Verdict.KILLED if site == "sge" else Verdict.CANCELLED)
+
+    def test_each_element_of_an_array_is_a_job_of_its_own(self, site, monkeypatch):
+        wrap(monkeypatch, SUBMIT[site], 'echo >>$cd_/submitted; real "$@"')
+        with Jobs(backend=site, job_setup='echo "in $PWD"') as jobs:
+            fine, failing, stopped, waiting = jobs.scatter("echo fine", "exit 3", "sleep 300", until_exists("go"))
+            jobs.wait(stopped, "running")
+            jobs.dispatcher.withdraw(stopped.task.folder, Verdict.STOPPED)
+            assert jobs.wait(stopped).verdict is Verdict.STOPPED
+            assert (stdout_of(jobs.wait(fine)), jobs.wait(failing).last.exit_code) == ("fine\n", 3)
+            eventually(
+                lambda: re.search("3|EXIT", jobs.scheduler.endings([ticket_of(failing)])[failing.last.job_id].detail)
+            )
+            assert (
+                jobs.scheduler.states([ticket_of(jobs.wait(waiting, "running"))])[waiting.last.job_id].stage
+                == "running"
+            )
+            write("go", "")
+            assert jobs.wait(waiting).has_succeeded and Path("submitted").read_text() == "\n"
+        elements = (fine, failing, stopped, waiting)
+        assert len({job.last.job_id for job in elements}) == 4
+        assert all(job.file("log").read_text().startswith(f"in {job.task.work_dir}\n") for job in elements)
+
+    def test_an_array_whose_answer_is_lost_runs_once(self, site, monkeypatch):
+        wrap(monkeypatch, SUBMIT[site], 'echo >>$cd_/submitted; real "$@" >/dev/null; sleep 60')
+        with Jobs(backend=site, scheduler_timeout=3, job_setup=until_exists("go")) as jobs:
+            elements = jobs.scatter(*[f"echo ran >>{Path.cwd()}/counter"] * 3)
+            ids = [jobs.wait(job, "queued").last.job_id for job in elements]
+            write("go", "")
+            assert [jobs.wait(job).last.job_id for job in elements if jobs.wait(job).has_succeeded] == ids
+        assert (Path("counter").read_text(), Path("submitted").read_text()) == ("ran\n" * 3, "\n")
+
+    def test_a_site_that_refuses_arrays_gets_single_jobs_and_one_message(self, site, monkeypatch):
+        refusal = 'case "$*" in *array.sh) echo >>$cd_/arrays; echo no arrays here >&2; exit 1;; esac'
+        wrap(monkeypatch, SUBMIT[site], f'{refusal}; real "$@"')
+        with Jobs(backend=site) as jobs:
+            for name in "ab":
+                assert all(jobs.wait(job).has_succeeded for job in jobs.scatter("true", "true", "true", name=name))
+        assert ["no arrays here" in each.message for each in jobs.heard.warnings] == [True]
+        assert Path("arrays").read_text() == "\n"
+
+    @pytest.mark.parametrize(("size", "indexes"), [(0, [0, 0, 0]), (2, [1, 2, 0])])
+    def test_array_size(self, site, size, indexes):
+        with Jobs(backend=site, array_size=size) as jobs:
+            assert [jobs.wait(job).last.index for job in jobs.scatter("true", "true", "true")] == indexes
 
     def test_abort_ends_our_jobs_and_no_others(self, jobs, site):
         with Jobs(backend=site) as other:

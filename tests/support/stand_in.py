@@ -5,6 +5,7 @@ They run jobs for real and print what the manuals show. A job's fate can be dict
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -15,8 +16,9 @@ from pathlib import Path
 COMMANDS = {
     "torque": ("qsub", "qstat", "qdel", "qselect"),
     "pro": ("qsub", "qstat", "qdel", "qselect"),
-    "lsf": ("bsub", "bjobs", "bkill", "bqueues"),
+    "lsf": ("bsub", "bjobs", "bkill", "bqueues", "bparams"),
 }
+LARGEST_ARRAY = 50
 
 
 def install(folder, dialect):
@@ -82,38 +84,66 @@ def submit(folder, dialect, arguments):
         refuse(f"{options['-q']}: No such queue. Job not submitted." if dialect == "lsf" else "qsub: Unknown queue")
     if dialect == "pro" and "nodes=" in " ".join(arguments):
         refuse("qsub: node(s) specification error")
-    number = new_number(folder)
-    job_id = number if dialect == "lsf" else f"{number}.server.example"
-    pid = None
-    if not {"-h", "-H"} & set(arguments):
-        script = '/bin/bash "$0" >>"$1" 2>&1; echo "{\\"status\\": $?}" >"$2.new"; mv -n "$2.new" "$2"'
-        environment = os.environ | {"LSB_JOBID" if dialect == "lsf" else "PBS_JOBID": job_id}
-        command = ["/bin/sh", "-c", script, arguments[-1], options["-o"], folder / f"{number}.fate"]
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        pid = subprocess.Popen(command, env=environment, start_new_session=True, **quiet).pid
-    name = options.get("-N") or options["-J"]
-    publish(folder / f"{number}.job", {"name": name, "pid": pid, "born": born(pid), "arguments": arguments})
+    name, log = options.get("-N") or options["-J"], options["-o"]
+    span = {"torque": options.get("-t"), "pro": options.get("-J"), "lsf": name.partition("[")[2][:-1]}[dialect]
+    indexes = range(int(span.split("-")[0]), int(span.split("-")[1]) + 1) if span else [None]
+    if span and dialect == "pro" and (options["-r"] == "n" or len(indexes) < 2):
+        refuse("qsub: cannot submit non-rerunable Array Job")
+    if len(indexes) > LARGEST_ARRAY:
+        refuse("Array job exceeds server or queue size limit")
+    number, server = new_number(folder), "" if dialect == "lsf" else ".server.example"
+    for index in indexes:
+        element, pid = f"{number}[{index}]" if span else number, None
+        own_log = f"{log}-{index}" if span and dialect == "torque" else re.sub(r"\^array_index\^|%I", str(index), log)
+        if not {"-h", "-H"} & set(arguments):
+            script = '/bin/bash "$0" >>"$1" 2>&1; echo "{\\"status\\": $?}" >"$2.new"; mv -n "$2.new" "$2"'
+            environment = os.environ | ({"LSB_JOBID": number} if dialect == "lsf" else {"PBS_JOBID": element + server})
+            if span:
+                environment[{"torque": "PBS_ARRAYID", "pro": "PBS_ARRAY_INDEX", "lsf": "LSB_JOBINDEX"}[dialect]] = str(
+                    index
+                )
+            command = ["/bin/sh", "-c", script, arguments[-1], own_log, folder / f"{element}.fate"]
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            start = options.get("-cwd", Path.home())  # as where a site sets DEFAULT_JOB_CWD
+            pid = subprocess.Popen(command, env=environment, cwd=start, start_new_session=True, **quiet).pid
+        own_name = re.sub(r"\[.*", f"[{index}]", name)
+        publish(folder / f"{element}.job", {"name": own_name, "pid": pid, "born": born(pid), "arguments": arguments})
     print("You have used 12 of 500 GB.")
-    print(f"Job <{number}> is submitted to default queue <batch>." if dialect == "lsf" else job_id)
+    print(
+        f"Job <{number}> is submitted to default queue <batch>."
+        if dialect == "lsf"
+        else f"{number}{'[]' * bool(span)}{server}"
+    )
 
 
 def qstat(folder, dialect, arguments):
     if "--version" in arguments:
         print("pbs_version = 22.05.11" if dialect == "pro" else "Version: 6.1.3")
+    elif "-Bf" in arguments:
+        print(f"Server: server.example\n    max_{'job_' * (dialect == 'torque')}array_size = {LARGEST_ARRAY}")
     elif "-Q" in arguments:
         print(
             "Queue              Max    Tot   Ena   Str\n----------------   ---   ----   ---   ---\nbatch                0      0   yes   yes"
         )
-    known = {job["number"]: job for job in jobs(folder)}
-    for job_id in (argument for argument in arguments if argument[0].isdigit()):
-        job = known[job_id.partition(".")[0]]
-        if "status" in job and dialect == "pro" and "-x" not in arguments:
-            refuse(f"qstat: {job_id} Job has finished, use -x or -H to obtain historical job information", 35)
-        state = "R" if "status" not in job else "F" if dialect == "pro" else "C"
-        print(f"Job Id: {job_id}\n    Job_Name = {job['name']}\n    job_state = {state}\n    exec_host = node7/0")
-        print("    Variable_List = PBS_O_HOME=/home/user,\n\tPBS_O_LANG=C\n    resources_used.mem = 2048kb")
-        if "status" in job:
-            print(f"    {'Exit_status' if dialect == 'pro' else 'exit_status'} = {job['status']}\n")
+    asked = {argument.partition(".")[0] for argument in arguments if argument[0].isdigit()}
+    for job in jobs(folder):
+        if job["number"] in asked or ("-t" in arguments and array_of(job) in asked):
+            describe(job, dialect, arguments)
+
+
+def array_of(job):
+    return re.sub(r"\[\d+\]", "[]", job["number"])
+
+
+def describe(job, dialect, arguments):
+    job_id = f"{job['number']}.server.example"
+    if "status" in job and dialect == "pro" and "-x" not in arguments:
+        refuse(f"qstat: {job_id} Job has finished, use -x or -H to obtain historical job information", 35)
+    state = "R" if "status" not in job else "C" if dialect == "torque" else "X" if "[" in job_id else "F"
+    print(f"Job Id: {job_id}\n    Job_Name = {job['name']}\n    job_state = {state}\n    exec_host = node7/0")
+    print("    Variable_List = PBS_O_HOME=/home/user,\n\tPBS_O_LANG=C\n    resources_used.mem = 2048kb")
+    if "status" in job:
+        print(f"    {'Exit_status' if dialect == 'pro' else 'exit_status'} = {job['status']}\n")
 
 
 def bjobs(folder):
@@ -121,7 +151,7 @@ def bjobs(folder):
         refuse("No job found", 255)
     for job in jobs(folder):
         state = "RUN" if "status" not in job else "EXIT" if job["status"] else "DONE"
-        print(f"{job['number']}|{state}|{job['name']}|2*node7|2 Mbytes|{job.get('reason', '-')}|-")
+        print(f"{job['number'].partition('[')[0]}|{state}|{job['name']}|2*node7|2 Mbytes|{job.get('reason', '-')}|-")
 
 
 def main(state, dialect, command, *arguments):
@@ -141,9 +171,13 @@ def main(state, dialect, command, *arguments):
         bjobs(folder)
     elif command == "bqueues":
         print("QUEUE_NAME      PRIO STATUS          MAX\nbatch            30  Open:Active       -")
+    elif command == "bparams":
+        print(f"\tMAX_JOB_ARRAY_SIZE = {LARGEST_ARRAY}\n\tRESOURCE_RESERVE_PER_TASK = N")
     elif command == "qselect":
-        print("\n".join(f"{job['number']}.server.example" for job in jobs(folder) if job["name"] == arguments[1]))
+        print("\n".join({f"{array_of(job)}.server.example" for job in jobs(folder) if job["name"] == arguments[1]}))
     else:
+        if arguments[0] == "-t" and dialect == "torque":
+            arguments = [arguments[2].replace("[]", f"[{index}]") for index in arguments[1].split(",")]
         for job_id in arguments:
             kill(folder, job_id, status=271, reason="TERM_OWNER: job killed by owner")
 

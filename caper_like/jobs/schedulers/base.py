@@ -31,6 +31,8 @@ class Submission(NamedTuple):
     leader_arguments: Sequence[str] | None = None
     """For a leader, which takes these (if any) in place of its resources, and never the tasks' resource-param."""
     plain: Plain | None = None
+    size: int = 0
+    """For an array, how many elements it has. Element N, counted from 1, writes to the log's path with -N added."""
 
 
 class Ticket(NamedTuple):
@@ -47,8 +49,11 @@ class Waiter(NamedTuple):
 
 
 class State(NamedTuple):
-    stage: Literal["queued", "running", "stuck", "ending", "ended"]
-    """A stuck job is queued but can never start. One that is ending is already being taken off its node."""
+    stage: Literal["queued", "running", "stuck", "bounced", "ending", "ended"]
+    """A stuck job is queued but can never start. A bounced one is held, because its node failed to launch it.
+
+    One that is ending is already being taken off its node.
+    """
     reason: str = ""
 
     @property
@@ -80,6 +85,10 @@ class Full(SchedulerError):
     """A limit on the number of jobs is reached. The job was not queued."""
 
 
+class Closed(Full):
+    """The job's queue takes none for now, as during maintenance."""
+
+
 class NoAnswer(SchedulerError):
     """The scheduler is busy or down. A job that was being submitted may or may not be queued."""
 
@@ -89,10 +98,10 @@ class Scheduler(ABC):
     title: ClassVar[str]
     job_id_variable: ClassVar[str]
     is_cluster: ClassVar[bool] = True
+    element_variables: ClassVar[tuple[str, str]] = ("", "")
+    """In an element of an array, what the shell expands to its index and to its id."""
     warning_signals: ClassVar[tuple[int, ...]] = ()
     """What tells a leader that its time is nearly up. Any other signal to stop may be a cancel."""
-    admitting: ClassVar[AbstractContextManager[object]] = nullcontext()
-    """Held from `obstacle` to `submit`, where the runs of one server could each take the same room."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -115,8 +124,8 @@ class Scheduler(ABC):
         """Raise what `submit` would, and run nothing."""
 
     @abstractmethod
-    def find(self, name: str) -> str | None:
-        """The id of the user's job with this name."""
+    def find(self, submission: Submission) -> str | None:
+        """The id of the user's job, or array, that has this one's name."""
 
     @abstractmethod
     def states(self, tickets: Sequence[Ticket]) -> dict[str, State]:
@@ -136,6 +145,18 @@ class Scheduler(ABC):
     @abstractmethod
     def release(self, tickets: Sequence[Ticket]) -> str: ...
 
+    def largest_array(self) -> int:
+        """That the site allows, as far as it says. Raises NoAnswer."""
+        return 0
+
+    def element(self, array_id: str, index: int) -> str:
+        """The id of one element of an array."""
+        raise NotImplementedError
+
+    def admitting(self) -> AbstractContextManager[object]:
+        """Held from `obstacle` to `submit`, where several runs could each take the same room."""
+        return nullcontext()
+
     def needs_job_script(self, submission: Submission) -> bool:
         return True
 
@@ -154,8 +175,8 @@ class Scheduler(ABC):
     def job_name(self, task: str, unique: str) -> str:
         return f"{task[:60]}_{unique}"
 
-    def obstacle(self, waiter: Waiter) -> str | None:
-        """Why a job cannot be submitted just now."""
+    def obstacle(self, waiter: Waiter, before_it: Waiter | None) -> str | None:
+        """Why a job cannot be submitted just now. `before_it` is the run's oldest that has an obstacle."""
         return None
 
     def keep_room_for(self, waiter: Waiter | None) -> None:

@@ -53,8 +53,8 @@ def _numbers(*files: Path) -> list[int]:
         return []
 
 
-def count_gpus(environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> int:
-    """Those that this process may use. Only NVIDIA's can be counted."""
+def gpus(environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> list[str]:
+    """Those that this process may use, as CUDA_VISIBLE_DEVICES names them. Only NVIDIA's can be found."""
     if (visible := environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return sum(bool(name.strip()) and not name.startswith("-") for name in visible.split(","))
-    return len(list(root.glob("proc/driver/nvidia/gpus/*")))
+        return [name.strip() for name in visible.split(",") if name.strip() and not name.startswith("-")]
+    return [str(number) for number, _ in enumerate(root.glob("proc/driver/nvidia/gpus/*"))]

@@ -5,6 +5,7 @@ import getpass
 import math
 import re
 import shlex
+import sys
 import time
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,7 @@ from caper_like.base.files import tail
 from caper_like.base.quantities import parse_duration
 from caper_like.jobs.record import Verdict
 from caper_like.jobs.resources import Resources
-from caper_like.jobs.schedulers.base import Ending, Full, NoAnswer, Rejected, Scheduler, Submission, Ticket
+from caper_like.jobs.schedulers.base import Closed, Ending, Full, NoAnswer, Rejected, Scheduler, Submission, Ticket
 from caper_like.jobs.site import submit_environment
 from caper_like.settings.catalogue import Settings
 
@@ -41,6 +42,7 @@ class Cluster(Scheduler):
     silence: ClassVar[str]
     """A pattern for what the commands say when the scheduler is busy or down."""
     job_limit: ClassVar[str]
+    closed_queue: ClassVar[str] = "(?!)"
     job_id_pattern: ClassVar[str]
     """Sought in the lines of the submit command's output, the last line first, because sites add banners."""
     cancel_command: ClassVar[Sequence[str]]
@@ -117,9 +119,16 @@ class Cluster(Scheduler):
         if reply.code == NOT_FOUND:
             advice = f"Run this on a host that can submit to {self.title}, load its module, or use -b local."
             raise Unavailable(f"{reply.words}.", advice, self.settings.place_of("backend"))
+        if re.search(self.closed_queue, reply.words) and not reply.ok:
+            raise Closed(one_line(reply.words))
         if not reply.ok:
             raise (Full if re.search(self.job_limit, reply.words) else Rejected)(one_line(reply.words))
         return reply
+
+    def site_limit(self, pattern: str, *command: str) -> int:
+        """The least of the numbers that a command's answer gives. Nought there, or no answer, means no limit."""
+        found = [int(number) for number in re.findall(pattern, self.ask(*command).out)]
+        return min(filter(None, found), default=sys.maxsize)
 
     def rehearse_by_holding(self, submission: Submission, hold_flag: str) -> None:
         """For schedulers without a dry run."""
@@ -209,11 +218,13 @@ class Cluster(Scheduler):
                 return Ending(verdict, line[0].strip())
         return None
 
-    def memory(self, resources: Resources, suffix: str) -> str | None:
+    def memory(self, resources: Resources, suffix: str, per_cpu: bool | None = None) -> str | None:
         """The amount to ask for, in the site's unit, per core where it wants that."""
         if not resources.memory_mb or self.memory_names("") == ["none"]:
             return None
-        megabytes = resources.memory_mb / (resources.cpu if self.asks_per_cpu() else 1)
+        megabytes = resources.memory_mb / (
+            resources.cpu if (self.asks_per_cpu() if per_cpu is None else per_cpu) else 1
+        )
         unit = self.settings.memory_unit
         return f"{math.ceil(megabytes * {'kb': 1024, 'gb': 1 / 1024}.get(unit or '', 1))}{'' if unit else suffix}"
 
@@ -256,7 +267,7 @@ def option(flag: str, value: object) -> list[str]:
     """A flag with its value, or nothing when there is none."""
     if not value:
         return []
-    return [f"{flag}{value}"] if flag.endswith("=") else [flag, str(value)]
+    return [f"{flag}{value}"] if flag.endswith(("=", "-")) else [flag, str(value)]
 
 
 def clock(minutes: int) -> str:

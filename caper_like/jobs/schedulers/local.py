@@ -6,9 +6,9 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from caper_like.base.commands import Reply, call, spawn
@@ -16,9 +16,11 @@ from caper_like.base.files import ABSENT, exists, read_json_if_whole
 from caper_like.base.host import this_host
 from caper_like.jobs.record import Ended, Started, Verdict
 from caper_like.jobs.resources import Resources
+from caper_like.jobs.schedulers import capacity
 from caper_like.jobs.schedulers.base import Ending, Full, Scheduler, State, Submission, Ticket, Waiter
 from caper_like.jobs.schedulers.room import Room
 from caper_like.jobs.schedulers.runner_link import RunnerLink, is_at_work
+from caper_like.jobs.schedulers.sharing import Held, Ledger
 from caper_like.jobs.shared_runner import MARK
 from caper_like.jobs.site import without_secrets
 from caper_like.settings.catalogue import Settings
@@ -32,7 +34,7 @@ _DIED_WITH_LAUNCHER = Ending(Verdict.NODE_FAILURE, "it was killed while launcher
 
 
 class _Child(NamedTuple):
-    resources: Resources
+    held: Held
     scheduler: "Local"
 
 
@@ -41,8 +43,8 @@ class Local(Scheduler):
     title = "This machine"
     job_id_variable = "$"
     is_cluster = False
-    admitting = threading.Lock()
     # The runs of one process share the machine, and so these.
+    _admitting = threading.RLock()
     _children: ClassVar[dict[str, _Child]] = {}
     _adopted: ClassVar[dict[str, Ticket]] = {}
     _oldest_waiters: ClassVar[dict["Local", Waiter]] = {}
@@ -52,6 +54,8 @@ class Local(Scheduler):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._room = Room.of_this_process()
+        self._ledger = Ledger(lambda held: _is_marked(held.pid, held.name))
+        self._free_gpus: list[str] = []
         self._started: set[str] = set()
         self._died_unwatched: set[str] = set()
 
@@ -74,18 +78,21 @@ class Local(Scheduler):
             if not self._children:
                 raise  # no task of ours will end and make room
             raise Full("this user may start no more processes (ulimit -u)") from None
+        self._tell_the_others()
         self.log.add(command, Reply(0, f"started as process {pid}", ""), time.monotonic() - began)
         return pid
 
     def close(self) -> None:
-        with self.admitting:
+        with self._admitting:
             self.keep_room_for(None)
+            if not self._held() and not self._oldest_waiters:
+                self._ledger.leave()
             self._users_of_the_runner.discard(self)
             if Local._runner and not self._users_of_the_runner:
                 Local._runner.close()
 
     def _start_job_script(self, submission: Submission) -> str:
-        environment = self._environment | {MARK: submission.name}
+        environment = self._environment_for(submission)
         with submission.log.open("ab") as log:
             process = spawn(self.command(submission), stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
         self._on_start(pid := str(process.pid), submission)
@@ -98,13 +105,20 @@ class Local(Scheduler):
             Local._runner = RunnerLink(self._on_end)
         self._users_of_the_runner.add(self)
         prefix, work_dir, _ = submission.plain
-        environment = self._environment | {MARK: submission.name}
+        environment = self._environment_for(submission)
         return Local._runner.start(
             prefix, work_dir, self.command(submission), environment, lambda pid: self._on_start(pid, submission)
         )
 
+    def _environment_for(self, submission: Submission) -> dict[str, str]:
+        gpus = self._gpus_for(submission)
+        return self._environment | {MARK: submission.name} | ({"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus else {})
+
+    def _gpus_for(self, submission: Submission) -> tuple[str, ...]:
+        return tuple(self._free_gpus[: submission.resources.gpus])
+
     def _on_start(self, pid: str, submission: Submission) -> None:
-        self._children[pid] = _Child(submission.resources, self)
+        self._children[pid] = _Child(Held(pid, submission.name, submission.resources, self._gpus_for(submission)), self)
         self._started.add(pid)
 
     @classmethod
@@ -122,29 +136,56 @@ class Local(Scheduler):
             if not self._is_running(ticket) and _was_killed(ticket):
                 self._died_unwatched.add(ticket.job_id)
 
-    def keep_room_for(self, waiter: Waiter | None) -> None:
-        if waiter:
-            self._oldest_waiters[self] = waiter
-        else:
-            self._oldest_waiters.pop(self, None)
+    @contextmanager
+    def admitting(self) -> Iterator[None]:
+        with self._admitting:
+            try:
+                yield
+            finally:
+                self._ledger.unlock()
 
-    def obstacle(self, waiter: Waiter) -> str | None:
-        running = [child.resources for child in list(self._children.values())]
-        running += [ticket.submission.resources for ticket in list(self._adopted.values()) if _is_job(ticket)]
-        if lacking := self._room.lacks(waiter.resources, running):
+    def keep_room_for(self, waiter: Waiter | None) -> None:
+        with self._admitting:
+            if waiter:
+                self._oldest_waiters[self] = waiter
+            elif not self._oldest_waiters.pop(self, None):
+                return
+            self._tell_the_others()
+
+    def obstacle(self, waiter: Waiter, before_it: Waiter | None) -> str | None:
+        own = self._held()
+        if lacking := self._room.lacks(waiter.resources, [each.resources for each in own]):
             return f"for {lacking}"
-        oldest = min([waiter, *self._oldest_waiters.values()], key=lambda each: each.since)
+        self._ledger.lock()
+        theirs, waiters = self._ledger.of_the_others()
+        held = list({each.pid: each for each in (*own, *theirs)}.values())  # an adopted job is on its last owner's page
+        if lacking := self._room.lacks(waiter.resources, running := [each.resources for each in held]):
+            return f"for {lacking}, while another run of yours uses this machine"
+        waiters += [each for scheduler, each in self._oldest_waiters.items() if scheduler is not self]
+        oldest = min([waiter, *filter(None, [before_it]), *waiters], key=lambda each: each.since)
         if oldest is not waiter and self._room.lacks(waiter.resources, [*running, oldest.resources]):
             return "for an earlier task to get its turn"
+        taken = {gpu for each in held for gpu in each.gpus}
+        self._free_gpus = [gpu for gpu in capacity.gpus() if gpu not in taken] if waiter.resources.gpus else []
         return None
+
+    def _held(self) -> list[Held]:
+        adopted = (ticket for ticket in list(self._adopted.values()) if _is_job(ticket))
+        return [
+            *(child.held for child in list(self._children.values())),
+            *(Held(each.job_id, each.submission.name, each.submission.resources) for each in adopted),
+        ]
+
+    def _tell_the_others(self) -> None:
+        self._ledger.tell(self._held(), min(self._oldest_waiters.values(), key=lambda each: each.since, default=None))
 
     def warning(self, resources: Resources) -> str | None:
         if self._room.is_too_small_for(resources):
             return f"asks for {resources}, but this process was given {self._room}, so it runs alone"
         return None
 
-    def find(self, name: str) -> str | None:
-        return next((str(process.pid) for process in _processes_of({name})), None)
+    def find(self, submission: Submission) -> str | None:
+        return next((str(process.pid) for process in _processes_of({submission.name})), None)
 
     def states(self, tickets: Sequence[Ticket]) -> dict[str, State]:
         states = {}
@@ -240,10 +281,14 @@ def _awaits_its_record(ticket: Ticket) -> bool:
 
 
 def _is_job(ticket: Ticket) -> bool:
+    return _is_marked(ticket.job_id, ticket.submission.name)
+
+
+def _is_marked(pid: str, name: str) -> bool:
     import psutil
 
     with suppress(psutil.Error):
-        return psutil.Process(int(ticket.job_id)).environ().get(MARK) == ticket.submission.name
+        return psutil.Process(int(pid)).environ().get(MARK) == name
     return False
 
 

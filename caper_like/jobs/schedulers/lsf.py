@@ -1,5 +1,6 @@
-"""IBM Spectrum LSF 10."""
+"""IBM Spectrum LSF 10. A job id is `123`, or `123[4]` in an array."""
 
+import functools
 import re
 import signal
 from collections.abc import Iterator, Sequence
@@ -24,6 +25,11 @@ class _Row(NamedTuple):
     exit_reason: str
     pend_reason: str
 
+    @property
+    def id(self) -> str:
+        """The name of an array's element ends with its index."""
+        return self.jobid + "".join(self.job_name.partition("[")[1:])
+
 
 class Lsf(Cluster):
     name = "lsf"
@@ -32,6 +38,8 @@ class Lsf(Cluster):
     silence = r"LSF is down|not responding|cannot connect to LSF|failed in an LSF library call|timeout on"
     job_limit = r"[Pp]ending job threshold|job limit"
     job_id_pattern = r".*Job <(\d+)> is submitted.*"
+    closed_queue = r"[Qq]ueue (has been|is) closed"
+    element_variables = ("$LSB_JOBINDEX", "${LSB_JOBID}[$LSB_JOBINDEX]")
     cancel_command = ("bkill",)
     hold_command = ("bstop",)
     release_command = ("bresume",)
@@ -49,16 +57,33 @@ class Lsf(Cluster):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._last_seen: dict[str, _Row] = {}
+        self._environment["LSB_NTRIES"] = "1"  # or its commands try for ever, at a job limit too
 
     def fixed_arguments(self, submission: Submission) -> list[str]:
         queue = submission.resources.queue or self.settings.lsf_queue
-        log = str(submission.log)
-        return ["bsub", "-rn", "-J", submission.name, "-o", log, *option("-q", queue)]
+        name, log = submission.name, str(submission.log)
+        if submission.size:
+            name, log = f"{name}[1-{submission.size}]", f"{log}-%I"
+        return ["bsub", "-rn", "-J", name, "-o", log, "-cwd", str(submission.script.parent), *option("-q", queue)]
+
+    def largest_array(self) -> int:
+        return self.site_limit(r"MAX_JOB_ARRAY_SIZE = (\d+)", "bparams", "-a")
+
+    def element(self, array_id: str, index: int) -> str:
+        return f"{array_id}[{index}]"
+
+    @functools.cached_property
+    def _reserves_per_cpu(self) -> bool:
+        for setting in (self.settings.lsf_reserve_per_cpu, self.settings.memory_per_cpu):
+            if setting is not None:
+                return setting
+        return bool(re.search(r"RESOURCE_RESERVE_PER_(TASK|SLOT) = [Yy]", self.ask("bparams", "-a").out))
 
     def resource_arguments(self, resources: Resources) -> list[str]:
         # -M limits and rusage reserves. A bare number's unit differs by site, so a suffix is the default.
-        memory = self.memory(resources, "MB")
-        reserved = ":".join(f"{name}={memory}" for name in self.memory_names("mem"))
+        memory = self.memory(resources, "MB", self.settings.lsf_limit_per_cpu)
+        amount = memory and self.memory(resources, "MB", resources.cpu > 1 and self._reserves_per_cpu)
+        reserved = ":".join(f"{name}={amount}" for name in self.memory_names("mem"))
         return [
             *("-n", str(resources.cpu), "-R", "span[hosts=1]"),
             *(("-M", memory, "-R", f"rusage[{reserved}]") if memory else ()),
@@ -73,12 +98,12 @@ class Lsf(Cluster):
     def rehearse(self, submission: Submission) -> None:
         self.rehearse_by_holding(submission, "-H")
 
-    def find(self, name: str) -> str | None:
-        return next((row.jobid for row in self._listing() if row.job_name == name), None)
+    def find(self, submission: Submission) -> str | None:
+        return next((row.jobid for row in self._listing() if row.job_name.partition("[")[0] == submission.name), None)
 
     def states(self, tickets: Sequence[Ticket]) -> dict[str, State]:
         wanted = {ticket.job_id for ticket in tickets}
-        rows = {row.jobid: row for row in self._listing() if row.jobid in wanted}
+        rows = {row.id: row for row in self._listing() if row.id in wanted}
         self._last_seen |= rows
         return {job_id: _state(row) for job_id, row in rows.items()}
 

@@ -1,8 +1,8 @@
-"""PBS, in its two dialects: Torque, and PBS Pro with OpenPBS."""
+"""PBS, in its two dialects: Torque, and PBS Pro with OpenPBS. A job id is `123.server`, or `123[4].server`."""
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from caper_like.jobs.record import Verdict
 from caper_like.jobs.resources import Resources
@@ -22,6 +22,8 @@ _PRO_STATUSES = {
     -28: Verdict.TIMEOUT,
     -29: Verdict.TIMEOUT,
 }
+_ELEMENT = re.compile(r"\[(\d+)\]")
+_MOVED_AND_FINISHED = ("M", "92")
 _DELETED = (256 + 15, 256 + 9)
 
 
@@ -31,7 +33,9 @@ class Pbs(Cluster):
     job_id_variable = "PBS_JOBID"
     silence = r"cannot connect to server|communication failure|connection refused|timed out|end of file|trqauthd"
     job_limit = r"Maximum number of jobs|would exceed .*limit"
-    job_id_pattern = r"(\d+(?:\.[\w.@-]+)?)"
+    job_id_pattern = r"(\d+(?:\[\])?(?:\.[\w.@-]+)?)"
+    closed_queue = r"Queue is not enabled"
+    element_variables = ("${PBS_ARRAY_INDEX:-$PBS_ARRAYID}", "$PBS_JOBID")
     cancel_command = ("qdel",)
     hold_command = ("qhold",)
     release_command = ("qrls",)
@@ -44,7 +48,7 @@ class Pbs(Cluster):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._last_seen: dict[str, dict[str, str]] = {}
-        self._keeps_history = True
+        self._keeps_history = self._groups_queries = True
 
     @functools.cached_property
     def is_pro(self) -> bool:
@@ -56,21 +60,33 @@ class Pbs(Cluster):
         return super().job_name(task[: _LONGEST_NAME - len(unique) - 1], unique)
 
     def fixed_arguments(self, submission: Submission) -> list[str]:
-        fixed = [
-            "qsub",
-            "-V",
-            "-r",
-            "n",
-            "-S",
-            "/bin/bash",
-            "-j",
-            "oe",
-            "-N",
-            submission.name,
-            "-o",
-            str(submission.log),
-        ]
+        log, rerun, array = str(submission.log), "n", []
+        if submission.size and self.is_pro:  # it takes no array that may not be rerun, but a second run does nothing
+            log, rerun, array = f"{log}-^array_index^", "y", ["-J", f"1-{submission.size}"]
+        elif submission.size:
+            array = ["-t", f"1-{submission.size}"]
+        fixed = ["qsub", "-V", "-r", rerun, "-S", "/bin/bash", "-j", "oe", "-N", submission.name, "-o", log, *array]
         return [*fixed, *option("-q", submission.resources.queue or self.settings.pbs_queue)]
+
+    def largest_array(self) -> int:
+        return min(self.site_limit(r"max_(?:job_)?array_size = (\d+)", "qstat", of) for of in ("-Bf", "-Qf"))
+
+    def element(self, array_id: str, index: int) -> str:
+        return array_id.replace("[]", f"[{index}]")
+
+    def commands_for_jobs(self, command: Sequence[str], tickets: Sequence[Ticket]) -> Iterator[list[str]]:
+        """Torque names elements with -t. PBS Pro can hold only a whole array, which leaves its running elements be."""
+        job_ids: dict[str, None] = {}
+        indexes: dict[str, list[str]] = {}
+        for job_id in (ticket.job_id for ticket in tickets):
+            if not (element := _ELEMENT.search(job_id)) or (self.is_pro and command is self.cancel_command):
+                job_ids[job_id] = None
+            elif self.is_pro:
+                job_ids[_array_of(job_id)] = None
+            else:
+                indexes.setdefault(_array_of(job_id), []).append(element[1])
+        yield from ([*command, *batch] for batch in batches(list(job_ids)))
+        yield from ([*command, "-t", ",".join(listed), array] for array, listed in indexes.items())
 
     def resource_arguments(self, resources: Resources) -> list[str]:
         amount = self.memory(resources, "mb")
@@ -84,14 +100,14 @@ class Pbs(Cluster):
     def rehearse(self, submission: Submission) -> None:
         self.rehearse_by_holding(submission, "-h")
 
-    def find(self, name: str) -> str | None:
-        return next(iter(self.query("qselect", "-N", name, "-u", self.user).split()), None)
+    def find(self, submission: Submission) -> str | None:
+        return next(map(_array_of, self.query("qselect", "-N", submission.name, "-u", self.user).split()), None)
 
     def states(self, tickets: Sequence[Ticket]) -> dict[str, State]:
         # Servers print an id with or without their domain, so the number is what is compared.
         by_number = {ticket.job_id.partition(".")[0]: ticket.job_id for ticket in tickets}
         states = {}
-        for job_ids in batches(list(by_number.values())):
+        for job_ids in batches(list(dict.fromkeys(map(_array_of, by_number.values())))):
             for block in re.split(r"^Job Id: *", self._describe(job_ids), flags=re.MULTILINE)[1:]:
                 if job_id := by_number.get(re.split(r"[.\s]", block)[0]):
                     pairs = re.findall(r"^ +([\w.]+) = (.*)", block.replace("\n\t", ""), re.MULTILINE)
@@ -101,7 +117,12 @@ class Pbs(Cluster):
 
     def _describe(self, job_ids: list[str]) -> str:
         history = ["-x"] if self.is_pro and self._keeps_history else []  # to Torque, -x means XML
-        reply = self.ask("qstat", *history, "-f", *job_ids)
+        at_once = ["-E"] if self.is_pro and self._groups_queries else []  # or it connects anew for each id
+        elements = ["-t"] if any("[]" in job_id for job_id in job_ids) else []
+        reply = self.ask("qstat", *history, *at_once, *elements, "-f", *job_ids)
+        if at_once and re.search("usage:|(invalid|illegal) option", reply.err):
+            self._groups_queries = False
+            return self._describe(job_ids)
         if history and "not configured to maintain job history" in reply.err:
             self._keeps_history = False
             return self._describe(job_ids)
@@ -122,6 +143,8 @@ class Pbs(Cluster):
         if not facts or _state(facts).stage != "ended":
             return None
         if not re.fullmatch(r"-?\d+", facts.get("exit_status", "")):
+            if facts["job_state"] in ("M", "X") and facts.get("substate") != "91":  # its status is kept elsewhere
+                return None
             return Ending(Verdict.CANCELLED, facts.get("comment", "deleted before it started"))
         status = int(facts["exit_status"])
         verdict = Verdict.CANCELLED if status in _DELETED else Verdict.EXITED
@@ -145,9 +168,14 @@ class Pbs(Cluster):
         return f"Queue {queue} allows {', '.join(map('='.join, facts))}." if facts else ""
 
 
+def _array_of(job_id: str) -> str:
+    """Any other job's id stays as it is."""
+    return _ELEMENT.sub("[]", job_id)
+
+
 def _state(facts: dict[str, str]) -> State:
     letter, comment = facts.get("job_state", ""), facts.get("comment", "")
-    if letter in ("C", "F", "X"):
+    if letter in ("C", "F", "X") or (letter, facts.get("substate")) == _MOVED_AND_FINISHED:
         return State("ended")
     if letter in ("Q", "H", "W", "T"):
         never = re.search(r"Can Never Run|too many failed attempts", comment)

@@ -16,7 +16,7 @@ class Room(NamedTuple):
     @classmethod
     def of_this_process(cls) -> "Room":
         # Where no GPU can be counted, tasks that want one still take turns.
-        return cls(*capacity.measure(), max(capacity.count_gpus(), 1))
+        return cls(*capacity.measure(), max(len(capacity.gpus()), 1))
 
     def __str__(self) -> str:
         return f"{count(self.cpu, 'CPU')} and {format_megabytes(self.memory_mb)}"

@@ -1,4 +1,4 @@
-"""Grid Engine and its descendants."""
+"""Grid Engine and its descendants. A job id is `123`, or `123.4` in an array."""
 
 import functools
 import re
@@ -7,13 +7,23 @@ import time
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from caper_like.base.errors import Problem
 from caper_like.jobs.record import Verdict
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers.base import Ending, NoAnswer, Rejected, State, Submission, Ticket
 from caper_like.jobs.schedulers.cluster import Cluster, clock, megabytes, one_line, option
 
 _REASON_SECONDS = 60
-_LIMIT_ENFORCED, _KILLED, _RESCHEDULED = "37", "100", ("24", "25")
+_LIMIT_ENFORCED, _KILLED = "37", "100"
+_VERDICTS = {
+    "0": Verdict.EXITED,
+    "24": Verdict.PREEMPTED,
+    "25": Verdict.PREEMPTED,
+    # Univa and Altair tell the limits apart.
+    "44": Verdict.TIMEOUT,
+    "46": Verdict.OUT_OF_MEMORY,
+    "52": Verdict.OUT_OF_MEMORY,
+}
 
 
 class Sge(Cluster):
@@ -22,7 +32,8 @@ class Sge(Cluster):
     job_id_variable = "JOB_ID"
     silence = r"commlib error|unable to (send message to|contact) qmaster|failed receiving gdi"
     job_limit = r"jobs are allowed per (user|cluster)"
-    job_id_pattern = r"(?:Your job )?(\d+)(?: \(.*\) has been submitted)?"
+    job_id_pattern = r"(?:Your job(?:-array)? )?(\d+)(?:\.\d+-\d+:\d+)?(?: \(.*\) has been submitted)?"
+    element_variables = ("$SGE_TASK_ID", "$JOB_ID.$SGE_TASK_ID")
     cancel_command = ("qdel",)
     hold_command = ("qhold",)
     release_command = ("qrls",)
@@ -37,7 +48,16 @@ class Sge(Cluster):
         # Without -w e, a request that no queue can serve is accepted and waits for ever.
         fixed = ["qsub", "-terse", "-w", "e", "-V", "-r", "n", "-b", "n", "-S", "/bin/bash", "-cwd", "-j", "y"]
         queue = submission.resources.queue or self.settings.sge_queue
-        return [*fixed, "-N", submission.name, "-o", submission.log.name, *option("-q", queue)]
+        log = ["-o", submission.log.name]
+        if submission.size:
+            log = ["-o", f"{submission.log.name}-$TASK_ID", "-t", f"1-{submission.size}"]
+        return [*fixed, "-N", submission.name, *log, *option("-q", queue)]
+
+    def largest_array(self) -> int:
+        return self.site_limit(r"max_aj_tasks +(\d+)", "qconf", "-sconf")
+
+    def element(self, array_id: str, index: int) -> str:
+        return f"{array_id}.{index}"
 
     def resource_arguments(self, resources: Resources) -> list[str]:
         memory = self.memory(resources, "M")
@@ -62,8 +82,8 @@ class Sge(Cluster):
         if ("-w", "n") not in pairwise(command):  # the user's way to turn verification off
             self.run_submit([*command, "-w", "v", script], submission)
 
-    def find(self, name: str) -> str | None:
-        return next((job_id for job_id, job_name, _ in self._listing() if job_name == name), None)
+    def find(self, submission: Submission) -> str | None:
+        return next((job_id.partition(".")[0] for job_id, name, _ in self._listing() if name == submission.name), None)
 
     def states(self, tickets: Sequence[Ticket]) -> dict[str, State]:
         wanted = {ticket.job_id for ticket in tickets}
@@ -84,7 +104,9 @@ class Sge(Cluster):
     def endings(self, tickets: Sequence[Ticket]) -> dict[str, Ending]:
         endings = {}
         for ticket in tickets:
-            facts = dict(re.findall(r"^(\w+) +(.*?) *$", self.ask("qacct", "-j", ticket.job_id).out, re.MULTILINE))
+            number, _, index = ticket.job_id.partition(".")
+            account = self.ask("qacct", "-j", number, *option("-t", index)).out
+            facts = dict(re.findall(r"^(\w+) +(.*?) *$", account, re.MULTILINE))
             if facts.get("jobname") == ticket.submission.name:  # ids wrap around
                 peak = megabytes(facts.get("maxvmem", ""))
                 detail = " ".join(f"failed {facts.get('failed')}, exit_status {facts.get('exit_status')}".split())
@@ -101,6 +123,13 @@ class Sge(Cluster):
             return "sge-extra-param", [f"-P {project}" for project in self.words("qconf", "-sprjl")]
         return None
 
+    def explain(self, words: str, resources: Resources) -> Problem:
+        problem = super().explain(words, resources)
+        if "suitable queue" not in words:
+            return problem
+        way_out = "SGE's check ignores what hosts only report, such as mem_free. To skip it: sge-extra-param=-w n"
+        return Problem(problem.message, f"{problem.advice} {way_out}", problem.place)
+
     def limits(self, resources: Resources) -> str:
         named = resources.queue or self.settings.sge_queue
         sentences = []
@@ -113,12 +142,12 @@ class Sge(Cluster):
         from xml.etree import ElementTree
 
         try:
-            jobs = ElementTree.fromstring(self.listing("qstat", "-xml", "-u", self.user)).iter("job_list")
+            jobs = ElementTree.fromstring(self.listing("qstat", "-xml", "-g", "d", "-u", self.user)).iter("job_list")
         except ElementTree.ParseError as error:
             raise NoAnswer(f"qstat's answer is not XML: {error}") from None
-        return (
-            (job.findtext("JB_job_number", ""), job.findtext("JB_name", ""), job.findtext("state", "")) for job in jobs
-        )
+        for job in jobs:
+            job_id = ".".join(filter(None, (job.findtext("JB_job_number"), job.findtext("tasks"))))
+            yield job_id, job.findtext("JB_name", ""), job.findtext("state", "")
 
     def _queue_reason(self, job_id: str) -> str:
         """SGE gives reasons one job at a time, so the first queued job speaks for all, once a minute."""
@@ -128,7 +157,9 @@ class Sge(Cluster):
         return self._reason or "qw"
 
     def _detail(self, job_id: str, label: str) -> str:
-        found = re.search(rf"^{label}[ \d]*:\s*(.*)", self.ask("qstat", "-j", job_id).out, re.MULTILINE)
+        found = re.search(
+            rf"^{label}[ \d]*:\s*(.*)", self.ask("qstat", "-j", job_id.partition(".")[0]).out, re.MULTILINE
+        )
         return one_line(found[1]) if found else ""
 
 
@@ -136,7 +167,7 @@ def _verdict(facts: dict[str, str], peak_mb: float | None, request: Resources) -
     """SGE reports the time limit and the memory limit in the same words, so what the job used must decide."""
     failed = facts.get("failed", "0").split()[0]
     seconds = float(re.sub(r"[^0-9.]", "", facts.get("ru_wallclock", "")) or 0)
-    if failed != "0" and request.minutes and seconds >= request.minutes * 60 - 2:
+    if failed not in _VERDICTS and request.minutes and seconds >= request.minutes * 60 - 2:
         return Verdict.TIMEOUT
     if failed == _LIMIT_ENFORCED:
         return (
@@ -144,6 +175,6 @@ def _verdict(facts: dict[str, str], peak_mb: float | None, request: Resources) -
             if request.memory_mb and (peak_mb or 0) >= 0.9 * request.memory_mb
             else Verdict.TIMEOUT
         )
-    if failed in _RESCHEDULED:
-        return Verdict.PREEMPTED
-    return {"0": Verdict.EXITED, _KILLED: Verdict.CANCELLED}.get(failed, Verdict.NODE_FAILURE)
+    if failed == _KILLED:  # by any signal. Only some releases tell of a qdel
+        return Verdict.KILLED if facts.get("deleted_by", "NONE") == "NONE" else Verdict.CANCELLED
+    return _VERDICTS.get(failed, Verdict.NODE_FAILURE)

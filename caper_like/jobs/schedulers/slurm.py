@@ -1,14 +1,16 @@
-"""Slurm. A job id is `123`, or `123;cluster` on a site with several."""
+"""Slurm. A job id is `123`, or `123_4` in an array. On a site with several clusters, `;cluster` follows."""
 
 import re
 import signal
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from caper_like.base.files import exists, tail
 from caper_like.jobs.record import Verdict
 from caper_like.jobs.resources import Resources
-from caper_like.jobs.schedulers.base import Ending, NoAnswer, State, Submission, Ticket
+from caper_like.jobs.schedulers.base import Ending, NoAnswer, Rejected, State, Submission, Ticket
 from caper_like.jobs.schedulers.cluster import Cluster, batches, megabytes, option
 from caper_like.settings.catalogue import Settings
 
@@ -27,8 +29,10 @@ _QUEUED = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", 
 # By default Slurm accepts a job that is over a limit, and lets it wait for ever.
 _NEVER_STARTS = re.compile(
     r"PartitionTimeLimit|PartitionConfig|MaxMemPerLimit|BadConstraints|AccountNotAllowed|QOSNotAllowed|InvalidQOS"
-    r"|(QOS|Assoc)(Max\w*Per(Job|Node)\w*|Min\w+)|launch.failed"
+    r"|(QOS|Assoc)(Max\w*Per(Job|Node)\w*|Min\w+)"
 )
+_CANCELLED_UNSTARTED = Ending(Verdict.CANCELLED, "it was taken out of its array before it started")
+_CLUSTERS = re.compile(r"(?:^| )(?:-M ?|--clusters?[= ])(\S+)")
 
 
 class Slurm(Cluster):
@@ -38,7 +42,10 @@ class Slurm(Cluster):
     silence = (
         r"unable to contact slurm|timed out|temporarily unavailable|transport endpoint|zero bytes were transmitted"
         r"|in standby mode|connection (refused|reset)|communication (connection )?failure|try again"
+        r"|authentication error|munge"
     )
+    closed_queue = r"partition not available|[Ss]ubmissions disabled"
+    element_variables = ("$SLURM_ARRAY_TASK_ID", "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID")
     job_limit = r"MaxSubmit|GrpSubmit"
     job_id_pattern = r"(?:Submitted batch job )?(\d+(?:;\S+)?)"
     cancel_command = ("scancel",)
@@ -57,7 +64,7 @@ class Slurm(Cluster):
         (r"exceeded memory limit|Exceeded job memory limit|oom[-_ ]kill", Verdict.OUT_OF_MEMORY),
         (r"DUE TO TIME LIMIT", Verdict.TIMEOUT),
         (r"DUE TO (PREEMPTION|JOB REQUEUE)", Verdict.PREEMPTED),
-        (r"DUE TO NODE FAILURE", Verdict.NODE_FAILURE),
+        (r"DUE TO NODE FAILURE|^Error running slurm prolog", Verdict.NODE_FAILURE),
     )
 
     def __init__(self, settings: Settings) -> None:
@@ -70,7 +77,8 @@ class Slurm(Cluster):
             "--parsable",
             "--no-requeue",  # we rerun a job ourselves, in a clean folder
             f"--job-name={submission.name}",
-            f"--output={str(submission.log).replace('%', '%%')}",
+            f"--output={str(submission.log).replace('%', '%%')}{'-%a' if submission.size else ''}",
+            *option("--array=1-", submission.size),
             *option("--partition=", submission.resources.queue or self.settings.slurm_partition),
             *option("--account=", self.settings.slurm_account),
             *option("--qos=", self.settings.slurm_qos),
@@ -89,18 +97,39 @@ class Slurm(Cluster):
 
     def rehearse(self, submission: Submission) -> None:
         program, *arguments = self.command(submission)
-        self.run_submit([program, "--test-only", *arguments], submission)
+        try:
+            self.run_submit([program, "--test-only", *arguments], submission)
+        except Rejected as rejection:
+            if not re.search("node.* not available|nodes are busy", str(rejection)):
+                raise
+            self.rehearse_by_holding(submission, "--hold")  # the dry run leaves out nodes that are down for now
 
-    def find(self, name: str) -> str | None:
-        return next(iter(self.query(*self._squeue(), f"--name={name}", "--format=%i").split()), None)
+    def largest_array(self) -> int:
+        configuration = self.ask("scontrol", "show", "config").out
+        indexes_below = [int(number) - 1 for number in re.findall(r"MaxArraySize *= *(\d+)", configuration)]
+        return min([*indexes_below, *map(int, re.findall(r"max_array_tasks=(\d+)", configuration)), sys.maxsize])
+
+    def element(self, array_id: str, index: int) -> str:
+        return re.sub(r"^\d+", rf"\g<0>_{index}", array_id)
+
+    def find(self, submission: Submission) -> str | None:
+        flags, cluster = option("--clusters=", self._clusters_for(submission)), ""
+        for line in self.query(*self._squeue(), *flags, f"--name={submission.name}", "--format=%F").splitlines():
+            if line.startswith("CLUSTER: "):
+                cluster = f";{line.split()[1]}"
+            elif line.strip():
+                return line.strip() + cluster
+        return None
 
     def states(self, tickets: Sequence[Ticket]) -> dict[str, State]:
         states = {}
-        for flags, job_ids in _by_cluster(tickets):
-            for number, state, reason in _rows(self.listing(*self._squeue(), *flags, "--format=%i|%T|%r"), 3):
-                if job_id := job_ids.get(number):
+        for flags, job_ids in self._by_cluster(tickets):
+            table = self.listing(*self._squeue(), *flags, "--array", "--format=%i|%T|%P|%r")
+            for number, state, partitions, reason in _rows(table, 4):
+                # In a federation, a revoked job is only the copy of one that another cluster took.
+                if (job_id := job_ids.get(number)) and state != "REVOKED":
                     self._last_seen[job_id] = state
-                    states[job_id] = _state(state, reason)
+                    states[job_id] = _state(state, reason, "," in partitions)
         return states
 
     def endings(self, tickets: Sequence[Ticket]) -> dict[str, Ending]:
@@ -113,12 +142,12 @@ class Slurm(Cluster):
             ending = accounted.get(ticket.job_id) or (Ending(_VERDICTS[seen], seen) if seen in _VERDICTS else None)
             if logged := self.logged_ending(ticket):
                 ending = (ending or logged)._replace(verdict=logged.verdict, detail=logged.detail)
-            if ending:
+            if ending := ending or (_CANCELLED_UNSTARTED if seen in ("", *_QUEUED) and _never_began(ticket) else None):
                 endings[ticket.job_id] = ending
         return endings
 
     def commands_for_jobs(self, command: Sequence[str], tickets: Sequence[Ticket]) -> Iterator[list[str]]:
-        for flags, job_ids in _by_cluster(tickets):
+        for flags, job_ids in self._by_cluster(tickets):
             yield from ([command[0], *flags, *command[1:], *numbers] for numbers in batches(list(job_ids)))
 
     def seconds_left(self, ticket: Ticket) -> float | None:
@@ -134,7 +163,7 @@ class Slurm(Cluster):
         return super().was_displaced(ticket) or self._field(ticket, "PreemptTime")[:1].isdigit()
 
     def _field(self, ticket: Ticket, name: str) -> str:
-        ((flags, job_ids),) = _by_cluster([ticket])
+        ((flags, job_ids),) = self._by_cluster([ticket])
         with suppress(NoAnswer):
             table = self.query(*self._squeue(), *flags, f"--jobs={''.join(job_ids)}", f"--Format={name}")
             return table.strip().rpartition("\n")[2]
@@ -165,16 +194,29 @@ class Slurm(Cluster):
                 return f"Partition {name} allows {cpu} CPUs and {memory} MB on a node, for {facts.get('MaxTime')}."
         return ""
 
+    def _clusters_for(self, submission: Submission) -> str:
+        """Those that the user's own arguments send it to."""
+        arguments = [*self.settings.slurm_extra_param, *(submission.leader_arguments or submission.resources.arguments)]
+        return ["", *_CLUSTERS.findall(" ".join([self.settings.slurm_resource_param or "", *arguments]))][-1]
+
+    def _by_cluster(self, tickets: Sequence[Ticket]) -> Iterator[tuple[list[str], dict[str, str]]]:
+        """For each cluster, the flags that select it and our ids without its name. A job that tells its id omits that."""
+        clusters: dict[str, dict[str, str]] = defaultdict(dict)
+        for ticket in tickets:
+            number, _, cluster = ticket.job_id.partition(";")
+            clusters[cluster or self._clusters_for(ticket.submission)][number] = ticket.job_id
+        return ((option("--clusters=", cluster), job_ids) for cluster, job_ids in clusters.items())
+
     def _squeue(self) -> list[str]:
         return ["squeue", "--noheader", "--all", "--states=all", f"--user={self.user}"]
 
     def _accounts(self, tickets: Sequence[Ticket]) -> dict[str, Ending]:
         endings: dict[str, Ending] = {}
         columns = "--format=JobID,State,ExitCode,NodeList,ReqMem,MaxRSS"
-        for flags, job_ids in _by_cluster(tickets):
+        for flags, job_ids in self._by_cluster(tickets):
             for numbers in batches(list(job_ids)):
                 table = self.query("sacct", *flags, "--noheader", "--parsable2", f"--jobs={','.join(numbers)}", columns)
-                for step, state, code, host, limit, peak in _rows(table, 6):
+                for step, state, code, host, limit, peak in _unfolded(_rows(table, 6)):
                     job_id, verdict = job_ids.get(step.partition(".")[0], ""), _VERDICTS.get(state.partition(" ")[0])
                     if "." not in step and verdict:
                         granted = round(megabytes(limit) or 0) or None
@@ -191,19 +233,29 @@ class Slurm(Cluster):
         return endings
 
 
-def _state(state: str, reason: str) -> State:
-    if state in _QUEUED:
-        return State("stuck" if _NEVER_STARTS.match(reason) else "queued", "" if reason == "None" else reason)
-    return State("ended" if state in _VERDICTS else "ending" if state == "COMPLETING" else "running")
+def _state(state: str, reason: str, has_several_partitions: bool) -> State:
+    if state not in _QUEUED:
+        return State("ended" if state in _VERDICTS else "ending" if state == "COMPLETING" else "running")
+    if re.match(r"launch.failed|.*requeued.held", reason):
+        return State("bounced", reason)
+    # The reason is that of whichever partition was tried last, and another may yet take the job.
+    is_stuck = _NEVER_STARTS.match(reason) and not has_several_partitions
+    return State("stuck" if is_stuck else "queued", "" if reason == "None" else reason)
 
 
-def _by_cluster(tickets: Sequence[Ticket]) -> Iterator[tuple[list[str], dict[str, str]]]:
-    """For each cluster, the flags that select it and our ids by bare number."""
-    clusters: dict[str, dict[str, str]] = defaultdict(dict)
-    for ticket in tickets:
-        number, _, cluster = ticket.job_id.partition(";")
-        clusters[cluster][number] = ticket.job_id
-    return ((option("--clusters=", cluster), job_ids) for cluster, job_ids in clusters.items())
+def _never_began(ticket: Ticket) -> bool:
+    """Slurm keeps no record of an array's element that is cancelled while it waits."""
+    started = ticket.submission.script.with_suffix(".started")
+    return "_" in ticket.job_id.partition(";")[0] and not exists(started) and not tail(ticket.submission.log)
+
+
+def _unfolded(rows: Iterator[list[str]]) -> Iterator[list[str]]:
+    """sacct gives the elements that never started one row, such as 123_[2,5-9]."""
+    for job, *facts in rows:
+        array, _, folded = job.partition("_[")
+        ranges = re.findall(r"(\d+)(?:-(\d+))?", folded.partition("%")[0])
+        elements = [f"{array}_{index}" for low, high in ranges for index in range(int(low), int(high or low) + 1)]
+        yield from ([each, *facts] for each in elements or [job])
 
 
 def _rows(table: str, width: int) -> Iterator[list[str]]:

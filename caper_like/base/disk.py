@@ -24,9 +24,12 @@ def lacks_room(folder: Path) -> bool:
 
 class Disk:
     def __init__(self, folder: Path) -> None:
-        self._probe = folder / "room"
+        self._probe, self._history = folder / "room", folder / "was-full"
         self._next_probe = 0.0
         self._full_since, self._full_until = math.inf, -math.inf
+        with suppress(OSError, ValueError):  # an earlier owner's jobs may have failed then, and not be judged yet
+            self._full_since, self._full_until = map(float, self._history.read_text().split())
+        self._noted_until = self._full_until
 
     def check(self, thoroughly: bool = False) -> None:
         """Raises OSError if there is no room. A used-up quota shows only on writing, which is tried now and then."""
@@ -36,6 +39,10 @@ class Disk:
             if is_full(error):
                 self._full_since, self._full_until = min(self._full_since, time.time()), time.time()
             raise
+        if self._noted_until != self._full_until:
+            with suppress(OSError):
+                self._history.write_text(f"{self._full_since} {self._full_until}\n")
+                self._noted_until = self._full_until
 
     def was_full(self, start: float, end: float) -> bool:
         """Whether it may have been full at some time between these two. Any thread may ask."""

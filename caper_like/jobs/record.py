@@ -126,6 +126,8 @@ class Try(Struct, omit_defaults=True):
     """The scheduler's own words."""
     memory_limit_mb: int | None = None
     """What the scheduler granted, where it says so."""
+    disk_was_full: bool = False
+    """When it ended, as its runner found."""
     array: str | None = None
     """The name of the job array that it was submitted in."""
     index: int = 0
@@ -134,7 +136,7 @@ class Try(Struct, omit_defaults=True):
     def note(self, ended: "Ended") -> None:
         self.ended, self.exit_code, self.signal = ended.time, ended.exit_code, ended.signal
         self.peak_memory_mb, self.cpu_seconds = ended.peak_memory_mb, ended.cpu_seconds
-        self.detail = ended.scratch_problem or self.detail
+        self.detail, self.disk_was_full = ended.scratch_problem or self.detail, ended.disk_was_full
 
 
 class Job(Struct):
@@ -213,6 +215,7 @@ class Ended(Struct):
     peak_memory_mb: float | None
     cpu_seconds: float | None
     scratch_problem: str | None = None
+    disk_was_full: bool = False
 
 
 def read_job(call_folder: str | Path) -> Job | None:

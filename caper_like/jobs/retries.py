@@ -30,11 +30,9 @@ def mishap_of(job: Job, disk: Disk | None) -> str | None:
     )
     # On a full disk it could not record its end, which may then have come at any time.
     earliest = last.submitted if last.exit_code is None else last.ended
-    return (
-        "failed while the disk was full"
-        if has_failed and disk and disk.was_full(earliest or 0, last.ended or 0)
-        else None
-    )
+    if has_failed and (last.disk_was_full or (disk and disk.was_full(earliest or 0, last.ended or 0))):
+        return "failed while the disk was full"
+    return None
 
 
 def next_request(failed: Job, settings: Settings) -> Resources:

@@ -197,7 +197,7 @@ def as_json(values: "Result") -> str:
     def literal(value: str | float | None) -> str:
         if isinstance(value, str):
             return '"' + "".join(c for c in value if c.isprintable() and c not in '"\\') + '"'
-        return "null" if value is None else str(value)
+        return "null" if value is None else str(value).lower()
 
     return "{" + ", ".join(f'"{key}": {literal(value)}' for key, value in values.items()) + "}\n"
 
@@ -236,10 +236,15 @@ def record_start(prefix: str, job_id: str, at: float, runner: str | None = None)
 
 
 def record_end(prefix: str, result: "Result", output: bytes) -> None:
-    if result["exit_code"]:
-        write(f"{prefix}.stderr", output)
-    write(f"{prefix}.ending", as_json(result).encode())
-    os.replace(f"{prefix}.ending", f"{prefix}.ended")
+    try:
+        if result["exit_code"]:
+            write(f"{prefix}.stderr", output)
+        write(f"{prefix}.ending", as_json(result).encode())
+        os.replace(f"{prefix}.ending", f"{prefix}.ended")
+    except OSError as error:
+        if error.errno in _FULL:
+            result["disk_was_full"] = True  # for when there is room to say so
+        raise
 
 
 def waits_for_room(result: "Result", error: OSError) -> bool:

@@ -9,6 +9,7 @@ from benchmarks.harness import LAUNCHER, SCRIPTS, Bench, Figure, at_most, linear
 
 WORKFLOWS = SCRIPTS / "workflows"
 FAN = WORKFLOWS / "fan.wdl"
+_POLL_SECONDS = 15
 ONE_FILE = "version 1.0\nworkflow w { call t }\ntask t { input { File data } command <<< true >>> }\n"
 _WITHOUT_OUR_FLAGS = """#!/bin/bash
 for word; do shift; [[ $word == -XX:+UseSerialGC || $word == -XX:TieredStopAtLevel=1 ]] || set -- "$@" "$word"; done
@@ -52,6 +53,20 @@ def slurm(bench: Bench) -> Iterator[Figure]:
     with bench.lab("slurm") as env:
         ours = bench.median(LAUNCHER, "run", wdl, "-b", "slurm", env=env).seconds
         yield _against_caper("Scatter of 100 on Slurm", ours, rivals.caper(bench, wdl, "-b", "slurm", env=env), 5)
+
+
+def arrays(bench: Bench) -> Iterator[Figure]:
+    with bench.lab("slurm") as env:
+        for engine, most in (("embedded", 10), ("cromwell", 50)):
+            command = (LAUNCHER, "run", FAN, "width=1000", "-b", "slurm", "--engine", engine)
+            seconds = bench.time(*command, cwd=(folder := bench.folder()), env=env).seconds
+            logs = "".join(log.read_text() for log in folder.glob(".launcher/runs/*/scheduler.log*"))
+            submissions, queries = (logs.count(f"Z $ {program} ") for program in ("sbatch", "squeue"))
+            title = f"Scatter of 1,000 on Slurm, {engine}"
+            yield Figure(f"{title}: submissions", str(submissions), f"at most {most}", 0 < submissions <= most)
+            allowed = 2 + seconds // _POLL_SECONDS
+            result = f"{queries} in {seconds:.0f} s"
+            yield Figure(f"{title}: status queries", result, f"one in {_POLL_SECONDS} s", 0 < queries <= allowed)
 
 
 def cached(bench: Bench) -> Iterator[Figure]:
@@ -103,4 +118,4 @@ def memory(bench: Bench) -> Iterator[Figure]:
     yield at_most(f"launcher's memory, 1,000 tasks and a {log_mb:.0f} MB log", timing.peak_mb, 150, "MB")
 
 
-CASES = {case.__name__: case for case in (one, chain, scatter, slurm, cached, large, hashing, memory)}
+CASES = {case.__name__: case for case in (one, chain, scatter, slurm, arrays, cached, large, hashing, memory)}

@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from caper_like.base.disk import Disk
 from tests.support.cli import eventually, is_gone, one_task, write
 from tests.support.counted import ONCE_EACH, counted, ran, until_slow_runs
+from tests.support.lost import kill_9
+from tests.support.scheduler_suite import until_exists
 
 
 @pytest.fixture
@@ -65,3 +68,26 @@ def test_files_wait_in_scratch_until_there_is_room(disk, launcher, work):
     run = launcher.start("run", "w.wdl", "--out-dir", disk, "--scratch", work).until_it_says("Paused.")
     (disk / "filler").unlink()
     assert Path(run.wait().json["outputs"]["w.t.big"]).stat().st_size == 20000000 and ran() == ["t"]
+
+
+@pytest.mark.usefixtures("embedded")
+def test_a_task_that_failed_on_a_full_disk_while_its_run_was_lost_is_run_again(disk, launcher, work):
+    command = f"echo t >>{work}/counter; {until_exists('go')}; echo data >out"
+    run = launcher.start("run", one_task(command, "maxRetries: 0"), "--out-dir", disk)
+    eventually(ran)
+    kill_9(run.popen)
+    fill(disk)
+    write("go", "")
+    eventually(lambda: list(disk.glob("w/*/call-t/.launcher/try-1.ending")))
+    (disk / "filler").unlink()
+    eventually(lambda: list(disk.glob("w/*/call-t/.launcher/try-1.ended")))
+    assert "failed while the disk was full" in launcher("run", "w.wdl", "--out-dir", disk).err and ran() == ["t", "t"]
+
+
+def test_a_later_owner_knows_when_the_disk_was_full(disk):
+    fill(disk)
+    with pytest.raises(OSError):
+        (first := Disk(disk)).check()
+    (disk / "filler").unlink()
+    first.check()
+    assert [Disk(disk).was_full(moment, moment) for moment in (first._full_since, 1)] == [True, False]

@@ -5,6 +5,8 @@ the end of the file, and every line keeps its number.
 """
 
 import json
+import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from caper_like.base.files import digest
@@ -13,7 +15,7 @@ from caper_like.jobs.resources import IMAGE
 from caper_like.runs.attributes import ENVIRONMENT_KEY
 from caper_like.wdl import parser, scan
 from caper_like.wdl.bundle import Bundle, Document
-from caper_like.wdl.reading.syntax import Call, Task, Workflow, nested
+from caper_like.wdl.reading.syntax import Call, Source, Task, Workflow, nested
 
 Entries = Callable[[str], Mapping[str, object]]
 """What is to stand in the runtime section of a call, by its full name."""
@@ -42,40 +44,51 @@ def entries_for(overrides: Overrides, environment_key: str | None, uses_images: 
 def overridden(bundle: Bundle, entries: Entries) -> Bundle:
     if not isinstance(workflow := parser.read(bundle).main, Workflow):
         return bundle
-    copier = _Copier(bundle, entries)
+    copier = _Copier(entries)
     text, original = copier.text_for(workflow, workflow.name), bundle.documents[bundle.main]
     main = Document(original.origin, text, original.version)
     return Bundle(bundle.main, bundle.documents | copier.documents | {bundle.main: main})
 
 
 class _Copier:
-    def __init__(self, bundle: Bundle, entries: Entries) -> None:
-        self._bundle, self._entries = bundle, entries
+    def __init__(self, entries: Entries) -> None:
+        self._entries = entries
         self.documents: dict[str, Document] = {}
 
     def text_for(self, workflow: Workflow, full_name: str) -> str:
         """Its file, for one call of a workflow."""
-        source, edits = workflow.source.text, []
-        imports: dict[str, None] = {}
-        tasks: dict[str, str] = {}
+        source, targets = workflow.source, list[tuple[Call, Source, str, str]]()
+        tasks: dict[Source, dict[str, str]] = defaultdict(dict)
         for call in (node for node, _ in nested(workflow.body) if isinstance(node, Call) and node.callee):
             name, callee = f"{full_name}.{call.name}", call.callee
             if isinstance(callee, Task) and (entries := self._entries(name)):
-                target = f"{callee.name}_{digest(callee.source.name, json.dumps(entries), length=8)}"
-                tasks[target] = _copy_of(callee, target, entries)
+                copy = f"{callee.name}_{digest(json.dumps(entries), length=8)}"
+                tasks[callee.source][copy] = _copy_of(callee, copy, entries)
+                targets.append((call, callee.source, "", copy))
             elif isinstance(callee, Workflow) and (text := self.text_for(callee, name)) != callee.source.text:
-                namespace, original = f"overridden_{digest(text, length=8)}", self._bundle.documents[callee.source.name]
-                self.documents[f"{namespace}.wdl"] = Document(original.origin, text, original.version)
-                imports[f'import "{namespace}.wdl" as {namespace} '] = None
-                target = f"{namespace}.{callee.name}"
-            else:
-                continue
-            span, has_alias = scan.callee_at(source, call.at)
+                targets.append((call, callee.source, text, callee.name))
+        edits, imports = [], dict[str, None]()
+        for call, home, text, target in targets:
+            if home is not source:  # a copy stays in a copy of its own file, whose structs may have other names here
+                namespace = self._add(home, text or "\n".join([home.text, *tasks[home].values()]))
+                imports[f'import "{namespace}.wdl" as {namespace}{_aliases_for(home, source)} '] = None
+                target = f"{namespace}.{target}"
+            span, has_alias = scan.callee_at(source.text, call.at)
             edits.append((span, target if has_alias else f"{target} as {call.name}"))
         if imports:
-            start = scan.outline(source).imports[0].start
+            start = scan.outline(source.text).imports[0].start
             edits.append((scan.Span(start, start, ""), "".join(imports)))
-        return "\n".join([scan.rewrite(source, edits), *tasks.values()])
+        return "\n".join([scan.rewrite(source.text, edits), *tasks[source].values()])
+
+    def _add(self, original: Source, text: str) -> str:
+        namespace = f"overridden_{digest(text, length=8)}"
+        self.documents[f"{namespace}.wdl"] = Document(original.origin, text, original.dialect.version)
+        return namespace
+
+
+def _aliases_for(imported: Source, importer: Source) -> str:
+    found = re.search(rf'"{re.escape(imported.name)}"\s+as\s+\w+((?:\s+alias\s+\w+\s+as\s+\w+)+)', importer.text)
+    return "".join(f" {word}" for word in found[1].split()) if found else ""
 
 
 def _copy_of(task: Task, name: str, entries: Mapping[str, object]) -> str:

@@ -136,6 +136,10 @@ def _of_tasks(subject: Subject, failed: list[Shard], show_stdout: bool) -> Itera
 def _finding(case: Case, match: Match, shards: list[Shard], show_stdout: bool = False) -> Finding:
     subject, shard, problem = case.subject, case.shard, case.job.problem if case.job else None
     fix = remedy.more_of(match.cause.raises, case) if match.cause.raises else None
+    if match.cause.name == "disk-full" and case.job and (scratch := case.job.task.scratch):
+        match = match._replace(
+            advice=f"It may have been its scratch folder, {scratch}. Choose a larger one. {match.advice}"
+        )
     evidence = case.excerpts(match.signature, _EVIDENCE_LINES)
     if case.attempt.stdout and (show_stdout or not evidence):
         stdout = subject.locate(case.attempt.stdout)

@@ -80,6 +80,10 @@ class Overrides:
                 if each.pattern not in unmatched:
                     yield Problem(f"{each.pattern} matches no task.", self._advice_on(each.pattern), each.place)
                 unmatched.add(each.pattern)
+            elif each.key == "image" and self._settings.environment == "host":
+                yield Problem(
+                    "The image has no effect, because environment is host.", "Remove one of them.", each.place
+                )
             elif each.key in _ONLY_IF_DISPATCHED and not is_dispatched:
                 advice = f"It works where launcher submits the jobs: on this machine, {', '.join(CLUSTERS)}."
                 yield Problem(f"A task's {each.key} cannot be changed on this backend.", advice, each.place)

@@ -275,7 +275,7 @@ def run_in_scratch(runner: Runner, command: list[str], prefix: str, options: dic
         scratch = Scratch(options["scratch"], work_dir, options["link"], f"{prefix}.files")
         try:
             command = [word.replace(SCRATCH, scratch.folder) for word in command]
-            result = run_with_a_tmpdir(runner, command, work_dir, scratch.folder)
+            result = run_with_a_tmpdir(runner, command, f"{scratch.folder}/work", scratch.folder)
             is_accepted = options["accepted"] == "*" or str(result["exit_code"]) in options["accepted"].split()
             scratch.bring_back(is_accepted and not result["signal"], lambda: runner.received)
         finally:

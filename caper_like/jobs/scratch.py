@@ -25,7 +25,7 @@ SMALL_FILE, SMALL_FILES = 2**20, 32 * 2**20
 _MOST_SMALL_FILES = 1000
 _LEAST_ROOM = 256 * 1024
 _FULL = (errno.ENOSPC, errno.EDQUOT)
-_NO_ROOM = re.compile(rb"No space left on device|Disk quota exceeded")
+_OUTAGES, _LONGEST_OUTAGE = (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.ENOTCONN), 3600
 _GUARD = "import sys; sys.path.append(sys.argv[1]); from caper_like.jobs.scratch import guard; guard(*sys.argv[2:])"
 
 
@@ -55,7 +55,7 @@ class Scratch:
 
     def bring_back(self, has_succeeded: bool, is_stopping: Callable[[], object]) -> None:
         """All its files, or after a failure the small ones. Raises Unusable."""
-        is_full = not _has_room(self.folder) or (not has_succeeded and self._complains_of_room())
+        is_full = not _has_room(self.folder)
         try:
             if has_succeeded and not is_full:
                 self._move_all(is_stopping)
@@ -73,22 +73,16 @@ class Scratch:
         remove_tree(self.folder)
 
     def _move_all(self, is_stopping: Callable[[], object]) -> None:
-        """Finished work is worth the wait for room on the shared disk. The run says that it is paused."""
+        """Finished work is worth the wait for the shared disk. The run meets the same error, and tells the user."""
         make_writable(self.folder)
+        began = time.monotonic()
         while True:
             try:
                 return persisting(lambda: _move(f"{self.folder}/work", self._work_dir, self._work_dir, self.folder))
             except OSError as error:
-                if error.errno not in _FULL or is_stopping():
+                may_pass = error.errno in _OUTAGES and time.monotonic() - began < _LONGEST_OUTAGE
+                if is_stopping() or not (may_pass or error.errno in _FULL):
                     raise
-                print(f"launcher: waiting for room in {self._work_dir}.", file=sys.stderr, flush=True)
-
-    def _complains_of_room(self) -> bool:
-        """A tool that fails often deletes what had filled the disk."""
-        with suppress(OSError), open(f"{self._work_dir}/stderr", "rb") as stream:
-            stream.seek(max(os.fstat(stream.fileno()).st_size - 8192, 0))
-            return bool(_NO_ROOM.search(stream.read())) and _has_room(self._work_dir)
-        return False
 
     def _unusable(self, words: str) -> Unusable:
         return Unusable(f"the scratch folder {self._root} on {this_host()} {words}")
@@ -156,7 +150,7 @@ def _move(source: str, target: str, work_dir: str, scratch: str) -> None:
     for entry in list(os.scandir(source)):
         there = f"{target}/{entry.name}"
         if entry.is_symlink():
-            _point(there, re.sub(rf"^{re.escape(scratch)}/work(?=/|$)", lambda _: work_dir, os.readlink(entry)))
+            _point(there, _target_from_there(entry.path, f"{scratch}/work", work_dir))
             os.unlink(entry)
         elif entry.is_dir():
             os.makedirs(there, exist_ok=True)
@@ -169,6 +163,15 @@ def _move(source: str, target: str, work_dir: str, scratch: str) -> None:
             shutil.move(entry, there)
         else:  # a pipe or a socket means nothing once its task has ended
             os.unlink(entry)
+
+
+def _target_from_there(link: str, old: str, new: str) -> str:
+    """What a link must say once the folder `old` has become `new`."""
+    target = os.readlink(link)
+    whole = os.path.normpath(os.path.join(os.path.dirname(link), target))
+    if not f"{whole}/".startswith(f"{old}/"):
+        return target if target.startswith("/") else whole
+    return new + whole.removeprefix(old) if target.startswith("/") else os.path.relpath(whole, os.path.dirname(link))
 
 
 def _keep_small_files(source: str, target: str) -> None:

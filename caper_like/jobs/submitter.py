@@ -55,8 +55,8 @@ class _Queue:
         self.gathering_since: float | None = None
         self.closed: tuple[float, str] | None = None
         """When to ask again, and the scheduler's words."""
-        self.array_refusal: str | None = None
-        """The scheduler's words. A single job will show whether they were about the array or about the request."""
+        self.array_refusal: tuple[int, str] | None = None
+        """An array's size and the scheduler's words. A single job will show whether the request itself is to blame."""
 
     @property
     def first(self) -> Job:
@@ -199,7 +199,7 @@ class Submitter:
     def _on_rejection(self, words: str, jobs: list[Job], queue: _Queue) -> None:
         if len(jobs) > 1:
             _note_not_submitted(jobs)
-            queue.array_refusal = words
+            queue.array_refusal = len(jobs), words
             return
         (job,) = jobs
         job.last.verdict, job.last.detail = Verdict.REFUSED, words
@@ -247,12 +247,15 @@ class Submitter:
         for job in jobs:
             job.last.job_id = self._scheduler.element(job_id, job.last.index) if job.last.array else job_id
         self._follow(jobs)
-        if queue.array_refusal and self._largest_array != 1:
-            self._largest_array = 1
-            message = (
-                f"{self._scheduler.title} refuses job arrays, so each task is a job of its own: {queue.array_refusal}"
-            )
-            self._voice.warn_once(message, "To be spared this message, set array-size=0, or to a size that it takes.")
+        if refusal := queue.array_refusal:
+            queue.array_refusal = None
+            self._make_arrays_smaller(*refusal)
+
+    def _make_arrays_smaller(self, refused: int, words: str) -> None:
+        self._largest_array = min(self._largest_array or 1, refused // 2)
+        if self._largest_array == 1:
+            message = f"{self._scheduler.title} refuses job arrays, so each task is a job of its own: {words}"
+            self._voice.warn_once(message, "To be spared this message, set array-size=0.", topic="arrays")
 
     def _lay_out(self, job: Job) -> None:
         if not job.tries or job.last.verdict:

@@ -4,6 +4,7 @@ import os
 
 NAME = "tmp.000000"
 """Of the one in a task's work folder."""
+IN_A_CONTAINER = "/launcher-tmp"
 _LONGEST_PATH = 60
 """A Unix socket's path may have 103 bytes, and Python's multiprocessing adds 32 to TMPDIR."""
 _PLACES_FOR_A_LINK = ("/tmp", "/var/tmp", "/dev/shm")
@@ -13,7 +14,7 @@ class Temporary:
     def __init__(self, work_dir: str, site: str | None) -> None:
         """A folder for this task alone: inside the site's TMPDIR where that can be used, or else in its work folder."""
         self._own = _made_in(site) if site and site.startswith("/") and is_bindable(site) else None
-        self._link = ""
+        self._work_dir, self._link = work_dir, ""
         self.folder = self._own or f"{work_dir}/{NAME}"
         if not self._own:
             try:  # noqa: SIM105
@@ -33,12 +34,33 @@ class Temporary:
         return self._link or self.folder
 
     def remove(self) -> None:
-        """What a task leaves in its work folder stays, for diagnosis."""
-        for removal, path in ((os.unlink, self._link), (remove_tree if self._own else os.rmdir, self.folder)):
+        """What a task leaves in its work folder stays, for diagnosis. So does a folder that an output links into."""
+        for step in (self._keep_what_is_linked_to, lambda: os.unlink(self._link), self._remove_the_folder):
             try:  # noqa: SIM105 (contextlib would add to the start-up time)
-                removal(path)
+                step()
             except OSError:
                 pass
+
+    def _remove_the_folder(self) -> None:
+        remove_tree(self._own) if self._own else os.rmdir(self.folder)
+
+    def _keep_what_is_linked_to(self) -> None:
+        names, kept = tuple(filter(None, (self._link, self._own, IN_A_CONTAINER))), f"{self._work_dir}/{NAME}"
+        links = (
+            [each for each in _links_in(self._work_dir) if each[1].startswith(names)] if os.listdir(self.folder) else []
+        )
+        if links and self._own:
+            import shutil
+
+            shutil.copytree(self._own, kept, symlinks=True, dirs_exist_ok=True)
+        for link, target in links:
+            os.unlink(link)
+            os.symlink(kept + next(target.removeprefix(name) for name in names if target.startswith(name)), link)
+
+
+def _links_in(top: str) -> list[tuple[str, str]]:
+    paths = (f"{folder}/{name}" for folder, folders, files in os.walk(top) for name in folders + files)
+    return [(path, os.readlink(path)) for path in paths if os.path.islink(path)]
 
 
 def is_bindable(path: str) -> bool:

@@ -164,7 +164,7 @@ class Watcher:
 
     def _ask_why(self, readable: list[_Watched]) -> None:
         """Once after each query, for each job that is gone without a success."""
-        gone = (each for each in readable if each.gone_since and not (each.ending or each.was_asked_about))
+        gone = (each for each in readable if each.gone_since and not (_known_ending(each) or each.was_asked_about))
         if unexplained := [each for each in gone if not _succeeded(each)][:_ENDINGS_PER_LOOK]:
             endings = {}
             with suppress(NoAnswer):
@@ -173,7 +173,7 @@ class Watcher:
                 watched.ending, watched.was_asked_about = endings.get(watched.ticket.job_id), True
 
     def _verdict(self, watched: _Watched) -> Verdict | None:
-        now, ended, ending = time.monotonic(), watched.ended, watched.ending
+        now, ended, ending = time.monotonic(), watched.ended, _known_ending(watched)
         settle = self.scheduler.settings.shared_fs_wait if self.scheduler.is_cluster else 0
         if ended and now - watched.ended_seen < settle:
             return None
@@ -193,6 +193,8 @@ class Watcher:
             return Verdict.EXITED if exists(watched.job.task.exit_file) else Verdict.NOT_STARTED
         # It left no record. On a cluster the record may only be late, unless the job never got as far as the runner.
         setup_failed = ending and not watched.job.last.started and "job-setup failed" in tail(watched.job.file("log"))
+        if waited_out and watched.ending and watched.ending.is_inferred and not watched.job.last.started:
+            return watched.ending.verdict
         if waited_out or setup_failed or (ending and not self.scheduler.is_cluster):
             return Verdict.KILLED if watched.job.last.started or not ending else Verdict.NOT_STARTED
         return None
@@ -245,6 +247,10 @@ def _end_by(job: Job, ended: Ended, verdict: Verdict) -> None:
     job.last.verdict = verdict
     job.close(verdict)
     job.since = ended.time
+
+
+def _known_ending(watched: _Watched) -> Ending | None:
+    return None if watched.ending and watched.ending.is_inferred else watched.ending
 
 
 def _succeeded(watched: _Watched) -> bool:

@@ -73,7 +73,8 @@ def as_config(usages: list[RunUsage]) -> str:
         by_call[call.call].append(call)
     if not by_call:
         raise Refused("No task has succeeded here, so nothing was measured.", "Name a run whose tasks were not reused.")
-    return "\n\n".join("\n".join(_section(name, calls)) for name, calls in by_call.items())
+    # It begins with an empty line, since it is added to a file whose last line may have no end.
+    return "\n".join(line for name, calls in by_call.items() for line in ("", *_section(name, calls)))
 
 
 def _section(name: str, calls: list[CallUsage]) -> Iterator[str]:

@@ -42,7 +42,7 @@ def _logical_lines(text: str) -> list[tuple[int, str]]:
         line = raw.strip()
         if not line or line[0] in "#;":
             continue
-        continues = raw[0].isspace() and (line[0] == "-" or not _ASSIGNMENT.match(line))
+        continues = raw[0].isspace() and (line[0] == "-" or not (_ASSIGNMENT.match(line) or _SECTION.fullmatch(line)))
         if continues and lines and _ASSIGNMENT.match(lines[-1][1]):
             lines[-1] = (lines[-1][0], f"{_uncommented(lines[-1][1])} {line}")
         else:

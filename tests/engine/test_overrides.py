@@ -25,7 +25,8 @@ def pipeline():
         "w.wdl",
         """version 1.0
         # The word import, in a comment.
-        import "lib.wdl"
+        import "lib.wdl" alias Sample as Theirs
+        struct Sample { Int id }
         workflow w {
           call plain
           scatter (i in [0]) { scatter (j in [0]) { call lib.step as deep { input: sample = object { name: "deep" } } } }
@@ -68,6 +69,9 @@ def test_overrides_reach_the_calls_that_they_name_and_rerun_nothing(launcher):
     launcher("report", "last", "-o", "page.html")
     assert "my.conf:6" in Path("page.html").read_text()
 
+    ignored = launcher("run", "w.wdl", "--dry-run", "--environment=host", "--override=plain.image=a:1").err
+    assert "The image has no effect" in ignored
+
     write("fail", ""), write("counter", "")
     launcher("rerun", "last", "--override", "*.memory=150M")
     assert sorted(ran()) == ["left", "right"] and requests(launcher, "left.inner") == [{"memory_mb": 150}]
@@ -95,7 +99,7 @@ def test_the_advice_after_a_lack_of_memory_is_a_command_that_works(launcher):
 @pytest.mark.usefixtures("embedded")
 def test_measured_use_makes_a_configuration(launcher):
     launcher("run", one_task("true", 'memory: "3 GB"  cpu: 1'))
-    write("my.conf", launcher("usage", "last", "--as-config").out)
+    write("my.conf", "max-retries=0" + launcher("usage", "last", "--as-config").out)
     assert "warning" not in launcher("run", "w.wdl", "-c", "my.conf", "--disable-call-caching").err
     assert requests(launcher, "t") == [{"memory_mb": 256, "minutes": 10}]
     launcher("run", "w.wdl")

@@ -31,7 +31,7 @@ def work_dir():
 def test_a_task_works_in_scratch_and_its_files_come_back(launcher, node):
     command = f"""set -e; pwd -P; {BIND_A_SOCKET}; {until_exists("go")}
         mkdir sub; head -c 3000000 /dev/zero >sub/big; chmod 500 sub; cp ~{{given}} a.txt; mkfifo pipe
-        ln -s "$(pwd -P)/a.txt" b.txt; echo $PWD/sub/big >where; echo junk >$TMPDIR/junk; exit 3"""
+        ln -s "$(pwd -P)/a.txt" b.txt; ln -sr ~{{given}} c.txt; ln -s a.txt d.txt; echo $PWD/sub/big >where; echo junk >$TMPDIR/junk; exit 3"""
     outputs = 'Array[File] texts = glob("*.txt")  File big = read_string("where")'
     one_task(command, "continueOnReturnCode: [0, 3]", "File given", outputs)
     arguments = ("run", "w.wdl", f"t.given={write('in', 'data')}", "--scratch", "$NODE")
@@ -42,7 +42,7 @@ def test_a_task_works_in_scratch_and_its_files_come_back(launcher, node):
     made = run.wait().json["outputs"]
     assert not os.listdir(node) and not list(work_dir().rglob("junk"))
     launcher("cleanup", "last", "--delete")
-    assert [Path(each).read_text() for each in made["w.t.texts"]] == ["data", "data"]
+    assert [Path(each).read_text() for each in made["w.t.texts"]] == ["data"] * 4
     assert Path(made["w.t.big"]).stat().st_size == 3000000
     assert launcher(*arguments[:-2]).reused() == {"w.t": [True]}
 
@@ -100,6 +100,14 @@ def test_tmpdir_is_the_sites_or_else_in_the_work_folder_and_always_short(launche
     assert not os.path.lexists(link) and arguments == "0"
     with_a_setup = launcher("run", "w.wdl", "--job-setup", "export TMPDIR=$NODE", "--disable-call-caching")
     assert with_a_setup.json["outputs"]["w.t.out"].startswith(f"{node}/") and not os.listdir(node)
+
+
+@pytest.mark.usefixtures("embedded")
+@pytest.mark.parametrize("flags", [[], ["--job-setup", "export TMPDIR=$NODE"], ["--scratch", "$NODE"]])
+def test_an_output_may_link_into_tmpdir(launcher, node, monkeypatch, flags):
+    monkeypatch.delenv("TMPDIR", raising=False)
+    one_task("made=$(mktemp); echo data >$made; ln -s $made out", outputs='String out = read_string("out")')
+    assert launcher("run", "w.wdl", *flags).json["outputs"] == {"w.t.out": "data"} and not os.listdir(node)
 
 
 def test_tasks_do_not_share_the_sites_tmpdir(node, monkeypatch):

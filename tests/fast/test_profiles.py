@@ -83,7 +83,9 @@ def test_an_override_is_kept_as_it_was_typed(values):
     assert override_list(as_text(listed)) == listed
 
 
-@pytest.mark.parametrize("header", ["[Task  align]", '[task "align"]', "[ task align ] # the aligner"])
+@pytest.mark.parametrize(
+    "header", ["[Task  align]", '[task "align"]', "[ task align ] # the aligner", "max-cpu=2\n  [task align]"]
+)
 def test_a_header_as_people_type_it(header):
     settings = load(f"\ufeff{header}\r\n\r\nMemory = 8 GB\r\nmax_retries: 2\r\n", heard := Heard())
     assert [str(each) for each in settings.override] == ["align.memory=8 GB", "align.max-retries=2"]

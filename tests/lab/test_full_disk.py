@@ -54,11 +54,12 @@ def test_the_paused_run_can_be_aborted(disk, launcher):
 
 
 @pytest.mark.usefixtures("each_engine")
-@pytest.mark.parametrize("ending", ["; true", " || { rm big; exit 1; }"], ids=["goes on", "tidies up and fails"])
-def test_a_full_scratch_folder_is_the_cause(disk, launcher, ending):
+@pytest.mark.parametrize(("ending", "cause"), [("; true", "scratch"), (" || { rm big; exit 1; }", "disk-full")])
+def test_a_full_scratch_folder_is_the_cause(disk, launcher, ending, cause):
     launcher("run", one_task(f"head -c 50000000 /dev/zero >big{ending}", "maxRetries: 0"), "--scratch", disk, code=1)
     (problem,) = launcher("troubleshoot", "--json").json["problems"]
-    assert problem["cause"] == "scratch" and problem["message"].endswith(" is full.") and not list(disk.iterdir())
+    assert problem["cause"] == cause and not list(disk.iterdir())
+    assert f"scratch folder {disk} on" in problem["message"] or f"scratch folder, {disk}." in problem["advice"]
 
 
 @pytest.mark.usefixtures("embedded")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from caper_like.jobs import watcher
 from caper_like.jobs.record import Verdict
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.retries import deserves_retry
@@ -79,7 +80,8 @@ class TestSlurm(SchedulerSuite):
         with Jobs(backend=site, memory_per_cpu=True) as jobs:
             assert stdout_of(jobs.run("srun echo ok", memory="200 MB")) == "ok\n"
 
-    def test_elements_that_wait_are_held_and_cancelled_one_by_one(self, site):
+    def test_elements_that_wait_are_held_and_cancelled_one_by_one(self, site, monkeypatch):
+        monkeypatch.setattr(watcher, "_ACCOUNTING_PATIENCE", 3)
         with Jobs(backend=site, slurm_extra_param="--begin=now+3600") as jobs:
             first, second, third = (jobs.wait(job, "queued") for job in jobs.scatter("true", "true", "true"))
             slurm("scancel", second.last.job_id)

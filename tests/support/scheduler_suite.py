@@ -66,7 +66,7 @@ class SchedulerSuite:
 
     def test_each_element_of_an_array_is_a_job_of_its_own(self, site, monkeypatch):
         wrap(monkeypatch, SUBMIT[site], 'echo >>$cd_/submitted; real "$@"')
-        with Jobs(backend=site, job_setup='echo "in $PWD"') as jobs:
+        with Jobs(backend=site, job_setup='echo "in $PWD$1"') as jobs:
             fine, failing, stopped, waiting = jobs.scatter("echo fine", "exit 3", "sleep 300", until_exists("go"))
             jobs.wait(stopped, "running")
             jobs.dispatcher.withdraw(stopped.task.folder, Verdict.STOPPED)

@@ -8,7 +8,7 @@ from caper_like.base.errors import LauncherError, Refused, as_launcher_error
 from caper_like.base.patience import Patience
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import redact
-from caper_like.jobs import runner
+from caper_like.jobs import runner, temporary
 from caper_like.jobs.environments.apptainer import Apptainer
 from caper_like.jobs.environments.base import Bind, Launch, PassingFailure
 from caper_like.jobs.environments.binds import binds_for, folders_of
@@ -24,7 +24,6 @@ IMAGE_ATTRIBUTES = ("docker", "singularity", "conda")
 _ON_A_MACHINE = (Docker, Podman, Apptainer, Conda)
 _ON_A_CLUSTER = (Apptainer, Podman, Conda, Docker)  # Docker's containers escape the job's limits
 _META_KEYS = ("default_{}", "default_{}_env", "caper_{}", "caper_{}_env")
-_TMPDIR_IN_A_CONTAINER = "/launcher-tmp"
 _PULLS_AT_A_TIME = 2
 PULL_PAUSES = (2.0, 10.0)
 
@@ -157,10 +156,10 @@ class Environments:
     def launch(self, job: Job, interactive: bool = False) -> Launch:
         """The command has the runner's placeholders for the folders on the node."""
         task, runtime = job.task, self.runtimes.get(job.environment.kind)
-        binds = [*binds_for(task, self._mentioned), Bind(runner.TMPDIR, _TMPDIR_IN_A_CONTAINER)] if runtime else []
+        binds = [*binds_for(task, self._mentioned), Bind(runner.TMPDIR, temporary.IN_A_CONTAINER)] if runtime else []
         binds += [Bind(runner.SCRATCH, runner.SCRATCH)] if task.scratch else []
         launch = runtime.launch(job, binds, interactive) if runtime else Launch(["/bin/bash", str(task.script)])
-        tmpdir = runner.SHORT_TMPDIR if job.environment.kind in ("host", "conda") else _TMPDIR_IN_A_CONTAINER
+        tmpdir = runner.SHORT_TMPDIR if job.environment.kind in ("host", "conda") else temporary.IN_A_CONTAINER
         return launch._replace(command=[*launch.command, tmpdir, *([task.scratch_link] if task.scratch else ())])
 
     def stop(self) -> None:

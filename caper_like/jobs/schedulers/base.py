@@ -71,6 +71,8 @@ class Ending(NamedTuple):
     host: str | None = None
     peak_memory_mb: float | None = None
     memory_limit_mb: int | None = None
+    is_inferred: bool = False
+    """From the lack of any record, so it counts only once records have had time to arrive."""
 
 
 class SchedulerError(Exception):

@@ -31,7 +31,7 @@ _NEVER_STARTS = re.compile(
     r"PartitionTimeLimit|PartitionConfig|MaxMemPerLimit|BadConstraints|AccountNotAllowed|QOSNotAllowed|InvalidQOS"
     r"|(QOS|Assoc)(Max\w*Per(Job|Node)\w*|Min\w+)"
 )
-_CANCELLED_UNSTARTED = Ending(Verdict.CANCELLED, "it was taken out of its array before it started")
+_CANCELLED_UNSTARTED = Ending(Verdict.CANCELLED, "it was taken out of its array before it started", is_inferred=True)
 _CLUSTERS = re.compile(r"(?:^| )(?:-M ?|--clusters?[= ])(\S+)")
 
 

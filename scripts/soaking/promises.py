@@ -51,7 +51,10 @@ def _orphans(user: User) -> Iterator[str]:
 
     # A task is over within seconds, so one that was left behind shows as a record without an end.
     await_that(lambda: not user.site.slurm("squeue", "--noheader"), "jobs are left in the queue")
-    await_that(lambda: not any(map(is_ours, psutil.process_iter())), "processes are left")
+    try:
+        await_that(lambda: not any(map(is_ours, psutil.process_iter())), "processes are left")
+    except Broken:
+        yield from (f"a process is left: {each} {each.cmdline()}" for each in psutil.process_iter() if is_ours(each))
     for file in user.out.rglob("job.json"):
         with suppress(ValueError):
             if json.loads(file.read_text())["phase"] != "ended":

@@ -1,11 +1,13 @@
 """Being the one process that may write a folder, even if the last one is only frozen.
 
 Each owner makes `owners/N`, one above the highest, and deletes the lower ones. It writes its records in there and
-renames them into place, so the write of an owner that has been replaced fails.
+renames them into place, so the write of an owner that has been replaced fails. It does so in an inner folder with a
+random name, because a slow rival may make the deleted `owners/N` again.
 """
 
 import errno
 import functools
+import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -37,19 +39,17 @@ class Claim:
         self.folder, self._device = folder, retrying(folder.stat).st_dev
         retrying(lambda: self._owners.mkdir(exist_ok=True))
         self._number = max(self._numbers(), default=0) + 1
+        self.scratch = self._owners / str(self._number) / os.urandom(4).hex()
+        """Where this owner's files are while they are being written."""
         try:
+            retrying(self.scratch.parent.mkdir)
             retrying(self.scratch.mkdir)
-        except FileExistsError:
+        except (FileExistsError, FileNotFoundError):
             raise Superseded(folder) from None
         if max(numbers := self._numbers(), default=0) != self._number:
             raise Superseded(folder)
         for earlier in numbers - {self._number}:
             self._delete(self._owners / str(earlier))
-
-    @property
-    def scratch(self) -> Path:
-        """Where this owner's files are while they are being written."""
-        return self._owners / str(self._number)
 
     def scratch_for(self, path: Path) -> Path | None:
         """None for a file on another file system, to which nothing can be renamed from here."""

@@ -97,6 +97,13 @@ def test_of_many_that_claim_at_once_one_is_left(work):
     assert len(writers) == 1
 
 
+def test_a_slow_rival_does_not_revive_a_replaced_owner(work):
+    replaced, _ = Claim(work), Claim(work)
+    (work / "owners/1").mkdir()
+    with pytest.raises(Superseded):
+        replaced.write_json(work / "record", "")
+
+
 def test_a_host_that_was_replaced_writes_nothing_and_cancels_nothing(scripted_engine, monkeypatch):
     write("first.sh", f"echo $$ >pid; {until_exists('go')}")
     before = {}

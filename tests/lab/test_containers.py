@@ -27,6 +27,7 @@ def podman(lab, monkeypatch):
     """The lab's Podman runs as nobody, who must be able to write where the tasks do."""
     environment = lab("podman", "registry")
     cases = 'pull) set -- pull --tls-verify=false "${@:2}";; kill) sleep "${KILL_LAG:-0}";;'
+    cases += ' run) [ -z "$SCRATCH_FOR_NOBODY" ] || chmod -R a+rwX "$SCRATCH_FOR_NOBODY";;'
     wrap(monkeypatch, "podman", f'cd /; case $1 in {cases} esac; real "$@"')
     previous = os.umask(0)
     yield environment
@@ -167,9 +168,10 @@ def test_a_changed_image_reruns_its_own_call_alone(apptainer, launcher):
 
 @pytest.mark.usefixtures("each_engine")
 @pytest.mark.parametrize("runtime", ["apptainer", "podman"])
-def test_scratch_in_a_container(request, runtime, launcher, tmp_path):
+def test_scratch_in_a_container(request, runtime, launcher, tmp_path, monkeypatch):
     image = request.getfixturevalue(runtime)["LAB_REGISTRY_IMAGE"]
     (scratch := Path("/srv", tmp_path.name)).mkdir()  # Apptainer binds /tmp by itself
+    monkeypatch.setenv("SCRATCH_FOR_NOBODY", str(scratch))
     try:
         command = f'{INSIDE} >a.txt; touch "$TMPDIR/x" && pwd -P && echo $TMPDIR'
         one_task(

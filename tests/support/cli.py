@@ -77,7 +77,7 @@ class Process:
         def find():
             for child in self.popen.children():
                 with suppress(psutil.NoSuchProcess):
-                    if child.name() == "java":
+                    if "cromwell.CromwellApp" in child.cmdline():
                         return child
             return None
 

@@ -5,9 +5,7 @@ import re
 from caper_like.base.errors import Place, Refused
 from caper_like.base.files import decode_text
 from caper_like.wdl.json_reader import parse_json
-from caper_like.wdl.values import Document
-
-LARGEST = 64 * 2**20
+from caper_like.wdl.values import LARGEST, Document
 
 _STARTS_AS_JSON = re.compile(r"(?:\s|#[^\n]*+)*+[{\[/]")
 
@@ -17,7 +15,7 @@ def parse(data: bytes, name: str) -> Document:
     if len(data) > LARGEST:
         raise Refused("This file is larger than 64 MiB.", "Pass long lists in a file of their own.", Place(name))
     text = decode_text(data, name)
-    document = Document(name, {}, {}, [])
+    document = Document.named(name)
     if _STARTS_AS_JSON.match(text):
         values = parse_json(text, document)
     else:

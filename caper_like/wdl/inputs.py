@@ -12,10 +12,9 @@ from caper_like.wdl.coerce import InputRules, coerce
 from caper_like.wdl.interface import Interface
 from caper_like.wdl.json_reader import parse_json
 from caper_like.wdl.types import Type
-from caper_like.wdl.values import Document, KeyPath, Untyped, settle
+from caper_like.wdl.values import MOST_PROBLEMS, Document, KeyPath, Untyped, settle
 
 _MOST_SUGGESTIONS = 100  # each costs a comparison with every input
-_PLACEHOLDER = re.compile(r"<(File|Directory|String|Int|Float|Boolean)>")
 _SCHEME = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 
 
@@ -51,9 +50,6 @@ class Inputs:
             declared = self._interface.inputs[key]
             if (value is None and not declared.type.optional) or (value == {} and declared.default_text == "{}"):
                 self.values.pop(key, None)  # both mean the default, and Cromwell would refuse them
-            elif isinstance(value, str) and _PLACEHOLDER.fullmatch(value):
-                self._already_reported.add(key)
-                self.problems.append(Problem(f"{written} is still the template's {value}.", "Fill it in.", place))
             else:
                 self.values[key] = coerce(value, declared.type, (written,), _Inspector(self, document, folder))
 
@@ -104,7 +100,7 @@ def full_key(written: str, interface: Interface) -> str | None:
 
 def from_arguments(assignments: Sequence[str], interface: Interface | None) -> Document:
     """`key=value` arguments. Repeating a key builds an array."""
-    document = Document("the command line", {}, {}, [])
+    document = Document.named("the command line")
     for assignment in assignments:
         written, equals, text = assignment.partition("=")
         if not equals or not written:
@@ -114,7 +110,7 @@ def from_arguments(assignments: Sequence[str], interface: Interface | None) -> D
         wdl_type = interface.inputs[key].type if interface and key else Type("Object")
         value: Any = Untyped(text)
         if text[:1] in ("[", "{") and wdl_type.kind not in ("String", "File"):
-            value = parse_json(text, Document(f"{written}=", {}, {}, document.problems))
+            value = parse_json(text, Document(f"{written}=", {}, {}, {}, document.problems))
         elif text == "null" and wdl_type.optional:
             value = None
         elif wdl_type.kind == "Array":
@@ -131,6 +127,8 @@ class _Inspector:
         self._folders = list(dict.fromkeys([os.getcwd(), folder or os.getcwd()]))
 
     def mistake(self, path: KeyPath, message: str, advice: str) -> None:
+        if len(self._inputs.problems) >= MOST_PROBLEMS:
+            return
         inside = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path[1:])
         self._inputs.problems.append(
             Problem(redact(f"{path[0]}{inside} {message}."), advice, self._document.place(path))

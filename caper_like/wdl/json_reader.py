@@ -7,12 +7,13 @@ import pyjson5
 
 from caper_like.base.errors import Place, Problem, Refused, excerpt_of
 from caper_like.base.urls import redact
-from caper_like.wdl.values import DEEPEST, Document, curly_quotes, has_curly_quotes, note_key, too_deep
+from caper_like.wdl.values import DEEPEST, MOST_PROBLEMS, Document, curly_quotes, has_curly_quotes, note_key, too_deep
 
 _JSON_TOKEN = re.compile(
     r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|(?:\#|//)[^\n]*|/\*.*?(?:\*/|\Z)|["'][^\n]*|[^\s"'{}\[\]:,#/]+|[{}\[\],]""",
     re.DOTALL,
 )
+_PLAIN_ITEMS = re.compile(r"""(?:(?:[-\w.+]++|"[^"\\\n,]*+") *+, *+)++""", re.ASCII)
 _UNKNOWN_ESCAPE = re.compile(r"""(?<!\\)(?:\\\\)*(\\[^"'\\/bfnrtu\n])""")
 
 
@@ -43,8 +44,9 @@ def _survey(text: str, document: Document) -> str:
     path: list[str | int] = []
     kept: list[str] = []
     line, counted, kept_until, wants_key = 1, 0, 0, False
-    for match in _JSON_TOKEN.finditer(text):
-        token, start = match[0], match.start()
+    position = 0
+    while match := _JSON_TOKEN.search(text, position):
+        token, start, position = match[0], *match.span()
         line += text.count("\n", counted, start)
         counted = start
         if token[0] == "#":
@@ -58,7 +60,9 @@ def _survey(text: str, document: Document) -> str:
         elif token[0] != "/":
             if has_curly_quotes(token) or (token[0] == '"' != token[-1] and has_curly_quotes(token.rstrip(" ,]}"))):
                 raise curly_quotes(*_locate(text, start, document.name))
-            if "\\" in token and (escape := _UNKNOWN_ESCAPE.search(token)):  # JSON5 would drop the backslash
+            if (
+                "\\" in token and len(document.problems) < MOST_PROBLEMS and (escape := _UNKNOWN_ESCAPE.search(token))
+            ):  # JSON5 would drop the backslash
                 where = _locate(text, start + escape.start(1), document.name)
                 document.problems.append(
                     Problem(f"{escape[1]} is no JSON escape.", "Write a backslash as \\\\.", *where)
@@ -66,8 +70,10 @@ def _survey(text: str, document: Document) -> str:
             if wants_key and path:
                 path[-1] = token[1:-1] if token[0] in "\"'" else token
                 note_key(document, tuple(path), line)
-            elif path and isinstance(path[-1], int):
-                document.lines[tuple(path)] = line
+            elif path and isinstance(index := path[-1], int):
+                document.note_item(tuple(path[:-1]), index, line)
+                if plain := _PLAIN_ITEMS.match(text, start):  # a long list on one line is passed over at once
+                    path[-1], position = index + text.count(",", start, plain.end()), plain.end()
             wants_key = token == "{"
             if token in "{[":
                 path.append("" if wants_key else 0)

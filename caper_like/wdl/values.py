@@ -1,5 +1,7 @@
 """The values of an inputs, options or labels file, each with its line, whichever format they were typed in."""
 
+import bisect
+import math
 import re
 from typing import Any, NamedTuple
 
@@ -7,15 +9,21 @@ import pyjson5
 
 from caper_like.base.errors import Place, Problem, Refused
 
+LARGEST = 64 * 2**20
 DEEPEST = 64
+MOST_PROBLEMS = 1000
+"""More mistakes in one file are not kept."""
 
 KeyPath = tuple[str | int, ...]
 
+_SETTLED = (int, float, str, bool)
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
 
 
 class Untyped(str):
     """Text typed without quotes, in YAML or on the command line. The type that it is wanted as decides its value."""
+
+    __slots__ = ()
 
     def guess(self) -> Any:
         if self.lower() in ("true", "false"):
@@ -27,13 +35,28 @@ class Document(NamedTuple):
     name: str
     values: dict[str, Any]
     lines: dict[KeyPath, int]
+    """Of each key."""
+    item_lines: dict[KeyPath, list[tuple[int, int]]]
+    """For each list, the index and line of each item that is the first on its line."""
     problems: list[Problem]
     """Mistakes that still leave the values readable."""
 
+    @classmethod
+    def named(cls, name: str) -> "Document":
+        return cls(name, {}, {}, {}, [])
+
+    def note_item(self, in_list: KeyPath, index: int, line: int) -> None:
+        known = self.item_lines.setdefault(in_list, [])
+        if not known or known[-1][1] != line:
+            known.append((index, line))
+
     def place(self, path: KeyPath = ()) -> Place:
-        return Place(
-            self.name, next((self.lines[path[:n]] for n in range(len(path), 0, -1) if path[:n] in self.lines), None)
-        )
+        for above, step in ((path[:n], path[n]) for n in reversed(range(len(path)))):
+            if isinstance(step, int) and (items := self.item_lines.get(above)):
+                return Place(self.name, items[bisect.bisect(items, (step, math.inf)) - 1][1])
+            if line := self.lines.get((*above, step)):
+                return Place(self.name, line)
+        return Place(self.name)
 
 
 def settle(value: Any) -> Any:
@@ -41,7 +64,7 @@ def settle(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: settle(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [settle(item) for item in value]
+        return [item if type(item) in _SETTLED else settle(item) for item in value]
     return value.guess() if isinstance(value, Untyped) else value
 
 
@@ -50,7 +73,7 @@ def too_deep(place: Place) -> Refused:
 
 
 def note_key(document: Document, path: KeyPath, line: int) -> None:
-    if path in document.lines and not str(path[-1]).startswith("#"):
+    if path in document.lines and not str(path[-1]).startswith("#") and len(document.problems) < MOST_PROBLEMS:
         message = f"{path[-1]} is given twice, here and on line {document.lines[path]}."
         document.problems.append(Problem(message, "Keep one of the two.", Place(document.name, line)))
     document.lines[path] = line

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ruamel.yaml import YAML, events
-from ruamel.yaml.error import YAMLError
+import yaml
+from yaml import YAMLError, events
 
 from caper_like.base.errors import Place, Refused, excerpt_of
 from caper_like.base.urls import redact
 from caper_like.wdl.values import (
     DEEPEST,
+    LARGEST,
     Document,
     KeyPath,
     Untyped,
@@ -20,11 +21,12 @@ from caper_like.wdl.values import (
 )
 
 MOST_ALIASED_VALUES = 1_000_000
+_Parser = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 
 
 def parse_yaml(text: str, document: Document) -> Any:
     try:
-        return _Builder(YAML(typ="safe").parse(text), document).root()
+        return _Builder(yaml.parse(text, _Parser), document).root()
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
@@ -41,8 +43,9 @@ def parse_yaml(text: str, document: Document) -> Any:
 class _Builder:
     def __init__(self, stream: Iterator[Any], document: Document) -> None:
         self._stream, self._document = stream, document
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._size = self._aliased = 0
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        """Each value, with how many values and characters it has in all."""
+        self._size = self._characters = self._aliased = 0
 
     def root(self) -> Any:
         values = [self._value(event, ()) for event in self._stream if isinstance(event, events.NodeEvent)]
@@ -52,26 +55,44 @@ class _Builder:
         return values[0] if values else None
 
     def _value(self, event: Any, path: KeyPath) -> Any:
-        place = Place(self._document.name, event.start_mark.line + 1)
         if len(path) > DEEPEST:
-            raise too_deep(place)
+            raise too_deep(self._place_of(event))
         if isinstance(event, events.AliasEvent):
-            return self._alias(event.anchor, place)
-        size_before = self._size
-        self._size += 1
+            return self._alias(event.anchor or "", self._place_of(event))
+        size_before, characters_before = self._size, self._characters
         value: Any
         if isinstance(event, events.ScalarEvent):
-            value = _scalar(event, place)
-        elif isinstance(event, events.SequenceStartEvent):
-            value = []
-            for index, item in enumerate(self._children()):
-                self._document.lines[(*path, index)] = item.start_mark.line + 1
-                value.append(self._value(item, (*path, index)))
+            value = self._scalar(event)
         else:
-            value = self._mapping(path)
+            self._size += 1
+            value = self._sequence(path) if isinstance(event, events.SequenceStartEvent) else self._mapping(path)
         if event.anchor:
-            self._anchors[event.anchor] = value, self._size - size_before
+            self._anchors[event.anchor] = value, self._size - size_before, self._characters - characters_before
         return value
+
+    def _sequence(self, path: KeyPath) -> list[Any]:
+        items: list[Any] = []
+        line = -1
+        for event in self._children():
+            if event.start_mark.line != line:
+                self._document.note_item(path, len(items), (line := event.start_mark.line) + 1)
+            is_simple = type(event) is events.ScalarEvent and not event.anchor
+            items.append(self._scalar(event) if is_simple else self._value(event, (*path, len(items))))
+        return items
+
+    def _scalar(self, event: Any) -> str | None:
+        self._size += 1
+        self._characters += len(text := event.value)
+        if event.style:
+            return str(text)
+        if text in ("", "~", "null", "Null", "NULL"):
+            return None
+        if has_curly_quotes(text[0]):
+            raise curly_quotes(self._place_of(event))
+        return Untyped(text)
+
+    def _place_of(self, event: Any) -> Place:
+        return Place(self._document.name, event.start_mark.line + 1)
 
     def _mapping(self, path: KeyPath) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
@@ -92,19 +113,13 @@ class _Builder:
     def _alias(self, anchor: str, place: Place) -> Any:
         if anchor not in self._anchors:
             raise Refused(f"*{anchor} refers to nothing.", "Put a value that starts with * in quotes.", place)
-        value, size = self._anchors[anchor]
-        self._size += size
-        self._aliased += size
-        if self._aliased > MOST_ALIASED_VALUES:
-            raise Refused(f"Aliases expand to more than {MOST_ALIASED_VALUES:,} values.", "Use fewer of them.", place)
+        value, size, characters = self._anchors[anchor]
+        self._size, self._aliased, self._characters = (
+            self._size + size,
+            self._aliased + size,
+            self._characters + characters,
+        )
+        if self._aliased > MOST_ALIASED_VALUES or self._characters > LARGEST:
+            message = f"Aliases expand this file to more than {MOST_ALIASED_VALUES:,} values, or to more than 64 MiB."
+            raise Refused(message, "Use fewer of them.", place)
         return value
-
-
-def _scalar(event: Any, place: Place) -> str | None:
-    if event.style:
-        return str(event.value)
-    if event.value in ("", "~", "null", "Null", "NULL"):
-        return None
-    if has_curly_quotes(event.value[0]):
-        raise curly_quotes(place)
-    return Untyped(event.value)

@@ -8,6 +8,7 @@ import msgspec
 from caper_like.base.quantities import count, format_duration, format_megabytes
 from caper_like.cli.output import STATUS_COLOURS, as_text, styled
 from caper_like.diagnose.inspection import Inspection
+from caper_like.diagnose.remedy import OTHER_ENGINE
 from caper_like.diagnose.report import Finding, Report
 from caper_like.diagnose.usage import Usage
 from caper_like.diagnose.waiting import Wait
@@ -15,6 +16,8 @@ from caper_like.diagnose.waiting import Wait
 _IN_FULL = 3
 _IN_BRIEF = 8
 _LONGEST_LIST = 100
+_MAY_PASS = ("preempted", "node-failure", "cancelled", "stopped", "scheduler-busy", "job-limit", "killed", "lost")
+"""The causes after which the same command may well succeed."""
 _IDLE = {
     "Preparing": "It is downloading its inputs.",
     "Queued": "It is waiting for its leader job to start. `launcher hpc list` says why.",
@@ -48,7 +51,15 @@ def report_lines(report: Report, show_completed: bool = False, show_all: bool = 
         yield "\nFinished:"
         yield from (f"  {as_text(calls)}" for calls in report.completed)
     if report.next:
-        yield f"\nTo continue, reusing what has finished:\n  {styled(report.next, bold=True)}"
+        yield f"\n{_lead_to_the_command(report)}:\n  {styled(report.next, bold=True)}"
+
+
+def _lead_to_the_command(report: Report) -> str:
+    if any(OTHER_ENGINE in each.arguments for each in report.problems):
+        return "To run it on the embedded engine, which does not reuse Cromwell's tasks"
+    if all(each.arguments or each.cause in _MAY_PASS for each in report.problems):
+        return "To continue, reusing what has finished"
+    return "To continue once that is put right, reusing what has finished"
 
 
 def _idle(report: Report) -> str:

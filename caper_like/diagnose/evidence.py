@@ -14,8 +14,13 @@ from caper_like.runs.document import Attempt, Shard, decoded, leaves
 
 _TAIL_BYTES = 16 * 1024
 _LONGEST_LINE = 240
+_LONGEST_SEARCHED = 1000
+"""A longer line loses its middle before any signature is sought, which keeps the search linear."""
+_SHORT_LOG = 100
+_GLOB_NOISE = re.compile(r"ln: failed to (access|create)|ln: [^*]*\*.*No such file")
+"""What Cromwell's own backends print for a glob that matches nothing."""
 _NOISE = re.compile(
-    r"ln: failed to (access|create)|ln: .*\*.*No such file|^Picked up _JAVA_OPTIONS|^INFO: +(Converting SIF|Cleaning up)"
+    r"^Picked up _JAVA_OPTIONS|^INFO: +(Converting SIF|Cleaning up)"
     r"|^\s+at [\w$.]+\(.*\)$|^\s*$"
 )
 _ERROR = re.compile(
@@ -38,7 +43,7 @@ class Case:
         """Without a shard, it is a failure of the workflow itself."""
         self.subject, self.shard = subject, shard
         self.attempt = shard.last if shard else Attempt()
-        self.messages = [_BOILERPLATE.sub("", message).strip() for message in messages]
+        self.messages = [_searchable(_BOILERPLATE.sub("", message).strip()) for message in messages]
         self.job: Job | None = subject.job_of(self.attempt)
 
     @classmethod
@@ -60,16 +65,26 @@ class Case:
         logs: dict[str, list[str]] = {}
         seen: set[str] = set()
         for path in log_paths(self.subject, self.attempt, self.job):
-            if lines := [line for line in read_lines(self.subject, path) if line not in seen]:
+            lines = [line for line in read_lines(self.subject, path) if line not in seen]
+            if lines := lines if self.job else [line for line in lines if not _GLOB_NOISE.match(line)]:
                 logs[path] = lines
                 seen.update(lines)
         return logs
 
     @functools.cached_property
-    def text(self) -> str:
-        """All that a signature is sought in."""
+    def told(self) -> str:
+        """What the engine and the scheduler said."""
         words = [self.job.last.detail, str(self.job.problem or "")] if self.job else []
-        return "\n".join([*self.messages, *words, *(line for lines in self.logs.values() for line in lines)]).strip()
+        return "\n".join([*self.messages, *map(_searchable, words)]).strip()
+
+    @functools.cached_property
+    def logged(self) -> str:
+        """What the job said, less the commands that `set -x` prints."""
+        return "\n".join(line for lines in self.logs.values() for line in lines if not re.match(r"\++ ", line))
+
+    @property
+    def text(self) -> str:
+        return f"{self.told}\n{self.logged}".strip()
 
     def telling_line(self) -> str:
         """The line most likely to be the error itself, by which failures of unknown cause are told apart."""
@@ -124,15 +139,25 @@ def log_paths(subject: Subject, attempt: Attempt, job: Job | None) -> Iterator[s
 def read_lines(subject: Subject, path: str) -> list[str]:
     text = tail_of(path, subject.settings, _TAIL_BYTES)
     # A progress bar rewrites its line, and only its last state was ever seen.
-    lines = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
+    lines = (_searchable(line.rstrip().rpartition("\r")[2]) for line in text.split("\n"))
     return [line for line in lines if not _NOISE.search(line)]
 
 
 def _lines_that_matter(lines: list[str], signature: re.Pattern[str] | None, most: int) -> list[str]:
-    """The end of a log, after the line that names the cause if that came earlier."""
-    earlier = lines[:-most]
-    first = next((line for pattern in (signature, _ERROR) if pattern for line in earlier if pattern.search(line)), None)
-    return [_short(line) for line in ([first, "...", *lines[-most + 2 :]] if first else lines[-most:])]
+    """The end of a log, after the lines that may name the cause. A tool's usage text often follows its error."""
+    if len(lines) <= most + 2:
+        return list(map(_short, lines))
+    earlier = lines[: -most + 2]
+    found = (next(filter(pattern.search, earlier), None) for pattern in (signature, _ERROR) if pattern)
+    telling = {next(filter(None, found), None), lines[0] if len(lines) <= _SHORT_LOG else None}
+    head = list(dict.fromkeys(line for line in earlier if line in telling))
+    return list(map(_short, [*head, "...", *lines[-most + 2 :]] if head else lines[-most:]))
+
+
+def _searchable(text: str) -> str:
+    if len(text) <= _LONGEST_SEARCHED:
+        return text
+    return "\n".join(_short(line, _LONGEST_SEARCHED) for line in text.splitlines())
 
 
 def _short(line: str, longest: int = _LONGEST_LINE) -> str:

@@ -1,15 +1,19 @@
-"""Turning "give it more" into an override that is ready to paste."""
+"""Turning advice into arguments that are ready to paste."""
 
 import math
 from typing import NamedTuple
 
 from caper_like.base.quantities import format_duration, typed_size
+from caper_like.diagnose.causes import Match
 from caper_like.diagnose.evidence import Case
+from caper_like.diagnose.subject import Subject
 from caper_like.diagnose.usage import Usage, usage_of
 from caper_like.jobs.resources import from_attributes
 from caper_like.runs import submitted
+from caper_like.settings.catalogue import DISPATCHED
 from caper_like.wdl.interface import Formula, Interface
 
+OTHER_ENGINE = "--engine=embedded"
 _WORDS_IN_NAME = {"memory": ("mem", "ram", "gb", "mb"), "time": ("time", "hr", "hour", "min")}
 _WITHOUT_A_MEASURE = {"memory": 8 * 1024, "time": 24 * 60}
 
@@ -18,6 +22,16 @@ class Remedy(NamedTuple):
     advice: str
     arguments: list[str]
     """What to add to the command line."""
+
+
+def other_engine(match: Match, subject: Subject) -> Remedy | None:
+    """The way out of a fault that only Cromwell has."""
+    run, code = subject.run, subject.source_code if match.cause.on_embedded else None
+    if not (run and run.record.engine == "cromwell" and run.record.backend in DISPATCHED and code and code.interface):
+        return None
+    return Remedy(
+        f"{match.cause.on_embedded}: use --engine embedded. To stay on Cromwell: {match.advice}", [OTHER_ENGINE]
+    )
 
 
 def more_of(attribute: str, case: Case) -> Remedy | None:

@@ -13,9 +13,9 @@ from caper_like.base.files import tail
 from caper_like.base.quantities import seconds_of, timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.diagnose import remedy
-from caper_like.diagnose.causes import UNKNOWN
+from caper_like.diagnose.causes import UNKNOWN, Match
 from caper_like.diagnose.evidence import Case, Excerpt, read_lines
-from caper_like.diagnose.identify import Match, identify
+from caper_like.diagnose.identify import identify
 from caper_like.diagnose.ranges import call_ranges
 from caper_like.diagnose.subject import Subject
 from caper_like.diagnose.usage import Usage, usage_of
@@ -30,7 +30,7 @@ from caper_like.runs.record import ENDED, LOST, Run
 _EVIDENCE_LINES = 10
 _REMOTE_SAMPLE = 5
 # What differs between shards that failed in the same way.
-_PARTICULARS = re.compile(r"\S*/\S*|\S*\d\S*")
+_PARTICULARS = re.compile(r"(?<!\S)[^\s/\d]*+[/\d]\S*")
 
 
 class Finding(Struct, kw_only=True):
@@ -68,6 +68,8 @@ def diagnose(subject: Subject, show_stdout: bool = False) -> Report:
     tasks = [shard for shard in document.shards(workflow) if document.is_task(shard)]
     failed = [shard for shard in tasks if has_failed(subject, shard)]
     findings = [*_of_run(subject), *_of_tasks(subject, failed, show_stdout), *_of_workflow(subject, failed)]
+    if run and workflow.status == "Failed" and not findings:
+        findings.append(_without_a_reason(run))
     done = [shard for shard in tasks if shard.last.execution_status == "Done"]
     unfinished = [
         shard for shard in tasks if shard.last.execution_status in UNFINISHED and not has_failed(subject, shard)
@@ -118,7 +120,7 @@ def _of_tasks(subject: Subject, failed: list[Shard], show_stdout: bool) -> Itera
             groups[sampled[0]].append(shard)
             continue
         # Trying every signature is the slow part, and shards mostly say the same but for numbers and paths.
-        gist = (case.verdict, case.exit_code, _PARTICULARS.sub("", case.text))
+        gist = (shard.name, case.verdict, case.exit_code, _PARTICULARS.sub("", case.text))
         match = matches.get(gist) or matches.setdefault(gist, identify(case))
         key: tuple[object, ...] = (
             match.cause.name,
@@ -135,7 +137,7 @@ def _of_tasks(subject: Subject, failed: list[Shard], show_stdout: bool) -> Itera
 
 def _finding(case: Case, match: Match, shards: list[Shard], show_stdout: bool = False) -> Finding:
     subject, shard, problem = case.subject, case.shard, case.job.problem if case.job else None
-    fix = remedy.more_of(match.cause.raises, case) if match.cause.raises else None
+    fix = remedy.more_of(match.cause.raises, case) if match.cause.raises else remedy.other_engine(match, subject)
     if match.cause.name == "disk-full" and case.job and (scratch := case.job.task.scratch):
         match = match._replace(
             advice=f"It may have been its scratch folder, {scratch}. Choose a larger one. {match.advice}"
@@ -180,7 +182,7 @@ def _look_closer(case: Case, evidence: list[Excerpt]) -> str:
         return f"Read its whole log with `launcher logs {run} {quoted}`, or try it by hand with `launcher replay {run} {quoted} --shell`."
     if case.shard and not evidence:
         return f"Its logs are empty or gone. They were in {case.attempt.call_root or 'its call folder'}."
-    return "The cause is not one that launcher knows; the lines above are the evidence."
+    return "launcher does not know this cause. The lines above are all the evidence that it has."
 
 
 def _of_workflow(subject: Subject, failed: list[Shard]) -> Iterator[Finding]:
@@ -230,6 +232,8 @@ def _of_run(subject: Subject) -> Iterator[Finding]:
 
 def _of_problem(subject: Subject, problem: Problem) -> Finding:
     match = identify(Case(subject, None, [str(problem), problem.excerpt]))
+    if match.cause.on_embedded:
+        return _finding(Case(subject, None, [problem.message]), match, [])
     return Finding(
         cause="launcher" if match.cause is UNKNOWN else match.cause.name,
         message=problem.message,
@@ -238,6 +242,18 @@ def _of_problem(subject: Subject, problem: Problem) -> Finding:
         advice=match.advice if match.cause.name == "runtime-attribute-invalid" else problem.advice,
         source=str(problem.place) if problem.place else None,
         evidence=[Excerpt("The engine's log", problem.excerpt.splitlines())] if problem.excerpt else [],
+    )
+
+
+def _without_a_reason(run: Run) -> Finding:
+    lines = [line for line in tail(run.engine_log).splitlines() if " INFO " not in line and not line[:1].isspace()]
+    return Finding(
+        cause=UNKNOWN.name,
+        message="The engine recorded no reason.",
+        count=1,
+        calls=[],
+        advice=f"Read its whole log with `launcher logs {run.handle}`.",
+        evidence=[Excerpt(str(run.engine_log), [line[:240] for line in lines[-_EVIDENCE_LINES:]])] if lines else [],
     )
 
 

@@ -115,6 +115,8 @@ class Subject:
             return f"launcher rerun {self.run.handle} {shlex.join(extra)}".strip()
         replaced = {_key_of(argument) for argument in extra}
         words = [word for word in record.command if _key_of(word) not in replaced or "=" not in word]
+        if "--engine" in replaced and "--engine" in words:
+            del words[words.index("--engine") : words.index("--engine") + 2]
         command = shlex.join([*words, *extra])
         return command if record.cwd == os.getcwd() else f"cd {shlex.quote(record.cwd)} && {command}"
 

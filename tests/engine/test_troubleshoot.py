@@ -17,6 +17,7 @@ FAILURES = {
     "bash -c 'kill -SEGV $$'; exit": "crash",
     "bash -c 'kill -KILL $$'": "killed",
     "echo 'CANCELLED AT noon DUE TO TIME LIMIT' >&2; exit 4": "unknown",
+    "set -o pipefail; yes | head -1": "closed-pipe",
     "touch a.txt; echo 1": "glob-empty",
     "touch b.bam; echo 1": "output-missing",
     "touch a.txt b.bam; echo one": "output-unreadable",
@@ -42,12 +43,12 @@ def test_real_failures_are_told_apart(launcher):
     attempts = {each["cause"]: each["attempts"] for each in problems}
     assert [attempts[cause] for cause in ("tools-missing", "shell-syntax", "crash")] == [1, 1, 2]
     assert {(each["count"], each["source"]) for each in problems} == {(2, f"{Path.cwd()}/lib.wdl:4")}
-    assert "launcher run w.wdl -i" in run.err and "6 more causes" in run.err
+    assert "launcher run w.wdl -i" in run.err and "7 more causes" in run.err
 
     shutil.copy(run.json["metadata"], "copy.json")
     shutil.rmtree("w")
     alone = launcher("troubleshoot", "copy.json", "--json").json["problems"]
-    assert {each["usage"]["exit_code"] for each in alone} == {127, 1, 139, 137, 4, 0}
+    assert {each["usage"]["exit_code"] for each in alone} == {127, 2, 1, 139, 137, 4, 141, 0}
 
 
 @pytest.mark.usefixtures("each_engine")
@@ -92,7 +93,7 @@ def test_the_advice_for_memory_really_continues_the_run(launcher):
         task t { input { Int mb  Int threads } command <<< [ ~{mb} -ge 200 ] || { echo std::bad_alloc >&2; exit 1; } >>>
           runtime { memory: "~{threads * mb} MB" } }""",
     )
-    assert "Try w.mem_mb=200." in launcher("run", "w.wdl", code=1).err
+    assert "--override=w.t.memory=200M (or set the input w.mem_mb=200" in launcher("run", "w.wdl", code=1).err
     launcher(*shlex.split(launcher("troubleshoot", "--json").json["next"])[1:])
 
 

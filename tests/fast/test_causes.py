@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caper_like.diagnose.causes import CAUSES
+from caper_like.diagnose.evidence import Case
 from caper_like.diagnose.ranges import call_ranges
 from caper_like.diagnose.report import diagnose
 from caper_like.diagnose.subject import subjects
+from caper_like.diagnose.tasks import tasks_of
 from caper_like.runs.document import Shard, Step
 from tests.support.cli import write
 from tests.support.inside import problems_of, settings_with
@@ -91,6 +93,14 @@ IN_LOGS = [
     ("tools-missing", "/usr/bin/python3: can't find '__main__' module in ''"),
     ("tools-missing", "ModuleNotFoundError: No module named 'pysam'"),
     ("input-not-visible", "zcat: /o/w/1/call-t/inputs/-123/a.fq.gz: No such file or directory"),
+    ("windows-line-ends", "run.sh: line 2: $'\\r': command not found"),
+    ("tools-missing", "bwa: error while loading shared libraries: libz.so.1: cannot open shared object file"),
+    ("too-many-arguments", "script: line 9: /usr/bin/cat: Argument list too long"),
+    ("too-many-open-files", "[E::hts_open_format] Failed to open file a.bam: Too many open files"),
+    ("input-is-a-link", "gzip: /o/call-t/inputs/1/a.gz has 1 other link  -- unchanged"),
+    ("input-truncated", "gzip: a.fq.gz: unexpected end of file"),
+    ("unknown", "+ grep 'No space left on device' log\nValueError: 0 peaks"),
+    ("unknown", "ConfigException: Failed to evaluate the model"),
     ("unknown", "warning: tool: command not found, skipping\nValueError: 0 peaks"),
     ("unknown", "Skilled workers: 0"),
 ]
@@ -110,6 +120,11 @@ IN_MESSAGES = [
     ("wdl-version", "ERROR: Finished parsing without consuming all tokens."),
     ("import-missing", "Failed to resolve 'x.wdl' using resolver: 'http importer'"),
     ("invalid-wdl", "Failed to process workflow definition 'w' (reason 1 of 1)"),
+    ("invalid-wdl", "Failed to read task definition: Cannot mix leading whitespace characters in command"),
+    ("int-too-large", 'Failed to read_int("/o/stdout") (reason 1 of 1): For input string: "3100000000"'),
+    ("nested-blocks", "Nested Scatters are not supported"),
+    ("mixed-json", "Could not construct array of type WomMaybeEmptyArrayType(WomIntegerType)"),
+    ("same-output-name", "Cannot copy output files as multiple files will be copied to the same path"),
     ("database", "db - Connection is not available, request timed out after 3000ms"),
     ("metadata-too-large", "row count of 1000001 exceeds configured limit of 1000000"),
     ("cloud-set-up", "Scopes not configured for service account"),
@@ -120,6 +135,8 @@ BY_CODE = [
     ("crash", 139, "Segmentation fault"),
     ("tools-missing", 127, "line 9: bwa: command not found"),
     ("killed", 137, ""),
+    ("closed-pipe", 141, ""),
+    ("not-executable", 126, "script: line 9: /o/count.py: Permission denied"),
 ]
 
 
@@ -187,6 +204,42 @@ def test_glob_noise_is_hidden_and_an_early_error_is_kept():
     )
     lines = report_of(workflow({"w.t": [attempt(stderr=stderr)]})).problems[0].evidence[0].lines
     assert (lines[0], lines[-1], len(lines)) == ("ERROR: no index", "step 49", 10)
+
+
+def test_the_first_line_of_a_short_log_is_kept():
+    stderr = "count: unknown option -z\n" + "".join(f"  -{n}  stop after {n} errors\n" for n in range(30))
+    assert report_of(workflow({"w.t": [attempt(stderr=stderr)]})).problems[0].evidence[0].lines[0].endswith("-z")
+
+
+@pytest.mark.parametrize(
+    ("stderr", "is_a_guess"),
+    [
+        ("curl: Could not resolve host: h", False),
+        ("WARNING: Could not resolve host: h\nValueError: 0 peaks", True),
+        ("curl: Could not resolve host: h\n" + "".join(f"step {n}\n" for n in range(200)), True),
+    ],
+    ids=["last", "warning", "early"],
+)
+def test_a_guess_is_worded_as_one_and_shown_with_its_line(stderr, is_a_guess):
+    (problem,) = report_of(workflow({"w.t": [attempt(stderr=stderr)]})).problems
+    assert problem.cause == "no-network" and ("not certain" in problem.message) == is_a_guess
+    assert "Could not resolve host" in problem.evidence[0].lines[0]
+
+
+def test_a_missing_output_comes_with_the_error_that_the_command_went_past():
+    call = attempt(stderr="line 3: bwa: command not found", code=0, message=dict(IN_MESSAGES)["output-missing"])
+    (problem,) = report_of(workflow({"w.t": [call]})).problems
+    assert (
+        problem.cause == "output-missing" and "bwa is not on PATH" in problem.message and "job-setup" in problem.advice
+    )
+
+
+def test_no_signature_is_sought_in_a_long_line():
+    """Some take time with the square of a line's length. Its end, where the error is, stays."""
+    path = write("metadata.json", workflow({"w.t": [attempt(stderr="ACGT" * 4000 + ": not found", code=127)]}))
+    (subject,) = subjects(str(path), settings_with())
+    text = Case.of_shard(subject, *tasks_of(subject)).text
+    assert len(text) < 1100 and diagnose(subject).problems[0].cause == "tools-missing"
 
 
 def test_a_huge_stderr_is_read_from_its_end():

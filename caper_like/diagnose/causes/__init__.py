@@ -4,10 +4,11 @@ The first row that fits wins, so the particular ones come first. A row fits if t
 or, when no verdict of ours contradicts it, if its signature is found. `{name}` is a group of the signature.
 """
 
-from caper_like.diagnose.causes.cause import UNKNOWN, Cause
+from caper_like.diagnose.causes.cause import UNKNOWN, Cause, Match
 from caper_like.diagnose.causes.of_the_job import OF_THE_JOB
-from caper_like.diagnose.causes.of_the_task import OF_THE_TASK
+from caper_like.diagnose.causes.of_the_task import OF_THE_TASK, VAGUE
+from caper_like.diagnose.causes.of_the_workflow import OF_THE_WORKFLOW
 
-__all__ = ["CAUSES", "OF_THE_TASK", "UNKNOWN", "Cause"]
+__all__ = ["CAUSES", "OF_THE_JOB", "OF_THE_TASK", "OF_THE_WORKFLOW", "UNKNOWN", "VAGUE", "Cause", "Match"]
 
-CAUSES = OF_THE_JOB + OF_THE_TASK
+CAUSES = OF_THE_JOB + OF_THE_TASK + OF_THE_WORKFLOW + VAGUE

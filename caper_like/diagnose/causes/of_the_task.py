@@ -1,4 +1,4 @@
-"""What goes wrong inside a job, or in its workflow."""
+"""What goes wrong inside a job, as its logs tell it."""
 
 from caper_like.diagnose.causes.cause import MORE_MEMORY, Cause
 from caper_like.jobs.record import Verdict
@@ -63,6 +63,12 @@ OF_THE_TASK = (
         "Look for an unclosed quote, loop or here-document, also in its inputs' names. `launcher inspect` shows it.",
     ),
     Cause(
+        "windows-line-ends",
+        r"\$'[^']*\\r': (command not found|No such file)|\^M: bad interpreter|env: .\w+\\r.: No such file",
+        "A script or a list that it uses has Windows line ends.",
+        "Convert that file with dos2unix.",
+    ),
+    Cause(
         "tools-missing",
         r"pipeline (dependencies|environment .*) not found|can't find '__main__' module in ''",
         "The pipeline's own tools are not in the environment that it ran in.",
@@ -70,7 +76,7 @@ OF_THE_TASK = (
     ),
     Cause(
         "tools-missing",
-        r"(?P<tool>[^\s:]+): (command )?not found",
+        r"(?<![^\s:])(?P<tool>[^\s:]+): (command )?not found",
         "{tool} is not on PATH where it ran.",
         _NEEDS_ENVIRONMENT,
         exit_codes=(127,),
@@ -82,10 +88,49 @@ OF_THE_TASK = (
         _NEEDS_ENVIRONMENT,
     ),
     Cause(
+        "tools-missing",
+        r"error while loading shared libraries: (?P<tool>[^\s:]+)|version `(?P<version>GLIBC\w*_[\d.]+)' not found",
+        "A program needs the library {tool}{version}, which is not installed where it ran.",
+        "Run it in the workflow's image (--singularity, --docker or --conda), or load the library with job-setup.",
+    ),
+    Cause(
+        "not-executable",
+        r"(?<![^\s:])(?P<tool>[^\s:]+): (Permission denied|cannot execute binary file)",
+        "{tool} cannot be run as a program.",
+        "Start a script through its interpreter, as in `bash FILE`, or make it executable with chmod +x. "
+        "A compiled program must be built for the node's processor.",
+        exit_codes=(126,),
+    ),
+    Cause(
+        "too-many-arguments",
+        r"Argument list too long",
+        "Its command gives one program more arguments than the system allows.",
+        "Pass a long list in a file, with write_lines, in place of `sep`.",
+    ),
+    Cause(
+        "too-many-open-files",
+        r"Too many open files",
+        "It opened more files at once than the system allows.",
+        "Raise the limit with job-setup = ulimit -n $(ulimit -Hn), or give it fewer files at a time.",
+    ),
+    Cause(
+        "input-is-a-link",
+        r"^(gzip|pigz|bzip2|bunzip2|xz|unxz): .*/inputs/.*"
+        r"(Too many levels of symbolic links|has \d+ other link|not a (normal file|directory or a regular file)|symbolic link)",
+        "It tried to compress or unpack an input in place. Inputs are links, and such programs will not replace a link.",
+        "Write the result into the task's own folder, as in: gunzip -c FILE > NAME",
+    ),
+    Cause(
+        "input-truncated",
+        r"^(gzip|zcat|pigz): .*unexpected end of file|Compressed file ended before the end-of-stream|truncated file$",
+        "A compressed file that it read ends too early.",
+        "Test the file with `gzip -t` or `samtools quickcheck`, and copy or download it again.",
+    ),
+    Cause(
         "input-not-visible",
-        r"/call-\S+/inputs/-?\d+/(?P<file>[^\s'\":]+)['\":]* ?(.*No such file)|No such file or directory: '\S+/call-\S+/inputs/",
-        "An input file was not there for it: the link leads to a file that is gone, or that its container cannot see.",
-        "Check where the link in the call's inputs folder leads. launcher binds those folders by itself.",
+        r"/inputs/-?\d+/.*No such file|No such file or directory: '\S+/inputs/-?\d+/",
+        "It did not find a file in its inputs folder.",
+        "Look in that folder. The name may not be one of its inputs, or the link may lead where its container cannot see.",
     ),
     Cause(
         "crash",
@@ -94,95 +139,18 @@ OF_THE_TASK = (
         "Try it by hand with `launcher replay`. An illegal instruction means that the node's CPU is older than the program needs.",
         exit_codes=(132, 139),
     ),
-    # What the engine says.
     Cause(
-        "glob-empty",
-        r"Bad array access.*glob|glob\(.*Array size 0|Failed to find index Success\(WomInteger\(0\)\)"
-        r"|no item 0 in an array of 0 items\. The expression is glob\(",
-        "It ended well, but a glob in its outputs matched no file.",
-        "Check that the command writes such a file. If it does, the file system refuses hard links: use --soft-glob-output.",
+        "closed-pipe",
+        "",
+        "A program in its command wrote to a pipe whose reader had ended, as `head` and `grep -q` do early.",
+        "With `set -o pipefail` that fails the task. Let the reader take everything, as `awk 'NR <= 10'` does, "
+        "or put `set +o pipefail` before that line.",
+        exit_codes=(141,),
     ),
-    Cause(
-        "output-missing",
-        r"(Could not process output, file not found:|the command did not write) (?P<file>\S+?)\.?(\s|$)",
-        "It ended well, but did not write its output {file}.",
-        "Make the command write that file, or declare the output optional (File?).",
-    ),
-    Cause(
-        "output-unreadable",
-        r"(Failed to |The expression is )read_(?P<kind>\w+)\(",
-        "What read_{kind} was to read is missing, empty or malformed.",
-        "Check what the command writes. If the file is fine now, it was late on a shared disk: raise shared-fs-wait.",
-    ),
-    Cause(
-        "stderr-not-empty",
-        r"'failOnStderr' runtime attribute was true|and the task sets failOnStderr",
-        "It wrote to stderr, and its runtime section says failOnStderr.",
-        "Silence the message, or remove failOnStderr.",
-    ),
-    Cause(
-        "runtime-attribute-missing",
-        r"Task (?P<task>\S+) has an invalid runtime attribute (?P<attribute>\w+) = !! NOT FOUND !!",
-        "Task {task} sets no {attribute}, and the backend demands one.",
-        "Run it with launcher, whose backends have a default, or add {attribute} to default_runtime_attributes (-o).",
-    ),
-    Cause(
-        "runtime-attribute-invalid",
-        r"invalid runtime attribute|Expecting \w+ runtime attribute|Unable to find task submit_docker"
-        r"|the runtime attribute \w+ is .*, but must be",
-        "The engine does not accept a value in a runtime section.",
-        'Write memory like "4 GB" (the unit in capitals), and cpu as a whole number.',
-    ),
-    Cause(
-        "backend-template",
-        r"Error parsing generated wdl|ConfigException",
-        "The backend's configuration does not parse.",
-        "Correct the backend file.",
-    ),
-    Cause(
-        "input-file-missing",
-        r"Could not localize (?P<file>\S+)|Cannot hash file \S+ because it can't be found"
-        r"|Failed to evaluate the input .* does not exist\.$",
-        "An input file does not exist, or cannot be read.",
-        "Check the path. `launcher validate` finds these before a run.",
-    ),
-    Cause(
-        "invalid-inputs",
-        r"Unexpected input provided|No coercion defined|Required workflow input '\S+' not specified"
-        r"|this input is required, and was not given",
-        "The inputs do not fit the workflow.",
-        "`launcher validate WDL -i INPUTS` lists every mistake with its line.",
-    ),
-    Cause(
-        "wdl-version",
-        r"Finished parsing without consuming all tokens|Unrecognized token on line",
-        "Cromwell cannot parse the WDL, often because it does not know its version.",
-        "`launcher validate WDL` names the line, or the Cromwell that can run it.",
-    ),
-    Cause(
-        "import-missing",
-        r"Failed to (resolve '|import ')|is not an allowed import path",
-        "An import was not found.",
-        "Run it with launcher, which bundles imports by itself.",
-    ),
-    Cause(
-        "invalid-wdl",
-        r"Failed to process (workflow|task) definition",
-        "Cromwell refuses the WDL.",
-        "Correct it, and check it with: launcher validate --strict WDL",
-    ),
-    Cause(
-        "database",
-        r"Connection is not available, request timed out|Could not acquire change log lock|data commit failed",
-        "Cromwell's database is locked by another process, or damaged.",
-        "Stop the other process, or run it with launcher, which gives each run a database of its own.",
-    ),
-    Cause(
-        "metadata-too-large",
-        r"row count of \d+ exceeds configured limit",
-        "The workflow's metadata is over Cromwell's row limit.",
-        "Run it with launcher, which has no such limit.",
-    ),
+)
+
+# Signs that fit several causes, and so count only when nothing else does.
+VAGUE = (
     Cause(
         "cloud-set-up",
         r"Scopes not configured for service account|API has not been used in project|-rc\.txt|PERMISSION_DENIED"
@@ -190,13 +158,6 @@ OF_THE_TASK = (
         "The cloud did not run the job to its end.",
         "Check the credentials, that the Batch API is enabled, and the job's own log at the provider.",
     ),
-    Cause(
-        "expression",
-        r"Failed to evaluate|select_first was called with \d+ empty",
-        "An expression in the WDL could not be evaluated.",
-        "The message names it. An input that it needs is often missing or empty.",
-    ),
-    # Signs that fit several causes, and so claim none.
     Cause(
         "killed",
         r"Return file not found after|The compute backend terminated the job|\d+ Killed\b|^Killed$",

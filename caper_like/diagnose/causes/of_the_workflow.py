@@ -1,0 +1,144 @@
+"""What an engine says of a failure. These signatures are never sought in a task's own logs."""
+
+from caper_like.diagnose.causes.cause import Cause
+
+_CAN_RUN_IT = "The embedded engine can run it as it is"
+
+OF_THE_WORKFLOW = (
+    Cause(
+        "int-too-large",
+        r"Cromwell's Int cannot hold|Failed to read_int\(.*For input string: \"[-+]?\d{10,}\"",
+        "A number is too large for Cromwell, whose Int ends at 2,147,483,647.",
+        "Make it a Float or a String in the WDL.",
+        on_embedded="The embedded engine's Int has 64 bits",
+    ),
+    Cause(
+        "nested-blocks",
+        r"Failed to lookup input value for required input|Nested Scatters are not supported",
+        "Cromwell cannot run this nesting of `scatter` and `if` blocks: it loses a value on the way to the inner one.",
+        "Move the inner scatter into a subworkflow, and pass it what it needs as inputs.",
+        on_embedded=_CAN_RUN_IT,
+    ),
+    Cause(
+        "mixed-json",
+        r"Could not construct array of type",
+        'Cromwell cannot hold a list whose items are of different types, as from read_json of [7, "r8"].',
+        "Write every item of the list as the same type.",
+        on_embedded="The embedded engine reads such a list",
+    ),
+    Cause(
+        "same-output-name",
+        r"multiple files will be copied to the same path",
+        "Every task finished, but two outputs have the same name, and cannot both be copied to final_workflow_outputs_dir.",
+        "Turn use_relative_output_paths off in the options file. Or remove final_workflow_outputs_dir, "
+        "and gather the outputs with: launcher outputs RUN --to FOLDER",
+    ),
+    Cause(
+        "glob-empty",
+        r"Bad array access.*glob|glob\(.*Array size 0|Failed to find index Success\(WomInteger\(0\)\)"
+        r"|no item 0 in an array of 0 items\. The expression is glob\(",
+        "It ended well, but a glob in its outputs matched no file.",
+        "Check that the command writes such a file. If it does, the file system refuses hard links: use --soft-glob-output.",
+    ),
+    Cause(
+        "output-missing",
+        r"(Could not process output, file not found:|the command did not write) (?P<file>\S+?)\.?(\s|$)",
+        "It ended well, but did not write its output {file}.",
+        "Make the command write that file, or declare the output optional (File?).",
+    ),
+    Cause(
+        "output-unreadable",
+        r'(?s)\A(?=.*(For input string: "[^"]|but holds "[^"])).*?(Failed to |The expression is )read_(?P<kind>\w+)\(',
+        "The file for read_{kind} holds something else than one {kind}.",
+        "Write only the value into it. For example, `wc -l < FILE` prints a count without the file's name.",
+    ),
+    Cause(
+        "output-unreadable",
+        r"(Failed to |The expression is )read_(?P<kind>\w+)\(",
+        "What read_{kind} was to read is missing, empty or malformed.",
+        "Look at that file. If it is fine now, it was late on a shared disk: raise shared-fs-wait.",
+    ),
+    Cause(
+        "stderr-not-empty",
+        r"'failOnStderr' runtime attribute was true|and the task sets failOnStderr",
+        "It wrote to stderr, and its runtime section says failOnStderr.",
+        "Silence the message, or remove failOnStderr.",
+    ),
+    Cause(
+        "runtime-attribute-missing",
+        r"Task (?P<task>\S+) has an invalid runtime attribute (?P<attribute>\w+) = !! NOT FOUND !!",
+        "Task {task} sets no {attribute}, and the backend demands one.",
+        "Run it with launcher, whose backends have a default, or add {attribute} to default_runtime_attributes (-o).",
+    ),
+    Cause(
+        "runtime-attribute-invalid",
+        r"invalid runtime attribute|Expecting \w+ runtime attribute|Unable to find task submit_docker"
+        r"|the runtime attribute \w+ is .*, but must be",
+        "The engine does not accept a value in a runtime section.",
+        'Write memory like "4 GB" (the unit in capitals), and cpu as a whole number.',
+    ),
+    Cause(
+        "backend-template",
+        r"Error parsing generated wdl|ConfigException",
+        "The backend's configuration does not parse.",
+        "Correct the backend file.",
+    ),
+    Cause(
+        "input-file-missing",
+        r"Could not localize (?P<file>\S+)|Cannot hash file \S+ because it can't be found"
+        r"|Failed to evaluate the input .* does not exist\.$",
+        "An input file does not exist, or cannot be read.",
+        "Check the path, in the inputs or in the sample sheet that names it.",
+    ),
+    Cause(
+        "invalid-inputs",
+        r"Unexpected input provided|No coercion defined|Required workflow input '\S+' not specified"
+        r"|this input is required, and was not given",
+        "The inputs do not fit the workflow.",
+        "`launcher validate WDL -i INPUTS` lists every mistake with its line.",
+    ),
+    Cause(
+        "wdl-version",
+        r"Finished parsing without consuming all tokens|Unrecognized token on line",
+        "Cromwell cannot parse the WDL, often because it does not know its version.",
+        "`launcher validate WDL` names the line, or the Cromwell that can run it.",
+    ),
+    Cause(
+        "import-missing",
+        r"Failed to (resolve '|import ')|is not an allowed import path",
+        "An import was not found.",
+        "Run it with launcher, which bundles imports by itself.",
+    ),
+    Cause(
+        "invalid-wdl",
+        r"Cannot mix leading whitespace characters in command",
+        "Cromwell refuses a command that is indented with both tabs and spaces.",
+        "Indent it with spaces alone.",
+        on_embedded=_CAN_RUN_IT,
+    ),
+    Cause(
+        "invalid-wdl",
+        r"Failed to (process|read) (workflow|task|struct) definition",
+        "Cromwell refuses the WDL.",
+        "Correct it, and check it with `launcher validate --strict WDL`.",
+        on_embedded="The embedded engine is less strict, and found no mistake in it",
+    ),
+    Cause(
+        "database",
+        r"Connection is not available, request timed out|Could not acquire change log lock|data commit failed",
+        "Cromwell's database is locked by another process, or damaged.",
+        "Stop the other process, or run it with launcher, which gives each run a database of its own.",
+    ),
+    Cause(
+        "metadata-too-large",
+        r"row count of \d+ exceeds configured limit",
+        "The workflow's metadata is over Cromwell's row limit.",
+        "Run it with launcher, which has no such limit.",
+    ),
+    Cause(
+        "expression",
+        r"Failed to evaluate|select_first was called with \d+ empty",
+        "An expression in the WDL could not be evaluated.",
+        "Correct the expression that the message names, or the input that it follows from.",
+    ),
+)

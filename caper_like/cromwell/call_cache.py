@@ -6,10 +6,10 @@ Any number of runs can read all of them while they are written, with no lock, an
 import functools
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -18,6 +18,7 @@ from caper_like.base.errors import LauncherError
 from caper_like.base.files import ABSENT, FORMAT, append, digest, exists, names_in
 from caper_like.base.patience import retrying
 from caper_like.base.urls import is_remote
+from caper_like.cromwell.commands import Commands, commands_in
 from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import Environment
 from caper_like.runs.record import Run
@@ -29,6 +30,7 @@ _CANDIDATES = 3
 """Kept for one set of hashes, in case the files of the first were deleted."""
 _NOT_FOR_US = (*ABSENT, PermissionError)
 """A file that was cleaned up, or is a colleague's own."""
+_DAMAGE = (msgspec.DecodeError, UnicodeDecodeError)
 
 
 class FinishedCall(Struct, omit_defaults=True):
@@ -58,6 +60,7 @@ class _Header(Struct):
     inputs: frozenset[str]
     time: float
     format: int = FORMAT
+    commands: Commands | None = None
 
 
 class _Source(NamedTuple):
@@ -67,9 +70,11 @@ class _Source(NamedTuple):
 
 
 class CallCache:
-    def __init__(self, folder: Path, run: str, inputs: Mapping[str, object]) -> None:
+    def __init__(self, folder: Path, run: str, inputs: Mapping[str, object], commands: Commands | None = None) -> None:
+        """With `commands`, only runs that had one of them are looked at."""
         self._folder, self._own = folder, folder / f"{run}.jsonl"
-        self._header = _Header(frozenset(digest(*item, length=8) for item in inputs.items()), time.time())
+        digests = frozenset(digest(*item, length=8) for item in inputs.items())
+        self._header = _Header(digests, time.time(), commands=commands)
 
     def add(self, call: FinishedCall) -> None:
         has_header = exists(self._own) and self._own.stat().st_size
@@ -78,11 +83,13 @@ class CallCache:
         append(self._own, msgspec.json.Encoder().encode_lines([call] if has_header else [self._header, call]))
 
     @classmethod
-    def for_settings(cls, settings: Settings, run: str, inputs: Mapping[str, object]) -> "CallCache | None":
+    def for_settings(
+        cls, settings: Settings, run: str, inputs: Mapping[str, object], commands: Commands | None = None
+    ) -> "CallCache | None":
         """None where calls are not remembered, or a shared database remembers them."""
         if settings.db != "file" or settings.disable_call_caching:
             return None
-        return cls(settings.calls_dir, run, inputs)
+        return cls(settings.calls_dir, run, inputs, commands)
 
     def reusable(self, stamp_of: Callable[[Environment], str | None]) -> Iterator[FinishedCall]:
         """Earlier calls, less those whose image has changed behind its name. Raises OSError if it cannot tell."""
@@ -114,26 +121,45 @@ class CallCache:
         return _calls_in(self._own)
 
     def has_calls_of(self, workflow: str) -> bool:
-        roots = (_workflow_root(next(_calls_in(each.file))) for each in self._most_alike_first())
-        return any(root.startswith("/") and root.split("/")[-2] == workflow for root in roots)
+        heads = ((file, root) for file, _, root in self._heads() if root.startswith("/"))
+        return any(root.split("/")[-2] == workflow and self._source(file, root) for file, root in heads)
 
     def _most_alike_first(self) -> list[_Source]:
         """Two samples that ran side by side each made their own copy of a shared step's output.
 
         All that came after was hashed with that copy's path, so a rerun must be offered its own sample's first.
         """
-        ranks = {}
-        for file in (self._folder / name for name in names_in(self._folder) if name.endswith(".jsonl")):
-            with (
-                suppress(*_NOT_FOR_US, msgspec.DecodeError, StopIteration),
-                retrying(functools.partial(open, file, "rb")) as stream,
-            ):
-                header = msgspec.json.decode(stream.readline(), type=_Header)
-                root = _workflow_root(next(_calls_in(file)))
-                moved = self._move_of(file.stem, root)
-                if header.format <= FORMAT and (is_remote(root) or exists(moved.of_path(root) if moved else root)):
-                    ranks[_Source(file, moved)] = len(header.inputs ^ self._header.inputs), -header.time
+        ranks = {
+            source: (len(header.inputs ^ self._header.inputs), -header.time)
+            for file, header, root in self._heads()
+            if self._shares_a_command(file, header) and (source := self._source(file, root))
+        }
         return sorted(ranks, key=ranks.__getitem__)
+
+    def _heads(self) -> Iterator[tuple[str, _Header, str]]:
+        """Each file's name, its header, and the folder of its workflow."""
+        for name in (name for name in names_in(self._folder) if name.endswith(".jsonl")):
+            with (
+                suppress(*_NOT_FOR_US, *_DAMAGE, StopIteration),
+                _opened(f"{self._folder}/{name}") as stream,
+            ):
+                if (header := msgspec.json.decode(stream.readline(), type=_Header)).format <= FORMAT:
+                    yield name, header, _workflow_root(next(_decoded(stream)))
+
+    def _shares_a_command(self, name: str, header: _Header) -> bool:
+        if (ours := self._header.commands) is None:
+            return True
+        if (theirs := header.commands) is None:  # as in format 1
+            theirs = commands_in(self._folder.parent / "runs" / name.removesuffix(".jsonl") / "submitted/wdl")
+        return theirs is None or not ours.isdisjoint(theirs)
+
+    def _source(self, name: str, root: str) -> _Source | None:
+        """None if the run's files are gone."""
+        with suppress(*_NOT_FOR_US):
+            moved = self._move_of(name.removesuffix(".jsonl"), root)
+            if is_remote(root) or exists(moved.of_path(root) if moved else root):
+                return _Source(self._folder / name, moved)
+        return None
 
     def _move_of(self, run_id: str, root: str) -> Relocation | None:
         own_dir = self._folder.parent
@@ -155,13 +181,20 @@ def _relocated(call: FinishedCall, moved: Relocation | None) -> FinishedCall:
     return call
 
 
+def _opened(file: Path | str) -> BinaryIO:
+    return retrying(lambda: open(file, "rb"))
+
+
 def _calls_in(file: Path, containing: bytes = b'"command_hash"') -> Iterator[FinishedCall]:
-    decoder = msgspec.json.Decoder(FinishedCall)
-    with suppress(*_NOT_FOR_US), retrying(lambda: file.open("rb")) as stream:
-        for line in stream:
-            if containing in line:
-                with suppress(msgspec.DecodeError):
-                    yield decoder.decode(line)
+    with suppress(*_NOT_FOR_US), _opened(file) as stream:
+        yield from _decoded(stream, containing)
+
+
+def _decoded(lines: Iterable[bytes], containing: bytes = b'"command_hash"') -> Iterator[FinishedCall]:
+    for line in lines:
+        if containing in line:
+            with suppress(*_DAMAGE):
+                yield msgspec.json.decode(line, type=FinishedCall)
 
 
 def _workflow_root(call: FinishedCall) -> str:

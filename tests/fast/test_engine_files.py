@@ -11,6 +11,7 @@ from caper_like.base.files import Follower
 from caper_like.base.urls import redact
 from caper_like.cromwell import config, hsqldb
 from caper_like.cromwell.call_cache import CallCache, FinishedCall
+from caper_like.cromwell.commands import commands_in
 from caper_like.cromwell.log import Log
 from caper_like.jobs.record import Environment
 from tests.support.cli import one_task, write
@@ -63,7 +64,7 @@ def test_a_row_survives_hsqldbs_text(values):
     assert (line.count(b"\n"), hsqldb.inserted_table(line), hsqldb.values_of(line)) == (1, "T", values)
 
 
-def remember(run, inputs, image_stamp="", environment=None):
+def remember(run, inputs, image_stamp="", environment=None, commands=None):
     root = Path(f"w/{run}").absolute()
     root.mkdir(parents=True)
     call = FinishedCall(
@@ -77,7 +78,7 @@ def remember(run, inputs, image_stamp="", environment=None):
         environment=environment,
         image_stamp=image_stamp,
     )
-    CallCache(Path("calls"), run, inputs).add(call)
+    CallCache(Path("calls"), run, inputs, commands).add(call)
 
 
 def offered(inputs, stamp=None):
@@ -87,6 +88,19 @@ def offered(inputs, stamp=None):
 def test_a_rerun_is_offered_its_own_samples_results_first():
     remember("run-a", {"sample": "a", "genome": "hg38"}), remember("run-b", {"sample": "b", "genome": "hg38"})
     assert [offered({"sample": name, "genome": "hg38"})[0] for name in "ab"] == ["run-a", "run-b"]
+
+
+@pytest.mark.parametrize("has_them_in_its_header", [True, False], ids=["now", "format 1"])
+def test_only_runs_that_share_a_command_are_loaded(has_them_in_its_header):
+    def commands(run, *lines):
+        tasks = (f"task {run}{n} {{ input {{ Int n }} command <<< {line} >>> }}" for n, line in enumerate(lines))
+        return commands_in(write(f"runs/{run}/submitted/wdl/w.wdl", "\n".join(["version 1.0", *tasks])).parent)
+
+    for run, theirs in (("alike", commands("alike", "sort", "  bwa ~{n}\n")), ("other", commands("other", "sort"))):
+        remember(run, {}, commands=theirs if has_them_in_its_header else None)
+    remember("unknown", {})
+    cache = CallCache(Path("calls"), "new", {}, commands("new", "bwa ~{n}"))
+    assert {call.workflow for call in cache.reusable(lambda _: None)} == {"alike", "unknown"}
 
 
 def test_deleted_runs_and_torn_lines_are_passed_over():

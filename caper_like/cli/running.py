@@ -15,6 +15,7 @@ from caper_like.cli.output import as_text, print_json, result, say
 from caper_like.planning.request import Request
 from caper_like.settings.catalogue import (
     CLOUD,
+    DISPATCHED,
     ENGINE,
     ENVIRONMENTS,
     FOLDERS,
@@ -153,7 +154,7 @@ def watch(context: Context, names: tuple[str, ...]) -> int:
     return print_results(runs)
 
 
-@command(FOLDERS, INPUTS, ENGINE)
+@command(FOLDERS, INPUTS, ENGINE, hidden_groups=(RUNNING,))
 @workflow_arguments
 def validate(context: Context, **request: Any) -> int:
     """Find every mistake in a workflow and its inputs.
@@ -161,6 +162,7 @@ def validate(context: Context, **request: Any) -> int:
     With no inputs, the WDL alone is checked.
     """
     from caper_like.localize.cache import Cache
+    from caper_like.planning.cautions import cautions
     from caper_like.planning.check import check
 
     settings, reporter, asked = context.settings, context.reporter, Request(**request)
@@ -171,11 +173,15 @@ def validate(context: Context, **request: Any) -> int:
         if context.as_json:
             print_json({"valid": False, "problems": refusal.problems})
         raise
+    warnings = [*cautions(checked), *checked.overrides.warnings(settings.backend in DISPATCHED)]
+    for warning in warnings:
+        reporter.warn(warning)
     if context.as_json:
         print_json(
             {
                 "valid": True,
                 "problems": [],
+                "warnings": warnings,
                 "workflow": checked.bundle.workflow_name,
                 "engine": checked.engine.name,
                 "inputs": redacted(checked.inputs),

@@ -117,7 +117,10 @@ class Database:
             journal.truncate(self._journal.offset)  # a line that a crash cut short
             journal.write(
                 "/*C1000*/SET SCHEMA PUBLIC\n"
-                f"DELETE FROM WORKFLOW_STORE_ENTRY WHERE WORKFLOW_EXECUTION_UUID NOT IN ({wanted})\n"
+                # A journal's DELETE can only name one row. So the others are put on hold, and give up their ids.
+                "UPDATE WORKFLOW_STORE_ENTRY SET WORKFLOW_STATE='On Hold',"
+                " WORKFLOW_EXECUTION_UUID=CAST(WORKFLOW_STORE_ENTRY_ID AS VARCHAR(20))"
+                f" WHERE WORKFLOW_EXECUTION_UUID NOT IN ({wanted})\n"
                 "UPDATE WORKFLOW_STORE_ENTRY SET HEARTBEAT_TIMESTAMP=NULL, CROMWELL_ID=NULL\n"
                 "COMMIT\n".encode()
             )

@@ -11,6 +11,8 @@ from caper_like.settings.catalogue import Settings
 from caper_like.wdl import scan
 from caper_like.wdl.bundle import Bundle
 from caper_like.wdl.dialects import DIALECTS, DRAFT_2
+from caper_like.wdl.reading.misplaced import reachable
+from caper_like.wdl.reading.syntax import Section, Task, Workflow, nested
 
 _FIRST_WITH_1_1 = 92
 _ATTRIBUTE_FORMS = {
@@ -42,6 +44,17 @@ def version_problems(bundle: Bundle, cromwell: int) -> Iterator[Problem]:
                 f"This file is WDL {document.version}, but Cromwell reads imports as the main file's {bundle.version}."
             )
             yield Problem(message, "Give every file the same version line.", place, excerpt)
+
+
+def nesting_problems(main: Task | Workflow) -> Iterator[Problem]:
+    """In draft-2, Cromwell makes a subworkflow of an inner scatter only if no `if` stands between the two."""
+    for workflow in (each for each in reachable(main) if isinstance(each, Workflow) and each.source.dialect.is_draft):
+        for node, around in nested(workflow.body):
+            is_in_an_if = isinstance(node, Section) and node.variable and around and not around[-1].variable
+            if is_in_an_if and any(each.variable for each in around):
+                message = "Cromwell cannot run a scatter inside an `if` inside a scatter in a draft-2 file."
+                advice = "Use --engine embedded, or move the inner scatter into a subworkflow."
+                yield workflow.source.problem(node.at, message, advice)
 
 
 def check_attributes(attributes: Mapping[str, str]) -> None:

@@ -22,7 +22,7 @@ from caper_like.wdl.interface import Interface
 
 class Cromwell:
     name = "cromwell"
-    input_rules = InputRules(int_bits=32, takes_empty_maps=False, takes_overrides=False)
+    input_rules = InputRules(int_bits=32, takes_overrides=False)
 
     def __init__(self, settings: Settings, reporter: Reporter) -> None:
         self.settings, self._reporter = settings, reporter

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from caper_like.base.errors import LauncherError
+from caper_like.base.errors import LauncherError, Unavailable
 from caper_like.base.files import Damaged
 from caper_like.base.quantities import seconds_of
 from caper_like.cromwell import handoff
 from caper_like.cromwell.advisor import stamp_outputs
 from caper_like.cromwell.call_cache import CallCache, FinishedCall
+from caper_like.cromwell.commands import commands_in
 from caper_like.cromwell.instance import HandedOver
 from caper_like.engine import Ending, News, Withdrawal
 from caper_like.jobs.environments.chooser import Environments
@@ -27,7 +28,7 @@ Heard = Event | FinishedCall | HandedOver | Withdrawal | Ending
 
 _LAST_WORDS_SECONDS = 0.15
 """One more flush of the metadata, for the keys that come just after the workflow's end."""
-_LATE_WORDS_SECONDS = 5.0
+_LATE_WORDS_SECONDS = 30.0
 """How long to wait for the end time and the reason of a failure, which a busy Cromwell tells after the status."""
 _JOURNAL_SECONDS = 60.0
 """The longest wait for something that Cromwell is sure to write in its journal."""
@@ -40,7 +41,7 @@ class CromwellExecution:
     ) -> None:
         self.run, self.workflow, self._environments, self._root = run, workflow, environments, root
         inputs, self._may_use_scratch = submitted.localized_inputs(run), settings.may_use_scratch
-        self._call_cache = CallCache.for_settings(settings, run.record.run, inputs)
+        self._call_cache = CallCache.for_settings(settings, run.record.run, inputs, commands_in(run.submitted / "wdl"))
         self._heard: deque[Heard] = deque()
         self._retried = {key: call.attempt for key, call in workflow.calls.items() if call.attempt > 1}
         """Under earlier owners. A Cromwell that picks the workflow up tells of the first attempts' failures again."""
@@ -59,6 +60,10 @@ class CromwellExecution:
     def heard_all(self, until: float, death: LauncherError | None = None) -> None:
         """Nothing that Cromwell wrote before `until` is unread. After its `death` nothing more will come."""
         self._heard_all_until, self._death = until, death
+
+    @property
+    def last_heard(self) -> float:
+        return self._last_heard
 
     @property
     def has_told_all(self) -> bool:
@@ -144,6 +149,13 @@ class CromwellExecution:
         workflow = self.workflow
         if workflow.status not in FINAL:
             return Ending.of(self._death) if self._death else None
+        if workflow.status == "Aborted" and not self.is_aborting:  # nobody asked for that, so Cromwell is going down
+            if self._death or self._heard_all_until - self._last_heard > _LATE_WORDS_SECONDS:
+                advice = (
+                    f"Something told it to stop, such as a signal. Go on with: launcher rerun {self.run.record.run}"
+                )
+                return Ending.of(self._death or Unavailable("Cromwell gave the workflow up by itself.", advice))
+            return None
         is_whole = workflow.has_end and (workflow.status != "Failed" or workflow.has_failures)
         silence = self._heard_all_until - self._last_heard
         if self._death or silence > (_LAST_WORDS_SECONDS if is_whole else _LATE_WORDS_SECONDS):

@@ -89,11 +89,18 @@ class GuardedServer:
         while self._to_abort and self.request("POST", f"{rest.API}/{self._to_abort[-1]}/abort"):
             self._to_abort.pop()
 
-    def check(self) -> None:
-        """Stop a Cromwell that is dead or unguarded, so that `start` is due. Raises if that keeps happening."""
+    def check(self, blame: Callable[[str, LauncherError], bool]) -> None:
+        """Stop a Cromwell that is dead or unguarded, so that `start` is due. Raises if that keeps happening.
+
+        `blame` gets the Java error of a crash, and returns whether the next Cromwell will be spared its cause.
+        """
         if not self.is_running:
             return
         trouble = self._instance.death()
+        if trouble and self._slots and (error := self._instance.fatal_error) and blame(error, trouble):
+            self.stop(at_once=True)
+            self._reporter.warn(Problem(f"{trouble} Restarting it (at {time.strftime('%X')}). The other runs go on."))
+            return
         self._may_recover |= bool(trouble and self._instance.was_killed())
         try:
             if self._slots:

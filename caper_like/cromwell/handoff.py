@@ -23,6 +23,12 @@ _TAKEN_FOR_ABORTS = (130, 137, 143)
 _PUBLISH_RC = re.compile(rb"^mv \S+/rc\.tmp \S+/rc\s*\Z", re.MULTILINE)
 _BEFORE_THE_COMMAND = re.compile(rb"^tee .* >&2 &\n\(\ncd \S+$", re.MULTILINE)
 _OUR_TMPDIR = '[ -z "$1" ] || export TMPDIR="$1" _JAVA_OPTIONS=-Djava.io.tmpdir="$1"'
+_LISTING_A_GLOB = re.compile(rb"^ls -1 (\S+) \| grep -v cromwell_glob_control_file > (\S+)$", re.MULTILINE)
+_WITH_NAMESAKES = (
+    rb"\g<0>; if [ -e \1/.namesakes ]; then sort -s -t/ -k1,1 -o \1/.namesakes \2 \1/.namesakes;"
+    rb" sed -E 's|(.*)/(.*)|\\2/\\1|' \1/.namesakes > \2; fi"
+)
+"""Cromwell's list has each name once, and would lose all but one of `parts/*/calls.txt`."""
 _END_OF_SUBMIT = re.compile(r"LAUNCHER_INBOX.*; exit\n")
 _AWAIT_STREAMS = 'for s in 0.002 0.008 0.04 0.15 0.3 0.5 1; do [ -n "$(jobs -rp)" ] || break; sleep $s; done\n'
 """A container's end would kill the `tee`s that copy the task's streams. A daemon that the task left keeps them alive."""
@@ -47,6 +53,7 @@ def take(submit_script: Path, root: Path, may_use_scratch: bool = False) -> Task
         script, published = _PUBLISH_RC.subn(b"", retrying((work_dir / "script").read_bytes))
         if published != 1:
             raise _unknown_form(work_dir / "script", "does not end by moving rc.tmp to rc")
+        script = _LISTING_A_GLOB.sub(_WITH_NAMESAKES, script)
         # The script's own status is that of its last line. A scheduler's accounts should show the task's.
         ending = f'{_AWAIT_STREAMS}exit "$(< {shlex.quote(task.exit_file)})"\n'
         retrying(lambda: task.own_dir.mkdir(exist_ok=True))

@@ -128,8 +128,14 @@ class Instance:
             verb, _, script = line.decode().strip().partition(" ")
             handed_over = HandedOver(Path(script))
             yield handed_over if verb == "submit" else Withdrawal(handed_over.folder)
-        yield from self.database.news()
         yield from self._log.news()
+        if self.fatal_error:
+            self.stop(0)
+        yield from self.database.news()
+
+    @property
+    def fatal_error(self) -> str | None:
+        return self._log.fatal_error
 
     def has_exited(self) -> bool:
         return self.jvm is not None and self.jvm.exit_code() is not None
@@ -140,7 +146,7 @@ class Instance:
         return None if code is None else self._log.explain_exit(code)
 
     def was_killed(self) -> bool:
-        return bool(self.jvm and (self.jvm.exit_code() or 0) < 0)
+        return bool(self.jvm and (self.jvm.exit_code() or 0) < 0 and not self.fatal_error)
 
     def stop(self, grace: float) -> None:
         if self.jvm:

@@ -13,6 +13,11 @@ _ENTRY = re.compile(r"\d{4}-\d\d-\d\d [\d:,]+ (\w+) +(.*)")
 _NOISE = re.compile(r"\s*(at |\.\.\. \d+ (more|common)|$)")
 _EXCEPTION = re.compile(r"^(Caused by: )?([\w$]+\.)+[\w$]*(Exception|Error|Failure)[\w$]*: ")
 _SHORT_ID = re.compile(r"UUID\(([0-9a-f]{8})|WorkflowActor-([0-9a-f]{8})")
+_WORKFLOWS_CRASH = re.compile(r"Crash of \S+/WorkflowExecutionActor-[0-9a-f-]+: (.*)")
+_FATAL = re.compile(
+    r"Uncaught error from thread .*shutting down JVM.*?java\.lang\.(\w+)|^Terminating due to java\.lang\.(\w+)",
+    re.DOTALL | re.MULTILINE,
+)
 _LINES_PER_ENTRY = 40
 _LONGEST_LINE = 4096
 
@@ -36,6 +41,8 @@ class Log:
         self._follower = Follower(path, _LONGEST_LINE, offset=path.stat().st_size if exists(path) else 0)
         self._entry: list[str] = []
         self._troubles: deque[str] = deque(maxlen=4)
+        self.fatal_error: str | None = None
+        """The name of a Java error on which Cromwell has begun to shut down, aborting its workflows as it goes."""
 
     def news(self) -> Iterator[Stall | Listening]:
         grew = False
@@ -52,6 +59,8 @@ class Log:
         lines, self._entry = self._entry, []
         header = _ENTRY.match(lines[0]) if lines else None
         text = "\n".join([header[2], *lines[1:]] if header else lines)
+        if fatal := _FATAL.search(text):
+            self.fatal_error = self.fatal_error or fatal[1] or fatal[2]
         short_id = next(filter(None, found.groups())) if (found := _SHORT_ID.search(text)) else None
         if header and (ready := re.fullmatch(r"Cromwell \S+ service started on \S+:(\d+)\.\.\.", header[2])):
             yield Listening(int(ready[1]))
@@ -66,6 +75,9 @@ class Log:
             )
             message = "A command template of the backend does not parse (Error parsing generated wdl)."
             yield Stall(short_id, Problem(" ".join([message, *causes]), advice))
+        elif header and (crash := _WORKFLOWS_CRASH.match(header[2])):
+            advice = f"This is a fault of Cromwell's. Its log is {self.path}. Try --engine embedded."
+            yield Stall(short_id, Problem(f"Cromwell crashed on this workflow: {crash[1][:500]}", advice))
         elif lines and (not header or header[1] == "ERROR" or "Exception" in text):
             self._troubles.append(text)
 
@@ -93,8 +105,8 @@ class Log:
                 "Java cannot start within this machine's limits.",
                 "Lower java-heap-run, or raise `ulimit -v` and `ulimit -u`.",
             )
-        elif "OutOfMemoryError" in text:
-            message, advice = "Cromwell ran out of heap.", "Raise java-heap-run and run the command again."
+        elif self.fatal_error or "OutOfMemoryError" in text:
+            return crash_by(self.fatal_error or "OutOfMemoryError", self.path)
         elif code < 0:
             message = f"Cromwell was killed by signal {-code}."
             advice = "If nobody killed it, memory may have run out. Run the command again: finished tasks are reused."
@@ -104,3 +116,17 @@ class Log:
                 f"Its log is {self.path}.",
             )
         return Unavailable(message, advice, excerpt="\n".join(line[:240] for line in text.splitlines()[-8:]))
+
+
+def crash_by(java_error: str, log: Path) -> LauncherError:
+    message, advice = {
+        "StackOverflowError": (
+            "Cromwell crashed on an expression or a workflow that is nested too deeply for it (StackOverflowError).",
+            "Split the longest or most deeply nested expression into several declarations.",
+        ),
+        "OutOfMemoryError": (
+            "Cromwell ran out of heap. A very wide scatter, or a large file in read_lines or the like, does that.",
+            "Raise java-heap-run, or for a server java-heap-server. The embedded engine needs far less: --engine embedded",
+        ),
+    }.get(java_error, (f"Cromwell crashed with Java's {java_error}.", f"Its log is {log}. Try --engine embedded."))
+    return Unavailable(message, advice)

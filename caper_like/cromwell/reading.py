@@ -23,6 +23,8 @@ def read(bundle: Bundle, engine: Installation, reporter: Reporter) -> tuple[Inte
         return interface if interface and interface.complete else None, []
     if version_problems := list(dialect.version_problems(bundle, engine.version)):
         return interface, version_problems + [each for each in problems if "cannot run WDL" not in each.message]
+    if main and (nesting := list(dialect.nesting_problems(main))):
+        return interface, [*problems, *nesting]
     has_nothing_to_run = not main and (bundle.task or not scan.outline(bundle.documents[bundle.main].text).workflow)
     if has_nothing_to_run or not (problems or settings.strict):
         return interface, problems

@@ -4,12 +4,13 @@ There is one Cromwell for this machine and the clusters, and one for each cloud.
 process sign in, so it shares that process with no other backend.
 """
 
+import functools
 import math
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from caper_like.base.errors import LauncherError
+from caper_like.base.errors import LauncherError, Unavailable
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import rest
 from caper_like.cromwell.call_cache import CallCache, FinishedCall
@@ -36,6 +37,8 @@ class ServedExecution(CromwellExecution):
     _submitted_to = 0
     """The generation of the last Cromwell that was given it."""
     _is_released = False
+    is_suspect = False
+    """It was one of several that were starting when Cromwell crashed. These are then started one at a time."""
 
     @property
     def id(self) -> str:
@@ -48,8 +51,18 @@ class ServedExecution(CromwellExecution):
     def news(self) -> Iterator[News]:
         yield from super().news()
         is_due = self.server.is_ready and self._submitted_to != self.server.generation
-        if is_due and self.session.submits and self.is_unfinished and not self.is_aborting:
+        if is_due and self.session.submits and self.is_unfinished and not self.is_aborting and self._has_its_turn:
             self._submit()
+
+    @property
+    def is_starting(self) -> bool:
+        is_given = self._submitted_to == self.server.generation
+        return is_given and not (self.workflow.root or self.workflow.status == "On Hold" or self.is_aborting)
+
+    @property
+    def _has_its_turn(self) -> bool:
+        others = self.session.executions_in(self.server) if self.is_suspect and not self.workflow.root else ()
+        return not any(each.is_starting and each.is_unfinished for each in others)
 
     def release(self) -> None:
         self._is_released = True
@@ -115,9 +128,9 @@ class Served:
     def keep_up(self) -> None:
         self._is_closed = False
         for server in self._servers.values():
-            executions = self._executions_in(server)
+            executions = self.executions_in(server)
             try:
-                server.check()
+                server.check(functools.partial(_blame, executions))
             except LauncherError as error:
                 if server is self.default:
                     raise
@@ -143,7 +156,7 @@ class Served:
 
     def recorded(self) -> None:
         for server in self._servers.values():
-            if all(each.has_told_all for each in self._executions_in(server)):
+            if all(each.has_told_all for each in self.executions_in(server)):
                 server.note_position()
 
     def roll_back(self) -> None:
@@ -161,7 +174,8 @@ class Served:
 
     def _start(self, server: GuardedServer, executions: list[ServedExecution]) -> None:
         """With nothing to pick up, the database starts afresh, which keeps it small."""
-        unfinished = [each.id for each in executions if each.is_unfinished]
+        going_on = (each for each in executions if each.is_unfinished and not each.is_aborting)
+        unfinished = [each.id for each in going_on if each.workflow.root or not each.is_suspect]
 
         def prepare(database: Database) -> None:
             if unfinished and database.exists():
@@ -180,11 +194,11 @@ class Served:
             self._servers[folder] = GuardedServer(installation, self._root, folder, self._heap_mb, self._reporter)
         return self._servers[folder]
 
-    def _executions_in(self, server: GuardedServer) -> list[ServedExecution]:
+    def executions_in(self, server: GuardedServer) -> list[ServedExecution]:
         return [each for each in self._executions if each.server is server]
 
     def _end_stalled(self, stall: Stall, server: GuardedServer) -> None:
-        for each in self._executions_in(server):
+        for each in self.executions_in(server):
             initialising = each.workflow.status == "Running" and not each.workflow.root
             if each.id.startswith(stall.short_id) if stall.short_id else initialising:
                 each.hear(Ending.of(LauncherError(stall.problem.message, stall.problem.advice)))
@@ -194,3 +208,22 @@ class Served:
             return (call for each in self._executions for call in each.reusable_calls())
         cache = CallCache.for_settings(server.settings, "", {})
         return cache.reusable(Environments(self._settings, {}, self._reporter).stamp) if cache else ()
+
+
+def _blame(executions: list[ServedExecution], java_error: str, crash: LauncherError) -> bool:
+    """Fail the run that crashed Cromwell, or begin to find out which did. Cromwell itself does not say."""
+    live = [each for each in executions if each.is_unfinished and not each.is_aborting]
+    starting = [each for each in live if each.is_starting]
+    if len(starting) > 1:
+        for each in starting:
+            each.is_suspect = True
+        return True
+    if not live:
+        return False
+    # A workflow is read at its start. Later, the one that has just made a step is the one that was being worked on.
+    culprit = starting[0] if starting else max(live, key=lambda each: each.last_heard)
+    problem = crash.problems[0]
+    guess = " This run is the likely cause, since Cromwell worked on it last." if len(live) > 1 else ""
+    culprit.abort()
+    culprit.hear(Ending.of(Unavailable(problem.message + guess, problem.advice)))
+    return True

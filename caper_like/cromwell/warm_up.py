@@ -17,7 +17,7 @@ from caper_like.settings.catalogue import Settings
 
 SCHEMA = "schema.sql"
 ARCHIVE = "classes.jsa"
-ADDITIONS = (FOLDER / "ShortTimers.java", FOLDER / "CheckedReuse.java", FOLDER / "Advisor.java")
+ADDITIONS = tuple(FOLDER / f"{name}.java" for name in ("ShortTimers", "CheckedReuse", "Advisor", "Corrections"))
 _ADDITIONS_JAR = "additions.jar"
 _FIRST_JAVA_WITH_ARCHIVES = 13
 
@@ -27,23 +27,26 @@ def main_arguments(jar: Path, prepared: Path, short_timers: bool = True) -> list
     if not (additions := prepared.resolve() / _ADDITIONS_JAR).exists():
         return ["-cp", str(jar.resolve()), "cromwell.CromwellApp"]
     scheduler = ["-Dakka.scheduler.implementation=ShortTimers"] if short_timers else []
-    class_path = f"{jar.resolve()}:{additions}"
+    class_path = f"{additions}:{jar.resolve()}"  # ours first, since some take the place of its classes
     return [*scheduler, "-Dlauncher.actor-factory=CheckedReuse", "-cp", class_path, "cromwell.CromwellApp"]
 
 
 def _compile_additions(jvm: Java, jar: Path, scratch: Path, folder: Path, reporter: Reporter) -> None:
     javac = jvm.path.resolve().with_name("javac")
-    command: list[str | Path] = [javac, "-J-Xmx512m", "-proc:none", "-cp", jar, "-d", scratch, *ADDITIONS]
-    if not (reply := call(command, timeout=300, env=java.environment())).ok:
+    compiling: list[str | Path] = [javac, "-J-Xmx512m", "-proc:none", "-cp", jar, "-d", scratch, *ADDITIONS]
+    copying: list[str | Path] = [*jvm.command(512), "-cp", f"{scratch}:{jar}", "Corrections", jar, scratch]
+    replies = (call(command, timeout=300, env=java.environment()) for command in (compiling, copying))
+    if reply := next((each for each in replies if not each.ok), None):
         message = (
-            "Our additions to Cromwell do not compile. Each task will take a few seconds longer, and reuse follows "
+            "Our additions to Cromwell do not compile. Each task will take a few seconds longer, an Int that "
+            "a task's output makes too large will go unnoticed, and reuse follows "
             f"Cromwell's own rules, which miss an edited output or a change inside a folder: {reply.words[:200]}"
         )
         reporter.warn(Problem(message, "They need a JDK. launcher's own Java is one."))
         return
     with zipfile.ZipFile(folder / _ADDITIONS_JAR, "w") as archive:
-        for compiled in scratch.glob("*.class"):
-            archive.write(compiled, compiled.name)
+        for compiled in scratch.rglob("*.class"):
+            archive.write(compiled, compiled.relative_to(scratch))
 
 
 def warm_up(jvm: Java, jar: Path, version: int, folder: Path, reporter: Reporter) -> None:

@@ -25,6 +25,9 @@ def interface_of(bundle: Bundle, engine: Installation) -> Interface:
         main = bundle.write(Path(folder))
         command = [*engine.java.command(engine.settings.java_heap_womtool), "-jar", str(engine.jar("womtool"))]
         reply = call([*command, "inputs", main.name], timeout=600, env=java.environment(), cwd=main.parent)
+    if "StackOverflowError" in reply.words:
+        advice = "Split its longest or most deeply nested expression into several declarations."
+        raise Refused("This WDL is nested too deeply for Cromwell.", advice, bundle.place(bundle.main))
     if not reply.ok:
         if reply.code != 1 or _JVM_TROUBLE.search(reply.words):
             advice = (

@@ -58,9 +58,13 @@ class Background:
 
     def tell_of_slow_work(self) -> None:
         while self._untold and time.monotonic() - self._untold[0].since >= _WORTH_A_NOTE_SECONDS:
-            if not (chore := self._untold.popleft()).future.done() and chore.note not in self._told:
-                self._told.add(chore.note)
-                self._reporter.note(chore.note)
+            if not (chore := self._untold.popleft()).future.done():
+                self.tell(chore.note)
+
+    def tell(self, note: str) -> None:
+        if note not in self._told:
+            self._told.add(note)
+            self._reporter.note(note)
 
     def drop_what_waits(self) -> None:
         with self._lock:

@@ -23,7 +23,7 @@ from caper_like.wdl.interface import Interface
 
 class Embedded:
     name = "embedded"
-    input_rules = InputRules(int_bits=64, takes_empty_maps=True, takes_overrides=True)
+    input_rules = InputRules(int_bits=64, takes_overrides=True)
 
     def __init__(self, settings: Settings, reporter: Reporter) -> None:
         self.settings, self._reporter = settings, reporter

@@ -15,6 +15,7 @@ from caper_like.localize.cache import Cache
 from caper_like.wdl.evaluation.values import BadValue, File
 
 LARGEST_READ = 256 * 2**20
+_SLOW_TO_READ = 32 * 2**20
 _LASTING = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.ENAMETOOLONG, errno.ELOOP)
 
 
@@ -36,6 +37,7 @@ class Locator:
 
     def __init__(self, cwd: str, cache: Cache, background: Background) -> None:
         self._cwd, self._cache, self._background = cwd, cache, background
+        self.tell = background.tell
 
     def locate(self, path: str, beside: str | None = None) -> str:
         if is_remote(path):
@@ -60,6 +62,10 @@ class WorkflowFiles:
         with using(path := self.locate(path)), open(path, "rb") as stream:
             if (size := os.fstat(stream.fileno()).st_size) > LARGEST_READ:
                 raise BadValue(f"{path} is larger than 256 MiB, the most that a WDL may read. Pass it on as a File")
+            if size > _SLOW_TO_READ:
+                self._locator.tell(
+                    f"Reading {os.path.basename(path)} into a value of the WDL. It is large, so this takes a while."
+                )
             return stream.read(size or 2**20)  # files such as those in /proc tell no size
 
     def size(self, path: str) -> int:

@@ -72,9 +72,11 @@ class Options:
             target = self._outputs / short if self._is_relative else below(self._outputs, path)
             if copies.setdefault(target, path) != path:
                 message = f"Both {copies[target]} and {path} would be copied to {target}."
-                raise LauncherError(
-                    message, "Turn use_relative_output_paths off, or name the files apart. Finished tasks are reused."
+                advice = (
+                    "Turn use_relative_output_paths off in the options file. Or remove final_workflow_outputs_dir, "
+                    "and gather the outputs with: launcher outputs RUN --to FOLDER"
                 )
+                raise LauncherError(message, advice)
         if self._call_logs:
             logs = (f"{folder}/execution/{name}" for folder in call_folders for name in ("stdout", "stderr"))
             copies |= {below(self._call_logs, path): path for path in logs if exists(path)}

@@ -18,7 +18,7 @@ from caper_like.base.disk import Disk
 from caper_like.base.errors import Problem
 from caper_like.base.files import read_bytes
 from caper_like.base.patience import Patience
-from caper_like.base.quantities import count
+from caper_like.base.quantities import count, format_duration
 from caper_like.base.reporter import Reporter, Row
 from caper_like.engine import ABORTED, Ending, Session, Withdrawal
 from caper_like.jobs.cancel import cancel_jobs, displace
@@ -29,6 +29,7 @@ from caper_like.jobs.retries import deserves_retry
 from caper_like.lifecycle.cloud_jobs import cancel_cloud_jobs
 from caper_like.lifecycle.ending import end, scheduler_of
 from caper_like.lifecycle.recorder import Recorder
+from caper_like.lifecycle.remarks import doubt_about, occupation
 from caper_like.reuse.inputs import changed_input, spoil
 from caper_like.runs import index, submitted
 from caper_like.runs.events import FINAL, JUDGED, Event
@@ -45,6 +46,7 @@ CLOSING_SECONDS = 10.0
 _PROGRESS_SECONDS = 0.25
 _LOOK_SECONDS = 0.5
 _MOST_WARNINGS = 20
+_FIRST_SILENCE = 8.0
 _CACHE_SECONDS = 7.0
 """After an abort, how long the engine may take over putting the next task that has just finished in the call cache."""
 _CATCHING_UP_SECONDS = 120.0
@@ -92,6 +94,7 @@ class Conductor:
         self._has_heard_of_a_try = False
         self._heeded: set[str] = set()
         self._next_progress = self._next_look = self._cache_deadline = 0.0
+        self._silent_since, self._silence_to_explain = time.monotonic(), _FIRST_SILENCE
         self._last_stages = deque([self._stop_jobs, self._await_the_cache, self._leave_the_engine, self._end])
         self._background: Future[None] | None = None
         self._jobs_to_save: list[Job] = []
@@ -170,7 +173,17 @@ class Conductor:
             self.stop(Ending.of(error))
             return True
         self._show_progress()
+        self._explain_a_silence(heard)
         return heard
+
+    def _explain_a_silence(self, has_heard: bool) -> None:
+        now = time.monotonic()
+        if has_heard:
+            self._silent_since, self._silence_to_explain = now, _FIRST_SILENCE
+        elif (silence := now - self._silent_since) > self._silence_to_explain:
+            self._silence_to_explain = 4 * silence
+            if not self._dispatcher.paused and (words := occupation(self._recorder.workflow, self._dispatcher.jobs)):
+                self._reporter.note(f"For {format_duration(silence)} the engine has been {words}.")
 
     def _heed(self) -> None:
         """Act on what other processes have asked."""
@@ -199,6 +212,8 @@ class Conductor:
             self._check_inputs(self._verdicts[0])
             job = self._verdicts.popleft()
             self._has_heard_of_a_try |= bool(job.tries)
+            if doubt := doubt_about(job):
+                self._warn(doubt)
             self._execution.job_ended(job, deserves_retry(job, self.settings))
         try:
             for news in self._execution.news():
@@ -227,13 +242,17 @@ class Conductor:
 
     def _check_inputs(self, job: Job) -> None:
         """Before the engine learns of the job's end, and puts it in the call cache."""
-        folder, warnings = job.task.folder, self.run.record.warnings
+        folder = job.task.folder
         if job.verdict is Verdict.EXITED and job.inputs and (culprit := changed_input(folder, job.inputs)):
             spoil(folder, culprit)
             advice = "Its result may come from either version of the file, so a later run will not reuse it."
-            problem = Problem(f"{culprit} changed while {job.task.name} waited or ran.", advice)
+            self._warn(Problem(f"{culprit} changed while {job.task.name} waited or ran.", advice))
+
+    def _warn(self, problem: Problem) -> None:
+        warnings = self.run.record.warnings
+        if all(problem.message != each.message for each in warnings):
             self._reporter.warn(problem)
-            if problem not in warnings and len(warnings) < _MOST_WARNINGS:
+            if len(warnings) < _MOST_WARNINGS:
                 warnings.append(problem)
 
     def _hear(self, event: Event) -> None:

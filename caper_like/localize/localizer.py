@@ -16,7 +16,7 @@ from caper_like.localize.cache import Cache
 from caper_like.localize.editions import is_later_edition
 from caper_like.localize.shipping import Shipper
 from caper_like.settings.catalogue import Settings
-from caper_like.wdl.coerce import map_text
+from caper_like.wdl.coerce import map_text, texts_in
 from caper_like.wdl.interface import Interface
 from caper_like.wdl.types import ANY, Type
 
@@ -54,6 +54,10 @@ class Localizer:
         """What can be checked before anything is downloaded."""
         found = self._follow(dict.fromkeys(self._texts(values, interface, self._kinds)), download=False)
         return {location: place for location, place in found.items() if place and is_remote(location)}
+
+    def paths_in_sheets(self) -> dict[str, list[str]]:
+        """For each sheet that has been read so far."""
+        return {sheet: [each for each in found if not is_remote(each)] for sheet, found in self._contents.items()}
 
     def versions(self, values: Mapping[str, Any], interface: Interface | None) -> list[str]:
         """For each input file and folder, something that changes when it does. URLs must have been checked."""
@@ -100,15 +104,7 @@ class Localizer:
         return ("File", "String") if self._settings.localize_strings else ("File",)
 
     def _texts(self, values: Mapping[str, Any], interface: Interface | None, kinds: tuple[str, ...]) -> list[str]:
-        found: list[str] = []
-
-        def collect(text: str) -> str:
-            found.append(text)
-            return text
-
-        for key, value in values.items():
-            map_text(value, _type_of(key, interface), kinds, collect)
-        return found
+        return [text for key, value in values.items() for text in texts_in(value, _type_of(key, interface), kinds)]
 
     def _follow(self, level: dict[str, Place | None], download: bool) -> dict[str, Place | None]:
         """Go down through the sheets a level at a time, so that each level downloads in parallel."""

@@ -4,6 +4,7 @@ Sheets are read in blocks of whole lines, so a table of any size takes little me
 """
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -67,6 +68,20 @@ def locations(sheet: Path) -> Iterator[str]:
             for match in form.cells.finditer(block):
                 if cell := match["quoted"] or match["bare"]:
                     yield form.decode(cell)
+
+
+def rows_of(sheet: str, wanted: list[str]) -> dict[str, int | None]:
+    """The line on which each of a few locations first stands."""
+    rows: dict[str, int | None] = dict.fromkeys(wanted)
+    lines_before = 0
+    for block in _blocks(Path(sheet)):
+        for location in wanted:
+            if not rows[location] and (at := block.find(os.fsencode(location))) >= 0:
+                rows[location] = lines_before + len(block[: at + 1].splitlines())
+        if all(rows.values()):
+            break
+        lines_before += len(block.splitlines()) if block != _BOM else 0
+    return rows
 
 
 def rewrite(sheet: Path, replacements: Mapping[str, str], output: BinaryIO) -> None:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from caper_like.base.errors import Place, Problem, Refused, collecting
@@ -17,16 +18,17 @@ from caper_like.localize.cache import Cache
 from caper_like.localize.localizer import Localizer
 from caper_like.localize.reading import read_bytes
 from caper_like.planning import workflow
-from caper_like.planning.engines import Choice
-from caper_like.planning.request import Request
+from caper_like.planning.engines import Choice, too_large_for
+from caper_like.planning.request import Destination, Request
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl import documents
 from caper_like.wdl.bundle import Bundle
 from caper_like.wdl.inputs import Inputs, from_arguments
 from caper_like.wdl.interface import Interface
-from caper_like.wdl.values import Document, settle
+from caper_like.wdl.values import LARGEST, Document, settle
 
 _OPTIONS_WITH_OBJECTS = ("default_runtime_attributes", "google_labels")
+_OPTIONS_WITH_FOLDERS = ("final_workflow_outputs_dir", "final_call_logs_dir", "final_workflow_log_dir")
 _LONGEST_LABEL = 248
 
 
@@ -60,9 +62,7 @@ def check(
 
     def document(location: str | None) -> Document | None:
         with collecting(problems):
-            return (
-                documents.parse(read_bytes(location, cache, documents.LARGEST), redact(location)) if location else None
-            )
+            return documents.parse(read_bytes(location, cache, LARGEST), redact(location)) if location else None
         return None
 
     options, labels = document(request.options), document(request.labels)
@@ -78,7 +78,6 @@ def check(
 
     cloud = cloud_for(settings)
     localizer = Localizer(cache, settings, reporter, cloud.loc_dir if cloud and cloud.has_loc_dir else None)
-    values = {key: settle(value) for each in (given, assigned) if each for key, value in each.values.items()}
     if loaded and interface:
         inputs = Inputs(interface, loaded.choice.engine.input_rules)
         folder = (
@@ -99,12 +98,19 @@ def check(
             with collecting(problems):
                 if not settings.no_deepcopy:
                     problems += cache.check({**localizer.urls_in_local_sheets(values, interface), **inputs.urls})
-    elif given:
-        problems += given.problems
+    else:
+        values = {key: settle(value) for each in (given, assigned) if each for key, value in each.values.items()}
+        problems += given.problems if given else ()
 
-    problems += [*_option_problems(options), *_label_problems(labels), *_str_label_problems(request.str_label)]
+    problems += [
+        *_option_problems(options, request.destination),
+        *_label_problems(labels),
+        *_str_label_problems(request.str_label),
+    ]
     Refused.raise_any(_in_reading_order(problems))
     assert loaded
+    if not settings.ignore_womtool:
+        Refused.raise_any(too_large_for(loaded.choice.engine, loaded.bundle, values))
     return Checked(
         request,
         loaded.bundle,
@@ -121,13 +127,32 @@ def check(
     )
 
 
-def _option_problems(options: Document | None) -> Iterator[Problem]:
+def _option_problems(options: Document | None, destination: Destination) -> Iterator[Problem]:
     if options:
         yield from options.problems
         for key, value in options.values.items():
             if isinstance(value, dict) != (key in _OPTIONS_WITH_OBJECTS) and value is not None:
                 advice = f"Of Cromwell's options, {' and '.join(_OPTIONS_WITH_OBJECTS)} are objects, and no other."
                 yield Problem(f"The option {key} has the wrong kind of value.", advice, options.place((key,)))
+            elif (
+                key in _OPTIONS_WITH_FOLDERS
+                and value
+                and destination != "foreign server"
+                and (obstacle := _in_the_way_of(str(value)))
+            ):
+                advice = "Choose a folder that you can write in."
+                yield Problem(f"The folder for {key} cannot be written: {obstacle}.", advice, options.place((key,)))
+
+
+def _in_the_way_of(folder: str) -> str | None:
+    """Cromwell would find out only when all is done, and of its logs it would not even tell."""
+    if is_remote(folder):
+        return None
+    path = Path(folder).absolute()
+    nearest = next(each for each in (path, *path.parents) if os.path.exists(each))
+    if not nearest.is_dir():
+        return f"{nearest} is a file"
+    return None if os.access(nearest, os.W_OK) else f"you may not write in {nearest}"
 
 
 def _label_problems(labels: Document | None) -> Iterator[Problem]:

@@ -15,6 +15,7 @@ from caper_like.localize.preview import Preview
 from caper_like.planning.request import Destination
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import CLUSTERS, DISPATCHED, Settings
+from caper_like.wdl import parser
 from caper_like.wdl.bundle import Bundle
 from caper_like.wdl.dialects import DIALECTS
 
@@ -50,6 +51,14 @@ def foresee(work: Work, settings: Settings, downloads: Preview, reporter: Report
     from caper_like.embedded import forecast
 
     return forecast.foresee(work, settings, downloads, reporter)
+
+
+def too_large_for(engine: Engine, bundle: Bundle, inputs: dict[str, Any]) -> Iterator[Problem]:
+    """The embedded engine keeps to its limits as it goes. Cromwell would wrap a number around, or run out of heap."""
+    if engine.name == CROMWELL and not parser.read(bundle).problems:
+        from caper_like.embedded import trial
+
+        yield from trial.too_large_for_cromwell(bundle, inputs)
 
 
 def lay_out_alone(bundle: Bundle, run: Run, call: str, inputs: dict[str, Any], like: Job, folder: str) -> Task:

@@ -22,6 +22,7 @@ from caper_like.jobs.record import Environment
 from caper_like.jobs.schedulers import scheduler_for
 from caper_like.localize.cache import Cache
 from caper_like.planning import preflight
+from caper_like.planning.cautions import cautions
 from caper_like.planning.check import check
 from caper_like.planning.cloud_checks import write_problem
 from caper_like.planning.engines import CROMWELL, engine_named
@@ -45,6 +46,8 @@ class Plan:
         self.checked = check(request, settings, self._downloads, reporter)
         self.engine = self.checked.engine
         reporter.note_once(str(self.checked.choice))
+        for caution in cautions(self.checked):
+            reporter.warn(caution)
         preflight.tell_of_overrides(self.checked, reporter, self._is_dispatched)
         self.environments = Environments(
             settings, self.checked.interface.meta if self.checked.interface else {}, reporter

@@ -11,8 +11,10 @@ from caper_like.localize.reading import read_bytes
 from caper_like.planning.engines import Choice, choose
 from caper_like.planning.request import Request
 from caper_like.settings.catalogue import Settings
+from caper_like.wdl import parser
 from caper_like.wdl.bundle import Bundle, gather
 from caper_like.wdl.interface import Interface
+from caper_like.wdl.reading.misplaced import misplaced_functions
 
 _LARGEST_ZIP = 256 * 2**20
 
@@ -32,7 +34,10 @@ def load(
     bundle = bundle_of(request, cache)
     choice = choose(bundle, options, settings, reporter, request.destination, request.had_engine)
     choice.engine.check_settings()
-    return Workflow(bundle, choice, *choice.engine.load(bundle))
+    interface, problems = choice.engine.load(bundle)
+    if not settings.ignore_womtool and (main := parser.read(bundle).main):
+        problems = [*problems, *misplaced_functions(main)]
+    return Workflow(bundle, choice, interface, problems)
 
 
 def bundle_of(request: Request, cache: Cache) -> Bundle:

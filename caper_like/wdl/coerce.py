@@ -9,10 +9,15 @@ from typing import Any, NamedTuple, Protocol
 
 from caper_like.base.errors import nearest
 from caper_like.base.urls import redact
-from caper_like.wdl.types import Type
+from caper_like.wdl.types import PRIMITIVES, Type
 from caper_like.wdl.values import KeyPath, Untyped, settle
 
 _NUMBER = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,4})?\s*")
+_TEMPLATE_TEXT = re.compile(
+    r"<(File|Directory|String|Int|Float|Boolean)>"
+    r"|(String|Int|Float|Boolean|File|Directory|Object|(Array|Map|Pair)\[|WomCompositeType )[^(]* \(optional(, default = .*)?\)",
+    re.DOTALL,
+)
 _BEYOND_CROMWELL = "Cromwell's Int ends at 2,147,483,647. With --engine embedded, it has 64 bits."
 
 
@@ -20,7 +25,6 @@ class InputRules(NamedTuple):
     """What an engine takes in an inputs file."""
 
     int_bits: int
-    takes_empty_maps: bool
     takes_overrides: bool
 
 
@@ -37,17 +41,19 @@ def coerce(value: Any, wdl_type: Type, path: KeyPath, inspector: Inspector) -> A
     kind = wdl_type.kind
     if value is None and wdl_type.optional:
         return None
+    if isinstance(value, str) and _is_a_templates_text(value, wdl_type):
+        inspector.mistake(path, f"is still the template's {value[:80]}", "Fill it in, or if it is optional, remove it.")
+        return value
     if kind in ("File", "Directory") and isinstance(value, str):
         return inspector.file(path, str(value), wdl_type)
     if kind == "Array" and isinstance(value, list):
         if wdl_type.nonempty and not value:
             inspector.mistake(path, f"is empty, but {wdl_type} needs at least one item", "Add one.")
+        if (numbers := _plain_numbers(value, wdl_type.parameters[0], inspector.rules)) is not None:
+            return numbers
         return [coerce(item, wdl_type.parameters[0], (*path, index), inspector) for index, item in enumerate(value)]
     if kind == "Map" and isinstance(value, dict):
         key_type, value_type = wdl_type.parameters
-        if not value and not inspector.rules.takes_empty_maps:
-            advice = "Leave the key out. If it is required, give it the default {} in the WDL."
-            inspector.mistake(path, "is an empty Map, which Cromwell cannot take as an input", advice)
         return {
             _as_key(coerce(key, key_type, (*path, key), inspector)): coerce(item, value_type, (*path, key), inspector)
             for key, item in value.items()
@@ -72,6 +78,8 @@ def map_text(value: Any, wdl_type: Type, kinds: tuple[str, ...], change: Callabl
     if isinstance(value, str):
         return change(value) if wdl_type.kind in kinds or (wdl_type.kind == "Object" and "String" in kinds) else value
     inner = wdl_type.parameters[-1] if wdl_type.parameters else wdl_type
+    if wdl_type.kind == "Array" and inner.kind in PRIMITIVES and inner.kind not in kinds:
+        return value
     if isinstance(value, list):
         return [map_text(item, inner, kinds, change) for item in value]
     if isinstance(value, dict):
@@ -81,6 +89,40 @@ def map_text(value: Any, wdl_type: Type, kinds: tuple[str, ...], change: Callabl
             for key, item in value.items()
         }
     return value
+
+
+def texts_in(value: Any, wdl_type: Type, kinds: tuple[str, ...]) -> list[str]:
+    found: list[str] = []
+
+    def collect(text: str) -> str:
+        found.append(text)
+        return text
+
+    map_text(value, wdl_type, kinds, collect)
+    return found
+
+
+def _is_a_templates_text(text: str, wdl_type: Type) -> bool:
+    """Ours has <String>. Womtool's has the type, and for an optional input a remark after it."""
+    return (
+        bool(text)
+        and text[0] in "<SIFBDAMPOW"
+        and (text == str(wdl_type) != "String" or bool(_TEMPLATE_TEXT.fullmatch(text)))
+    )
+
+
+def _plain_numbers(items: list[Any], wanted: Type, rules: InputRules) -> list[Any] | None:
+    """A quick way through a long list that has nothing wrong with it."""
+    kinds = set(map(type, items)) if wanted.kind in ("Int", "Float") else None
+    if kinds == {Untyped} and all(map(str.isdecimal, items)) and max(map(len, items)) < 19:
+        items, kinds = list(map(int, items)), {int}
+    if wanted.kind == "Int":
+        return items if kinds == {int} and max(max(items), -min(items)) < 2 ** (rules.int_bits - 1) else None
+    return (
+        list(map(float, items))
+        if kinds and kinds <= {int, float} and all(abs(each) < 1e300 for each in items)
+        else None
+    )
 
 
 def _members(value: dict[str, Any], wdl_type: Type, path: KeyPath, inspector: Inspector) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from caper_like.runs.document import decoded
 from caper_like.runs.metadata import outputs_of
 from caper_like.runs.record import ENDED, LOST, PAUSE, Run
 from caper_like.settings.catalogue import DISPATCHED, Settings
-from caper_like.wdl.coerce import map_text
+from caper_like.wdl.coerce import texts_in
 from caper_like.web.drawings import Graph, Timeline
 from caper_like.web.rendering import render
 
@@ -87,18 +87,10 @@ def console_of(subject: Subject, task: str | None) -> str:
 
 def input_files(run: Run) -> set[str]:
     """The inputs of type File, as the workflow got them."""
-    files: set[str] = set()
     workflow = submitted.workflow_of(run)
-
-    def collect(path: str) -> str:
-        files.add(path)
-        return path
-
     declared = workflow.interface.inputs if workflow and workflow.interface else {}
-    for key, value in submitted.localized_inputs(run).items():
-        if key in declared:
-            map_text(value, declared[key].type, ("File",), collect)
-    return files
+    given = ((declared[key].type, value) for key, value in submitted.localized_inputs(run).items() if key in declared)
+    return {path for wdl_type, value in given for path in texts_in(value, wdl_type, ("File",))}
 
 
 def may_serve(run: Run, path: str) -> bool:

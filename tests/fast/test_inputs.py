@@ -132,7 +132,6 @@ def test_every_mistake_comes_in_one_report(serve):
         ('{"fastq": "a.fq",\n"ratio": NaN}', 2, "should be Float"),
         ('{"fastq": "/http://127.0.0.1/a"}', 1, "slash before"),
         ('{"fastq": "."}', 1, "is a folder"),
-        ('{"fastq": "a.fq", "lanes": {}}', 1, "empty Map"),
         ('{"fastq": "<File>"}', 1, "template"),
         ('["a.fq"]', 1, "names with values"),
         ("fastq: a.fq\n\tthreads: 2", 2, "neither JSON nor YAML"),

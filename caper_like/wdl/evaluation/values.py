@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -15,6 +16,9 @@ Value = Any
 _WHOLE_NUMBER = re.compile(r"[-+]?[0-9]{1,19}")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _LONGEST_SHOWN = 120
+INTS_ARE_CROMWELLS = ContextVar("ints_are_cromwells", default=False)
+"""Set while working out what Cromwell would make of an expression. Its Int has 32 bits."""
+BEYOND_CROMWELL = "Cromwell's Int cannot hold"
 
 
 class File(str):
@@ -108,6 +112,8 @@ def _primitive(value: bool | int | float | str, kind: str, dialect: Dialect) -> 
 def checked(number: int | float) -> int | float:
     if number not in INT_RANGE if isinstance(number, int) else not math.isfinite(number):
         raise BadValue(f"the result is too large for {'an Int' if isinstance(number, int) else 'a Float'}")
+    if isinstance(number, int) and not -(2**31) <= number < 2**31 and INTS_ARE_CROMWELLS.get():
+        raise BadValue(f"{BEYOND_CROMWELL} {number}")
     return number
 
 

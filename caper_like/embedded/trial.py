@@ -1,0 +1,109 @@
+"""Evaluating what follows from the inputs alone, to find before launch what would be too large for an engine."""
+
+import contextvars
+import os
+import re
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from caper_like.base.errors import Problem
+from caper_like.base.urls import is_remote
+from caper_like.embedded.graph import Graph, Instance, Step, inputs_of
+from caper_like.embedded.program import given_by, workflow_of
+from caper_like.wdl.bundle import Bundle
+from caper_like.wdl.evaluation.evaluator import Evaluator
+from caper_like.wdl.evaluation.values import BEYOND_CROMWELL, INTS_ARE_CROMWELLS, File, Value
+from caper_like.wdl.reading.syntax import Call, Section, Task
+
+_SECONDS = 0.5
+_WIDEST_SCATTER, _LARGEST_READ = 10_000, 2**20
+_PAST_A_LIMIT = re.compile(r"and (a scatter may have|the limit is) [\d,]+\.")
+
+
+class _NotKnown(Exception):
+    """Before the run, or without much work."""
+
+
+def too_large_for_cromwell(bundle: Bundle, inputs: dict[str, Any]) -> Iterator[Problem]:
+    """Any other failure is left to Cromwell, which may see things differently."""
+    context = contextvars.copy_context()
+    context.run(INTS_ARE_CROMWELLS.set, True)
+    failures = context.run(lambda: _Trial(bundle, inputs).failures())
+    for message in {re.sub(r"\d+", "", each): each for each in reversed(failures)}.values():  # one for all shards
+        if BEYOND_CROMWELL in message:
+            yield Problem(message, "Use --engine embedded, whose Int has 64 bits, or make it a Float in the WDL.")
+        elif _PAST_A_LIMIT.search(message):
+            yield Problem(message, "Check the inputs that it follows from, or give each task more of the work.")
+
+
+class _LocalFiles:
+    def locate(self, path: str) -> str:
+        if is_remote(path) or not os.path.isfile(path):
+            raise _NotKnown
+        return path
+
+    def size(self, path: str) -> int:
+        return os.path.getsize(self.locate(path))
+
+    def read(self, path: str) -> bytes:
+        if self.size(path) > _LARGEST_READ:
+            raise _NotKnown
+        with open(path, "rb") as stream:
+            return stream.read()
+
+    def write(self, name: str, content: bytes) -> File:
+        return File(f"/not-written-yet/{name}")
+
+    def glob(self, pattern: str) -> list[File]:
+        raise _NotKnown
+
+    def stream(self, name: str) -> File:
+        raise _NotKnown
+
+
+class _NarrowGraph(Graph):
+    def _scatter(self, step: Step, section: Section, items: list[Value]) -> None:
+        if len(items) > _WIDEST_SCATTER:
+            raise _NotKnown
+        super()._scatter(step, section, items)
+
+
+class _Trial:
+    def __init__(self, bundle: Bundle, inputs: dict[str, Any]) -> None:
+        workflow, self._given, self._files = workflow_of(bundle), given_by(inputs, bundle), _LocalFiles()
+        self._instances: list[Instance] = []
+        root = Instance(workflow, str(uuid.uuid4()), "", workflow.name)
+        self._graph = _NarrowGraph(root, self._given, self._files, self, goes_on_after_failure=True)
+
+    def failures(self) -> list[str]:
+        until = time.process_time() + _SECONDS
+        while self._graph.ready and time.process_time() < until:
+            with suppress(_NotKnown, OSError):
+                self._graph.take(self._graph.ready.popleft())
+        return [message for each in self._instances for message in each.failures]
+
+    # What its graph tells. No task ever finishes.
+
+    def task_is_ready(self, call: Step) -> None:
+        task = call.node.callee if isinstance(call.node, Call) else None
+        assert isinstance(task, Task)
+        given, values = inputs_of(call, self._given, self._files), dict[str, Value]()
+        evaluator = Evaluator(task.source, values.__getitem__, self._files)
+        with suppress(KeyError):  # WDL 1.2's `task`
+            for each in task.declarations:
+                values[each.name] = evaluator.declared(each, given, f"the declaration {each.name} of {call.title}")
+            for name, expression in task.runtime.items():
+                evaluator.evaluate(expression, f"the runtime attribute {name} of {call.title}")
+            evaluator.command(task.command, f"the command of {call.title}")
+
+    def instance_began(self, instance: Instance) -> None:
+        self._instances.append(instance)
+
+    def may_have_begun(self, step: Step) -> bool:
+        return False
+
+    def input_is_known(self, instance: Instance, name: str, value: Value) -> None: ...
+    def instance_ended(self, instance: Instance, status: str) -> None: ...

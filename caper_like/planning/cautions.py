@@ -1,0 +1,99 @@
+"""What is allowed, but so often a mistake that the user is warned before the run."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterator
+
+from caper_like.base.errors import Place, Problem
+from caper_like.base.quantities import count
+from caper_like.base.urls import is_remote, redact
+from caper_like.localize import sheets
+from caper_like.planning.check import Checked
+from caper_like.planning.preflight import foresee
+from caper_like.wdl import parser
+from caper_like.wdl.coerce import texts_in
+from caper_like.wdl.file_names import SPLITS_A_WORD, indexes_apart, is_quoted
+from caper_like.wdl.reading.misplaced import ignored_options, reachable
+from caper_like.wdl.reading.syntax import Name, Task
+
+_MOST_OF_A_KIND = 5
+_LEAST_PLAUSIBLE_BYTES = 4 * 2**20
+_FILES_NAME = re.compile(r"/.*\.\w{1,8}")
+
+
+def cautions(checked: Checked) -> list[Problem]:
+    files = _files_by_key(checked)
+    main = parser.read(checked.bundle).main
+    kinds = (
+        _bare_memory(checked),
+        ignored_options(main) if main else (),
+        _template_words(checked),
+        _split_names(checked, files),
+        _indexes(files),
+    )
+    return [*(each for kind in kinds for each in itertools.islice(kind, _MOST_OF_A_KIND)), *_gaps_in_sheets(checked)]
+
+
+def _files_by_key(checked: Checked) -> dict[str, str]:
+    """For each input file, the key that names it."""
+    found: dict[str, str] = {}
+    declared = checked.interface.inputs if checked.interface else {}
+    for key in filter(declared.__contains__, checked.inputs):
+        found |= dict.fromkeys(texts_in(checked.inputs[key], declared[key].type, ("File",)), key)
+    return found
+
+
+def _bare_memory(checked: Checked) -> Iterator[Problem]:
+    for task in {each.call.task_at: each for each in foresee(checked)}.values():
+        text = task.attributes.get("memory", "").strip()
+        if text.isdecimal() and 0 < (number := int(text[:18])) < _LEAST_PLAUSIBLE_BYTES:
+            line, unit = task.call.runtime_at.get("memory"), "GB" if number < 500 else "MB"
+            message = f"{task.call.name} asks for {count(number, 'byte')} of memory, because a bare number means bytes."
+            advice = f'If "{number} {unit}" is meant, write that, or use --override {task.call.task}.memory={number}{unit[0]}'
+            yield Problem(message, advice, checked.bundle.place(line.document, line.number) if line else task.place)
+
+
+def _template_words(checked: Checked) -> Iterator[Problem]:
+    for key in (key for key, value in checked.inputs.items() if value in ("String", ["String"])):
+        yield Problem(f'{key} is the word "String", as in Womtool\'s template.', "Fill it in, unless that is meant.")
+
+
+def _split_names(checked: Checked, files: dict[str, str]) -> Iterator[Problem]:
+    """Which placeholder a file reaches is not followed, so any for a File that lacks quotes is reason enough."""
+    awkward = [path for path in files if not is_remote(path) and SPLITS_A_WORD.search(os.path.basename(path))]
+    if awkward and (unquoted := list(_unquoted_files(checked))):
+        for path in awkward:
+            alike = (each for each in unquoted if files[path].endswith(f".{each[0]}"))
+            name, place = next(alike, unquoted[0])
+            message = f"The shell may split the name of {files[path]}, {os.path.basename(path)!r}: here ~{{{name}}} has no quotes."
+            yield Problem(message, f"Rename the file, or write '~{{{name}}}' in the command.", place)
+
+
+def _unquoted_files(checked: Checked) -> Iterator[tuple[str, Place]]:
+    main = parser.read(checked.bundle).main
+    for task in (each for each in (reachable(main) if main else ()) if isinstance(each, Task)):
+        files, before = {each.name for each in task.declarations if "File" in str(each.type)}, ""
+        for part in task.command.parts:
+            if isinstance(part, str):
+                before = (before + part).rpartition("\n")[2]
+            elif isinstance(part.inner, Name) and part.inner.name in files and not is_quoted(before):
+                yield part.inner.name, task.source.place(part.at)
+
+
+def _indexes(files: dict[str, str]) -> Iterator[Problem]:
+    for data, index in indexes_apart(files):
+        message = f"The index {redact(index)} is not in the same folder as its data, {redact(data)}."
+        yield Problem(message, "Most tools look for it there. Put both in one folder, or make links to both in one.")
+
+
+def _gaps_in_sheets(checked: Checked) -> Iterator[Problem]:
+    """A path in a sheet may be one that a task is to write, or that exists only in its container."""
+    for sheet, paths in checked.localizer.paths_in_sheets().items():
+        if missing := [path for path in paths if _FILES_NAME.fullmatch(path) and not os.path.exists(path)]:
+            for path, row in sheets.rows_of(sheet, missing[:_MOST_OF_A_KIND]).items():
+                more = len(missing) - _MOST_OF_A_KIND if path == missing[0] else 0
+                advice = "Correct it, if a task is to read it." + f" The sheet has {more:,} more such paths." * (
+                    more > 0
+                )
+                yield Problem(f"This row names a file that does not exist: {path}", advice, Place(sheet, row))

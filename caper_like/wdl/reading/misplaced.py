@@ -1,0 +1,48 @@
+"""Mistakes that Womtool passes, and that show only when their turn has come."""
+
+from collections.abc import Iterator
+
+from caper_like.base.errors import Problem
+from caper_like.wdl.reading.syntax import Apply, Call, Expression, Placeholder, Task, Workflow, nested
+
+_ONLY_IN_OUTPUTS = ("stdout", "stderr")
+
+
+def reachable(main: Task | Workflow) -> list[Task | Workflow]:
+    found: dict[Task | Workflow, None] = {}
+    pending = [main]
+    while pending:
+        if (each := pending.pop()) not in found:
+            found[each] = None
+            body = nested(each.body) if isinstance(each, Workflow) else ()
+            pending += (node.callee for node, _ in body if isinstance(node, Call) and node.callee)
+    return list(found)
+
+
+def misplaced_functions(main: Task | Workflow) -> Iterator[Problem]:
+    for owner in reachable(main):
+        for part in (part for expression in _before_any_output(owner) for part in expression.walk()):
+            if isinstance(part, Apply) and part.function in _ONLY_IN_OUTPUTS:
+                message = f"{part.function}() has a meaning only in the output section of a task."
+                advice = f"Give the task an output such as `File log = {part.function}()`, and use that."
+                yield owner.source.problem(part.at, message, advice)
+
+
+def ignored_options(main: Task | Workflow) -> Iterator[Problem]:
+    for owner in (each for each in reachable(main) if not each.source.dialect.follows_spec):
+        in_command = owner.command.children if isinstance(owner, Task) else ()
+        outputs = (each.expression for each in owner.outputs if isinstance(owner, Task) and each.expression)
+        for part in (part for expression in (*_before_any_output(owner), *outputs) for part in expression.walk()):
+            if isinstance(part, Placeholder) and part.options and all(part is not each for each in in_command):
+                message = f"In this version of WDL, `{next(iter(part.options))}=` is ignored outside a command."
+                advice = "Move this placeholder into the command, or change the file to version 1.1."
+                yield owner.source.problem(part.at, message, advice)
+
+
+def _before_any_output(owner: Task | Workflow) -> Iterator[Expression]:
+    if isinstance(owner, Task):
+        yield from (owner.command, *owner.runtime.values())
+        yield from (each.expression for each in owner.declarations if each.expression)
+        return
+    for node in [*(node for node, _ in nested(owner.body)), *owner.outputs]:
+        yield from node.inputs.values() if isinstance(node, Call) else filter(None, [node.expression])

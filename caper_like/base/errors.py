@@ -75,6 +75,9 @@ def as_launcher_error(error: BaseException) -> LauncherError:
         return error
     if isinstance(error, OSError):
         return _from_os_error(error)
+    if isinstance(error, ValueError) and "embedded null" in str(error):
+        advice = "One of the files that this command reads is damaged. --debug shows where it was met."
+        return Unavailable("A path has a NUL character in it.", advice)
     return Unavailable(f"launcher itself failed: {error!r}", "Please report this, with what --debug adds.")
 
 

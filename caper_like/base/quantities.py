@@ -6,6 +6,8 @@ import re
 import time
 from datetime import UTC, datetime
 
+_LONGEST = 40
+_A_DURATION = "a duration such as 30s, 90m, 12h or 48:00:00"
 _SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
 _CLOCK = re.compile(r"(?:(\d+)-)?(\d+):(\d\d?)(?::(\d\d?))?")
 _SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]*)\s*")
@@ -13,7 +15,8 @@ _SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]*)\s*")
 
 def parse_duration(text: str, bare_unit: str = "s") -> float:
     """Seconds in `90m`, `1h30m`, `2 days` or `[D-]HH:MM[:SS]`. A bare number is in `bare_unit`."""
-    text = text.strip().lower()
+    if len(text := text.strip().lower()) > _LONGEST:
+        raise ValueError(_A_DURATION)
     if text[:-1].isdecimal() and text[-1] in _SECONDS_IN:  # as the defaults are, which then need no import
         return float(int(text[:-1]) * _SECONDS_IN[text[-1]])
     import humanfriendly
@@ -30,14 +33,14 @@ def parse_duration(text: str, bare_unit: str = "s") -> float:
             )
     except humanfriendly.InvalidTimespan:
         pass
-    raise ValueError("a duration such as 30s, 90m, 12h or 48:00:00")
+    raise ValueError(_A_DURATION)
 
 
 def parse_megabytes(text: str) -> int:
     """MiB in `4G` or `512 MB`, rounded up. Every unit is a power of 1024, as in Cromwell and the schedulers."""
     import humanfriendly
 
-    if not re.fullmatch(r"\d+(\.\d+)?\s*[kmgt](i?b|i)?", text.strip(), re.IGNORECASE):
+    if not re.fullmatch(r"[0-9]{1,15}(\.[0-9]{1,20})?\s*[kmgt](i?b|i)?", text.strip(), re.IGNORECASE):
         raise ValueError("a size with its unit, such as 512M or 4G")
     return math.ceil(humanfriendly.parse_size(text, binary=True) / 2**20)
 

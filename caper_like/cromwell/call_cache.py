@@ -155,7 +155,7 @@ class CallCache:
 
     def _source(self, name: str, root: str) -> _Source | None:
         """None if the run's files are gone."""
-        with suppress(*_NOT_FOR_US):
+        with suppress(*_NOT_FOR_US, ValueError):  # the last, for a damaged path
             moved = self._move_of(name.removesuffix(".jsonl"), root)
             if is_remote(root) or exists(moved.of_path(root) if moved else root):
                 return _Source(self._folder / name, moved)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from caper_like.base.files import walk
 from caper_like.diagnose.causes import Cause, Match
 from caper_like.diagnose.evidence import Case
-from caper_like.runs.document import decoded
+from caper_like.runs.document import command_of, decoded
 from caper_like.wdl.file_names import SPLITS_A_WORD, indexes_apart, is_index_of, is_quoted
 
 _MOST_INPUTS = 20_000
@@ -37,7 +37,7 @@ def _found(name: str, explanation: str, advice: str, evidence: re.Pattern[str] |
 
 
 def _split_names(case: Case, files: list[str]) -> Iterator[Match]:
-    command = decoded(case.attempt.command_line) or ""
+    command = command_of(case.attempt) or ""
     for name in filter(SPLITS_A_WORD.search, map(os.path.basename, files)):
         lines = (line.partition(name)[0] for line in command.splitlines() if name in line)
         if all(map(is_quoted, lines)):

@@ -120,7 +120,7 @@ class Case:
 
     def requested(self, attribute: str) -> str | None:
         attributes = decoded(self.attempt.runtime_attributes)
-        return str(attributes[attribute]) if isinstance(attributes, dict) and attribute in attributes else None
+        return str(attributes[attribute]) if attribute in attributes else None
 
 
 def log_paths(subject: Subject, attempt: Attempt, job: Job | None) -> Iterator[str]:

@@ -11,7 +11,7 @@ from caper_like.diagnose.subject import Subject
 from caper_like.diagnose.usage import Usage, usage_of
 from caper_like.jobs.overrides import InEffect
 from caper_like.jobs.resources import Resources
-from caper_like.runs.document import Attempt, Shard, decoded
+from caper_like.runs.document import Attempt, Shard, command_of, decoded
 
 
 class AttemptSummary(Struct):
@@ -52,7 +52,7 @@ def inspect(subject: Subject, shard: Shard) -> Inspection:
         status=last.execution_status,
         source=str(place) if place else None,
         folder=last.call_root and subject.locate(last.call_root),
-        command=decoded(last.command_line),
+        command=command_of(last),
         inputs=decoded(last.inputs),
         outputs=decoded(last.outputs),
         runtime=job.task.attributes if job else runtime,

@@ -50,7 +50,7 @@ def reuse_of(subject: Subject, shard: Shard) -> Reuse:
         source = next((run.record.run for run in runs if _ran(run, workflow_id)), None)
         explanation = f"Reused from {f'run {source}' if source else f'workflow {workflow_id}'}."
         return Reuse(reused=True, run=source, explanation=explanation)
-    if "Read" not in caching.get("effectiveCallCachingMode", ""):
+    if "Read" not in str(caching.get("effectiveCallCachingMode")):
         return Reuse(reused=False, explanation="Call caching was off for it.")
     if not own:
         return Reuse(reused=False, explanation="Not reused.")

@@ -122,8 +122,7 @@ class Subject:
 
     @functools.cached_property
     def _submitted(self) -> dict[str, Any]:
-        files = decoded(self.workflow.submitted_files)
-        return files if isinstance(files, dict) else {}
+        return decoded(self.workflow.submitted_files)
 
 
 def _key_of(argument: str) -> str:

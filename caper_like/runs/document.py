@@ -91,8 +91,20 @@ def spell(path: Iterable[tuple[str, int | str]]) -> str:
     return "".join(steps).removeprefix(".")
 
 
-def decoded(raw: Raw) -> Any:
-    return msgspec.json.decode(raw)
+def decoded(raw: Raw) -> dict[str, Any]:
+    """An object that `parse` passed over. Anything else in its place counts as an empty one."""
+    return value if isinstance(value := _leniently(raw), dict) else {}
+
+
+def command_of(attempt: Attempt) -> str | None:
+    return value if isinstance(value := _leniently(attempt.command_line), str) else None
+
+
+def _leniently(raw: Raw) -> object:
+    try:
+        return msgspec.json.decode(bytes(raw).decode(errors="replace"))
+    except (msgspec.DecodeError, RecursionError):
+        return None
 
 
 def parse(data: bytes | memoryview, name: str) -> Workflow:
@@ -110,7 +122,7 @@ def parse(data: bytes | memoryview, name: str) -> Workflow:
         raise Refused(f"This is JSON, but not a workflow's metadata: {error}.", advice, Place(name)) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         if "truncated" in str(error):
-            advice = "It was cut off while being written or copied. Get it again, as with `caper metadata ID`."
+            advice = "It was cut off while being written or copied. Copy it again, or run the workflow again to have a new one."
             raise Refused("This file ends in the middle of its JSON.", advice, Place(name)) from None
         raise Refused(f"This is not JSON in UTF-8: {error}.", advice, Place(name)) from None
     except RecursionError:

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from caper_like.base.errors import Problem
+from caper_like.base.errors import Place, Problem
 from caper_like.base.files import Damaged, exists, read_bytes
 from caper_like.base.patience import retrying
 from caper_like.base.quantities import count, timestamp
@@ -60,10 +60,22 @@ def write(run: Run, status: str, output: BinaryIO) -> None:
 def encoded(run: Run) -> bytes:
     """The metadata of any run, live or ended, with its paths as they are now."""
     status = run.status
-    if not (status in ENDED and run.record.metadata and (document := read_bytes(run.record.metadata))):
+    if status in ENDED and run.record.metadata and (document := read_bytes(run.record.metadata)):
+        _check_whole(document, run)
+    else:
         write(run, status, output := io.BytesIO())
         document = output.getvalue()
     return run.moved.of_json(document) if run.moved else document
+
+
+def _check_whole(document: bytes, run: Run) -> None:
+    try:
+        msgspec.json.decode(document.decode("utf-8-sig"), type=dict[str, msgspec.Raw])
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        advice = (
+            f"Restore it from a backup. Or `launcher rerun {run.handle}` makes a new one, reusing the finished tasks."
+        )
+        raise Damaged(f"This run's metadata is damaged: {error}.", advice, Place(run.record.metadata or "")) from None
 
 
 def outputs_of(run: Run) -> dict[str, Any]:
@@ -108,7 +120,7 @@ def outputs_as_recorded(run: Run) -> dict[str, Any]:
     with suppress(msgspec.DecodeError):
         head = run.moved.of_json(head) if run.moved else head
         return msgspec.json.decode(head.rstrip(b",\n") + b"}", type=_Outputs).outputs
-    return dict(decoded(parse(encoded(run), run.record.metadata).outputs))  # it was reformatted, or is damaged
+    return decoded(parse(encoded(run), run.record.metadata).outputs)  # it was reformatted, or is damaged
 
 
 def _past_links(value: Any, moved: Relocation) -> Any:

@@ -3,6 +3,7 @@
 import functools
 import os
 import shlex
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +93,12 @@ class RunRecord(Struct, kw_only=True, gc=False):
     warnings: list[Problem] = []
     """What went wrong in ending it."""
     cloud_jobs_left: list[str] = []
+
+    def __post_init__(self) -> None:
+        """So that a damaged time is named when the record is read, and not where it is shown."""
+        for moment in (self.submission, self.start, self.end, *self.resumed):
+            if moment is not None and not 1970 < datetime.fromisoformat(moment).year < 9999:
+                raise ValueError(f"{moment} is no time at which it can have run")
 
 
 class Run:

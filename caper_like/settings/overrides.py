@@ -10,7 +10,7 @@ from caper_like.base.errors import Place, nearest
 from caper_like.base.quantities import parse_megabytes
 from caper_like.settings.declaration import arguments, minutes, node_folder, whole_number
 
-PATTERN = re.compile(r"[\w.*?]{1,250}", re.ASCII)
+PATTERN = re.compile(r"[A-Za-z0-9_.*?]{1,250}")
 IMAGE_FILES = (".sif", ".simg", ".img")
 
 

@@ -30,6 +30,8 @@ def parse_yaml(text: str, document: Document) -> Any:
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
+        if "nesting depth" in str(error):  # the parser looks ahead, and has a limit of its own
+            raise too_deep(Place(document.name, line)) from None
         message = f"This is neither JSON nor YAML: {getattr(error, 'problem', 'it holds control characters')}."
         advice = "JSON starts with {. YAML has lines like `input: value`, indented with spaces."
         if (invisible := text.find("\u00a0")) >= 0:
@@ -97,7 +99,9 @@ class _Builder:
     def _mapping(self, path: KeyPath) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         for event in self._children():
-            key = str(self._value(event, (*path, "")))
+            if isinstance(name := self._value(event, (*path, "")), dict | list):
+                raise Refused("This name is a list or a mapping.", "Put it in quotes.", self._place_of(event))
+            key = str(getattr(event, "value", "") if name is None else name)  # as a name, null is only a word
             note_key(self._document, (*path, key), event.start_mark.line + 1)
             value = self._value(next(self._stream), (*path, key))
             if key == "<<" and isinstance(value, dict):

@@ -34,10 +34,10 @@ def settings_with(**flags):
     return loading.load(None, {key.replace("_", "-"): str(value) for key, value in flags.items()}, Reporter())
 
 
-def checked(wdl="w.wdl", inputs=None, *assignments, settings=None, **files):
+def checked(wdl="w.wdl", inputs=None, *assignments, settings=None, inputs_needed=True, **files):
     settings = settings or settings_with()
     request = Request(str(wdl), inputs and str(inputs), assignments, **files)
-    return check(request, settings, Cache(settings, Reporter()), Reporter())
+    return check(request, settings, Cache(settings, Reporter()), Reporter(), inputs_needed)
 
 
 def problems_of(function, *arguments, **options):

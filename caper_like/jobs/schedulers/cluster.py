@@ -26,6 +26,7 @@ Signs = Sequence[tuple[str, Verdict]]
 
 _IDS_PER_COMMAND = 2000
 _LISTING_SECONDS = 1.0
+_ENDLESS_NUMBER = re.compile(r"(?<!\d)\d{100,}")
 _SUBSTITUTION = re.compile(r"\$\(\([^()]*\)\)|\$\([^()]*\)")
 _PLACEHOLDER_TYPES = {
     "cpu": "Int",
@@ -198,7 +199,8 @@ class Cluster(Scheduler):
         self.log.add(command, reply, time.monotonic() - began)
         if reply.code == TIMED_OUT or (not reply.ok and re.search(self.silence, reply.words, re.IGNORECASE)):
             raise NoAnswer(one_line(reply.words))
-        return reply
+        # No number that we read is that long, and Python cannot convert every one that is.
+        return reply._replace(out=_ENDLESS_NUMBER.sub("?", reply.out))
 
     def query(self, *command: str) -> str:
         """The output of a command that must succeed for its silence about a job to mean anything."""
@@ -276,7 +278,7 @@ def clock(minutes: int) -> str:
 
 def megabytes(text: str) -> float | None:
     """Sizes as accounting prints them: 1234K, 1.5G, 800kb, 16 Mbytes, or a bare count of bytes."""
-    size = re.match(r"([0-9.]+) ?([kmgt]?)", text.strip(), re.IGNORECASE)
+    size = re.match(r"([0-9]{1,18}(?:\.[0-9]+)?)(?![0-9.]) ?([kmgt]?)", text.strip(), re.IGNORECASE)
     return round(float(size[1]) * 1024 ** (" kmgt".index(size[2].lower() or " ") - 2), 1) or None if size else None
 
 

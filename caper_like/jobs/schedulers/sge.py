@@ -165,8 +165,8 @@ class Sge(Cluster):
 
 def _verdict(facts: dict[str, str], peak_mb: float | None, request: Resources) -> Verdict:
     """SGE reports the time limit and the memory limit in the same words, so what the job used must decide."""
-    failed = facts.get("failed", "0").split()[0]
-    seconds = float(re.sub(r"[^0-9.]", "", facts.get("ru_wallclock", "")) or 0)
+    failed = facts.get("failed", "0").partition(" ")[0]
+    seconds = int(whole[0]) if (whole := re.match(r"\d+", facts.get("ru_wallclock", ""))) else 0
     if failed not in _VERDICTS and request.minutes and seconds >= request.minutes * 60 - 2:
         return Verdict.TIMEOUT
     if failed == _LIMIT_ENFORCED:

@@ -116,7 +116,7 @@ class Slurm(Cluster):
         flags, cluster = option("--clusters=", self._clusters_for(submission)), ""
         for line in self.query(*self._squeue(), *flags, f"--name={submission.name}", "--format=%F").splitlines():
             if line.startswith("CLUSTER: "):
-                cluster = f";{line.split()[1]}"
+                cluster = f";{line.removeprefix('CLUSTER: ').strip()}"
             elif line.strip():
                 return line.strip() + cluster
         return None
@@ -182,7 +182,7 @@ class Slurm(Cluster):
     def limits(self, resources: Resources) -> str:
         wanted = (resources.queue or self.settings.slurm_partition or "").split(",")
         for line in self.ask("scontrol", "--oneliner", "show", "partition").out.splitlines():
-            facts = dict(re.findall(r"(\w+)=(\S+)", line))
+            facts = dict(re.findall(r"\b(\w+)=(\S+)", line))
             name = facts.get("PartitionName", "")
             if name in wanted or (wanted == [""] and facts.get("Default") == "YES"):
                 nodes = list(
@@ -216,7 +216,7 @@ class Slurm(Cluster):
         for flags, job_ids in self._by_cluster(tickets):
             for numbers in batches(list(job_ids)):
                 table = self.query("sacct", *flags, "--noheader", "--parsable2", f"--jobs={','.join(numbers)}", columns)
-                for step, state, code, host, limit, peak in _unfolded(_rows(table, 6)):
+                for step, state, code, host, limit, peak in _unfolded(_rows(table, 6), numbers):
                     job_id, verdict = job_ids.get(step.partition(".")[0], ""), _VERDICTS.get(state.partition(" ")[0])
                     if "." not in step and verdict:
                         granted = round(megabytes(limit) or 0) or None
@@ -249,13 +249,20 @@ def _never_began(ticket: Ticket) -> bool:
     return "_" in ticket.job_id.partition(";")[0] and not exists(started) and not tail(ticket.submission.log)
 
 
-def _unfolded(rows: Iterator[list[str]]) -> Iterator[list[str]]:
+def _unfolded(rows: Iterator[list[str]], wanted: list[str]) -> Iterator[list[str]]:
     """sacct gives the elements that never started one row, such as 123_[2,5-9]."""
     for job, *facts in rows:
-        array, _, folded = job.partition("_[")
-        ranges = re.findall(r"(\d+)(?:-(\d+))?", folded.partition("%")[0])
-        elements = [f"{array}_{index}" for low, high in ranges for index in range(int(low), int(high or low) + 1)]
-        yield from ([each, *facts] for each in elements or [job])
+        array, is_folded, folded = job.partition("_[")
+        if not is_folded:
+            yield [job, *facts]
+            continue
+        ranges = [
+            (int(low), int(high or low)) for low, high in re.findall(r"(\d+)(?:-(\d+))?", folded.partition("%")[0])
+        ]
+        for job_id in wanted:
+            number, _, index = job_id.partition("_")
+            if number == array and index and any(low <= int(index) <= high for low, high in ranges):
+                yield [job_id, *facts]
 
 
 def _rows(table: str, width: int) -> Iterator[list[str]]:

@@ -43,7 +43,7 @@ def validate(bench: Bench) -> Iterator[Figure]:
     yield linear("Validate 100,000 file inputs", "10,000", *seconds)
 
 
-class _Files(SimpleHTTPRequestHandler):
+class Files(SimpleHTTPRequestHandler):
     def copyfile(self, source, outputfile) -> None:
         self.connection.sendfile(source)
 
@@ -56,7 +56,7 @@ def download(bench: Bench) -> Iterator[Figure]:
     (served / "w.wdl").write_text(FILES)
     with (served / "big.bam").open("wb") as big:
         big.writelines([os.urandom(2**20)] * 2048)
-    server = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(_Files, directory=served))
+    server = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Files, directory=served))
     server.handle_error = lambda *_: None  # the check of a URL hangs up after the headers
     threading.Thread(target=server.serve_forever, daemon=True).start()
     url = f"http://127.0.0.1:{server.server_port}/big.bam"

@@ -32,6 +32,8 @@ class Timing(NamedTuple):
     peak_mb: float
     """Of the process itself, without the JVM or tasks beneath it."""
     out: str
+    cpu_seconds: float = 0
+    """Of the process, and of all that it waited for."""
 
 
 def at_most(measure: str, value: float, limit: float, unit: str) -> Figure:
@@ -68,7 +70,7 @@ class Bench:
 
     def time(self, *command: object, cwd: Path | None = None, env: dict[str, str] | None = None) -> Timing:
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-            began = time.perf_counter()
+            began, used = time.perf_counter(), sum(os.times()[2:4])
             process = psutil.Popen(
                 list(map(str, command)), cwd=cwd or self.folder(), env=self.env | (env or {}), stdout=out, stderr=err
             )
@@ -83,12 +85,13 @@ class Bench:
             out.seek(0), err.seek(0)
             if code:
                 sys.exit(f"{command} exited with {code}:\n{err.read()[-3000:]}")
-            return Timing(seconds, peak / 2**20, out.read())
+            return Timing(seconds, peak / 2**20, out.read(), sum(os.times()[2:4]) - used)
 
     def median(self, *command: object, cwd: Path | None = None, env: dict[str, str] | None = None) -> Timing:
         """Without `cwd`, each run has a new folder, and so an empty call cache."""
         timings = [self.time(*command, cwd=cwd, env=env) for _ in range(self.options.repeat)]
-        return Timing(statistics.median(t.seconds for t in timings), max(t.peak_mb for t in timings), timings[0].out)
+        seconds, cpu_seconds = map(statistics.median, zip(*((t.seconds, t.cpu_seconds) for t in timings), strict=True))
+        return Timing(seconds, max(t.peak_mb for t in timings), timings[0].out, cpu_seconds)
 
     @functools.cached_property
     def engine(self) -> dict[str, str]:

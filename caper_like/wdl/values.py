@@ -1,8 +1,8 @@
 """The values of an inputs, options or labels file, each with its line, whichever format they were typed in."""
 
 import bisect
-import math
 import re
+from array import array
 from typing import Any, NamedTuple
 
 import pyjson5
@@ -36,8 +36,8 @@ class Document(NamedTuple):
     values: dict[str, Any]
     lines: dict[KeyPath, int]
     """Of each key."""
-    item_lines: dict[KeyPath, list[tuple[int, int]]]
-    """For each list, the index and line of each item that is the first on its line."""
+    item_lines: dict[KeyPath, "tuple[array[int], array[int]]"]
+    """For each list, the indexes and the lines of the items that are the first on their line."""
     problems: list[Problem]
     """Mistakes that still leave the values readable."""
 
@@ -46,14 +46,15 @@ class Document(NamedTuple):
         return cls(name, {}, {}, {}, [])
 
     def note_item(self, in_list: KeyPath, index: int, line: int) -> None:
-        known = self.item_lines.setdefault(in_list, [])
-        if not known or known[-1][1] != line:
-            known.append((index, line))
+        indexes, lines = self.item_lines.get(in_list) or self.item_lines.setdefault(in_list, (array("I"), array("I")))
+        if not lines or lines[-1] != line:
+            indexes.append(index)
+            lines.append(line)
 
     def place(self, path: KeyPath = ()) -> Place:
         for above, step in ((path[:n], path[n]) for n in reversed(range(len(path)))):
             if isinstance(step, int) and (items := self.item_lines.get(above)):
-                return Place(self.name, items[bisect.bisect(items, (step, math.inf)) - 1][1])
+                return Place(self.name, items[1][bisect.bisect(items[0], step) - 1])
             if line := self.lines.get((*above, step)):
                 return Place(self.name, line)
         return Place(self.name)

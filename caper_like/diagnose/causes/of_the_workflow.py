@@ -118,7 +118,7 @@ OF_THE_WORKFLOW = (
     ),
     Cause(
         "invalid-wdl",
-        r"Failed to (process|read) (workflow|task|struct) definition",
+        r"Failed to (process|read) (workflow|task|struct) definition|This workflow contains cyclic dependencies",
         "Cromwell refuses the WDL.",
         "Correct it, and check it with `launcher validate --strict WDL`.",
         on_embedded="The embedded engine is less strict, and found no mistake in it",

@@ -4,7 +4,7 @@ workflow sample_qc {
   input {
     String name
     Array[File]+ fastqs
-    Int min_quality
+    Int min_quality = 30
   }
 
   scatter (fastq in fastqs) {

@@ -28,11 +28,17 @@ def troubleshoot(
     from caper_like.cli.report import report_lines
     from caper_like.diagnose.report import diagnose
     from caper_like.manage.listing import Catalogue
+    from caper_like.runs import index
 
     catalogue = Catalogue(context.settings, context.reporter)
     reports = [diagnose(subject, show_stdout) for name in names or ("last",) for subject in catalogue.subjects(name)]
     if context.as_json:
         print_json(reports[0] if len(reports) == 1 else reports)
+    elif len(reports) > 1 and all(map(index.names_a_cohort, names)):
+        from caper_like.cli import cohort
+
+        lines = [*cohort.cause_lines(reports, show_all), *cohort.waiting_lines(reports)]
+        result("\n".join([cohort.tally(report.status for report in reports), *lines]))
     else:
         result("\n\n".join("\n".join(report_lines(report, show_completed_task, show_all)) for report in reports))
 

@@ -14,24 +14,35 @@ from caper_like.runs.watch import watch
 _LOST_EXIT_CODE = 3
 
 
-def follow(runs: Sequence[Run], context: Context) -> None:
+def follow(runs: Sequence[Run], context: Context, batch: str | None = None) -> None:
     try:
-        watch(runs, context.reporter)
+        watch(runs, context.reporter, is_a_cohort=bool(batch))
     except KeyboardInterrupt:
         context.reporter.close()
         say("No longer watching. The work goes on; `launcher abort` would stop it.")
         raise
     context.reporter.close()
-    for run in runs:
+    if batch:
+        from caper_like.cli.cohort import say_how_it_ended
+
+        say_how_it_ended(runs, batch, context)
+    for run in () if batch else runs:
         say_ending(run, context)
 
 
 def print_results(runs: Sequence[Run]) -> int:
     """One object, or an array of them for several runs. Returns the exit code of the first that did not succeed."""
-    results: list[dict[str, Any]] = [
+    results = results_of(runs)
+    print_json(results[0] if len(results) == 1 else results)
+    return next(filter(None, (_LOST_EXIT_CODE if run.status == LOST else run.record.exit_code for run in runs)), 0)
+
+
+def results_of(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    return [
         {
             "run": run.record.run,
             "id": run.record.id,
+            **({"label": run.record.str_label} if run.record.str_label else {}),
             "status": run.status,
             "engine": run.record.engine,
             "outputs": outputs_of(run),
@@ -39,8 +50,6 @@ def print_results(runs: Sequence[Run]) -> int:
         }
         for run in runs
     ]
-    print_json(results[0] if len(results) == 1 else results)
-    return next(filter(None, (_LOST_EXIT_CODE if run.status == LOST else run.record.exit_code for run in runs)), 0)
 
 
 def say_ending(run: Run, context: Context, rows: Sequence[Row] = ()) -> None:

@@ -12,7 +12,7 @@ from caper_like.base.quantities import count
 from caper_like.cli.options import Context, command
 from caper_like.cli.output import STATUS_COLOURS, as_text, local_time, print_json, result, say, styled, table
 from caper_like.manage.listing import Catalogue, Entry, entry_of, filtered
-from caper_like.runs import index
+from caper_like.runs import batches, index
 from caper_like.runs.record import ENDED, LOST, Run
 from caper_like.settings.catalogue import CLIENT, Settings
 
@@ -155,6 +155,7 @@ def pause(context: Context, names: tuple[str, ...]) -> None:
 @runs_argument
 def resume(context: Context, names: tuple[str, ...]) -> int:
     """Go on with a paused run, or take up a lost one and its jobs."""
+    from caper_like.cli.batches import resume_detached as resume_batch
     from caper_like.cli.hosting import resume_detached
     from caper_like.lifecycle import control
     from caper_like.server import leader
@@ -163,9 +164,18 @@ def resume(context: Context, names: tuple[str, ...]) -> int:
     def todays_settings() -> Settings:
         return loading.load(loading.configuration_file(context.conf), {}, context.reporter)
 
+    taken_up: set[str | None] = set()
     for run in (runs := _unended(names)):
         was_paused = run.status not in ENDED and control.unpause(run)
-        if run.status == LOST and not run.record.server:
+        if run.record.server in taken_up:
+            continue  # along with another run of its batch
+        is_of_a_lost_batch = batches.is_folder(run.record.server) and run.host_state() in ("dead", "stopped")
+        if is_of_a_lost_batch and run.status not in ENDED:
+            taken_up.add(run.record.server)
+        if run.record.server in taken_up and not run.is_hosted_by_a_job:
+            if code := resume_batch(run, context):
+                return code
+        elif run.status == LOST and not run.record.server:
             if code := resume_detached(run, context):
                 return code
             run.refresh()

@@ -159,6 +159,9 @@ def _only_one(context: click.Context, parameter: click.Parameter, files: tuple[s
 task_option = click.option("--task", metavar="NAME", help="This task alone, with its inputs named NAME.x.")
 
 
+samples_option = click.option("--samples", metavar="SHEET", help="A TSV or CSV file. Each row is a run of its own.")
+
+
 def workflow_arguments(function: Callable[..., Any]) -> Any:
     for decorator in (
         task_option,
@@ -186,6 +189,7 @@ def run_arguments(function: Callable[..., Any]) -> Any:
         click.option("--hold", is_flag=True, help="On a server, start only after `launcher unhold`."),
         click.option("-m", "--metadata-output", metavar="PATH", help="Also write metadata.json here."),
         click.option("-s", "--str-label", metavar="LABEL", help="A name to find the run by."),
+        samples_option,
     ):
         function = decorator(function)
     return workflow_arguments(function)

@@ -1,12 +1,12 @@
 """A diagnosis, and one task's details, as text."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from caper_like.base.quantities import count, format_duration, format_megabytes
-from caper_like.cli.output import STATUS_COLOURS, as_text, styled
+from caper_like.cli.output import STATUS_COLOURS, as_text, some_of, styled
 from caper_like.diagnose.inspection import Inspection
 from caper_like.diagnose.remedy import OTHER_ENGINE
 from caper_like.diagnose.report import Finding, Report
@@ -36,7 +36,7 @@ def report_lines(report: Report, show_completed: bool = False, show_all: bool = 
     in_full = report.problems if show_all else report.problems[:_IN_FULL]
     for finding in in_full:
         yield ""
-        yield from _finding_lines(finding)
+        yield from finding_lines(finding)
     if rest := report.problems[len(in_full) :]:
         yield f"\n{count(len(rest), 'more cause')} (--all shows each in full):"
         yield from (as_text(f"  {_listed(each.calls) or 'workflow'}: {each.message}") for each in rest[:_IN_BRIEF])
@@ -51,13 +51,13 @@ def report_lines(report: Report, show_completed: bool = False, show_all: bool = 
         yield "\nFinished:"
         yield from (f"  {as_text(calls)}" for calls in report.completed)
     if report.next:
-        yield f"\n{_lead_to_the_command(report)}:\n  {styled(report.next, bold=True)}"
+        yield f"\n{lead_to_the_command(report.problems)}:\n  {styled(report.next, bold=True)}"
 
 
-def _lead_to_the_command(report: Report) -> str:
-    if any(OTHER_ENGINE in each.arguments for each in report.problems):
+def lead_to_the_command(findings: Sequence[Finding]) -> str:
+    if any(OTHER_ENGINE in each.arguments for each in findings):
         return "To run it on the embedded engine, which does not reuse Cromwell's tasks"
-    if all(each.arguments or each.cause in _MAY_PASS for each in report.problems):
+    if all(each.arguments or each.cause in _MAY_PASS for each in findings):
         return "To continue, reusing what has finished"
     return "To continue once that is put right, reusing what has finished"
 
@@ -68,8 +68,11 @@ def _idle(report: Report) -> str:
     return _IDLE.get(report.status, "No task is under way: the engine is starting, or is between two steps.")
 
 
-def _finding_lines(finding: Finding) -> Iterator[str]:
-    several = f" ({finding.count:,} tasks)" if finding.count > 1 else ""
+def finding_lines(finding: Finding, samples: Sequence[str] = ()) -> Iterator[str]:
+    """With `samples`, the finding is that of the first of them."""
+    several = f" ({finding.count:,} tasks)" if finding.count > 1 and len(samples) < 2 else ""
+    several += f" in {count(len(samples), 'sample')}" if len(samples) > 1 else ""
+    several += as_text(f": {some_of(samples or finding.samples)}") if samples or finding.samples else ""
     source = f"  {styled(finding.source, dim=True)}" if finding.source else ""
     yield styled(_listed(finding.calls) or "The workflow", fg="red", bold=True) + several + source
     yield f"  {styled(finding.message, bold=True)}"

@@ -1,15 +1,17 @@
 """status, outputs, usage, report and cleanup."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from caper_like.base.errors import Refused
+from caper_like.base.errors import Problem, Refused
 from caper_like.base.files import in_new_folder, write_text
 from caper_like.cli.managing import runs_argument
 from caper_like.cli.options import Context, command
-from caper_like.cli.output import as_text, say
-from caper_like.runs import index
+from caper_like.cli.output import as_text, print_json, result, say, some_of
+from caper_like.runs import batches, index
+from caper_like.runs.record import ENDED, Run
 from caper_like.settings.catalogue import CLIENT, FOLDERS, PRICES
 
 
@@ -17,61 +19,91 @@ from caper_like.settings.catalogue import CLIENT, FOLDERS, PRICES
 @click.argument("name", metavar="RUN", default="last")
 @click.option("--all", "show_all", is_flag=True, help="Show every shard.")
 def status(context: Context, name: str, show_all: bool) -> None:
-    """Show a run's calls and shards, each with its job."""
+    """Show a run's calls and shards, or where many samples stand."""
     from caper_like.cli.tables import status_lines
     from caper_like.diagnose.subject import Subject
     from caper_like.manage.listing import entry_of
-    from caper_like.manage.status import Overview
+    from caper_like.manage.status import Node, Overview
 
-    run = index.find(name)
-    overview, entry = Overview(Subject.of_run(run, context.settings)), entry_of(run)
-    tree = overview.tree()
-    fields = {field: getattr(entry, field) for field in entry.__struct_fields__}
-    fields |= {"counts": overview.counts, "calls": tree, "overrides": overview.subject.overrides.in_effect()}
-    context.print(fields, "\n".join(status_lines(run, overview, tree, show_all)))
+    def fields_of(run: Run, overview: Overview, tree: list[Node]) -> dict[str, object]:
+        entry = entry_of(run)
+        fields = {field: getattr(entry, field) for field in entry.__struct_fields__}
+        return fields | {"counts": overview.counts, "calls": tree, "overrides": overview.subject.overrides.in_effect()}
+
+    runs = index.cohort([name])
+    overviews = [Overview(Subject.of_run(run, context.settings)) for run in runs]
+    if len(runs) == 1:
+        tree = overviews[0].tree()
+        context.print(
+            fields_of(runs[0], overviews[0], tree), "\n".join(status_lines(runs[0], overviews[0], tree, show_all))
+        )
+    elif context.as_json:
+        print_json([fields_of(run, each, each.tree()) for run, each in zip(runs, overviews, strict=True)])
+    else:
+        from caper_like.cli import cohort
+
+        result("\n".join(cohort.status_lines(runs, overviews, show_all)))
 
 
 @command()
-@click.argument("name", metavar="RUN")
+@runs_argument
 @click.option(
     "--to",
     "folder",
     metavar="DIR",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Gather the files here, by link.",
+    help="Gather the files here, by link, with a manifest and checksums.",
 )
 @click.option("--copy", is_flag=True, help="With --to, copy them instead.")
-def outputs(context: Context, name: str, folder: Path | None, copy: bool) -> None:
-    """List a run's outputs, or gather them under readable names."""
-    import json
+@click.option("--partial", is_flag=True, help="With --to, also take the tasks that failed runs finished.")
+@click.option("--crate", is_flag=True, help="With --to, also describe the runs in an RO-Crate.")
+@click.option("--no-checksums", is_flag=True, help="With --to, do not read the files for their SHA-256.")
+def outputs(context: Context, names: tuple[str, ...], folder: Path | None, **flags: bool) -> None:
+    """List the outputs of runs, or gather them under readable names.
 
-    from caper_like.localize.cache import Cache
-    from caper_like.manage.outputs import gather, leaves
-    from caper_like.runs.metadata import broken_outputs, outputs_of
-    from caper_like.runs.submitted import settings_of
-
-    if copy and not folder:
-        raise Refused("--copy needs a folder to copy to.", "Add --to DIR.")
-    run = index.find(name)
-    if run.status != "Succeeded":
-        raise Refused(
-            f"Run {run.record.run} is {run.status}, so it has no outputs.",
-            "A finished task's are in: launcher inspect RUN TASK",
-        )
-    values = outputs_of(run)
+    RUN may be a pattern or a batch. Each sample then gets a folder of its own.
+    """
+    if not folder and (flag := next(filter(flags.get, flags), None)):
+        raise Refused(f"--{flag.replace('_', '-')} needs a folder to gather the files in.", "Add --to DIR.")
+    runs = index.cohort(names)
+    by_sample = len(runs) > 1 or any(map(batches.is_id, names))
+    runs = _with_outputs(runs, flags["partial"], context)
     if folder:
-        cache = Cache(settings_of(run), context.reporter)
-        placed = gather(values, run.record.workflow_root or "", folder.absolute(), copy, cache)
+        from caper_like.manage.deliverable import Wishes, deliver
+
+        placed = deliver(runs, folder.absolute(), Wishes(by_sample=by_sample, **flags), context.reporter)
         context.reporter.close()
-        context.print(placed, as_text("\n".join(f"{output}\t{path}" for output, path in placed.items())))
+        texts = {run: {name: str(path) for name, path in paths.items()} for run, paths in placed.items()}
+        values: dict[Run, Any] = placed
     else:
-        for problem in filter(None, [broken_outputs(run)]):
+        from caper_like.manage.outputs import leaves
+        from caper_like.runs.metadata import broken_outputs, outputs_of
+
+        for problem in filter(None, map(broken_outputs, runs)):
             context.reporter.warn(problem)
-        lines = (
-            f"{leaf}\t{leaf.value if leaf.is_path or leaf.is_in_bucket else json.dumps(leaf.value, ensure_ascii=False)}"
-            for leaf in leaves(values)
-        )
-        context.print(values, as_text("\n".join(lines)))
+        values = {run: outputs_of(run) for run in runs}
+        texts = {run: {str(leaf): leaf.text for leaf in leaves(each)} for run, each in values.items()}
+    lines = (
+        "\t".join([*[run.record.str_label or run.record.run] * by_sample, name, text])
+        for run, each in texts.items()
+        for name, text in each.items()
+    )
+    labelled = {run.record.str_label or run.record.run: each for run, each in values.items()}
+    context.print(labelled if by_sample else values[runs[0]], as_text("\n".join(lines)))
+
+
+def _with_outputs(runs: list[Run], partial: bool, context: Context) -> list[Run]:
+    wanted = ENDED if partial else ("Succeeded",)
+    left_out = [run for run in runs if run.status not in wanted]
+    advice = "To gather what the finished tasks of a run that has ended made, add --to DIR --partial."
+    if len(runs) == 1 and left_out:
+        raise Refused(f"Run {runs[0].record.run} is {runs[0].status}, so it has no outputs.", advice)
+    if len(left_out) == len(runs):
+        raise Refused(f"None of these {len(runs):,} runs has succeeded, so they have no outputs.", advice)
+    if left_out:
+        names = some_of([f"{run.record.str_label or run.record.run} ({run.status})" for run in left_out])
+        context.reporter.warn(Problem(f"Left out: {names}.", "Run this again once they have finished, to add them."))
+    return [run for run in runs if run not in left_out]
 
 
 @command(PRICES, hidden_groups=(CLIENT,))
@@ -87,7 +119,8 @@ def usage(context: Context, names: tuple[str, ...], as_config: bool) -> None:
     catalogue = Catalogue(context.settings, context.reporter)
     subjects = {subject.source: subject for name in names for subject in catalogue.subjects(name)}
     usages = [measured.usage(Overview(subject), context.settings) for subject in subjects.values()]
-    text = as_text(measured.as_config(usages)) if as_config else "\n\n".join(map(usage_text, usages))
+    shown = [measured.combined(usages)] if len(usages) > 1 and all(map(index.names_a_cohort, names)) else usages
+    text = as_text(measured.as_config(usages)) if as_config else "\n\n".join(map(usage_text, shown))
     context.print(usages[0] if len(usages) == 1 else usages, text)
 
 
@@ -103,10 +136,15 @@ def usage(context: Context, names: tuple[str, ...], as_config: bool) -> None:
     help="The file to write.",
 )
 def report(context: Context, name: str, file: Path) -> None:
-    """Write a run's page as one self-contained file."""
-    from caper_like.web.run_page import report_of
+    """Write a run's page, or a summary of many samples, as one file."""
+    from caper_like.web import cohort_page, run_page
 
-    write_text(in_new_folder(file.absolute()), report_of(index.find(name), context.settings))
+    runs = index.cohort([name])
+    is_a_cohort = len(runs) > 1 or batches.is_id(name)
+    page = (
+        cohort_page.report_of(runs, context.settings) if is_a_cohort else run_page.report_of(runs[0], context.settings)
+    )
+    write_text(in_new_folder(file.absolute()), page)
     context.print({"file": file}, as_text(file))
 
 

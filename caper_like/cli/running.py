@@ -10,7 +10,15 @@ import click
 from caper_like.base.errors import Refused
 from caper_like.base.quantities import count
 from caper_like.base.urls import redacted
-from caper_like.cli.options import Context, command, command_line, run_arguments, task_option, workflow_arguments
+from caper_like.cli.options import (
+    Context,
+    command,
+    command_line,
+    run_arguments,
+    samples_option,
+    task_option,
+    workflow_arguments,
+)
 from caper_like.cli.output import as_text, print_json, result, say
 from caper_like.planning.request import Request
 from caper_like.settings.catalogue import (
@@ -46,7 +54,11 @@ def run(context: Context, dry_run: bool, hold: bool, detach: bool, **request: An
         raise Refused("Only a server can put a run on hold.", "Use `launcher submit --hold`, or leave the flag out.")
     make_plan = functools.partial(Plan, Request(**request, command=command_line()), context.settings, context.reporter)
     if dry_run:
-        return print_dry_run(make_plan(), context)
+        return max(print_dry_run(plan, context) for plan in make_plan().of_each_sample())
+    if request["samples"]:
+        from caper_like.cli import batches
+
+        return (batches.run_detached if detach else batches.run_here)(make_plan, context)
     if detach:
         return hosting.run_detached(make_plan, context)
     terminal = hosting.terminal_for(context)
@@ -101,7 +113,7 @@ def rerun(
     from caper_like.manage import original_wdl
     from caper_like.manage import rerun as again
     from caper_like.planning.prepare import Plan
-    from caper_like.runs import index
+    from caper_like.runs import batches, index
     from caper_like.server import leader, submitting
 
     assignments = [word for word in words if re.match(r"[\w.]+=", word)]
@@ -127,7 +139,7 @@ def rerun(
     started, elsewhere, terminal = [], [], None
     for run, plan in plans:
         if (way := again.how_it_ran(run)) == "alone":
-            if run.record.server:
+            if run.record.server and not batches.is_folder(run.record.server):
                 say(f"The server of run {run.record.run} is not up, so this runs here.")
             started.append(hosting.run_here(plan, context, terminal := terminal or hosting.terminal_for(context)))
             if started[-1].status == "Aborted":
@@ -148,13 +160,15 @@ def rerun(
 def watch(context: Context, names: tuple[str, ...]) -> int:
     """Show live progress from any host; exit with the result."""
     from caper_like.cli.endings import follow, print_results
-    from caper_like.runs import index
+    from caper_like.runs import batches, index
 
-    follow(runs := index.select(names, newest_of_label=True), context)
+    batch = names[0] if len(names) == 1 and batches.is_id(names[0]) else None
+    follow(runs := index.latest(batch) if batch else index.select(names, newest_of_label=True), context, batch)
     return print_results(runs)
 
 
 @command(FOLDERS, INPUTS, ENGINE, hidden_groups=(RUNNING,))
+@samples_option
 @workflow_arguments
 def validate(context: Context, **request: Any) -> int:
     """Find every mistake in a workflow and its inputs.
@@ -163,17 +177,17 @@ def validate(context: Context, **request: Any) -> int:
     """
     from caper_like.localize.cache import Cache
     from caper_like.planning.cautions import cautions
-    from caper_like.planning.check import check
+    from caper_like.planning.check import check_all
 
     settings, reporter, asked = context.settings, context.reporter, Request(**request)
-    has_inputs = bool(asked.inputs or asked.assignments)
+    has_inputs = bool(asked.inputs or asked.assignments or asked.samples)
     try:
-        checked = check(asked, settings, Cache(settings, reporter), reporter, inputs_needed=has_inputs)
+        checked, *others = check_all(asked, settings, Cache(settings, reporter), reporter, inputs_needed=has_inputs)
     except Refused as refusal:
         if context.as_json:
             print_json({"valid": False, "problems": refusal.problems})
         raise
-    warnings = [*cautions(checked), *checked.overrides.warnings(settings.backend in DISPATCHED)]
+    warnings = [*cautions(checked, *others), *checked.overrides.warnings(settings.backend in DISPATCHED)]
     for warning in warnings:
         reporter.warn(warning)
     if context.as_json:
@@ -184,9 +198,15 @@ def validate(context: Context, **request: Any) -> int:
                 "warnings": warnings,
                 "workflow": checked.bundle.workflow_name,
                 "engine": checked.engine.name,
-                "inputs": redacted(checked.inputs),
+                **(
+                    {"samples": redacted({each.request.str_label: each.inputs for each in (checked, *others)})}
+                    if asked.samples
+                    else {"inputs": redacted(checked.inputs)}
+                ),
             }
         )
+    elif asked.samples:
+        result(as_text(f"{checked.bundle.workflow_name} is valid with its {count(1 + len(others), 'sample')}."))
     else:
         with_inputs = f" with its {count(len(checked.inputs), 'input')}" if has_inputs else ""
         result(as_text(f"{checked.bundle.workflow_name} is valid{with_inputs}."))
@@ -198,11 +218,12 @@ def validate(context: Context, **request: Any) -> int:
 @click.option("-p", "--imports", metavar="ZIP", help="A zip of imported WDL files.")
 @task_option
 @click.option("--all", "with_calls", is_flag=True, help="Also list the optional inputs of calls.")
-def inputs(context: Context, wdl: str, imports: str | None, task: str | None, with_calls: bool) -> None:
+@click.option("--samples", "as_sheet", is_flag=True, help="Print an empty sample sheet. --all adds optional columns.")
+def inputs(context: Context, wdl: str, imports: str | None, task: str | None, with_calls: bool, as_sheet: bool) -> None:
     """Print an inputs template, with types, defaults and help."""
     from caper_like.localize.cache import Cache
     from caper_like.planning.workflow import load
-    from caper_like.wdl.template import listed_inputs, template
+    from caper_like.wdl.template import empty_sheet, listed_inputs, template
 
     settings, reporter = context.settings, context.reporter
     request = Request(wdl, imports=imports, task=task)
@@ -210,6 +231,9 @@ def inputs(context: Context, wdl: str, imports: str | None, task: str | None, wi
     Refused.raise_any(problems)
     if not interface:
         raise Refused("The inputs of this WDL cannot be listed without Womtool.", "Turn ignore-womtool off.")
+    if as_sheet:
+        context.print(columns := empty_sheet(interface, with_calls), "\t".join(columns))
+        return
     if not context.as_json:
         result(as_text(template(interface, with_calls)))
         return

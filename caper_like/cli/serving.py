@@ -71,6 +71,8 @@ def _one_for_each(asked: dict[str, Any]) -> list[Request]:
     files = [
         word for word in asked["assignments"] if "=" not in word or "/" in word.partition("=")[0] or Path(word).exists()
     ]
+    if asked["samples"]:
+        raise Refused("--each and --samples both make several runs.", "Use one of them.")
     if not files or asked["inputs"]:
         raise Refused(
             "--each takes inputs files after the WDL, in place of -i.", "As in: launcher submit WDL --each *.json"
@@ -128,7 +130,13 @@ def hpc_submit(context: Context, dry_run: bool, hold: bool, **request: Any) -> i
     )
     plan = Plan(Request(**request, command=command_line(), destination="leader"), settings, context.reporter)
     if dry_run:
-        return print_dry_run(plan, context)
+        return max(print_dry_run(each, context) for each in plan.of_each_sample())
+    if request["samples"]:
+        from caper_like.cli import batches
+
+        if hold:
+            raise Refused("A batch cannot be put on hold.", "Leave --hold out, and use `launcher pause` if need be.")
+        return batches.queue(plan, context)
     record = leader.submit(plan, context.reporter, hold).record
     context.reporter.close()
     context.print([{"run": record.run, "id": record.id, "status": "Queued"}], record.run)
@@ -167,10 +175,17 @@ def hpc_abort(context: Context, job_ids: tuple[str, ...], dry_run: bool) -> None
     """End leaders with their runs, or stop a server."""
     from caper_like.lifecycle.abort import abort, cancel_hosts_job
     from caper_like.manage.leaders import with_job
+    from caper_like.runs import batches, index
 
     for job_id, (folder, _, run) in {job_id: with_job(job_id, context.settings) for job_id in job_ids}.items():
         if dry_run:
-            say(f"Job {job_id}: would end {f'run {run.record.run}' if run else 'the server'}.")
+            what = f"run {run.record.run}" if run else folder.name if batches.is_folder(folder) else "the server"
+            say(f"Job {job_id}: would end {what}.")
+            continue
+        if batches.is_folder(folder):
+            abort(index.runs_in(folder / "runs"), context.reporter)
+            cancel_hosts_job(folder)
+            say(f"Job {job_id}: the runs of {folder.name} have ended.")
             continue
         if run:
             abort([run], context.reporter)
@@ -187,8 +202,8 @@ def hpc_lead(context: Context, folder: Path) -> int:
     """What a leader job runs."""
     import os
 
-    from caper_like.runs import hosts
-    from caper_like.server import leader, serving
+    from caper_like.runs import batches, hosts
+    from caper_like.server import batch_host, leader, serving
     from caper_like.server.lifetime import Lifetime
 
     os.environ.pop("MALLOC_ARENA_MAX", None)  # it has done its work on us, and is not for the tasks
@@ -197,6 +212,10 @@ def hpc_lead(context: Context, folder: Path) -> int:
     lifetime = Lifetime(folder, record, context.reporter)
     if record.run:
         return leader.lead(lifetime, context.reporter)
+    if batches.is_folder(folder):
+        with lifetime.holding():
+            batch_host.host(lifetime, context.reporter)
+        return 0
     _serve(context, serving.settings_of_job(folder, record), lifetime)
     return 0
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from caper_like.base.disk import lacks_room
 from caper_like.base.quantities import count, format_amount, format_duration, format_megabytes
-from caper_like.cli.output import STATUS_COLOURS, as_text, local_time, problem_text, styled, table
+from caper_like.cli.output import STATUS_COLOURS, as_text, local_time, problem_text, some_of, styled, table
 from caper_like.manage.cleanup import Sweep
 from caper_like.manage.plan import Forecast
 from caper_like.manage.status import STATES_BY_URGENCY, Node, Overview
@@ -64,7 +64,11 @@ def _rows(nodes: list[Node], indent: str, show_all: bool) -> Iterator[list[str]]
             facts = [task.job_id or "", task.host or "", "" if seconds is None else format_duration(seconds)]
         else:
             state, facts = ", ".join(f"{number} {name}" for name, number in node.counts.items()), ["", "", ""]
-        yield [as_text(indent + node.name), styled(state, fg=_COLOURS.get(node.state)), *map(as_text, facts)]
+        yield [
+            as_text(f"{indent}{node.name} {node.sample}".rstrip()),
+            styled(state, fg=_COLOURS.get(node.state)),
+            *map(as_text, facts),
+        ]
         yield from _rows(node.children, f"{indent}  ", show_all)
     if len(shown) < len(nodes):
         yield [f"{indent}...", styled(f"{len(nodes) - len(shown):,} more (--all)", dim=True), "", "", ""]
@@ -99,7 +103,7 @@ def forecast_text(forecast: Forecast) -> str:
             as_text(", ".join(call.shards) if len(", ".join(call.shards)) <= _WIDEST_CALL else call.name),
             "?" if call.count is None else f"{call.count:,}",
             "" if call.action == "reuse" else _known(call.core_hours, format_amount),
-            as_text(call.reason),
+            as_text(call.reason + (f" ({some_of(call.samples)})" if call.samples else "")),
         ]
         for call in forecast.calls
     ]

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import ABSENT, FORMAT, append, digest, exists, names_in
+from caper_like.base.files import ABSENT, FORMAT, append, digest, exists, is_folder, names_in
 from caper_like.base.patience import retrying
 from caper_like.base.urls import is_remote
 from caper_like.cromwell.commands import Commands, commands_in
@@ -155,9 +155,9 @@ class CallCache:
 
     def _source(self, name: str, root: str) -> _Source | None:
         """None if the run's files are gone."""
-        with suppress(*_NOT_FOR_US, ValueError):  # the last, for a damaged path
+        with suppress(*_NOT_FOR_US):
             moved = self._move_of(name.removesuffix(".jsonl"), root)
-            if is_remote(root) or exists(moved.of_path(root) if moved else root):
+            if is_remote(root) or is_folder(moved.of_path(root) if moved else root):
                 return _Source(self._folder / name, moved)
         return None
 

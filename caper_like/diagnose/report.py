@@ -21,7 +21,7 @@ from caper_like.diagnose.subject import Subject
 from caper_like.diagnose.usage import Usage, usage_of
 from caper_like.diagnose.waiting import Wait, waits
 from caper_like.jobs.record import Phase, Verdict
-from caper_like.runs import document, hosts, submitted
+from caper_like.runs import batches, document, hosts, submitted
 from caper_like.runs.document import Shard, leaves
 from caper_like.runs.events import UNFINISHED, accepts
 from caper_like.runs.metadata import broken_outputs
@@ -29,6 +29,7 @@ from caper_like.runs.record import ENDED, LOST, Run
 
 _EVIDENCE_LINES = 10
 _REMOTE_SAMPLE = 5
+_SAMPLES_NAMED = 100
 # What differs between shards that failed in the same way.
 _PARTICULARS = re.compile(r"(?<!\S)[^\s/\d]*+[/\d]\S*")
 
@@ -47,12 +48,17 @@ class Finding(Struct, kw_only=True):
     folder: str | None = None
     evidence: list[Excerpt] = []
     arguments: list[str] = []
+    samples: list[str] = []
+    """Those of its first shards, where the workflow scatters over samples."""
+    telling_line: str = ""
+    """What tells it from other failures of unknown cause."""
 
 
 class Report(Struct, kw_only=True):
     run: str | None
     id: str | None
     name: str | None
+    label: str | None = None
     status: str
     seconds: float | None
     problems: list[Finding]
@@ -80,6 +86,7 @@ def diagnose(subject: Subject, show_stdout: bool = False) -> Report:
         run=run.record.run if run else None,
         id=workflow.id,
         name=workflow.workflow_name,
+        label=run.record.str_label if run else None,
         status=workflow.status,
         seconds=round(end - start, 1) if start and end else None,
         problems=findings,
@@ -90,6 +97,10 @@ def diagnose(subject: Subject, show_stdout: bool = False) -> Report:
         if over
         else None,
     )
+
+
+def without_particulars(text: str) -> str:
+    return _PARTICULARS.sub("", text)
 
 
 def has_failed(subject: Subject, shard: Shard) -> bool:
@@ -120,15 +131,15 @@ def _of_tasks(subject: Subject, failed: list[Shard], show_stdout: bool) -> Itera
             groups[sampled[0]].append(shard)
             continue
         # Trying every signature is the slow part, and shards mostly say the same but for numbers and paths.
-        gist = (shard.name, case.verdict, case.exit_code, _PARTICULARS.sub("", case.text))
+        gist = (shard.name, case.verdict, case.exit_code, without_particulars(case.text))
         match = matches.get(gist) or matches.setdefault(gist, identify(case))
         key: tuple[object, ...] = (
             match.cause.name,
-            _PARTICULARS.sub("", match.explanation),
+            without_particulars(match.explanation),
             shard.name if match.cause.raises else None,
         )
         if match.cause is UNKNOWN:
-            key = (shard.name, case.exit_code, _PARTICULARS.sub("", case.telling_line()))
+            key = (shard.name, case.exit_code, without_particulars(case.telling_line()))
         groups[key].append(shard)
         examples.setdefault(key, (case, match))
         sampled.append(key)
@@ -166,6 +177,8 @@ def _finding(case: Case, match: Match, shards: list[Shard], show_stdout: bool = 
         folder=case.attempt.call_root and subject.locate(case.attempt.call_root),
         evidence=evidence,
         arguments=fix.arguments if fix else [],
+        samples=list(dict.fromkeys(filter(None, map(subject.sample_names.of_shard, shards[:_SAMPLES_NAMED])))),
+        telling_line=case.telling_line() if match.cause is UNKNOWN else "",
     )
 
 
@@ -196,7 +209,7 @@ def _of_workflow(subject: Subject, failed: list[Shard]) -> Iterator[Finding]:
         inner = shard.last.sub_workflow_metadata if shard else subject.workflow
         for message in leaves([*(inner.failures if inner else ()), *(shard.last.failures if shard else ())]):
             if message not in explained and not (failed and message.startswith("Job ")):
-                _, shards = groups.setdefault(_PARTICULARS.sub("", message), (message, []))
+                _, shards = groups.setdefault(without_particulars(message), (message, []))
                 shards += [shard] if shard else []
                 explained.add(message)
     for message, shards in groups.values():
@@ -268,6 +281,8 @@ def _lost(run: Run) -> Finding:
     if server and server.job:
         who, log = f"leader, job {server.job.job_id},", hosts.log_of(folder, server.job)
         advice = f"Reattach to its jobs with `launcher resume {name}`, or cancel them with `launcher abort {name}`."
+    elif server and batches.is_folder(folder):
+        advice = f"Run the same command again, or `launcher resume {folder.name}`. Or: launcher abort {folder.name}"
     elif server:
         who, advice = (
             f"server, {who},",

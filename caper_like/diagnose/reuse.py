@@ -106,7 +106,7 @@ def _flat(hashes: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, 
 
 
 def _described(path: tuple[str, ...]) -> str:
-    kind, name = path[0], path[1] if len(path) > 1 else ""
+    kind, name = (*path, "", "")[:2]
     if kind == "runtime attribute":
         return f"the runtime attribute {attribute_as_written(name)}" if name in _DECIDING else ""
     if kind in ("input", "declaration", "output expression"):

@@ -15,6 +15,7 @@ from caper_like.base.errors import LauncherError, Place, Refused
 from caper_like.base.files import Damaged, exists, tail
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, redact
+from caper_like.diagnose.sample_names import SampleNames
 from caper_like.jobs.overrides import Overrides
 from caper_like.jobs.record import Job
 from caper_like.jobs.watcher import note_own_records
@@ -94,6 +95,10 @@ class Subject:
             return Overrides(Settings(), None)
         return submitted.overrides_of(self.run, submitted.settings_for_ending(self.run, Reporter()))
 
+    @functools.cached_property
+    def sample_names(self) -> SampleNames:
+        return SampleNames(self.workflow)
+
     def full_name_of(self, shard: Shard) -> str:
         """As an override names its call."""
         return ".".join(step.name for step in shard.path if step.name)
@@ -133,12 +138,12 @@ def subjects(name: str, settings: Settings) -> list[Subject]:
     """All that a RUN argument names."""
     if is_remote(name):
         with suppress(Refused):
-            return [Subject.of_run(run, settings) for run in index.find_all(name)]
+            return [Subject.of_run(run, settings) for run in index.latest(name)]
         url = f"{name.rstrip('/')}/metadata.json" if _WORKFLOW_FOLDER.search(name) else name
         return [Subject(document.parse(download(url, settings), redact(url)), None, redact(url), settings)]
     path = Path(name, "metadata.json") if os.path.isdir(name) else Path(name)
     try:
-        return [Subject.of_run(run, settings) for run in index.find_all(name)]
+        return [Subject.of_run(run, settings) for run in index.latest(name)]
     except Refused:
         if not os.path.exists(path):
             if "/" in name or name.endswith(".json"):

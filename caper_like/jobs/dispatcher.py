@@ -22,6 +22,7 @@ from caper_like.base.patience import Patience
 from caper_like.base.reporter import Reporter
 from caper_like.jobs import retries
 from caper_like.jobs.cancel import cancel_jobs
+from caper_like.jobs.cap import Cap
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Job, Phase, Task, Verdict, read_job
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
@@ -67,6 +68,7 @@ class Dispatcher:
         patience: Patience,
         check_owner: Callable[[], None] = lambda: None,
         disk: Disk | None = None,
+        cap: Cap | None = None,
     ) -> None:
         """`index` lists the folder of every job, a line each. `check_owner` raises once the jobs are another's."""
         self.jobs: dict[str, Job] = {}
@@ -74,6 +76,7 @@ class Dispatcher:
         self.failure: BaseException | None = None
         """What stopped the thread, if it has stopped. The jobs are then left as they are."""
         self.paused, self.check_owner = False, check_owner
+        self.cap = cap or Cap(scheduler.settings.max_concurrent_tasks)
         self._scheduler, self._environments, self._settings = scheduler, environments, scheduler.settings
         self._index, self._on_end, self._reporter = index, on_end, reporter
         self._voice, self._patience, self._disk = Voice(scheduler, reporter), patience, disk
@@ -164,12 +167,13 @@ class Dispatcher:
 
     def _work(self) -> None:
         try:
-            while not self._scheduler.stop.is_set():
-                if self._patience.is_due:
-                    with self._patience.trying():
-                        self._round()
-                self._wake.wait(_TICK if time.monotonic() - self._last_change < 2 else _IDLE_TICK)
-                self._wake.clear()
+            with self.cap.counting(lambda: self.with_the_scheduler):
+                while not self._scheduler.stop.is_set():
+                    if self._patience.is_due:
+                        with self._patience.trying():
+                            self._round()
+                    self._wake.wait(_TICK if time.monotonic() - self._last_change < 2 else _IDLE_TICK)
+                    self._wake.clear()
             self._save_those_due(math.inf)
             self._take_steps()
         except BaseException as error:

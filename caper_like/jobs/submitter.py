@@ -12,6 +12,7 @@ from typing import Protocol
 from caper_like.base.errors import LauncherError, Problem, Unavailable
 from caper_like.base.files import digest
 from caper_like.jobs.arrays import array_of, find_ids
+from caper_like.jobs.cap import Cap
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Environment, Job, Phase, Try, Verdict
 from caper_like.jobs.resources import Resources
@@ -25,6 +26,7 @@ _SUBMITTING_SECONDS, _STARTING_SECONDS = 2.0, 0.02
 """After this long of submitting to a cluster, or starting jobs here, look at the running jobs again."""
 _TOLD_AT_A_TIME = 100
 _USUAL_ARRAY = 1000
+_UNDER_THE_CAP = "for room under max-concurrent-tasks"
 _QUIET_SECONDS, _GATHERING_SECONDS = 1.0, 5.0
 """The shards of a scatter come one by one. They wait for each other until none has come for a while, but not long."""
 
@@ -34,6 +36,7 @@ class Desk(Protocol):
 
     paused: bool
     check_owner: Callable[[], None]
+    cap: Cap
 
     @property
     def with_the_scheduler(self) -> int: ...
@@ -108,10 +111,14 @@ class Submitter:
                 if self._is_gathering(queue):
                     continue
                 waiter = Waiter(job.since, job.request)
-                with self._scheduler.admitting():
-                    if not (obstacle := self._scheduler.obstacle(waiter, oldest)):
-                        self._submit(queue)
-                oldest = oldest or (waiter if obstacle else None)
+                wanted = len(queue.jobs) if self._scheduler.is_cluster else 1
+                with self._scheduler.admitting(), self._desk.cap.reserving(wanted) as room:
+                    if not room and not _is_in_doubt(job):
+                        obstacle = _UNDER_THE_CAP
+                    elif obstacle := self._scheduler.obstacle(waiter, oldest):
+                        oldest = oldest or waiter
+                    else:
+                        self._submit(queue, room)
             if obstacle:
                 self._tell(queue, Phase.WAITING, obstacle)
             elif queue.jobs:
@@ -132,7 +139,7 @@ class Submitter:
             silent = self._voice.scheduler_is_silent
             return f"for {self._scheduler.title} to answer" if silent else "for room under the job limit"
         if self._room < 1 and not _is_in_doubt(job):
-            return "for room under max-concurrent-tasks"
+            return _UNDER_THE_CAP
         return None
 
     def _obstacle_to(self, queue: _Queue) -> str | None:
@@ -167,12 +174,12 @@ class Submitter:
                 self._desk.end(each, Verdict.NO_ENVIRONMENT, error.problems[0])
         return bool(queue.jobs)
 
-    def _submit(self, queue: _Queue) -> None:
+    def _submit(self, queue: _Queue, room: int) -> None:
         self._desk.check_owner()
         jobs: list[Job] = []
         try:
             if not self._resolve_doubts(queue):
-                self._send(jobs := self._next_in(queue), queue)
+                self._send(jobs := self._next_in(queue, room), queue)
         except Rejected as rejection:
             self._on_rejection(str(rejection), jobs, queue)
         except Closed as closure:
@@ -220,8 +227,8 @@ class Submitter:
         self._follow(found := [job for job in in_doubt if job.last.job_id])
         return bool(found)
 
-    def _next_in(self, queue: _Queue) -> list[Job]:
-        most = int(min(len(queue.jobs), self._room, self._at_a_time))
+    def _next_in(self, queue: _Queue, room: int) -> list[Job]:
+        most = int(min(len(queue.jobs), room, self._room, self._at_a_time))
         if most < 2 or queue.array_refusal or not self._scheduler.is_cluster:
             return [queue.first]
         if self._largest_array is None:

@@ -22,6 +22,7 @@ from caper_like.base.quantities import count, format_duration
 from caper_like.base.reporter import Reporter, Row
 from caper_like.engine import ABORTED, Ending, Session, Withdrawal
 from caper_like.jobs.cancel import cancel_jobs, displace
+from caper_like.jobs.cap import Cap
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.dispatcher import Dispatcher
 from caper_like.jobs.record import Job, Phase, Task, Verdict
@@ -64,6 +65,7 @@ class Hosting(NamedTuple):
     on_end: OnEnd
     new_patience: Callable[[Reporter], Patience]
     disk: Disk
+    cap: Cap
 
 
 class Conductor:
@@ -84,6 +86,7 @@ class Conductor:
             hosting.new_patience(reporter),
             run.claim.check,
             hosting.disk,
+            hosting.cap,
         )
         self._dispatcher.paused = PAUSE in run.requests()
         self._inherited = open_jobs(run, reporter.warn)

@@ -4,7 +4,7 @@ A server's runs are links in its folder, so a client on any host that shares the
 """
 
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from caper_like.planning.prepare import Plan
 from caper_like.runs import index
 from caper_like.runs.record import ENDED, Run
 
-_RETRY_SECONDS = 2.0
+_RETRY_SECONDS = _REQUEST_SECONDS = 2.0
 
 
 @contextmanager
@@ -90,3 +90,26 @@ class Arrivals:
 
     def _is_ours(self, server: str | None) -> bool:
         return server is not None and exists(server) and self._server.samefile(server)
+
+
+class Line:
+    """The runs that have arrived, and wait for their turn."""
+
+    def __init__(self) -> None:
+        self.runs: dict[str, Run] = {}
+        self._next_look = 0.0
+
+    def join(self, arrivals: Iterable[Run]) -> None:
+        for run in sorted(arrivals, key=lambda run: run.record.submission):
+            self.runs[run.record.run], self._next_look = run, 0.0
+
+    def whose_turn(self, room: float) -> list[Run]:
+        """Also those that cannot wait: one that has begun must be reattached, and a request must be heeded."""
+        urgent = []
+        if room < len(self.runs) and time.monotonic() > self._next_look:
+            urgent = [name for name, run in self.runs.items() if run.has_begun or run.requests()]
+            self._next_look = time.monotonic() + _REQUEST_SECONDS
+        taken = [self.runs.pop(name) for name in urgent]
+        while self.runs and len(taken) < room:
+            taken.append(self.runs.pop(next(iter(self.runs))))
+        return taken

@@ -18,8 +18,9 @@ from caper_like.base.files import Damaged, NewerFormat
 from caper_like.base.patience import Patience
 from caper_like.base.reporter import Reporter, Row
 from caper_like.engine import ABORTED, Ending, Engine, EngineKilled, Role
+from caper_like.jobs.cap import Cap
 from caper_like.lifecycle.conductor import CLOSING_SECONDS, Conductor, Hosting, OnEnd
-from caper_like.lifecycle.handing_in import Arrivals
+from caper_like.lifecycle.handing_in import Arrivals, Line
 from caper_like.lifecycle.sessions import Sessions
 from caper_like.lifecycle.unattended import end_unattended
 from caper_like.planning.engines import engine_of
@@ -72,8 +73,13 @@ class Host:
         reporter: Reporter,
         on_end: OnEnd,
         check_owner: Callable[[], None],
+        reporter_of_sample: Callable[[Run], Reporter] | None = None,
     ) -> None:
-        """`folder` is the host's own, and `check_owner` raises once it is another's."""
+        """`folder` is the host's own, and `check_owner` raises once it is another's.
+
+        A batch is a server with a reporter for each sample. Its runs wait in line, where they cost nothing.
+        """
+        self._reporter_of_sample, self._line = reporter_of_sample, Line()
         self.settings, self._role, self._reporter, self._check_owner = engine.settings, role, reporter, check_owner
         self._patience, starting = self._new_patience(reporter), patience_to_start(self.settings, reporter)
         self.session = Sessions(
@@ -95,13 +101,16 @@ class Host:
             on_end,
             self._new_patience,
             self._disk,
+            Cap(self.settings.max_concurrent_tasks),
         )
         self._next_look = 0.0
         self._last_news = self._last_certain = self.idle_since = time.monotonic()
 
     @property
     def is_idle(self) -> bool:
-        return not (self._conductors or self._is_in_doubt or (self._awaiting_room and self._arrivals))
+        return not (
+            self._conductors or self._line.runs or self._is_in_doubt or (self._awaiting_room and self._arrivals)
+        )
 
     def halt(self) -> bool:
         """Submit no more jobs. Returns whether there is work that a later owner could take up."""
@@ -139,7 +148,7 @@ class Host:
             if ending:
                 for conductor in self._conductors.values():
                     conductor.stop(ending)
-                for run, _ in self._to_admit.values():
+                for run in (*(run for run, _ in self._to_admit.values()), *self._line.runs.values()):
                     end_unattended(run, ending, self._reporter)
                     self._hosting.on_end(run, [])
             self._finish_endings()
@@ -209,8 +218,11 @@ class Host:
         return future
 
     def _admit(self) -> None:
-        for run in self._arrivals.besides(self._conductors.keys() | self._to_admit.keys()) if self._arrivals else ():
-            self.add(run)
+        if self._arrivals:
+            self._line.join(self._arrivals.besides({*self._conductors, *self._to_admit, *self._line.runs}))
+            most = self.settings.max_concurrent_workflows if self._reporter_of_sample else math.inf
+            for run in self._line.whose_turn(most - len(self._conductors) - len(self._to_admit)):
+                self.add(run)
         for name, (run, settings) in list(self._to_admit.items()):
             try:
                 self._take_up(run, settings)
@@ -220,6 +232,7 @@ class Host:
 
     def _take_up(self, run: Run, settings: Settings | None) -> None:
         reporter = _OfRun(run, self._reporter) if self._role == "server" else self._reporter
+        reporter = self._reporter_of_sample(run) if self._reporter_of_sample else reporter
         run.own()
         if run.record.status in ENDED:
             return
@@ -233,7 +246,7 @@ class Host:
             self._hosting.on_end(run, [])
             return
         self._conductors[run.record.run], record = conductor, run.record
-        if self._role != "run":
+        if self._role != "run" and not self._reporter_of_sample:
             reporter.note(f"{'Reattaching to' if record.start else 'Received'} {record.name}, workflow {record.id}.")
 
     def _step_conductors(self, only_those_ending: bool = False) -> None:
@@ -255,6 +268,7 @@ class Host:
                 del self._conductors[name]
                 if self._arrivals:
                     self._arrivals.forget(name)
+                    self._last_news = time.monotonic()
 
     def _put_off(self, name: str, error: Exception) -> None:
         """One run's trouble is not the others'. A host with only one run has that trouble itself."""

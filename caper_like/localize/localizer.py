@@ -50,6 +50,14 @@ class Localizer:
         self._contents: dict[str, list[str]] = {}  # the locations in each sheet
         self._rewritten: dict[str, str] = {}
 
+    def anew(self) -> "Localizer":
+        """For another run, which must not be told of this one's files."""
+        return Localizer(self._cache, self._settings, self._reporter, *self._cloud)
+
+    def files_in_sheets(self, values: Mapping[str, Any], interface: Interface | None) -> list[str]:
+        found = self._follow(dict.fromkeys(self._texts(values, interface, self._kinds)), download=False)
+        return [location for location, place in found.items() if place and not is_remote(location)]
+
     def urls_in_local_sheets(self, values: Mapping[str, Any], interface: Interface | None) -> dict[str, Place | None]:
         """What can be checked before anything is downloaded."""
         found = self._follow(dict.fromkeys(self._texts(values, interface, self._kinds)), download=False)

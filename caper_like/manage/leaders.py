@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from caper_like.base.errors import Refused, Unavailable
 from caper_like.jobs.schedulers.base import NoAnswer
-from caper_like.runs import hosts, index
+from caper_like.runs import batches, hosts, index
 from caper_like.runs.hosts import HostRecord
 from caper_like.runs.record import ENDED, Run
 from caper_like.server import discovery
@@ -57,7 +57,7 @@ def in_queue(settings: Settings) -> list[LeaderEntry]:
                     name,
                     "running" if state.stage == "ending" else state.stage,
                     state.reason,
-                    run.record.run if run else None,
+                    run.record.run if run else folder.name if batches.is_folder(folder) else None,
                     record.job.handovers,
                 )
             )

@@ -1,17 +1,18 @@
-"""A run's outputs, and gathering them under readable names."""
+"""A run's outputs, and readable names for those that are files."""
 
-import filecmp
+import json
 import os
 import re
-import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from caper_like.base.errors import Problem, Refused
-from caper_like.base.files import replacing
+from caper_like.diagnose.subject import Subject
+from caper_like.diagnose.tasks import tasks_of
 from caper_like.localize.cache import Cache
+from caper_like.runs.document import decoded
+from caper_like.wdl.file_names import data_names
 
 
 class Leaf(NamedTuple):
@@ -28,6 +29,10 @@ class Leaf(NamedTuple):
     def is_in_bucket(self) -> bool:
         return isinstance(self.value, str) and self.value.startswith(("gs://", "s3://"))
 
+    @property
+    def text(self) -> str:
+        return self.value if self.is_path or self.is_in_bucket else json.dumps(self.value, ensure_ascii=False)
+
     def __str__(self) -> str:
         return self.output + "".join(f"[{step}]" for step in self.within)
 
@@ -43,56 +48,60 @@ def leaves(values: Mapping[str, Any]) -> Iterator[Leaf]:
     return (leaf for output, value in sorted(values.items()) for leaf in below(output, (), value))
 
 
-def gather(outputs: Mapping[str, Any], root: str, folder: Path, copy: bool, cache: Cache) -> dict[str, Path]:
-    """Put each file at FOLDER/OUTPUT/NAME, with its indexes before the name where names repeat. Nothing is overwritten.
+def finished_so_far(subject: Subject) -> list[Leaf]:
+    """The outputs of each task that finished in a run that did not, named by their calls."""
+    found: list[Leaf] = []
+    for shard in (each for each in tasks_of(subject) if each.last.execution_status == "Done"):
+        call = ".".join(step.name for step in shard.path if step.name)
+        indexes = tuple(str(step.shard) for step in shard.path if step.shard >= 0)
+        found += (
+            Leaf(f"{call}.{name}", indexes + within, value)
+            for name, within, value in leaves(decoded(shard.last.outputs))
+        )
+    return found
 
-    A hard link is used where one can be made, because it outlives the run's folder. A cloud's come by way of the cache.
-    """
-    found = list(leaves(outputs))
+
+def local_files(found: list[Leaf], root: str, cache: Cache) -> dict[Leaf, str]:
+    """The leaves that are files or folders, each with a path on this machine. A cloud's come by way of the cache."""
     out_dir = root.rsplit("/", 2)[0]  # reused outputs are in another workflow's folder
     local = cache.fetch_all(
         {leaf.value: None for leaf in found if leaf.is_in_bucket and leaf.value.startswith(f"{out_dir}/")}
     )
-    found = [
-        leaf._replace(value=str(local.get(leaf.value, leaf.value))) if leaf.is_in_bucket else leaf for leaf in found
-    ]
-    files = [leaf for leaf in found if leaf.is_path and (leaf.value.startswith(root) or os.path.isfile(leaf.value))]
-    repeats = Counter((leaf.output, os.path.basename(leaf.value)) for leaf in files)
-    targets: dict[Path, Leaf] = {}
-    for leaf in files:
-        name = os.path.basename(leaf.value)
+    paths = {leaf: str(local.get(leaf.value, leaf.value)) for leaf in found if leaf.is_path or leaf.is_in_bucket}
+    return {
+        leaf: path
+        for leaf, path in paths.items()
+        if path.startswith("/")
+        and (path.startswith(root) or os.path.isfile(path) or (path.startswith(out_dir) and "/call-" in path))
+    }
+
+
+def readable_names(files: Mapping[Leaf, str]) -> dict[Leaf, PurePath]:
+    """OUTPUT/NAME for each, with its indexes before the name where names repeat."""
+    repeats = Counter((leaf.output, os.path.basename(path)) for leaf, path in files.items())
+    targets: dict[PurePath, Leaf] = {}
+    for leaf, path in files.items():
+        name = os.path.basename(path)
         steps = [re.sub(r"[/\0]", "_", step)[:60] for step in leaf.within] if repeats[leaf.output, name] > 1 else []
-        target = folder / leaf.output.partition(".")[2] / ".".join([*steps, name])
+        target = PurePath(leaf.output.partition(".")[2], ".".join([*steps, name]))
         while target in targets:
             target = target.with_name(f"_{target.name}")
         targets[target] = leaf
-    Refused.raise_any(problem for target, leaf in targets.items() if (problem := _obstacle(leaf, target)))
-    for target, leaf in targets.items():
-        if not os.path.lexists(target):
-            _place(Path(leaf.value).resolve(), target, copy)
-    return {str(leaf): target for target, leaf in targets.items()}
+    return {leaf: target for target, leaf in targets.items()}
 
 
-def _obstacle(leaf: Leaf, target: Path) -> Problem | None:
-    if not os.path.exists(leaf.value):
-        return Problem(f"{leaf} is gone: {leaf.value}", "Run the workflow again to make it.")
-    if os.path.lexists(target) and not (
-        target.exists() and (target.samefile(leaf.value) or filecmp.cmp(target, leaf.value))
-    ):
-        return Problem(f"{target} exists, and is not this run's {leaf}.", "Give each run a folder of its own.")
-    return None
-
-
-def _place(source: Path, target: Path, copy: bool) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if copy and source.is_dir():
-        shutil.copytree(source, target)
-    elif copy:
-        with source.open("rb") as original, replacing(target) as output:
-            shutil.copyfileobj(original, output)
-        shutil.copystat(source, target)
-    else:
-        try:
-            os.link(source, target)
-        except OSError:
-            target.symlink_to(source)
+def beside_their_data(files: Mapping[Leaf, str], names: Mapping[Leaf, PurePath]) -> dict[Leaf, PurePath]:
+    """A second place for each index that is an output of its own, where tools will look for it."""
+    by_clue: dict[tuple[str, object], list[Leaf]] = defaultdict(list)
+    for leaf, path in files.items():
+        for clue in (os.path.dirname(path), leaf.within, None):
+            by_clue[os.path.basename(path), clue].append(leaf)
+    places, taken = dict[Leaf, PurePath](), set(names.values())
+    for leaf, path in files.items():
+        name, clues = os.path.basename(path), (os.path.dirname(path), leaf.within, None)
+        candidates = (by_clue.get((data, clue), ()) for clue in clues for data in data_names(name))
+        if data := next((found[0] for found in candidates if len(found) == 1), None):
+            prefix = names[data].name.removesuffix(os.path.basename(files[data]))
+            if (place := names[data].with_name(prefix + name)) not in taken:
+                taken.add(places.setdefault(leaf, place))
+    return places

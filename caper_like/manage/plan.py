@@ -1,6 +1,6 @@
 """What a run would reuse, what it would compute and why, and what that would cost."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from statistics import mean
 
 from msgspec import Struct
@@ -14,13 +14,13 @@ from caper_like.engine import Foreseen, Work
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.localize.preview import Preview
 from caper_like.planning import engines, preflight
-from caper_like.planning.check import Checked, check
+from caper_like.planning.check import Checked, check_all
 from caper_like.planning.request import Request
 from caper_like.runs.jobs import hours_of
 from caper_like.runs.record import LOST, Run
 from caper_like.settings.catalogue import Settings
 
-_JOBS_MEASURED = 200
+_JOBS_MEASURED, _RUNS_MEASURED = 200, 2
 _SHARDS_COMPARED = 200
 """Of one call, to find the reason that most of them have."""
 
@@ -36,6 +36,7 @@ class PlannedCall(Struct, kw_only=True):
     """None where it depends on a task that has yet to run."""
     core_hours: float | None
     """None where no earlier run has measured the call."""
+    samples: list[str] = []
 
 
 class Forecast(Struct, kw_only=True):
@@ -46,26 +47,53 @@ class Forecast(Struct, kw_only=True):
 
 
 def forecast(request: Request, settings: Settings, reporter: Reporter) -> Forecast:
+    """Of a sheet, the samples that would fare alike in a call share a line."""
     downloads = Preview(settings, reporter)
-    checked = check(request, settings, downloads, reporter)
-    if checked.engine.name != engines.EMBEDDED:
-        message = f"plan needs the embedded engine, and this run would have Cromwell, because {checked.choice.reason}."
+    first, *_ = every_run = check_all(request, settings, downloads, reporter)
+    if first.engine.name != engines.EMBEDDED:
+        message = f"plan needs the embedded engine, and this run would have Cromwell, because {first.choice.reason}."
         advice = "To plan a run on the embedded engine, add --engine embedded. Each engine reuses only its own tasks."
         raise Refused(message, advice)
-    preflight.tell_of_overrides(checked, reporter, is_dispatched=True)
-    inputs = checked.localizer.localize(checked.inputs, checked.interface).values
-    environments = Environments(settings, checked.interface.meta if checked.interface else {}, reporter)
-    work = Work(checked.bundle, inputs, checked.options, checked.labels, environments, checked.overrides, True, None)
-    groups: dict[tuple[str, str], list[Foreseen]] = {}
-    for each in engines.foresee(work, settings, downloads, reporter):
-        groups.setdefault((each.name, each.action), []).append(each)
-    runs, workflow = runs_before(str(settings.local_out_dir)), checked.bundle.workflow_name
-    _mention_lost_runs(runs, checked, reporter)
-    history = History(runs, workflow, request.str_label, checked.inputs, settings)
-    calls = [_folded(shards, history) for shards in groups.values()]
+    preflight.tell_of_overrides(first, reporter, is_dispatched=True)
+    environments = Environments(settings, first.interface.meta if first.interface else {}, reporter)
+    runs, workflow, calls = runs_before(str(settings.local_out_dir)), first.bundle.workflow_name, list[PlannedCall]()
+    by_label: dict[str | None, list[Run]] = defaultdict(list)
+    for run in runs:
+        by_label[run.record.str_label].append(run)
+    finished = [run for run in runs if run.record.status == "Succeeded" and run.record.name == workflow][
+        :_RUNS_MEASURED
+    ]
+    for checked in every_run:
+        label, localizer = checked.request.str_label, checked.localizer.anew() if request.samples else checked.localizer
+        inputs = localizer.localize(checked.inputs, checked.interface).values
+        work = Work(
+            checked.bundle, inputs, checked.options, checked.labels, environments, checked.overrides, True, None
+        )
+        groups: dict[tuple[str, str], list[Foreseen]] = {}
+        for each in engines.foresee(work, settings, downloads, reporter):
+            groups.setdefault((each.name, each.action), []).append(each)
+        own = by_label[label] if request.samples else runs
+        _mention_lost_runs(own, checked, reporter)
+        history = History(own, workflow, label, checked.inputs, settings)
+        measured = history if own else History(finished, workflow, None, {}, settings)
+        calls += (_folded(shards, history, measured, label if request.samples else None) for shards in groups.values())
+    calls = _over_samples(calls) if request.samples else calls
     known = [call.core_hours for call in calls if call.core_hours is not None and call.action != "reuse"]
     is_free = all(call.action == "reuse" for call in calls)
     return Forecast(workflow=workflow, calls=calls, core_hours=sum(known) if known or is_free else None)
+
+
+def _over_samples(calls: list[PlannedCall]) -> list[PlannedCall]:
+    merged: dict[tuple[str, ...], PlannedCall] = {}
+    for call in calls:
+        call.reason = "they finished in earlier runs" if call.action == "reuse" else call.reason
+        if (total := merged.setdefault((call.name, call.action, call.reason), call)) is not call:
+            total.samples += call.samples
+            total.shards = total.shards if total.shards == call.shards else [call.name]
+            total.count = total.count and call.count and total.count + call.count
+            hours = [each for each in (total.core_hours, call.core_hours) if each is not None]
+            total.core_hours = sum(hours) if hours else None
+    return list(merged.values())
 
 
 def _mention_lost_runs(runs: list[Run], checked: Checked, reporter: Reporter) -> None:
@@ -77,7 +105,7 @@ def _mention_lost_runs(runs: list[Run], checked: Checked, reporter: Reporter) ->
             reporter.warn(Problem(message, f"See them with: launcher status {run.record.run}"))
 
 
-def _folded(shards: list[Foreseen], history: History) -> PlannedCall:
+def _folded(shards: list[Foreseen], history: History, measured: History, sample: str | None) -> PlannedCall:
     first, number = shards[0], len(shards) if all(each.is_one for each in shards) else None
     compared = shards[:: -(-len(shards) // _SHARDS_COMPARED)]
     (reason, _), *others = Counter(each.reason or _why_it_runs(each, history) for each in compared).most_common()
@@ -91,7 +119,8 @@ def _folded(shards: list[Foreseen], history: History) -> PlannedCall:
         reason=reason,
         shards=path_ranges(each.path for each in shards),
         count=number,
-        core_hours=0.0 if first.action == "reuse" else _core_hours(first.name, number, history),
+        core_hours=0.0 if first.action == "reuse" else _core_hours(first.name, number, measured),
+        samples=[sample] if sample else [],
     )
 
 

@@ -9,7 +9,7 @@ from caper_like.base.errors import Problem, Refused
 from caper_like.base.reporter import Reporter
 from caper_like.planning import engines
 from caper_like.planning.request import Request
-from caper_like.runs import hosts, index, submitted
+from caper_like.runs import batches, hosts, index, submitted
 from caper_like.runs.record import ENDED, LOST, Run
 from caper_like.runs.relocation import Relocation
 from caper_like.settings import loading
@@ -90,7 +90,7 @@ def settings_for(run: Run, current: Settings, reporter: Reporter) -> Settings:
 def how_it_ran(run: Run) -> str:
     """alone, leader or server. A run whose server is no longer up runs alone."""
     folder = Path(run.record.server or run.folder)
-    if (record := hosts.read(folder)) and record.run:
-        return "leader"
+    if (record := hosts.read(folder)) and (record.run or batches.is_folder(folder)):
+        return "leader" if record.job else "alone"
     is_up = not run.moved and hosts.state_of(folder) not in ("stopped", "dead")  # a copied record names the original
     return "server" if is_up else "alone"

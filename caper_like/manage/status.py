@@ -49,6 +49,7 @@ class Node(Struct, omit_defaults=True):
     counts: dict[str, int] = {}
     task: TaskStatus | None = None
     children: list["Node"] = []
+    sample: str = ""
 
 
 class Overview:
@@ -81,7 +82,9 @@ class Overview:
             for step in _levels(shard.path[1:]):
                 parent, path = nodes[path], (*path, step)
                 if path not in nodes:
-                    nodes[path] = Node(spell([step]))
+                    is_outermost_shard = len(path) == 2 and step.shard >= 0
+                    sample = self.subject.sample_names.of_shard(shard) if is_outermost_shard else ""
+                    nodes[path] = Node(spell([step]), sample=sample)
                     parent.children.append(nodes[path])
                 nodes[path].counts[task.state] = nodes[path].counts.get(task.state, 0) + 1
             nodes[path].task = task

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from statistics import fmean
 
 from msgspec import Struct
 
@@ -66,27 +67,59 @@ def usage(overview: Overview, settings: Settings, most_logs: float = math.inf) -
     return RunUsage(run.record.run if run else None, calls, hours.cpu if hours else None, total)
 
 
+def combined(usages: list[RunUsage]) -> RunUsage:
+    """For each call, the most that any sample needed, and the sum of what all cost."""
+    by_call: dict[str, list[CallUsage]] = defaultdict(list)
+    for call in (call for each in usages for call in each.calls):
+        by_call[call.call].append(call)
+    calls = [_over_samples(name, calls) for name, calls in by_call.items()]
+    return RunUsage(None, calls, _sum(each.cpu_hours for each in usages), _sum(each.price for each in usages))
+
+
+def _over_samples(name: str, calls: list[CallUsage]) -> CallUsage:
+    measured = [(call.cpu_efficiency, call.cpu_hours) for call in calls if call.cpu_efficiency and call.cpu_hours]
+    return CallUsage(
+        call=name,
+        jobs=sum(call.jobs for call in calls),
+        reused=sum(call.reused for call in calls),
+        queued_seconds=_most(call.queued_seconds for call in calls),
+        running_seconds=_most(call.running_seconds for call in calls),
+        cpu_efficiency=fmean(*zip(*measured, strict=True)) if measured else None,
+        peak_memory_mb=_most(call.peak_memory_mb for call in calls),
+        requested=max(filter(None, (call.requested for call in calls)), key=lambda r: r.memory_mb or 0, default=None),
+        suggested=_enough_for([call.suggested for call in calls if call.suggested]),
+        cpu_hours=_sum(call.cpu_hours for call in calls),
+        price=_sum(call.price for call in calls),
+    )
+
+
+def _enough_for(requests: list[Resources]) -> Resources | None:
+    if not requests:
+        return None
+    memory, minutes = (max(getattr(each, name) or 0 for each in requests) for name in ("memory_mb", "minutes"))
+    return Resources(cpu=max(each.cpu for each in requests), memory_mb=memory or None, minutes=minutes)
+
+
+def _sum(values: Iterable[float | None]) -> float | None:
+    return sum(known) if (known := [value for value in values if value is not None]) else None
+
+
 def as_config(usages: list[RunUsage]) -> str:
     """A section for each call that was measured. Over several runs, the most that any needed."""
-    by_call: dict[str, list[CallUsage]] = defaultdict(list)
-    for call in (call for each in usages for call in each.calls if call.suggested):
-        by_call[call.call].append(call)
-    if not by_call:
+    if not (measured := [(call, call.suggested) for call in combined(usages).calls if call.suggested]):
         raise Refused("No task has succeeded here, so nothing was measured.", "Name a run whose tasks were not reused.")
     # It begins with an empty line, since it is added to a file whose last line may have no end.
-    return "\n".join(line for name, calls in by_call.items() for line in ("", *_section(name, calls)))
+    return "\n".join(line for call, suggested in measured for line in ("", *_section(call, suggested)))
 
 
-def _section(name: str, calls: list[CallUsage]) -> Iterator[str]:
-    suggested = [call.suggested for call in calls if call.suggested]
-    peak, longest = _most(call.peak_memory_mb for call in calls), _most(call.running_seconds for call in calls)
-    memory = f"{format_megabytes(peak)} and " if peak else ""
-    yield f"# {count(sum(call.jobs for call in calls), 'job')} used at most {memory}{format_duration(longest or 0)}."
-    yield f"[task {name}]"
-    yield f"cpu={max(each.cpu for each in suggested)}"
-    if megabytes := _most(each.memory_mb for each in suggested):
-        yield f"memory={typed_size(megabytes)}"
-    yield f"time={format_duration(60 * max(each.minutes or 0 for each in suggested))}"
+def _section(call: CallUsage, suggested: Resources) -> Iterator[str]:
+    memory = f"{format_megabytes(call.peak_memory_mb)} and " if call.peak_memory_mb else ""
+    yield f"# {count(call.jobs, 'job')} used at most {memory}{format_duration(call.running_seconds or 0)}."
+    yield f"[task {call.call}]"
+    yield f"cpu={suggested.cpu}"
+    if suggested.memory_mb:
+        yield f"memory={typed_size(suggested.memory_mb)}"
+    yield f"time={format_duration(60 * (suggested.minutes or 0))}"
 
 
 def price(hours: Hours | None, settings: Settings) -> float | None:

@@ -22,15 +22,15 @@ _LEAST_PLAUSIBLE_BYTES = 4 * 2**20
 _FILES_NAME = re.compile(r"/.*\.\w{1,8}")
 
 
-def cautions(checked: Checked) -> list[Problem]:
-    files = _files_by_key(checked)
+def cautions(checked: Checked, *other_samples: Checked) -> list[Problem]:
+    files = [_files_by_key(each) for each in (checked, *other_samples)]
     main = parser.read(checked.bundle).main
     kinds = (
         _bare_memory(checked),
         ignored_options(main) if main else (),
         _template_words(checked),
-        _split_names(checked, files),
-        _indexes(files),
+        _split_names(checked, {path: key for each in files for path, key in each.items()}),
+        (problem for each in files for problem in _indexes(each)),
     )
     return [*(each for kind in kinds for each in itertools.islice(kind, _MOST_OF_A_KIND)), *_gaps_in_sheets(checked)]
 

@@ -1,11 +1,15 @@
 """Finding every mistake in a request in one pass, before anything is downloaded or queued."""
 
+import itertools
 import json
 import os
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from caper_like.base.errors import Place, Problem, Refused, collecting
 from caper_like.base.files import digest
@@ -20,6 +24,7 @@ from caper_like.localize.reading import read_bytes
 from caper_like.planning import workflow
 from caper_like.planning.engines import Choice, too_large_for
 from caper_like.planning.request import Destination, Request
+from caper_like.planning.samples import SampleInputs, Samples
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl import documents
 from caper_like.wdl.bundle import Bundle
@@ -30,6 +35,7 @@ from caper_like.wdl.values import LARGEST, Document, settle
 _OPTIONS_WITH_OBJECTS = ("default_runtime_attributes", "google_labels")
 _OPTIONS_WITH_FOLDERS = ("final_workflow_outputs_dir", "final_call_logs_dir", "final_workflow_log_dir")
 _LONGEST_LABEL = 248
+_TRIAL_SECONDS = 0.5
 
 
 class Checked(NamedTuple):
@@ -58,6 +64,14 @@ def check(
     request: Request, settings: Settings, cache: Cache, reporter: Reporter, inputs_needed: bool = True
 ) -> Checked:
     """Raises Refused with all that is wrong. Without `inputs_needed`, required inputs may be missing."""
+    (checked,) = check_all(request, settings, cache, reporter, inputs_needed)
+    return checked
+
+
+def check_all(
+    request: Request, settings: Settings, cache: Cache, reporter: Reporter, inputs_needed: bool = True
+) -> list[Checked]:
+    """Like `check`, with a result for each sample if the request has a sheet."""
     problems: list[Problem] = []
 
     def document(location: str | None) -> Document | None:
@@ -78,8 +92,13 @@ def check(
 
     cloud = cloud_for(settings)
     localizer = Localizer(cache, settings, reporter, cloud.loc_dir if cloud and cloud.has_loc_dir else None)
+    samples: list[SampleInputs] = []
     if loaded and interface:
-        inputs = Inputs(interface, loaded.choice.engine.input_rules)
+        inputs, sheet = Inputs(interface, loaded.choice.engine.input_rules), None
+        if request.samples:
+            with collecting(problems):
+                sheet = Samples(request, interface, cache, reporter)
+                inputs.left_to_the_sheet = sheet.keys
         folder = (
             os.path.dirname(os.path.abspath(request.inputs))
             if request.inputs and not is_remote(request.inputs)
@@ -88,16 +107,23 @@ def check(
         for source, beside in ((given, folder), (assigned, None)):
             if source:
                 inputs.add(source, beside)
-        if inputs_needed and assigned and (given or not request.inputs):  # else every input would seem to be missing
+        is_all_read = assigned and (given or not request.inputs) and (sheet or not request.samples)
+        if inputs_needed and is_all_read:  # else every input would seem to be missing
             inputs.finish(given.place() if given else None)
-        values = inputs.values
+        values, samples = inputs.values, sheet.beside(inputs, problems) if sheet and is_all_read else []
         if settings.ignore_womtool:
             values = inputs.unknown | values
         else:
-            problems += [*inputs.problems, *localizer.unshippable(values, interface)]
+            problems += inputs.problems
             with collecting(problems):
-                if not settings.no_deepcopy:
-                    problems += cache.check({**localizer.urls_in_local_sheets(values, interface), **inputs.urls})
+                urls: dict[str, Place | None] = {}
+                for each in (inputs, *(sample.own for sample in samples)):
+                    problems += localizer.unshippable(each.values, interface)
+                    if not settings.no_deepcopy:
+                        urls |= {**localizer.urls_in_local_sheets(each.values, interface), **each.urls}
+                problems += cache.check(urls) if urls else []
+    elif loaded and request.samples and not problems:
+        raise Refused("The columns of a sheet cannot be checked without Womtool.", "Turn ignore-womtool off.")
     else:
         values = {key: settle(value) for each in (given, assigned) if each for key, value in each.values.items()}
         problems += given.problems if given else ()
@@ -107,11 +133,10 @@ def check(
         *_label_problems(labels),
         *_str_label_problems(request.str_label),
     ]
+    problems += (problem for each in samples for problem in _str_label_problems(each.label, each.place))
     Refused.raise_any(_in_reading_order(problems))
     assert loaded
-    if not settings.ignore_womtool:
-        Refused.raise_any(too_large_for(loaded.choice.engine, loaded.bundle, values))
-    return Checked(
+    shared = Checked(
         request,
         loaded.bundle,
         loaded.choice,
@@ -125,6 +150,22 @@ def check(
         localizer,
         Overrides(settings, interface),
     )
+    every_run = [
+        shared._replace(request=replace(request, str_label=each.label), inputs=values | each.own.values)
+        for each in samples
+    ]
+    if not settings.ignore_womtool:
+        Refused.raise_any(_too_large(every_run or [shared]))
+    return every_run or [shared]
+
+
+def _too_large(every_run: list[Checked]) -> Iterator[Problem]:
+    """Of a long sheet only the first rows are tried. The others would fail with the cause, in their turn."""
+    until = time.process_time() + _TRIAL_SECONDS
+    for each in itertools.takewhile(lambda _: time.process_time() <= until, every_run):
+        for problem in too_large_for(each.engine, each.bundle, each.inputs):
+            of_sample = f"Sample {each.request.str_label}: " if each.request.samples else ""
+            yield replace(problem, message=of_sample + problem.message)
 
 
 def _option_problems(options: Document | None, destination: Destination) -> Iterator[Problem]:
@@ -167,10 +208,12 @@ def _label_problems(labels: Document | None) -> Iterator[Problem]:
                 yield Problem(f"Cromwell cannot store the value of the label {key}.", advice, labels.place((key,)))
 
 
-def _str_label_problems(label: str | None) -> Iterator[Problem]:
+def _str_label_problems(label: str | None, place: Place | None = None) -> Iterator[Problem]:
     if label and (len(label) > _LONGEST_LABEL or not label.isprintable()):
         yield Problem(
-            "This label cannot be stored.", f"Use one line of at most {_LONGEST_LABEL} characters.", Place("-s")
+            "This label cannot be stored.",
+            f"Use one line of at most {_LONGEST_LABEL} characters.",
+            place or Place("-s"),
         )
 
 

@@ -27,6 +27,9 @@ from caper_like.wdl.interface import UNKNOWN, Call
 
 _MOST_REHEARSALS = 40
 
+Answers = dict[Resources, Problem | None]
+"""Why the scheduler would refuse each request that it was asked about, if it would."""
+
 
 class Foreseen(NamedTuple):
     call: Call
@@ -57,6 +60,11 @@ def foresee(checked: Checked) -> Iterator[Foreseen]:
             yield Foreseen(call, known, place, images_known)
 
 
+def demands_of(checked: Checked) -> str:
+    """The same for runs that ask the same of the site."""
+    return str([(task.attributes, task.images_known) for task in foresee(checked)])
+
+
 def tell_of_overrides(checked: Checked, reporter: Reporter, is_dispatched: bool) -> None:
     for warning in checked.overrides.warnings(is_dispatched):
         reporter.warn(warning)
@@ -77,7 +85,7 @@ def choose_environments(checked: Checked, environments: Environments, reporter: 
         chosen[environments.choose({})] = None
     images = [environment for environment in chosen if environment.kind != "host"]
     if kinds := sorted({environments.runtimes[environment.kind].program for environment in images}):
-        reporter.note(
+        reporter.note_once(
             f"Tasks run in {' and '.join(kinds)}{', chosen automatically' if environments.mode == 'auto' else ''}."
         )
     elif environments.mode not in ("auto", "host") and all(task.images_known for task in tasks):
@@ -87,7 +95,7 @@ def choose_environments(checked: Checked, environments: Environments, reporter: 
 
 
 def check_site(
-    checked: Checked, scheduler: Scheduler, environments: Environments, reporter: Reporter
+    checked: Checked, scheduler: Scheduler, environments: Environments, reporter: Reporter, answers: Answers
 ) -> list[Environment]:
     """Returns the images that the run is known to need."""
     settings = scheduler.settings
@@ -100,7 +108,7 @@ def check_site(
     tool_environment(settings)
     problems: list[Problem] = []
     with collecting(problems):
-        _check_requests(checked, scheduler, reporter)
+        _check_requests(checked, scheduler, reporter, answers)
     with collecting(problems):
         images = choose_environments(checked, environments, reporter)
         for image in images:
@@ -110,7 +118,13 @@ def check_site(
     return images
 
 
-def _check_requests(checked: Checked, scheduler: Scheduler, reporter: Reporter) -> None:
+def _check_requests(checked: Checked, scheduler: Scheduler, reporter: Reporter, answers: Answers) -> None:
+    def refusal_of(request: Resources) -> Problem | None:
+        if request not in answers and len(answers) <= _MOST_REHEARSALS:
+            answers[request] = None  # a scheduler that is busy is not asked again
+            answers[request] = rehearse(scheduler, request, reporter)
+        return answers.get(request)
+
     requests: dict[Resources, Foreseen] = {}
     problems: list[tuple[Foreseen, Problem]] = []
     for task in sorted(foresee(checked), key=lambda task: task.call.conditional):
@@ -125,12 +139,12 @@ def _check_requests(checked: Checked, scheduler: Scheduler, reporter: Reporter) 
         with suppress(Busy):
             # The site's settings alone come first, or each task would be blamed for a wrong account.
             needs_default_queue = not requests or any(not request.queue for request in requests)
-            if needs_default_queue and (problem := rehearse(scheduler, Resources(), reporter)):
+            if needs_default_queue and (problem := refusal_of(Resources())):
                 raise Refused(
                     f"{scheduler.title} refuses these settings: {problem.message}", problem.advice, problem.place
                 )
-            for request, task in list(requests.items())[:_MOST_REHEARSALS]:
-                if request != Resources() and (problem := rehearse(scheduler, request, reporter)):
+            for request, task in requests.items():
+                if request != Resources() and (problem := refusal_of(request)):
                     message = f"{scheduler.title} refuses {task.call.name}, which asks for {request}: {problem.message}"
                     problems.append((task, Problem(message, problem.advice, problem.place or task.place)))
     for task, problem in problems:

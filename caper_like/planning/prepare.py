@@ -1,14 +1,14 @@
 """From a request to a folder that an engine can run."""
 
+import copy
 import functools
 import getpass
 import json
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 
-from caper_like.base.errors import Place, Refused
+from caper_like.base.errors import Place, Problem, Refused, collecting
 from caper_like.base.files import digest, in_new_folder
 from caper_like.base.patience import retrying
 from caper_like.base.processes import Process
@@ -23,10 +23,11 @@ from caper_like.jobs.schedulers import scheduler_for
 from caper_like.localize.cache import Cache
 from caper_like.planning import preflight
 from caper_like.planning.cautions import cautions
-from caper_like.planning.check import check
+from caper_like.planning.check import Checked, check_all
 from caper_like.planning.cloud_checks import write_problem
 from caper_like.planning.engines import CROMWELL, engine_named
 from caper_like.planning.request import Request
+from caper_like.planning.samples import as_a_label
 from caper_like.runs import index, submitted
 from caper_like.runs.record import Run, RunRecord
 from caper_like.settings import loading
@@ -37,16 +38,22 @@ from caper_like.settings.loading import secrets_of
 class Plan:
     """A request that has passed every check. Making one raises for a request that does not."""
 
-    def __init__(self, request: Request, settings: Settings, reporter: Reporter) -> None:
+    def __init__(
+        self, request: Request, settings: Settings, reporter: Reporter, answers: preflight.Answers | None = None
+    ) -> None:
+        """With a sheet, this is the plan of its first sample, and `of_each_sample` gives all.
+
+        Plans that share `answers` ask the scheduler about each request only once.
+        """
         self.settings, self._reporter = settings, reporter
         runs_elsewhere = request.destination == "foreign server"  # whose site and backends we cannot check
         self._is_dispatched = settings.backend in DISPATCHED and not runs_elsewhere
-        scheduler = None if runs_elsewhere else scheduler_for(settings)
-        self._downloads = Cache(settings, reporter)
-        self.checked = check(request, settings, self._downloads, reporter)
+        self._scheduler = None if runs_elsewhere else scheduler_for(settings)
+        self._downloads, self._answers = Cache(settings, reporter), {} if answers is None else answers
+        self.checked, *self._other_samples = check_all(request, settings, self._downloads, reporter)
         self.engine = self.checked.engine
         reporter.note_once(str(self.checked.choice))
-        for caution in cautions(self.checked):
+        for caution in cautions(self.checked, *self._other_samples):
             reporter.warn(caution)
         preflight.tell_of_overrides(self.checked, reporter, self._is_dispatched)
         self.environments = Environments(
@@ -55,10 +62,31 @@ class Plan:
         self._metadata_copy = _metadata_copy(request.metadata_output, settings)
         _make_writable(settings.own_dir, settings.place_of("local-out-dir"))
         self.root = plain_path(settings.local_out_dir)
-        self._images: list[Environment] = []
-        if scheduler:
-            self._images = preflight.check_site(self.checked, scheduler, self.environments, reporter)
+        self.images = self._check_site(self.checked)
+        if self._scheduler:
             self.engine.check_services()
+
+    def of_each_sample(self) -> list["Plan"]:
+        """Raises Refused if the site would not take the tasks of any. Samples that ask for the same are checked once."""
+        images, plans, problems = {preflight.demands_of(self.checked): self.images}, [self], list[Problem]()
+        for checked in self._other_samples:
+            if (demands := preflight.demands_of(checked)) not in images:
+                images[demands] = []
+                with collecting(problems):
+                    images[demands] = self._check_site(checked)
+            plans.append(plan := copy.copy(self))
+            plan.checked, plan.images = checked, images[demands]
+        Refused.raise_any(dict.fromkeys(problems))
+        return plans
+
+    def _check_site(self, checked: Checked) -> list[Environment]:
+        if not self._scheduler:
+            return []
+        return preflight.check_site(checked, self._scheduler, self.environments, self._reporter, self._answers)
+
+    @property
+    def label(self) -> str:
+        return as_a_label(self.checked.request.str_label or "")
 
     @functools.cached_property
     def request_digest(self) -> str:
@@ -76,13 +104,11 @@ class Plan:
 
     def create_run(self) -> Run:
         request, interface, run_id = self.checked.request, self.checked.interface, index.new_id()
-        # Caper's clients take these three characters for syntax.
-        str_label = re.sub(r"[:?*]", "_", request.str_label) if request.str_label else None
         record = RunRecord(
             run=run_id,
             status="Preparing",
             name=self.checked.bundle.workflow_name,
-            str_label=str_label or self.checked.labels.get("caper-str-label"),
+            str_label=self.label or self.checked.labels.get("caper-str-label"),
             labels=self.checked.labels,
             user=getpass.getuser(),
             backend=self.settings.backend,
@@ -100,7 +126,7 @@ class Plan:
             plain_out_dir=str(self.root),
             metadata_copy=self._metadata_copy,
             version=interface.meta.get("version") if interface else None,
-            images=[redact(environment.image) for environment in self._images],
+            images=[redact(environment.image) for environment in self.images],
             has_subworkflows=bool(interface and any(call.is_workflow for call in interface.calls)),
         )
         run = Run(self.settings.own_dir / "runs" / run_id, record)
@@ -139,7 +165,8 @@ class Plan:
 
     def _stage(self, engine: Engine, folder: Path, str_label: str | None, own_labels: dict[str, str]) -> list[str]:
         checked = self.checked
-        localized = checked.localizer.localize(checked.inputs, checked.interface)
+        localizer = checked.localizer.anew() if checked.request.samples else checked.localizer
+        localized = localizer.localize(checked.inputs, checked.interface)
         labels = {"caper-backend": self.settings.backend, "caper-user": getpass.getuser(), **checked.labels}
         labels |= own_labels | ({"caper-str-label": str_label} if str_label else {})
         work = Work(
@@ -150,7 +177,7 @@ class Plan:
             environments=self.environments,
             overrides=checked.overrides,
             is_dispatched=self._is_dispatched,
-            shipper=checked.localizer.shipper,
+            shipper=localizer.shipper,
         )
         engine.stage(work, folder)
         return localized.mentioned

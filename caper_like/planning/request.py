@@ -27,3 +27,5 @@ class Request(Struct, frozen=True):
     destination: Destination = "here"
     origins: dict[str, str] = {}
     """For a rerun: where the user had each of the kept WDL files."""
+    samples: str | None = None
+    """A sheet, each row of which is a run of its own."""

@@ -62,6 +62,7 @@ class Workflow(Struct, rename="camel"):
     calls: dict[str, list[Attempt]] = {}
     failures: list[Failure] = []
     submitted_files: Raw = Raw(b"{}")
+    inputs: Raw = Raw(b"{}")
     outputs: Raw = Raw(b"{}")
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from caper_like.base.errors import LauncherError, Problem, Refused, as_launcher_error
 from caper_like.base.files import exists, in_new_folder, names_in
 from caper_like.base.patience import retrying
+from caper_like.runs import batches
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import HIDDEN_FOLDER, UNFINISHED_RUNS, home
 
@@ -66,6 +67,8 @@ def find_all(name: str, runs: list[Run] | None = None) -> list[Run]:
     if given := run_at(Path(name)) or with_id(name):
         return [given]
     runs = all_runs() if runs is None else runs
+    if (members := set(batches.runs_of(name))) and (of_batch := [run for run in runs if run.record.run in members]):
+        return of_batch
     if name == "last" and runs:
         Refused.raise_any(_unreadable(newer_than=runs[0]))
         return runs[:1]
@@ -87,6 +90,37 @@ def find_all(name: str, runs: list[Run] | None = None) -> list[Run]:
         # One that cannot be read may be the one that is meant.
         NoSuchRun.raise_any([Problem(f"No run matches {name}.", "See your runs with: launcher list"), *_unreadable()])
     return found
+
+
+def names_a_cohort(name: str) -> bool:
+    return batches.is_id(name) or (bool({"*", "?"} & set(name)) and "://" not in name and not os.path.exists(name))
+
+
+def cohort(names: Sequence[str]) -> list[Run]:
+    """Each sample that the names stand for, by its latest run."""
+    everything = all_runs()
+    found = (latest(name, everything) if names_a_cohort(name) else [find(name)] for name in names)
+    return list({run.folder: run for runs in found for run in runs}.values())
+
+
+def latest(name: str, runs: list[Run] | None = None) -> list[Run]:
+    """Like `find_all`, but a pattern or a batch stands for the latest run of each sample, in the order of their labels."""
+    if not names_a_cohort(name):
+        return find_all(name, runs)
+    runs = all_runs() if runs is None else runs
+    samples = set(map(sample_of, find_all(name, runs)))
+    newest = {sample_of(run): run for run in reversed(runs) if sample_of(run) in samples}
+    return sorted(newest.values(), key=lambda run: _naturally(run.record.str_label or ""))
+
+
+def sample_of(run: Run) -> tuple[str, ...]:
+    """The same for runs of which the later replaces the earlier."""
+    record = run.record
+    return (record.out_dir, record.name, record.str_label) if record.str_label else (record.run,)
+
+
+def _naturally(label: str) -> list[str]:
+    return [part.rjust(20) if part.isdecimal() else part for part in re.split(r"(\d+)", label)]
 
 
 def select(names: Sequence[str], newest_of_label: bool = False) -> list[Run]:

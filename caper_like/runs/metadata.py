@@ -89,7 +89,7 @@ def broken_outputs(run: Run) -> Problem | None:
     own, out_dir = f"{run.record.workflow_root}/", f"{run.record.out_dir}/"
     gone = [
         path
-        for path in _texts_in(outputs_of(run))
+        for path in texts_in(outputs_of(run))
         if path.startswith(out_dir) and "/call-" in path and "\0" not in path and not os.path.exists(path)
         if not path.startswith(own) or os.path.islink(path)
     ]
@@ -103,10 +103,10 @@ def broken_outputs(run: Run) -> Problem | None:
     return Problem(f"{message}{', ...' * (len(gone) > 1)}\n{cause}", advice)
 
 
-def _texts_in(value: Any) -> Iterator[str]:
+def texts_in(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(item)
+            yield from texts_in(item)
     elif isinstance(value, str):
         yield value
 

@@ -1,6 +1,6 @@
 """Where a run's tasks stand, from the engine's view of its calls and our records of their jobs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from caper_like.base.reporter import NOT_YET_RUNNING, STATES, Row
 from caper_like.jobs.record import Job, Phase, Verdict
@@ -23,6 +23,18 @@ def rows_of(workflow: WorkflowState, jobs: Mapping[str, Job]) -> list[Row]:
         elif call.backend_status and state == "waiting" and (reason := wait_for_a_run(call.backend_status)):
             row.reason = f"waiting {reason}"
     return list(rows.values())
+
+
+def summed(rows: Iterable[Row]) -> list[Row]:
+    """One row for each call, from those of several runs."""
+    sums: dict[str, Row] = {}
+    for row in rows:
+        total = sums.get(row.name) or sums.setdefault(row.name, Row(row.name, dict.fromkeys(STATES, 0)))
+        for state, number in row.counts.items():
+            total.counts[state] += number
+        if row.reason and not total.reason:
+            total.reason, total.since = row.reason, row.since
+    return list(sums.values())
 
 
 def state_of(call: CallState, job: Job | None) -> str:

@@ -1,6 +1,7 @@
 """Following runs that other processes keep, from their files alone."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -9,11 +10,11 @@ from msgspec.structs import replace
 from caper_like.base.disk import lacks_room
 from caper_like.base.errors import Problem
 from caper_like.base.files import Damaged, Follower
-from caper_like.base.reporter import Reporter, Row
+from caper_like.base.reporter import STATES, Reporter, Row
 from caper_like.jobs.record import Job, Phase
 from caper_like.runs.events import WorkflowState, read_events
 from caper_like.runs.jobs import job_in
-from caper_like.runs.progress import rows_of
+from caper_like.runs.progress import rows_of, summed
 from caper_like.runs.record import ENDED, LOST, Run
 
 _SECONDS = 0.5
@@ -42,13 +43,20 @@ class _View:
         return rows_of(self._workflow, self._jobs)
 
 
-def watch(runs: Sequence[Run], reporter: Reporter) -> None:
-    """Return when every run has ended or is lost."""
+def _of_samples(views: list[_View]) -> Row:
+    states = {"Running": "running", "Succeeded": "done", "Failed": "failed", LOST: "failed", "Aborted": "aborted"}
+    return Row("samples", dict.fromkeys(STATES, 0) | Counter(states.get(view.status, "waiting") for view in views))
+
+
+def watch(runs: Sequence[Run], reporter: Reporter, is_a_cohort: bool = False) -> None:
+    """Return when every run has ended or is lost. A cohort has one row for each task, over the samples under way."""
     views = [_View(run) for run in runs]
     while True:
         rows = []
         for view in views:
             run = view.run
+            if view.status in ENDED:
+                continue
             run.refresh()
             if (status := run.status) != view.status:
                 view.status = status
@@ -57,8 +65,12 @@ def watch(runs: Sequence[Run], reporter: Reporter) -> None:
                     if run.host_state() == "stopped" and status == "Paused"
                     else ""
                 )
-                reporter.note(f"Run {run.record.run} ({run.record.name}): {status}{waiting}.")
-            if status not in ENDED:
+                if not is_a_cohort or status in ("Failed", "Paused", LOST):
+                    name = run.record.str_label if is_a_cohort else run.record.name
+                    reporter.note(f"Run {run.record.run} ({name}): {status}{waiting}.")
+            if is_a_cohort:
+                rows += view.rows() if status == "Running" else []
+            elif status not in ENDED:
                 if lacks_room(run.folder):
                     reporter.warn(Problem(f"The disk of {run.record.out_dir} is full.", "Free some space."))
                 rows += [
@@ -67,5 +79,5 @@ def watch(runs: Sequence[Run], reporter: Reporter) -> None:
         if all(view.status in (*ENDED, LOST) for view in views):
             reporter.progress([])
             return
-        reporter.progress(rows)
+        reporter.progress([_of_samples(views), *summed(rows)] if is_a_cohort else rows)
         time.sleep(_SECONDS)

@@ -8,6 +8,7 @@ import json
 import re
 import tempfile
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -17,6 +18,7 @@ from flask import Response, request
 from werkzeug.exceptions import HTTPException
 
 from caper_like.base.errors import LauncherError, Refused
+from caper_like.base.files import names_in
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import slots
 from caper_like.cromwell.served import Served
@@ -50,15 +52,20 @@ def failure(status: int, message: str) -> Response:
 
 def gateway(host: Host, folder: Path, reporter: Reporter) -> flask.Blueprint:
     routes = flask.Blueprint("gateway", __name__)
+    run_ids: dict[str, str] = {}
 
     def served() -> Served | None:
         session = host.session.by_engine.get("cromwell")
         return session if isinstance(session, Served) else None
 
     def run_with(workflow_id: str) -> Run | None:
-        return next(
-            (run for run in index.runs_under(host.settings.local_out_dir) if run.record.id == workflow_id), None
-        )
+        """A run keeps the id that it has, so only new records are read."""
+        folder = host.settings.own_dir / "runs"
+        for name in () if workflow_id in run_ids else set(names_in(folder)) - set(run_ids.copy().values()):
+            with suppress(LauncherError, OSError):
+                if (run := Run.open(folder / name)) and run.record.id:
+                    run_ids[run.record.id] = name
+        return Run.open(folder / run_ids[workflow_id]) if workflow_id in run_ids else None
 
     def known(workflow_id: str) -> Run:
         return run_with(workflow_id) or flask.abort(404, f"Unrecognized workflow ID: {workflow_id}")

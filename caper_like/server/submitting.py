@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from caper_like.base.errors import Problem, Refused, collecting
 from caper_like.base.reporter import Reporter
+from caper_like.lifecycle.batch import Batch
 from caper_like.lifecycle.handing_in import hand_in, staged
+from caper_like.planning.preflight import Answers
 from caper_like.planning.prepare import Plan
 from caper_like.planning.request import Destination, Request
 from caper_like.runs import hosts
@@ -45,9 +47,10 @@ def plans_for(
     """Check them all, and refuse them all if any is wrong."""
     plans: list[Plan] = []
     problems: list[Problem] = []
+    answers: Answers = {}
     for request in requests:
         with collecting(problems):
-            plans.append(Plan(replace(request, destination=destination), settings, reporter))
+            plans += Plan(replace(request, destination=destination), settings, reporter, answers).of_each_sample()
     Refused.raise_any(dict.fromkeys(problems))
     return plans
 
@@ -64,14 +67,23 @@ def submit(requests: Sequence[Request], settings: Settings, reporter: Reporter, 
             if not SETTINGS[key].secret and loading.shown(settings, key) != loading.shown(effective, key):
                 reporter.warn(Problem(f"{key} is ignored: the server's own counts.", place=settings.place_of(key)))
         _warn_of_the_cap(server.folder, effective, reporter)
-        for plan in plans_for(requests, effective, reporter):
-            record = to_ours(plan, server.folder, reporter, hold=hold).record
-            yield Submitted(record.run, record.id or "", record.status)
+        plans = plans_for(requests, effective, reporter)
+        one_by_one = (to_ours(plan, server.folder, reporter, hold=hold) for plan in plans)
+        for run in _as_a_batch(plans, server.folder, reporter, hold) if requests[0].samples else one_by_one:
+            yield Submitted(run.record.run, run.record.id or "", run.record.status)
         return
     backend = settings.backend if "backend" in settings.given else None
     for plan in plans_for(requests, settings, reporter, "foreign server"):
         workflow_id = server.submit(plan.stage_apart(), plan.checked.bundle.main, hold, backend)
         yield Submitted(None, workflow_id, "On Hold" if hold else "Submitted")
+
+
+def _as_a_batch(plans: list[Plan], server: Path, reporter: Reporter, hold: bool) -> list[Run]:
+    plans[0].engine.install()
+    reporter.note(str(batch := Batch(plans, reporter, server)))
+    batch.make_runs()
+    batch.hand_to(server, hold)
+    return batch.runs
 
 
 def _warn_of_the_cap(server: Path, settings: Settings, reporter: Reporter) -> None:

@@ -30,6 +30,7 @@ class InputRules(NamedTuple):
 
 class Inspector(Protocol):
     rules: InputRules
+    may_lack_members: bool
 
     def mistake(self, path: KeyPath, message: str, advice: str) -> None: ...
 
@@ -135,7 +136,7 @@ def _members(value: dict[str, Any], wdl_type: Type, path: KeyPath, inspector: In
             advice = f"Did you mean {meant}?" if meant else f"Its members are {', '.join(members)}."
             inspector.mistake((*path, name), f"is no member of {wdl_type}", advice)
     for name in absent:
-        if not members[name].optional:
+        if not members[name].optional and not inspector.may_lack_members:
             inspector.mistake(path, f"lacks its member {name} ({members[name]})", "Add it.")
     return {
         name: coerce(value[name], member, (*path, name), inspector) for name, member in members.items() if name in value

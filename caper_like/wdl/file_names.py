@@ -17,7 +17,7 @@ def is_quoted(line_so_far: str) -> bool:
 
 
 def is_index_of(data: str, name: str) -> bool:
-    return data in _data_names(name)
+    return data in data_names(name)
 
 
 def indexes_apart(paths: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -26,12 +26,13 @@ def indexes_apart(paths: Collection[str]) -> Iterator[tuple[str, str]]:
     for path in paths:
         by_name[posixpath.basename(path)].append(path)
     for name, indexes in by_name.items():
-        if data := [path for each in _data_names(name) for path in by_name.get(each, ())]:
+        if data := [path for each in data_names(name) for path in by_name.get(each, ())]:
             folders = set(map(posixpath.dirname, indexes))
             if not any(posixpath.dirname(path) in folders for path in data):
                 yield data[0], indexes[0]
 
 
-def _data_names(name: str) -> list[str]:
+def data_names(name: str) -> list[str]:
+    """Those of the files that this one may be the index of."""
     index = _INDEX.fullmatch(name)
     return [index[1] + end for end in ("", *_DATA.get(index[2], ()))] if index else []

@@ -30,9 +30,28 @@ class Inputs:
         """Remote files, each with the place that names it."""
         self._interface = interface
         self._already_reported: set[str] = set()
+        self.left_to_the_sheet: dict[str, bool] = {}
+        """The keys for which a sample sheet has a column, each with whether that is only for a member."""
 
     def add(self, document: Document, folder: str | None) -> None:
         """Take a document's values over any earlier ones. `folder` is the second place for relative paths."""
+        self._take(document, list(dict.fromkeys([os.getcwd(), folder or os.getcwd()])))
+
+    def of_sample(self, sample: Document, folder: str, place: Place) -> "Inputs":
+        """A row's own values. A struct that it gives a part of takes the other members from these."""
+        own, prefix = Inputs(self._interface, self.rules), f"{self._interface.name}."
+        for key, is_partial in self.left_to_the_sheet.items():
+            name, declared = key.removeprefix(prefix), self._interface.inputs[key]
+            if is_partial and isinstance(shared := self.values.get(key), dict):
+                sample.values[name] = _overlaid(shared, sample.values.get(name, {}))
+                sample.lines.setdefault((name,), place.line or 0)
+            elif name not in sample.values and key not in self.values and declared.required:
+                advice = "Fill it in, or give a value for all samples with -i."
+                own.problems.append(Problem(f"The column {name} is empty, and the input is required.", advice, place))
+        own._take(sample, [folder])
+        return own
+
+    def _take(self, document: Document, folders: list[str]) -> None:
         self.problems += document.problems
         written_as: dict[str, str] = {}
         for written, value in document.values.items():
@@ -51,7 +70,7 @@ class Inputs:
             if (value is None and not declared.type.optional) or (value == {} and declared.default_text == "{}"):
                 self.values.pop(key, None)  # both mean the default, and Cromwell would refuse them
             else:
-                self.values[key] = coerce(value, declared.type, (written,), _Inspector(self, document, folder))
+                self.values[key] = coerce(value, declared.type, (written,), _Inspector(self, document, folders, key))
 
     def finish(self, source: Place | None) -> None:
         """Look for what was not given at all."""
@@ -62,7 +81,7 @@ class Inputs:
             if declared.type.kind == "File" and isinstance(default, str) and is_remote(default):
                 self.values[key] = default  # so that it is downloaded like any other
                 self.urls.setdefault(default, Place(f"the default of {key}"))
-            elif declared.required and key not in self._already_reported:
+            elif declared.required and key not in self._already_reported and key not in self.left_to_the_sheet:
                 advice = f"Add it to the inputs file, or give {key}=VALUE."
                 self.problems.append(Problem(f"The required input {key} ({declared.type}) is missing.", advice, source))
 
@@ -94,6 +113,12 @@ class Inputs:
         return None
 
 
+def _overlaid(shared: Any, own: Any) -> Any:
+    if not (isinstance(shared, dict) and isinstance(own, dict)):
+        return own
+    return shared | {name: _overlaid(shared.get(name), value) for name, value in own.items()}
+
+
 def full_key(written: str, interface: Interface) -> str | None:
     return next((key for key in (written, f"{interface.name}.{written}") if key in interface.inputs), None)
 
@@ -122,9 +147,9 @@ def from_arguments(assignments: Sequence[str], interface: Interface | None) -> D
 
 
 class _Inspector:
-    def __init__(self, inputs: Inputs, document: Document, folder: str | None) -> None:
-        self._inputs, self._document, self.rules = inputs, document, inputs.rules
-        self._folders = list(dict.fromkeys([os.getcwd(), folder or os.getcwd()]))
+    def __init__(self, inputs: Inputs, document: Document, folders: list[str], key: str) -> None:
+        self._inputs, self._document, self._folders, self.rules = inputs, document, folders, inputs.rules
+        self.may_lack_members = inputs.left_to_the_sheet.get(key, False)
 
     def mistake(self, path: KeyPath, message: str, advice: str) -> None:
         if len(self._inputs.problems) >= MOST_PROBLEMS:

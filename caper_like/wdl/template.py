@@ -4,6 +4,7 @@ import json
 import textwrap
 from typing import Any
 
+from caper_like.wdl.columns import LABEL, column_names
 from caper_like.wdl.interface import Input, Interface
 from caper_like.wdl.types import Type
 
@@ -27,6 +28,13 @@ def template(interface: Interface, with_calls: bool) -> str:
         )
         blocks.append("\n".join(lines))
     return "{\n" + "\n\n".join(blocks) + "\n}"
+
+
+def empty_sheet(interface: Interface, with_all: bool) -> list[str]:
+    """The columns of the required inputs, or where there are none, of all the workflow's own."""
+    listed = listed_inputs(interface, with_all)
+    required = [key for key, declared in listed.items() if declared.required]
+    return list(dict.fromkeys([LABEL, *column_names(interface, required if required and not with_all else listed)]))
 
 
 def listed_inputs(interface: Interface, with_calls: bool) -> dict[str, Input]:

@@ -4,7 +4,7 @@ import pytest
 
 from tests.fuzzing.targets import TARGETS
 
-CASES = {"wdl": 150, "inputs": 300, "configuration": 300, "sheet": 500, "scheduler": 300, "records": 30}
+CASES = {"wdl": 150, "inputs": 300, "configuration": 300, "sheet": 500, "samples": 300, "scheduler": 300, "records": 30}
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -12,9 +12,12 @@ import yaml
 from caper_like.base.errors import LauncherError
 from caper_like.base.reporter import Reporter
 from caper_like.localize import sheets
+from caper_like.localize.cache import Cache
 from caper_like.planning.cautions import cautions
+from caper_like.planning.check import check_all
 from caper_like.planning.engines import too_large_for
 from caper_like.planning.preflight import foresee
+from caper_like.planning.request import Request
 from caper_like.settings import loading
 from caper_like.wdl import documents, parser, scan
 from caper_like.wdl.values import settle
@@ -31,6 +34,11 @@ _INPUTS = [
     b'  "w.p": {"left": -3, "right": true},\n  "w.note": "a \\"b\\" \\u00e9 # c"\n}\n',
     b"# runs\nsamples:\n  - &one\n    name: 007\n    reads: [a.fq, 'a.fq']\n  - *one\nlanes: {L1: 1}\nnote: |\n  two\n  lines\n",
 ]
+_SAMPLES = b"""label,samples.name,samples.reads,samples.ratio,lanes.L1,p.left,p.right,note
+one,liver,a.fq,0.5,1,-3,TRUE,"a, b"
+one,lung,"[""a.fq"", ""b.fq""]",,,,,
+two,007,b.fq,1e3,20,,,
+"""
 _CONFIGURATION = b"""backend = slurm
 slurm-partition = short  # the usual one
 slurm-extra-param = --qos "a b"
@@ -91,6 +99,17 @@ def _same_texts(ours, theirs):
     if isinstance(ours, list):
         return len(ours) == len(theirs) and all(map(_same_texts, ours, theirs))
     return theirs in ("", "~", "null", "Null", "NULL") if ours is None else ours == theirs
+
+
+def samples(dice):
+    write("a.fq", ""), write("b.fq", ""), write("w.wdl", _TAKES_INPUTS)
+    request = Request("w.wdl", samples=str(write("samples", mutated(_SAMPLES, dice))))
+    with suppress(LauncherError):
+        every_run = check_all(request, settings := settings_with(), Cache(settings, Reporter()), Reporter())
+        assert len({each.request.str_label for each in every_run}) == len(every_run)
+        assert all(
+            Path(file).exists() for run in every_run for each in run.inputs["w.samples"] for file in each["reads"]
+        )
 
 
 def configuration(dice):

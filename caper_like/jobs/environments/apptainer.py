@@ -35,7 +35,7 @@ class Apptainer(Runtime):
         )
 
     def stamp(self, image: str) -> str | None:
-        file = self._file(image)
+        file = self.file_of(image)
         if not exists(file) and "://" not in image:
             raise Refused(f"The image {image} does not exist.", "Check the path, or name one as docker://NAME:TAG.")
         return stamp(file) if exists(file) and (not is_remote(image) or self.cache.has(image)) else None
@@ -44,7 +44,7 @@ class Apptainer(Runtime):
         if is_remote(image):
             self.cache.fetch(image)
             return
-        file = self._file(image)
+        file = self.file_of(image)
         with holding(
             file.with_suffix(".lease"), lambda holder: self.reporter.note(f"Waiting for {holder} to pull {image}.")
         ):
@@ -71,11 +71,11 @@ class Apptainer(Runtime):
             *(self.program, "--quiet", "exec", "--cleanenv", "--home", job.task.folder, "--pwd", job.task.work_dir),
             *(["--nv"] if job.request.gpus else []),
             *(argument for bind in binds for argument in _bind_arguments(bind)),
-            *(str(self._file(job.environment.image)), "/bin/bash", str(job.task.script)),
+            *(str(self.file_of(job.environment.image)), "/bin/bash", str(job.task.script)),
         ]
         return Launch(command, preamble=[_PASS_GPUS.format(prefix=self.program.upper())] if job.request.gpus else [])
 
-    def _file(self, image: str) -> Path:
+    def file_of(self, image: str) -> Path:
         if is_remote(image):
             return self.cache.path_of(image)
         if "://" not in image:

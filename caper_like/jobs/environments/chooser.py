@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 
 from caper_like.base.errors import LauncherError, Refused, as_launcher_error
 from caper_like.base.patience import Patience
@@ -113,6 +114,14 @@ class Environments:
             return runtime.stamp(environment.image) if runtime and not runtime.obstacle else None
         except LauncherError:
             return None
+
+    def file_of(self, environment: Environment, stamp: str) -> str | None:
+        """The file of an Apptainer image, if it is still the one that had this stamp."""
+        runtime = self.runtimes.get(environment.kind)
+        with suppress(LauncherError):
+            if isinstance(runtime, Apptainer) and runtime.stamp(environment.image) == stamp:
+                return str(file) if (file := runtime.file_of(environment.image)).is_file() else None
+        return None
 
     def prepare(self, environment: Environment) -> Future[str]:
         """Start making an image ready, once. The result is its stamp. After a failure, the next to ask starts anew."""

@@ -1,0 +1,116 @@
+"""Running the samples of a sheet: in the foreground, detached, from a job, or after their process was lost."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from caper_like.base.signals import interrupt, on_stop_signal
+from caper_like.cli.cohort import say_how_it_ended
+from caper_like.cli.endings import results_of
+from caper_like.cli.hosting import terminal_for
+from caper_like.cli.options import Context
+from caper_like.cli.output import print_json, say
+from caper_like.cli.terminal import Terminal, in_background
+from caper_like.engine import ABORTED
+from caper_like.lifecycle.batch import Batch
+from caper_like.lifecycle.taking_up import insist_that_it_has_not_moved
+from caper_like.lifecycle.unattended import end_unattended
+from caper_like.planning.prepare import Plan
+from caper_like.runs import hosts, index, submitted
+from caper_like.runs.record import ABORTED_EXIT_CODE, Run
+from caper_like.runs.watch import watch
+from caper_like.server import batch_host
+from caper_like.server.lifetime import Lifetime
+
+_LOG = "launcher.log"
+
+
+def run_here(make_plan: Callable[[], Plan], context: Context) -> int:
+    return _run(make_plan().of_each_sample(), context, terminal_for(context), lambda batch: None)
+
+
+def run_detached(make_plan: Callable[[], Plan], context: Context) -> int:
+    def work(detach: Callable[[], None]) -> int:
+        def on_start(batch: Batch) -> None:
+            context.reporter.close()
+            say(f"It goes on in the background. Follow it with: launcher watch {batch.folder.name}")
+            context.print(_entries(batch), batch.folder.name)
+            detach()
+
+        terminal.outlive()
+        return _run(make_plan().of_each_sample(), context, terminal, on_start)
+
+    return in_background(work, terminal := Terminal(context.reporter))
+
+
+def queue(plan: Plan, context: Context) -> int:
+    plans, reporter = plan.of_each_sample(), context.reporter
+    reporter.note(str(batch := Batch(plans, reporter)))
+    if batch.to_run or batch.taken_up:
+        job_id = batch_host.queue(batch, plans, reporter)
+        reporter.note(f"It is queued as job {job_id}. Follow it with: launcher watch {batch.folder.name}")
+    else:
+        batch.make_runs()
+    reporter.close()
+    context.print(_entries(batch), batch.folder.name)
+    return 0
+
+
+def resume_detached(run: Run, context: Context) -> int:
+    """All the unfinished runs of its batch go on."""
+    folder = Path(run.record.server or "")
+    insist_that_it_has_not_moved(run)
+
+    def work(detach: Callable[[], None]) -> int:
+        record = hosts.read(folder)
+        assert record
+        terminal.outlive()
+        with suppress(OSError):
+            os.chdir(record.cwd)
+        with (lifetime := Lifetime(folder, record, context.reporter)).holding():
+            submitted.keep_secrets(folder, submitted.settings_of(run))
+            say(f"{folder.name} goes on in the background. Follow it with: launcher watch {folder.name}")
+            terminal.keep_log_in(folder / _LOG)
+            detach()
+            return 0 if batch_host.host(lifetime, context.reporter) else ABORTED_EXIT_CODE
+
+    return in_background(work, terminal := Terminal(context.reporter))
+
+
+def _run(plans: list[Plan], context: Context, terminal: Terminal, on_start: Callable[[Batch], None]) -> int:
+    reporter, was_stopped = context.reporter, False
+    plans[0].engine.install()
+    reporter.note(str(batch := Batch(plans, reporter)))
+    batch.folder.mkdir(parents=True, exist_ok=True)
+    terminal.keep_log_in(batch.folder / _LOG)
+    with (lifetime := Lifetime(batch.folder, batch_host.record_for(plans[0]), reporter)).holding():
+        submitted.keep_secrets(batch.folder, plans[0].settings)
+        try:
+            with on_stop_signal(interrupt):
+                batch.make_runs()
+                on_start(batch)
+                batch.hand_to(batch.folder)
+        except KeyboardInterrupt:
+            for run in index.runs_in(batch.folder / "runs"):
+                end_unattended(run, ABORTED, reporter)
+            raise
+        if batch.to_run or batch.taken_up:
+            was_stopped = not batch_host.host(lifetime, reporter, len(batch.finished))
+    if batch.elsewhere and not was_stopped:
+        watch(list(batch.elsewhere.values()), reporter, is_a_cohort=True)
+    reporter.close()
+    for run in (runs := batch.runs):
+        run.refresh()
+    say_how_it_ended(runs, batch.folder.name, context)
+    print_json(results_of(runs))
+    is_aborted = was_stopped and any(run.record.status == "Aborted" for run in runs)
+    return ABORTED_EXIT_CODE if is_aborted else int(any(run.record.status != "Succeeded" for run in runs))
+
+
+def _entries(batch: Batch) -> list[dict[str, str | None]]:
+    return [
+        {"run": r.run, "id": r.id, "label": r.str_label, "status": run.status, "batch": batch.folder.name}
+        for run in batch.runs
+        for r in [run.record]
+    ]

@@ -1,0 +1,91 @@
+"""Many samples at once, as text: where they stand, and what failed."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from caper_like.base.quantities import count
+from caper_like.base.reporter import STATES
+from caper_like.cli.options import Context
+from caper_like.cli.output import STATUS_COLOURS, as_text, say, some_of, styled, table
+from caper_like.cli.report import finding_lines, lead_to_the_command
+from caper_like.diagnose.cohort import fold
+from caper_like.diagnose.report import Report, diagnose
+from caper_like.diagnose.subject import Subject
+from caper_like.manage.status import Overview
+from caper_like.runs.record import LOST, Run
+
+_CAUSES_IN_FULL = 3
+_SAMPLES_SHOWN = 30
+_BY_URGENCY = ("Failed", LOST, "Aborted", "Running")
+
+
+def tally(statuses: Iterable[str]) -> str:
+    counts = Counter(statuses)
+    parts = (styled(f"{n:,} {status}", fg=STATUS_COLOURS.get(status), bold=True) for status, n in counts.most_common())
+    return f"{count(counts.total(), 'sample')}: {', '.join(parts)}."
+
+
+def say_how_it_ended(runs: Sequence[Run], name: str, context: Context) -> None:
+    for warning in {each.message: each for run in runs for each in run.record.warnings}.values():
+        context.reporter.warn(warning)
+    failed = [diagnose(Subject.of_run(run, context.settings)) for run in runs if run.status in ("Failed", LOST)]
+    say("\n".join(["", tally(run.status for run in runs), *cause_lines(failed, show_all=False)]))
+    if any(run.status == "Aborted" for run in runs):
+        say("To go on from the tasks that finished, run the same command again.")
+    if any(run.status == "Succeeded" for run in runs):
+        say(f"\nTo gather the results:\n  launcher outputs {shlex.quote(name)} --to results")
+
+
+def cause_lines(reports: Sequence[Report], show_all: bool) -> Iterator[str]:
+    shared = fold(reports)
+    for each in shared if show_all else shared[:_CAUSES_IN_FULL]:
+        yield from ("", *finding_lines(each.finding, each.samples))
+    if rest := [] if show_all else shared[_CAUSES_IN_FULL:]:
+        yield f"\n{count(len(rest), 'more cause')} (`launcher troubleshoot` with --all shows each in full):"
+        yield from (as_text(f"  {some_of(each.samples)}: {each.finding.message}") for each in rest[:_SAMPLES_SHOWN])
+    if commands := list(dict.fromkeys(report.next for report in reports if report.next)):
+        yield f"\n{lead_to_the_command([each.finding for each in shared])}:"
+        yield from (f"  {styled(command, bold=True)}" for command in commands[:_CAUSES_IN_FULL])
+
+
+def waiting_lines(reports: Sequence[Report]) -> Iterator[str]:
+    samples: dict[str, list[str]] = {}
+    for report in reports:
+        for wait in report.waiting:
+            words = f"{wait.calls[0].partition('[')[0]}: {wait.state} {wait.reason}".rstrip()
+            samples.setdefault(words, []).append(report.label or report.run or "")
+    if samples:
+        yield "\nWaiting for:"
+        yield from (as_text(f"  {words} ({some_of(labels)})") for words, labels in samples.items())
+
+
+def status_lines(runs: Sequence[Run], overviews: Sequence[Overview], show_all: bool) -> Iterator[str]:
+    statuses = [each.subject.workflow.status for each in overviews]
+    yield tally(statuses)
+    by_call: dict[str, Counter[str]] = {}
+    for task in (task for each in overviews for task in each.tasks):
+        by_call.setdefault(task.call, Counter())[task.state] += 1
+    if states := [state for state in STATES if any(counts[state] for counts in by_call.values())]:
+        rows = ([as_text(call), *(str(counts[state] or "-") for state in states)] for call, counts in by_call.items())
+        yield "\n" + table([_header("task", *states), *rows])
+    samples = list(zip(runs, statuses, overviews, strict=True))
+    if is_cut := not show_all and len(samples) > _SAMPLES_SHOWN:
+        samples.sort(key=lambda each: [*_BY_URGENCY, each[1]].index(each[1]) + (each[1] == "Succeeded"))
+        del samples[_SAMPLES_SHOWN:]
+    lines = [
+        [
+            as_text(run.record.str_label or "-"),
+            run.record.run,
+            styled(status, fg=STATUS_COLOURS.get(status)),
+            ", ".join(f"{number} {state}" for state, number in overview.counts.items()),
+        ]
+        for run, status, overview in samples
+    ]
+    yield "\n" + table([_header("sample", "run", "status", "tasks"), *lines])
+    if is_cut:
+        yield styled(f"{len(runs) - len(samples):,} more (--all)", dim=True)
+
+
+def _header(*titles: str) -> list[str]:
+    return [styled(title, dim=True) for title in titles]

@@ -1,0 +1,129 @@
+"""Making the runs of a sample sheet: only for the rows that are new, have changed, or did not succeed."""
+
+import functools
+import os
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from caper_like.base.errors import LauncherError, Problem
+from caper_like.base.quantities import count, seconds_of
+from caper_like.base.reporter import Reporter
+from caper_like.base.signals import heeding
+from caper_like.engine import ABORTED, Ending
+from caper_like.jobs.record import Environment
+from caper_like.lifecycle.ending import end
+from caper_like.lifecycle.handing_in import hand_in
+from caper_like.lifecycle.unattended import end_unattended
+from caper_like.planning.prepare import Plan
+from caper_like.runs import batches, index
+from caper_like.runs.jobs import jobs_of
+from caper_like.runs.metadata import outputs_of, texts_in
+from caper_like.runs.record import ABORT, ENDED, Run
+
+
+class Batch:
+    def __init__(self, plans: list[Plan], reporter: Reporter, server: Path | None = None) -> None:
+        """Looks at earlier runs, and changes nothing. `server` is the one that is to get the new runs, if any."""
+        self._plans, self._reporter, settings = plans, reporter, plans[0].settings
+        newest = {index.sample_of(run): run for run in reversed(index.runs_under(settings.local_out_dir))}
+        sample = str(settings.local_out_dir), plans[0].checked.bundle.workflow_name
+        self._earlier = {plan: run for plan in plans if (run := newest.get((*sample, plan.label)))}
+        same = {plan: run for plan, run in self._earlier.items() if run.record.request_digest == plan.request_digest}
+        stamp_of = functools.cache(plans[0].environments.stamp)
+        self.finished = {plan: run for plan, run in same.items() if _still_holds(run, plan, stamp_of)}
+        unended = {plan: run for plan, run in same.items() if run.record.status not in ENDED}
+        self.elsewhere = {
+            plan: run for plan, run in unended.items() if not _has_no_host(run) or run.record.server == str(server)
+        }
+        left = {plan: run for plan, run in unended.items() if plan not in self.elsewhere and not server}
+        lost = next((run.record.server for run in left.values() if batches.is_folder(run.record.server)), None)
+        self.taken_up = {plan: run for plan, run in left.items() if lost and run.record.server == lost}
+        self.folder = Path(lost) if lost else settings.own_dir / batches.FOLDER / f"batch-{index.new_id()}"
+        self._standing = self.finished | self.elsewhere | self.taken_up
+        self.to_run = [plan for plan in plans if plan not in self._standing]
+        self._new: dict[Plan, Run] = {}
+
+    def __str__(self) -> str:
+        kinds = {
+            "to run": self.to_run,
+            "finished before": self.finished,
+            "taken up from the command that was cut off": self.taken_up,
+            "under way in another process": self.elsewhere,
+        }
+        numbers = ", ".join(f"{len(each):,} {words}" for words, each in kinds.items() if each)
+        return f"{self.folder.name} has {count(len(self._plans), 'sample')}: {numbers}."
+
+    @property
+    def runs(self) -> list[Run]:
+        """In the order of the sheet, once they are made."""
+        return [self._standing.get(plan) or self._new[plan] for plan in self._plans]
+
+    def make_runs(self) -> None:
+        try:
+            for plan in self.to_run:
+                if (earlier := self._earlier.get(plan)) and earlier.record.status not in ENDED:
+                    self._make_way(earlier)
+                self._new[plan] = plan.create_run()
+            batches.save(self.folder, [run.record.run for run in self.runs])
+        except BaseException as error:
+            self._end_the_unstaged(error)
+            raise
+
+    def hand_to(self, host: Path, hold: bool = False) -> None:
+        """Download each sample's inputs. One whose inputs cannot be had fails, and the others go on."""
+        try:
+            for plan, run in self._new.items():
+                try:
+                    with heeding(run.abort_request):
+                        plan.stage(run)
+                    hand_in(run, host, str(uuid.uuid4()), hold)
+                except (LauncherError, KeyboardInterrupt) as error:
+                    if isinstance(error, KeyboardInterrupt) and ABORT not in run.requests():
+                        raise
+                    end(run, Ending.of(error), self._reporter)
+        except BaseException as error:
+            self._end_the_unstaged(error)
+            raise
+
+    def _end_the_unstaged(self, error: BaseException) -> None:
+        for run in (run for run in self._new.values() if run.record.status == "Preparing"):
+            with suppress(OSError, LauncherError):
+                end(run, Ending.of(error), self._reporter)
+
+    def _make_way(self, earlier: Run) -> None:
+        """An unfinished run of the same sample, which the new one replaces."""
+        if earlier.record.server == str(self.folder):
+            earlier.ask(ABORT)
+        elif _has_no_host(earlier) and not earlier.has_begun:
+            end_unattended(earlier, ABORTED, self._reporter)
+        else:
+            message = (
+                f"Sample {earlier.record.str_label} gets a new run, but its run {earlier.record.run} has not ended."
+            )
+            self._reporter.warn(Problem(message, f"End that one, and its jobs, with: launcher abort {earlier.handle}"))
+
+
+def _has_no_host(run: Run) -> bool:
+    return run.host_state() in ("dead", "stopped")
+
+
+def _still_holds(run: Run, plan: Plan, stamp_of: Callable[[Environment], str | None]) -> bool:
+    """Whether a run of the very same request succeeded, and a new one would only reuse all of it."""
+    record, checked = run.record, plan.checked
+    if record.status != "Succeeded" or run.moved or plan.settings.disable_call_caching:
+        return False
+    outputs = [text for text in texts_in(outputs_of(run)) if text.startswith(f"{record.out_dir}/") and "/call-" in text]
+    listed = filter(os.path.isfile, checked.localizer.files_in_sheets(checked.inputs, checked.interface))
+    try:
+        return (
+            os.path.exists(record.metadata or "")
+            and all(os.stat(path).st_mtime <= (seconds_of(record.end) or 0) + 0.001 for path in outputs)
+            and all(os.stat(path).st_mtime <= (seconds_of(record.submission) or 0) for path in listed)
+            and all(
+                stamp_of(job.environment) in (None, job.image_stamp) for job in (jobs_of(run) if record.images else ())
+            )
+        )
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return False

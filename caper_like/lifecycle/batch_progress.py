@@ -1,0 +1,79 @@
+"""What a batch tells the user: a row for each task over all samples, and each message once."""
+
+import threading
+import time
+from collections import Counter
+
+from caper_like.base.errors import Problem
+from caper_like.base.reporter import STATES, Reporter, Row
+from caper_like.runs.progress import summed
+from caper_like.runs.record import Run
+
+_SECONDS = 0.25
+_MOST_MESSAGES = 50
+_STATE_OF_A_SAMPLE = {"Succeeded": "done", "Failed": "failed", "Aborted": "aborted"}
+
+
+class BatchProgress(Reporter):
+    def __init__(self, reporter: Reporter, samples: int, finished_before: int = 0) -> None:
+        self._reporter, self._samples, self._lock = reporter, samples, threading.Lock()
+        self._live: dict[str, list[Row]] = {}
+        self._ended: dict[str, Counter[str]] = {}
+        self._endings: Counter[str] = Counter(reused=finished_before)
+        self._said: set[str] = set()
+        self._next_showing = 0.0
+
+    def note(self, message: str) -> None:
+        self.tell(Problem(message), "", is_a_warning=False)
+
+    def warn(self, problem: Problem) -> None:
+        self._reporter.warn(problem)
+
+    def tell(self, problem: Problem, prefix: str, is_a_warning: bool) -> None:
+        if problem.message not in self._said and (is_a_warning or len(self._said) < _MOST_MESSAGES):
+            self._said.add(problem.message)
+            if is_a_warning:
+                self._reporter.warn(Problem(prefix + problem.message, problem.advice, problem.place, problem.excerpt))
+            else:
+                self._reporter.note(prefix + problem.message)
+
+    def of_sample(self, run: Run) -> Reporter:
+        self.keep(run, [])
+        return _OfSample(run, self)
+
+    def keep(self, run: Run, rows: list[Row]) -> None:
+        with self._lock:
+            self._live[run.record.run] = rows
+
+    def on_end(self, run: Run, rows: list[Row]) -> None:
+        with self._lock:
+            self._live.pop(run.record.run, None)
+            self._endings[_STATE_OF_A_SAMPLE[run.record.status]] += 1
+            for row in rows:
+                self._ended.setdefault(row.name, Counter()).update(row.counts)
+        if run.record.status == "Failed" and self._endings["failed"] <= _MOST_MESSAGES:
+            self._reporter.note(f"{run.record.str_label} has failed. See why: launcher troubleshoot {run.record.run}")
+
+    def show(self, at_last: bool = False) -> None:
+        if at_last or time.monotonic() > self._next_showing:
+            self._next_showing = time.monotonic() + _SECONDS
+            with self._lock:
+                ended = (Row(name, dict(counts)) for name, counts in self._ended.items())
+                rows = summed([*ended, *(row for rows in self._live.values() for row in rows)])
+                counts = dict.fromkeys(STATES, 0) | self._endings | {"running": len(self._live)}
+            counts["waiting"] = max(self._samples - sum(counts.values()), 0)
+            self._reporter.progress([Row("samples", counts), *rows])
+
+
+class _OfSample(Reporter):
+    def __init__(self, run: Run, batch: BatchProgress) -> None:
+        self._run, self._batch, self._prefix = run, batch, f"{run.record.str_label}: "
+
+    def note(self, message: str) -> None:
+        self._batch.tell(Problem(message), self._prefix, is_a_warning=False)
+
+    def warn(self, problem: Problem) -> None:
+        self._batch.tell(problem, self._prefix, is_a_warning=True)
+
+    def progress(self, rows: list[Row]) -> None:
+        self._batch.keep(self._run, rows)

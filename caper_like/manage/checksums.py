@@ -1,0 +1,60 @@
+"""The SHA-256 of many files: several at a time, and each only once."""
+
+import hashlib
+import os
+import threading
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from caper_like.base.files import digest, in_new_folder, read_json_if_whole, write_json
+from caper_like.base.quantities import count
+from caper_like.base.reporter import Reporter
+
+_BLOCK = 4 * 2**20
+_AT_A_TIME = 8
+_WORTH_REMEMBERING = 2**16
+
+
+class Checksums:
+    def __init__(self, memory: Path, reporter: Reporter) -> None:
+        """`memory` is a folder that may be deleted, or be another's."""
+        self._memory, self._reporter = memory, reporter
+
+    def remembered(self, path: str) -> str | None:
+        with suppress(OSError):
+            return read_json_if_whole(self._note_for(path), str)
+        return None
+
+    def of(self, paths: Collection[str]) -> dict[str, str]:
+        known = {path: found for path in paths if (found := self.remembered(path))}
+        if not (unknown := [path for path in dict.fromkeys(paths) if path not in known]):
+            return known
+        done, lock, stop = 0, threading.Lock(), threading.Event()
+
+        def checksum(path: str) -> str:
+            nonlocal done
+            note, hashed = self._note_for(path), hashlib.sha256()
+            with open(path, "rb", buffering=0) as stream:
+                while not stop.is_set() and (block := stream.read(_BLOCK)):
+                    hashed.update(block)
+                    with lock:
+                        show(done := done + len(block))
+                if not stop.is_set() and stream.tell() >= _WORTH_REMEMBERING:
+                    with suppress(OSError):
+                        write_json(in_new_folder(note), hashed.hexdigest())
+            return hashed.hexdigest()
+
+        label, size = count(len(unknown), "file"), sum(map(os.path.getsize, unknown))
+        with self._reporter.transfer(label, size, "Hashing") as show, ThreadPoolExecutor(_AT_A_TIME) as pool:
+            try:
+                return known | dict(zip(unknown, pool.map(checksum, unknown), strict=True))
+            finally:
+                stop.set()  # or Ctrl-C would wait for the largest file
+
+    def _note_for(self, path: str) -> Path:
+        status = os.stat(path)
+        return self._memory / digest(
+            os.path.realpath(path), status.st_size, status.st_mtime_ns, status.st_ino, length=32
+        )

@@ -1,0 +1,224 @@
+"""Describing a folder of results as a Workflow Run RO-Crate: what made them, from what, when, and in which images."""
+
+import hashlib
+import importlib.util
+import json
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from caper_like import __version__
+from caper_like.base.errors import Refused
+from caper_like.base.files import digest, in_new_folder, write_bytes
+from caper_like.base.reporter import Reporter
+from caper_like.base.urls import SECRET_WORD, is_remote, redact
+from caper_like.diagnose.subject import Subject
+from caper_like.jobs.record import Environment
+from caper_like.manage.checksums import Checksums
+from caper_like.manage.images import images_of
+from caper_like.manage.manifest import MANIFEST, Entry
+from caper_like.manage.outputs import leaves
+from caper_like.runs import index, submitted
+from caper_like.runs.record import Run
+from caper_like.wdl import scan
+from caper_like.wdl.types import Type
+
+METADATA = "ro-crate-metadata.json"
+_PROFILES = {
+    "https://w3id.org/ro/wfrun/process/0.5": "Process Run Crate",
+    "https://w3id.org/ro/wfrun/workflow/0.5": "Workflow Run Crate",
+    "https://w3id.org/workflowhub/workflow-ro-crate/1.0": "Workflow RO-Crate",
+}
+_TERMS = "https://w3id.org/ro/terms/workflow-run"
+_KINDS = {
+    "File": "File",
+    "Directory": "Dataset",
+    "Int": "Integer",
+    "Float": "Float",
+    "Boolean": "Boolean",
+    "String": "Text",
+}
+_NAMES_A_SECRET = re.compile(SECRET_WORD, re.IGNORECASE).search
+
+
+def insist_on_the_library() -> None:
+    if not importlib.util.find_spec("rocrate"):
+        raise Refused("--crate needs the package rocrate.", "Install launcher with its extra: pip install '.[crate]'")
+
+
+def write(folder: Path, entries: list[Entry], runs: Mapping[str, Run], checksums: Checksums) -> dict[str, str]:
+    """Of every run in the manifest that is still known. Returns the checksum of each file that it wrote."""
+    by_run: dict[str, list[Entry]] = {name: [] for name in runs}
+    for entry in entries:
+        by_run.setdefault(entry.run, []).append(entry)
+    crate = _Crate(folder, checksums)
+    for name, outputs in by_run.items():
+        if run := runs.get(name) or index.with_id(name):
+            crate.add_run(run, outputs)
+    crate.files[METADATA] = json.dumps(crate.document(), indent=1, default=str).encode()
+    for name, content in crate.files.items():
+        write_bytes(in_new_folder(folder / name), content)
+    return {name: hashlib.sha256(content).hexdigest() for name, content in crate.files.items()}
+
+
+class _Crate:
+    def __init__(self, folder: Path, checksums: Checksums) -> None:
+        from rocrate.rocrate import ROCrate
+
+        self._crate, self._folder, self._checksums = ROCrate(version="1.1"), folder, checksums
+        self.files: dict[str, bytes] = {}
+        self._crate.metadata.extra_contexts.append(f"{_TERMS}/context")
+        self._crate.metadata.append_to("conformsTo", {"@id": list(_PROFILES)[-1]})
+        self._crate.root_dataset["conformsTo"] = [
+            self._entity(url, "CreativeWork", name=name, version=url.rpartition("/")[2])
+            for url, name in _PROFILES.items()
+        ]
+        self._crate.root_dataset["license"] = "No licence has been stated. Ask whoever gave you these results."
+        self._data(MANIFEST, "File", name="A list of every output", encodingFormat="text/tab-separated-values")
+
+    def document(self) -> Any:
+        return self._crate.metadata.generate()
+
+    def add_run(self, run: Run, outputs: list[Entry]) -> None:
+        record, workflow = run.record, self._workflow(run)
+        subject, has_succeeded = Subject.of_run(run, submitted.settings_of(run)), run.status == "Succeeded"
+        launcher = self._entity("#launcher", "SoftwareApplication", name="launcher", softwareVersion=__version__)
+        action = self._entity(
+            f"#{record.id}",
+            "CreateAction",
+            name=f"Run {record.run} of {record.name}" + (f" for {record.str_label}" if record.str_label else ""),
+            description=f"Run by launcher, with the {record.engine} engine, on {record.backend}.",
+            instrument=workflow,
+            startTime=record.start or record.submission,
+            endTime=record.end,
+            actionStatus=f"http://schema.org/{'Completed' if has_succeeded else 'Failed'}ActionStatus",
+            error=None
+            if has_succeeded
+            else f"The run is {run.status}. These are the results of the tasks that finished.",
+            object=list(self._inputs(run, subject, workflow)),
+            result=[self._output(each, workflow) for each in outputs],
+            containerImage=[self._image(run, *each) for each in images_of(subject)],
+            provider=launcher,
+        )
+        self._crate.root_dataset.append_to("mentions", action)
+
+    def _workflow(self, run: Run) -> Any:
+        """Each version of it has a folder of its own, in which its imports still lead to each other."""
+        texts = {path.name: path.read_bytes() for path in sorted((run.submitted / "wdl").iterdir())}
+        home, main, name = f"workflow/{digest(texts, length=8)}", submitted.main_of(run), run.record.name
+        if workflow := self._crate.get(quote(f"{home}/{main}")):
+            return workflow
+        self.files |= {f"{home}/{file}": text for file, text in texts.items()}
+        version = scan.outline(texts[main].decode()).version
+        language = self._entity(
+            f"#wdl-{version}", "ComputerLanguage", name="Workflow Description Language", version=version
+        )
+        language["url"] = {"@id": "https://openwdl.org/"}
+        workflow = self._data(
+            f"{home}/{main}",
+            ["File", "SoftwareSourceCode", "ComputationalWorkflow"],
+            name=name,
+            version=run.record.version,
+            programmingLanguage=language,
+            hasPart=[
+                self._data(f"{home}/{file}", ["File", "SoftwareSourceCode"], name=file)
+                for file in texts
+                if file != main
+            ],
+        )
+        if "mainEntity" not in (root := self._crate.root_dataset):
+            root["mainEntity"], root["name"] = workflow, f"Results of {name}"
+            root["description"] = f"The outputs of the WDL workflow {name}, and the runs that made them."
+        return workflow
+
+    def _inputs(self, run: Run, subject: Subject, workflow: Any) -> Iterator[Any]:
+        """A local file goes by its name alone: its path means nothing to whoever gets the crate."""
+        interface = subject.source_code.interface if subject.source_code else None
+        for leaf in leaves(subject.inputs):
+            declared = interface.inputs.get(leaf.output) if interface else None
+            wanted, name = declared.type if declared else Type("Object"), str(leaf).partition(".")[2]
+            is_many = wanted.kind == "Array"
+            kind = _KINDS.get((wanted.parameters[0] if is_many else wanted).kind, "PropertyValue")
+            parameter = self._parameter(workflow, "input", leaf.output.partition(".")[2], kind, is_many)
+            own_id, value = f"#{run.record.run}/input/{quote(name)}", leaf.value
+            if _NAMES_A_SECRET(name):
+                value = "HIDDEN"
+            elif isinstance(value, str) and is_remote(value):
+                url = self._crate.get(redact(value)) or self._data(
+                    redact(value), "File", name=posixpath.basename(redact(value))
+                )
+                url["exampleOfWork"] = parameter
+                yield url
+                continue
+            elif leaf.is_path and kind != "File":
+                value = posixpath.basename(value.rstrip("/"))
+            elif leaf.is_path:
+                size = str(Path(value).stat().st_size) if Path(value).is_file() else None
+                yield self._entity(
+                    own_id, "File", name=posixpath.basename(value), contentSize=size, exampleOfWork=parameter
+                )
+                continue
+            yield self._entity(own_id, "PropertyValue", name=name, value=_as_text(value), exampleOfWork=parameter)
+
+    def _output(self, entry: Entry, workflow: Any) -> Any:
+        name, is_many, _ = entry.name.partition("[")
+        kind = "File" if entry.path else "Text"
+        parameter = (
+            self._parameter(workflow, "output", name, kind, bool(is_many)) if entry.status == "complete" else None
+        )
+        if not entry.path:
+            own_id = f"#{entry.run}/output/{quote(entry.name)}"
+            return self._entity(own_id, "PropertyValue", name=entry.name, value=entry.value, exampleOfWork=parameter)
+        facts = {"name": posixpath.basename(entry.path), "contentSize": entry.size, "sha256": entry.sha256 or None}
+        is_folder = (self._folder / entry.path).is_dir()
+        return self._data(
+            entry.path + "/" * is_folder, "Dataset" if is_folder else "File", exampleOfWork=parameter, **facts
+        )
+
+    def _parameter(self, workflow: Any, side: str, name: str, kind: str, is_many: bool) -> Any:
+        own_id = f"#{workflow.id}/{side}/{quote(name)}"
+        if not (parameter := self._crate.get(own_id)):
+            parameter = self._entity(
+                own_id, "FormalParameter", name=name, additionalType=kind, multipleValues=is_many or None
+            )
+            workflow.append_to(side, parameter)
+        return parameter
+
+    def _image(self, run: Run, environment: Environment, stamp: str) -> Any:
+        """Docker and Podman gave their image's id when the task ran. A SIF file is read now, if it is still the same."""
+        name, checksum = redact(environment.image), None
+        if environment.kind in ("docker", "podman"):
+            checksum = stamp.removeprefix("sha256:")
+        elif file := submitted.environments_of(run, submitted.settings_of(run), Reporter()).file_of(environment, stamp):
+            checksum = self._checksums.of([file])[file]
+        kind = {"singularity": "SIFImage", "conda": None}.get(environment.kind, "DockerImage")
+        return self._entity(
+            f"#image/{digest(environment, stamp)}",
+            "ContainerImage" if kind else "SoftwareApplication",
+            additionalType=kind and {"@id": f"{_TERMS}#{kind}"},
+            name=posixpath.basename(name) if name.startswith("/") else name.removeprefix("docker://"),
+            sha256=checksum,
+        )
+
+    def _entity(self, own_id: str, kind: str, **facts: Any) -> Any:
+        return self._crate.get(own_id) or self._with(self._crate.add_jsonld({"@id": own_id, "@type": kind}), facts)
+
+    def _data(self, path: str, kind: str | list[str], **facts: Any) -> Any:
+        from rocrate.model.data_entity import DataEntity
+
+        entity = DataEntity(self._crate, path if is_remote(path) else quote(path), {"@type": kind})
+        return self._with(self._crate.add(entity), facts)
+
+    @staticmethod
+    def _with(entity: Any, facts: Mapping[str, Any]) -> Any:
+        for key, value in facts.items():
+            if value is not None and value != []:
+                entity[key] = value
+        return entity
+
+
+def _as_text(value: Any) -> str:
+    return redact(value) if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,31 @@
+"""The images that a run's tasks really ran in, also those of the tasks that it reused."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from caper_like.base.files import Damaged
+from caper_like.diagnose.subject import Subject
+from caper_like.diagnose.tasks import tasks_of
+from caper_like.jobs.record import Environment, Job, read_job
+from caper_like.runs.document import Shard, decoded
+from caper_like.runs.metadata import texts_in
+
+
+def images_of(subject: Subject) -> dict[tuple[Environment, str], None]:
+    """Each with the stamp that it had then."""
+    jobs = (job for shard in tasks_of(subject) for job in _jobs_behind(subject, shard))
+    return {(job.environment, job.image_stamp): None for job in jobs if job.tries and job.environment.kind != "host"}
+
+
+def _jobs_behind(subject: Subject, shard: Shard) -> Iterator[Job]:
+    if job := subject.job_of(shard.last):
+        yield job
+        return
+    # A reused task's files are links into the folder in which it ran.
+    paths = (text for text in (shard.last.stdout or "", *texts_in(decoded(shard.last.outputs))) if "\0" not in text)
+    for path in (os.path.realpath(path) for path in paths if path.startswith("/")):
+        with suppress(OSError, Damaged):
+            if "/execution/" in path and (job := read_job(path.rpartition("/execution/")[0])):
+                yield job
+                return

@@ -1,0 +1,37 @@
+"""A batch is the runs of one sample sheet. Its folder lists them, and is a server's while a process hosts them."""
+
+import re
+from pathlib import Path
+
+from msgspec import Struct
+
+from caper_like.base.files import FORMAT, exists, in_new_folder, read_json, write_json
+from caper_like.settings.catalogue import home
+
+FOLDER = "batches"
+_ID = re.compile(r"batch-[a-z0-9]{8}")
+
+
+class _Record(Struct):
+    runs: list[str]
+    format: int = FORMAT
+
+
+def is_id(name: str) -> bool:
+    return bool(_ID.fullmatch(name))
+
+
+def is_folder(host: Path | str | None) -> bool:
+    return host is not None and Path(host).parent.name == FOLDER and is_id(Path(host).name)
+
+
+def save(folder: Path, runs: list[str]) -> None:
+    write_json(in_new_folder(folder / "batch.json"), _Record(runs), sync=True)
+    if not exists(link := home() / FOLDER / folder.name):
+        in_new_folder(link).symlink_to(folder)
+
+
+def runs_of(name: str) -> list[str]:
+    """Their ids; none if `name` is no batch."""
+    record = read_json(home() / FOLDER / name / "batch.json", _Record) if is_id(name) else None
+    return record.runs if record else []

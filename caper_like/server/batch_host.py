@@ -1,0 +1,95 @@
+"""Hosting a batch, here or as a job. It is a server without a gateway, which stops when its runs have ended."""
+
+import os
+from contextlib import suppress
+
+from caper_like.base.claims import Superseded
+from caper_like.base.errors import LauncherError
+from caper_like.base.reporter import Reporter
+from caper_like.engine import ABORTED, Ending
+from caper_like.jobs.schedulers import capacity
+from caper_like.lifecycle.batch import Batch
+from caper_like.lifecycle.batch_progress import BatchProgress
+from caper_like.lifecycle.host import Host
+from caper_like.planning.engines import engine_named
+from caper_like.planning.fetch import pull_images
+from caper_like.planning.prepare import Plan
+from caper_like.runs import hosts, index, submitted
+from caper_like.runs.hosts import HostRecord
+from caper_like.server import queueing
+from caper_like.server.lifetime import Lifetime
+from caper_like.settings import loading
+
+_LEAST_AT_A_TIME, _MOST_AT_A_TIME = 8, 200
+
+
+def record_for(plan: Plan) -> HostRecord:
+    """The host's settings are the runs', but for what a server has of its own."""
+    settings = plan.settings
+    own = {"local-out-dir": str(settings.local_out_dir), "engine": plan.engine.name}
+    own["java-heap-server"] = f"{settings.java_heap_run}M"
+    if "max-concurrent-workflows" not in settings.given:
+        enough = max(2 * capacity.measure()[0], _LEAST_AT_A_TIME) if settings.backend == "local" else _MOST_AT_A_TIME
+        own["max-concurrent-workflows"] = str(min(enough, max(settings.max_concurrent_tasks, _LEAST_AT_A_TIME)))
+    if settings.db not in ("file", "in-memory"):  # servers on one shared database would take each other's workflows
+        own["db"] = "file"
+    return HostRecord(state="starting", settings=loading.remember(settings) | own, cwd=os.getcwd())
+
+
+def queue(batch: Batch, plans: list[Plan], reporter: Reporter) -> str:
+    """Make the runs, and a leader job for them all. Returns its id."""
+    first, record = plans[0], record_for(plans[0])
+    record.job = queueing.plan_job(first.settings, first.checked.bundle.workflow_name, reporter)
+    if (earlier := hosts.read(batch.folder)) and earlier.job:
+        record.job.job_id, record.job.earlier_ids = earlier.job.job_id, earlier.job.earlier_ids
+    first.engine.install()
+    for plan in {tuple(plan.images): plan for plan in plans}.values():
+        pull_images(plan.checked, plan.environments, reporter)
+    batch.make_runs()
+    record.state = "stopped"
+    record.save(batch.folder)
+    batch.hand_to(batch.folder)
+    queueing.queue_with_secrets(batch.folder, record, first.settings)
+    return record.job.job_id
+
+
+def host(lifetime: Lifetime, reporter: Reporter, finished_before: int = 0) -> bool:
+    """Work until every run in the folder has ended. Returns False if it was stopped, or has handed over."""
+    folder = lifetime.folder
+    settings = loading.restore(lifetime.record.settings | submitted.secrets_in(folder))
+    engine = engine_named(settings.engine, settings, reporter)
+    progress = BatchProgress(reporter, len(index.runs_in(folder / "runs")) + finished_before, finished_before)
+    hosting = Host(engine, folder, "server", progress, progress.on_end, lifetime.check, progress.of_sample)
+    lifetime.enter("ready")
+    ending, is_left = _work(hosting, lifetime, progress)
+    hosting.close(ending, allocation_ends=lifetime.record.job is not None)
+    progress.show(at_last=True)
+    if not is_left:
+        with suppress(OSError):
+            engine.sweep(folder)
+    return not ending and not is_left
+
+
+def _work(hosting: Host, lifetime: Lifetime, progress: BatchProgress) -> tuple[Ending | None, bool]:
+    """Returns how the runs that remain are to end, and whether they are left to a successor."""
+    try:
+        while not (reason := lifetime.reason_to_stop()):
+            hosting.step()
+            if hosting.is_idle:
+                return None, False
+            progress.show()
+            hosting.rest()
+        hosting.step()
+        if reason == "stop":
+            progress.note("Aborting: stopping the tasks of every sample.")
+            return ABORTED, False
+        lifetime.queue_successor(hosting.settings.max_handovers)
+    except (Superseded, OSError):
+        hosting.abandon()
+        raise
+    except LauncherError as error:
+        return Ending.of(error), False
+    except BaseException:
+        hosting.close()
+        raise
+    return None, True

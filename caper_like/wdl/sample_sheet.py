@@ -1,0 +1,220 @@
+"""A sample sheet, as a spreadsheet saves it: a column for each input, and a row for each sample or lane."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from caper_like.base.errors import Place, Problem, Refused, nearest
+from caper_like.base.files import decode_text
+from caper_like.wdl.columns import LABEL, Column, column_named, column_names
+from caper_like.wdl.interface import Interface
+from caper_like.wdl.json_reader import parse_json
+from caper_like.wdl.types import PRIMITIVES, Type
+from caper_like.wdl.values import LARGEST, MOST_PROBLEMS, Document, KeyPath, Untyped
+
+MOST_ROWS = 100_000
+_ROWS_ABOVE_THE_HEADER = 30
+_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
+"""1,250 could be either of two numbers."""
+
+
+class Sample(NamedTuple):
+    label: str
+    line: int
+    document: Document
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    def cell(self, position: int) -> str:
+        return self.cells[position] if position < len(self.cells) else ""
+
+
+class SampleSheet:
+    def __init__(self, data: bytes, name: str, interface: Interface) -> None:
+        """Raises Refused if it is no table. Other mistakes are in `problems`."""
+        if len(data) > LARGEST:
+            raise Refused("This sheet is larger than 64 MiB.", "Split it.", Place(name))
+        if data.startswith(b"PK\x03\x04"):
+            raise Refused("This is a spreadsheet's own file.", "Save it as CSV, or as text with tabs.", Place(name))
+        self._name, self._interface, text = name, interface, decode_text(data, name)
+        self.problems: list[Problem] = []
+        self.warnings: list[Problem] = []
+        self.columns: dict[int, Column] = {}
+        csv.field_size_limit(LARGEST)
+        self._separator, self._header = self._find_the_header(text)
+        self._labels = self._read_the_header()
+        self.samples = [self._sample(label, rows) for label, rows in self._rows_by_label(text).items()]
+        if not self.samples and not self.problems:
+            self._mistake(self._header, "This sheet has a header, but no sample.", "Add a row for each.")
+
+    def _mistake(self, row: _Row, message: str, advice: str) -> None:
+        if len(self.problems) < MOST_PROBLEMS:
+            self.problems.append(Problem(message, advice, Place(self._name, row.line)))
+
+    def _rows(self, text: str, separator: str, strict: bool) -> Iterator[_Row]:
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+        line = 1
+        try:
+            for cells in reader:
+                if any(cells := [cell.strip() for cell in cells]):
+                    yield _Row(line, cells)
+                line = reader.line_num + 1
+        except csv.Error:
+            advice = 'A cell that begins with " must end with it. Inside such a cell, write "" for ".'
+            raise Refused("The quotes in this row do not match.", advice, Place(self._name, line)) from None
+
+    def _find_the_header(self, text: str) -> tuple[str, _Row]:
+        """The row that names the most inputs, by whichever separator. What stands above it is a title."""
+
+        def fitness(candidate: tuple[str, _Row]) -> tuple[int, int]:
+            names = set(filter(None, candidate[1].cells))
+            known = sum(name.lower() == LABEL or bool(column_named(name, self._interface)) for name in names)
+            return known, 0 if known else len(names)
+
+        separators = ",;\t" if self._name.lower().endswith(".csv") else "\t,;"
+        candidates = [
+            (separator, row)
+            for separator in separators
+            for row in itertools.islice(self._rows(text[: 2**20], separator, strict=False), _ROWS_ABOVE_THE_HEADER)
+        ]
+        if not candidates:
+            raise Refused("This sheet is empty.", "Start one with: launcher inputs WDL --samples", Place(self._name))
+        return max(candidates, key=fitness)
+
+    def _read_the_header(self) -> int:
+        """Returns the position of the column that names the runs."""
+        named = {at: name for at, name in enumerate(self._header.cells) if name and not name.startswith("#")}
+        labels = [at for at, name in named.items() if name.lower() == LABEL]
+        if len(labels) > 1:
+            self._mistake(self._header, "There are two label columns.", "Keep one.")
+        label = next(iter(labels or named), 0)
+        unknown = []
+        for at, name in named.items():
+            if not (column := column_named(name, self._interface)):
+                unknown.append(at)
+            elif other := next(filter(column.overlaps, self.columns.values()), None):
+                self._mistake(self._header, f"The columns {other.name} and {name} give the same input.", "Keep one.")
+            else:
+                self.columns[at] = column
+        unused = set(column_names(self._interface)) - {column.bare_name for column in self.columns.values()}
+        for at in (at for at in unknown[:100] if at not in labels):
+            meant = nearest(named[at].removeprefix(f"{self._interface.name}."), sorted(unused))
+            message = f"The column {named[at]} is not an input of {self._interface.name}."
+            if at != label:
+                advice = f"Did you mean {meant}?" if meant else "List the inputs with: launcher inputs WDL"
+                self._mistake(
+                    self._header, message, f"{advice.rstrip('.')} (Put # before a column's name to ignore it.)"
+                )
+            elif meant:
+                place = Place(self._name, self._header.line)
+                self.warnings.append(Problem(f"{message} It only names the runs.", f"Did you mean {meant}?", place))
+        return label
+
+    def _rows_by_label(self, text: str) -> dict[str, list[_Row]]:
+        found: dict[str, list[_Row]] = {}
+        below = "\n" * (self._header.line - 1) + text.split("\n", self._header.line - 1)[-1]
+        for number, row in enumerate(itertools.islice(self._rows(below, self._separator, strict=True), 1, None)):
+            if number == MOST_ROWS:
+                raise Refused(f"This sheet has more than {MOST_ROWS:,} rows.", "Split it.", Place(self._name))
+            stray = next((at for at, cell in enumerate(row.cells) if cell and not self._header.cell(at)), None)
+            if row.cell(0).startswith("#") and not self._header.cell(0).startswith("#"):
+                if any(row.cells[1:]):
+                    message = "This row begins with #, so it is left out."
+                    self.warnings.append(Problem(message, place=Place(self._name, row.line)))
+            elif stray is not None:
+                advice = f"Name the column. A cell that holds {self._separator!r} must be in quotes."
+                self._mistake(row, f"Column {stray + 1} has a value, but no name in the header.", advice)
+            elif not (label := row.cell(self._labels)):
+                message = f"The column {self._header.cell(self._labels)} is empty, so this row has no name."
+                self._mistake(row, message, "Fill it in. Rows of one sample, such as its lanes, each repeat its name.")
+            else:
+                found.setdefault(label, []).append(row)
+        return found
+
+    def _sample(self, label: str, rows: list[_Row]) -> Sample:
+        document = Document.named(self._name)
+        if len(rows) > 1 and not any(each.is_of_items or each.type.kind == "Array" for each in self.columns.values()):
+            message = f"{label} is also the name of row {rows[0].line}, and no column takes a list."
+            self._mistake(rows[1], message, "Give each row a name of its own.")
+            rows = rows[:1]
+        for at, column in self.columns.items():
+            if not (filled := [row for row in rows if row.cell(at)]):
+                continue
+            path: KeyPath = (column.input, *column.members)
+            document.lines[path] = filled[0].line
+            document.lines.setdefault(path[:1], filled[0].line)
+            if not column.is_of_items:
+                gather = self._list if column.type.kind == "Array" else self._one_value
+                _put(document.values, path, gather(at, rows, filled, document))
+                continue
+            siblings = [at for at, each in self.columns.items() if each.input == column.input]
+            with_an_item = [row for row in rows if any(map(row.cell, siblings))]
+            items = document.values.setdefault(column.input, [{} for _ in with_an_item])
+            for index, row in enumerate(with_an_item):
+                if len(document.item_lines.get(path[:1], ((),))[0]) == index:
+                    document.note_item(path[:1], index, row.line)
+                if row.cell(at):
+                    _put(items[index], column.members, self._value(row, at, column.type))
+        return Sample(label, rows[0].line, document)
+
+    def _one_value(self, at: int, rows: list[_Row], filled: list[_Row], document: Document) -> Any:
+        first, column = filled[0], self.columns[at]
+        for row in (row for row in filled if row.cell(at) != first.cell(at)):
+            message = f"The column {column.name} differs from row {first.line} of the same sample."
+            self._mistake(row, message, f"A sample has one {column.type} there. Correct it, or the sample's name.")
+        return self._value(first, at, column.type)
+
+    def _list(self, at: int, rows: list[_Row], filled: list[_Row], document: Document) -> list[Any]:
+        """Each row adds its item, or the items of its JSON."""
+        column, items = self.columns[at], list[Any]()
+        seen: dict[str, _Row] = {}
+        for row in filled:
+            value = self._value(row, at, column.type)
+            is_whole = isinstance(value, list) and (not value or _depth_of(value) >= column.depth)
+            earlier = seen.setdefault(row.cell(at), row)
+            if is_whole and earlier is not row:
+                continue  # a list for the whole sample, which each of its rows repeats
+            if earlier is not row and "File" in str(column.type):
+                message = f"The column {column.name} has the same file as row {earlier.line} of the same sample."
+                self._mistake(row, message, "Its reads would count twice. Remove the row, or correct it.")
+            elif not is_whole and row is filled[0] and len(filled) < len(rows):
+                empty = next(each for each in rows if not each.cell(at))
+                message = f"The column {column.name} is empty here, but not in row {row.line} of the same sample."
+                self._mistake(empty, message, 'Fill it in. A list for the whole sample is written as JSON: ["a"]')
+            document.note_item((column.input, *column.members), len(items), row.line)
+            items += value if is_whole else [value]
+        return items
+
+    def _value(self, row: _Row, at: int, wanted: Type) -> Any:
+        text, name = row.cell(at), self.columns[at].name
+        inner = wanted.parameters[0] if wanted.kind == "Array" else wanted
+        if text[0] in "[{" and wanted.kind not in PRIMITIVES:
+            try:
+                value = parse_json(text, cell := Document.named(self._name))
+                Refused.raise_any(cell.problems)
+            except Refused as refusal:
+                self._mistake(row, f"In the column {name}: {refusal.problems[0].message}", refusal.problems[0].advice)
+                return []
+            return value
+        if inner.kind == "Float" and self._separator == ";" and _DECIMAL_COMMA.fullmatch(text):
+            return Untyped(text.replace(",", "."))
+        if wanted.kind == "Array" and inner.kind == "String" and re.search("[,;]", text):
+            advice = 'Write it as JSON: ["a", "b"] is two items, and ["a, b"] is one.'
+            self._mistake(row, f"The column {name} has {text[:60]!r}, which may be one item or several.", advice)
+        return Untyped(text)
+
+
+def _put(holder: dict[str, Any], path: KeyPath, value: Any) -> None:
+    for step in path[:-1]:
+        holder = holder.setdefault(str(step), {})
+    holder[str(path[-1])] = value
+
+
+def _depth_of(value: Any) -> int:
+    return 1 + max(map(_depth_of, value), default=0) if isinstance(value, list) else 0

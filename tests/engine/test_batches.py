@@ -1,0 +1,103 @@
+"""Many samples in one command."""
+
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+
+from caper_like.runs import hosts
+from tests.support.cli import EXAMPLES, eventually, is_gone, write
+from tests.support.cohort import cohort, ran, statuses
+from tests.support.scheduler_suite import until_exists
+from tests.support.server import start_server
+
+
+def test_a_failure_stops_no_other_and_the_same_command_runs_only_what_is_left(launcher, each_engine):
+    broken = "echo cannot read $PWD/x >&2; false"
+    first = launcher("run", *cohort({"S1": "", "S2": broken, "S3": "", "S10": broken}), code=1)
+    assert statuses(first.json) == {"S1": "Succeeded", "S2": "Failed", "S3": "Succeeded", "S10": "Failed"}
+    assert first.err.count("Its command exited") == 1 and "in 2 samples: S2, S10" in first.err
+    assert each_engine == "cromwell" or ran("index") == ["index"]
+
+    Path("counter").unlink()
+    Path(first.json[2]["outputs"]["w.bam"]).write_text("")
+    second = launcher("run", *cohort({"S1": "", "S2": "", "S3": "", "S10": broken, "S11": ""}), code=1)
+    assert "5 samples: 4 to run, 1 finished before." in second.err and second.json[0] == first.json[0]
+    assert ran("align") == ["align S11", "align S3"] and not ran("count S1 ") and "count S2" in ran()
+    assert [each["outputs"].get("w.lines") for each in second.json] == [1, 2, 3, None, 5]
+
+    batch = first.err.split(" has 4 samples")[0].split()[-1]
+    assert [each["run"] for each in launcher("status", batch, "--json").json] == [r["run"] for r in second.json[:4]]
+    assert "5 samples: 4 Succeeded, 1 Failed." in launcher("status", "S*").out
+    assert launcher("troubleshoot", "S*").out.count("Its command exited") == 1
+    assert launcher("usage", "S*").out.count("w.count") == 1
+
+
+@pytest.mark.usefixtures("each_engine")
+def test_one_cap_holds_for_all_and_a_lost_batch_goes_on_without_a_repeat(launcher):
+    alone = f"mkdir {Path('lock').absolute()} && {{ {until_exists('go')}; rmdir {Path('lock').absolute()}; }}"
+    arguments = "run", *cohort(dict.fromkeys(("a", "b", "c"), alone)), "--max-concurrent-tasks=1"
+    first = launcher.start(*arguments)
+    eventually(Path("lock").exists)
+    first.popen.kill(), first.popen.wait()
+    assert set(launcher.statuses()) == {"Lost"}
+    second = launcher.start(*arguments).until_it_says("3 taken up")
+    write("go", "")
+    assert set(statuses(second.wait().json).values()) == {"Succeeded"} and launcher.statuses() == ["Succeeded"] * 3
+    assert [*ran("align"), *ran("count")] == [f"{task} {sample}" for task in ("align", "count") for sample in "abc"]
+
+
+@pytest.mark.usefixtures("embedded")
+def test_samples_that_wait_for_their_turn_can_be_aborted(launcher):
+    run = launcher.start("run", *cohort(dict.fromkeys("abcd", until_exists("go"))), "--max-concurrent-workflows=1")
+    eventually(lambda: ran("count"))
+    launcher("abort", "d")
+    assert launcher.statuses().count("Submitted") == 2
+    run.popen.send_signal(signal.SIGINT)
+    assert set(statuses(run.wait(130).json).values()) == {"Aborted"} and ran("align") == ["align a"]
+
+
+@pytest.mark.usefixtures("embedded")
+def test_a_detached_batch_is_resumed_and_watched_by_its_id(launcher, work):
+    batch = launcher("run", *cohort(dict.fromkeys("ab", until_exists("go"))), "--detach").out.strip()
+    eventually(lambda: ran("count"))
+    (owner := psutil.Process(hosts.read(work / ".launcher/batches" / batch).owner.pid)).kill()
+    eventually(lambda: is_gone(owner.pid))
+    launcher("resume", batch)
+    write("go", "")
+    assert statuses(launcher("watch", batch).json) == {"a": "Succeeded", "b": "Succeeded"}
+    assert ran("count") == ["count a", "count b"]
+
+
+@pytest.mark.usefixtures("embedded")
+def test_a_sheet_goes_to_a_server_and_can_be_planned(launcher):
+    start_server(launcher)
+    launcher("watch", *(runs := launcher("submit", *cohort({"a": "", "b": ""})).out.split()))
+    arguments = cohort({"a": "", "b": "test 1", "c": ""})
+    planned = {(c["name"], c["action"], *c["samples"]) for c in launcher("plan", *arguments, "--json").json["calls"]}
+    assert {("w.align", "reuse", "a", "b"), ("w.align", "run", "c"), ("w.count", "run", "b")} <= planned
+    again = launcher("submit", *arguments).out.split()
+    assert [run in runs for run in again] == [True, False, False] and len(launcher("watch", *again).json) == 3
+
+
+@pytest.mark.usefixtures("embedded")
+def test_the_example(launcher):
+    results = launcher("run", EXAMPLES / "fastq_qc.wdl", "--samples", EXAMPLES / "samples.tsv").json
+    rows = [Path(each["outputs"]["sample_qc.row"]).read_text().split("\t") for each in results]
+    assert [row[0] for row in rows] == ["liver", "kidney", "blood"] and sum(int(row[1]) for row in rows) == 480
+
+
+@pytest.mark.usefixtures("each_engine")
+def test_a_shard_is_shown_with_its_samples_name(launcher):
+    write(
+        "w.wdl",
+        """version 1.0
+        workflow w { scatter (s in ["liver", "lung"]) {
+          call a { input: name = "hg38", sample_id = s }  call b { input: f = a.f } } }
+        task a { input { String name  String sample_id } command <<< echo ~{sample_id} >f >>> output { File f = "f" } }
+        task b { input { File f } command <<< grep liver ~{f} >>> runtime { maxRetries: 0 } }""",
+    )
+    assert "w.b[1]: lung" in launcher("run", "w.wdl", code=1).err
+    calls = launcher("status", "--json").json["calls"]
+    assert [[shard["sample"] for shard in call["children"]] for call in calls] == [["liver", "lung"]] * 2

@@ -96,7 +96,7 @@ def _run(plans: list[Plan], context: Context, terminal: Terminal, on_start: Call
                 end_unattended(run, ABORTED, reporter)
             raise
         if batch.to_run or batch.taken_up:
-            was_stopped = not batch_host.host(lifetime, reporter, len(batch.finished))
+            was_stopped = not batch_host.host(lifetime, reporter, batch)
     if batch.elsewhere and not was_stopped:
         watch(list(batch.elsewhere.values()), reporter, is_a_cohort=True)
     reporter.close()

@@ -60,6 +60,10 @@ class Batch:
         """In the order of the sheet, once they are made."""
         return [self._standing.get(plan) or self._new[plan] for plan in self._plans]
 
+    @property
+    def handed_in(self) -> list[Run]:
+        return [run for run in self._new.values() if run.record.server]
+
     def make_runs(self) -> None:
         try:
             for plan in self.to_run:

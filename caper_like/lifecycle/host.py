@@ -6,7 +6,7 @@ A run leaves its host in one of two ways. It ends, or it is left with its jobs f
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -123,6 +123,10 @@ class Host:
     def add(self, run: Run, settings: Settings | None = None) -> None:
         """Without settings, it has those that were kept with it."""
         self._to_admit[run.record.run] = run, settings
+
+    def line_up(self, runs: Iterable[Run]) -> None:
+        """Runs that this process has handed in itself, and so owns already."""
+        self._line.join(runs)
 
     def step(self) -> None:
         """Do what is due. After an error, the host is only fit to be closed or abandoned.
@@ -268,7 +272,8 @@ class Host:
                 del self._conductors[name]
                 if self._arrivals:
                     self._arrivals.forget(name)
-                    self._last_news = time.monotonic()
+                    self._last_news, self._next_look = time.monotonic(), 0.0  # it is the next one's turn
+                    self._wake.set()
 
     def _put_off(self, name: str, error: Exception) -> None:
         """One run's trouble is not the others'. A host with only one run has that trouble itself."""

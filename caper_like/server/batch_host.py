@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from caper_like.base.claims import Superseded
 from caper_like.base.errors import LauncherError
+from caper_like.base.files import names_in
 from caper_like.base.reporter import Reporter
 from caper_like.engine import ABORTED, Ending
 from caper_like.jobs.schedulers import capacity
@@ -14,7 +15,7 @@ from caper_like.lifecycle.host import Host
 from caper_like.planning.engines import engine_named
 from caper_like.planning.fetch import pull_images
 from caper_like.planning.prepare import Plan
-from caper_like.runs import hosts, index, submitted
+from caper_like.runs import hosts, submitted
 from caper_like.runs.hosts import HostRecord
 from caper_like.server import queueing
 from caper_like.server.lifetime import Lifetime
@@ -53,13 +54,15 @@ def queue(batch: Batch, plans: list[Plan], reporter: Reporter) -> str:
     return record.job.job_id
 
 
-def host(lifetime: Lifetime, reporter: Reporter, finished_before: int = 0) -> bool:
+def host(lifetime: Lifetime, reporter: Reporter, batch: Batch | None = None) -> bool:
     """Work until every run in the folder has ended. Returns False if it was stopped, or has handed over."""
     folder = lifetime.folder
     settings = loading.restore(lifetime.record.settings | submitted.secrets_in(folder))
     engine = engine_named(settings.engine, settings, reporter)
-    progress = BatchProgress(reporter, len(index.runs_in(folder / "runs")) + finished_before, finished_before)
+    finished_before = len(batch.finished) if batch else 0
+    progress = BatchProgress(reporter, len(names_in(folder / "runs")) + finished_before, finished_before)
     hosting = Host(engine, folder, "server", progress, progress.on_end, lifetime.check, progress.of_sample)
+    hosting.line_up(batch.handed_in if batch else ())
     lifetime.enter("ready")
     ending, is_left = _work(hosting, lifetime, progress)
     hosting.close(ending, allocation_ends=lifetime.record.job is not None)

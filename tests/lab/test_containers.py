@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from rocrate.rocrate import ROCrate
 
 from caper_like.jobs.cancel import cancel_jobs
 from caper_like.jobs.record import Verdict, read_job
@@ -184,3 +185,21 @@ def test_scratch_in_a_container(request, runtime, launcher, tmp_path, monkeypatc
         assert [Path(each).read_text() for each in outputs["w.t.made"]] == ["lab\n"] and not os.listdir(scratch)
     finally:
         shutil.rmtree(scratch)
+
+
+@pytest.mark.usefixtures("embedded")
+@pytest.mark.parametrize("runtime", ["apptainer", "podman"])
+def test_a_crate_names_the_image_that_really_ran_also_for_a_reused_task(request, runtime, launcher):
+    image = request.getfixturevalue(runtime)["LAB_REGISTRY_IMAGE"]
+    wdl = one_task("touch a", f'docker: "{image}"', outputs='File a = "a"')
+    assert [launcher("run", wdl, "--environment", runtime).reused()["w.t"] for _ in range(2)] == [[False], [True]]
+    launcher("outputs", "last", "--to", "out", "--crate")
+    (used,) = ROCrate("out").root_dataset["mentions"][0]["containerImage"]
+    asking = {
+        "apptainer": "sha256sum .launcher/cache/images/*.sif",
+        "podman": f"podman image inspect --format '{{{{.Id}}}}' {image}",
+    }
+    assert (used["name"], used["sha256"]) == (
+        image,
+        subprocess.check_output(asking[runtime], shell=True, text=True)[:64],
+    )

@@ -6,9 +6,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support import cohort as samples
 from tests.support.cli import eventually, one_task, write
 from tests.support.counted import ONCE_EACH, counted, ran, until_slow_runs
-from tests.support.scheduler_suite import AWKWARD
+from tests.support.scheduler_suite import AWKWARD, until_exists, wrap
 from tests.support.server import start_server
 from tests.support.slurm import queue, slurm
 
@@ -192,3 +193,17 @@ def test_a_leader_on_grid_engine(lab, engine, launcher):
     run = lead(launcher, counted(), "-b", "sge")
     assert (launcher("watch", run).json["status"], ran()) == ("Succeeded", ONCE_EACH)
     eventually(lambda: not subprocess.run(["qstat"], capture_output=True).stdout)
+
+
+@pytest.mark.usefixtures("on_slurm", "embedded")
+def test_a_sheet_has_one_leader_which_hands_over_and_asks_about_each_request_once(launcher, monkeypatch):
+    wrap(monkeypatch, "sbatch", 'echo "$*" >>$cd_/submissions; real "$@"')
+    arguments = *samples.cohort(dict.fromkeys("abc", until_exists("go"))), "--scheduler-poll-interval=1"
+    batch = lead(launcher, *arguments, *TWO_MINUTES)
+    assert Path("submissions").read_text().count("--test-only") == 2  # the tasks', and the leader's
+    eventually(lambda: samples.ran("count"))
+    warn_of_the_limit(leader_job(launcher))
+    eventually(lambda: [job for job in launcher("hpc", "list", "--json").json if job["handovers"]])
+    write("go", "")
+    assert set(samples.statuses(launcher("watch", batch).json).values()) == {"Succeeded"}
+    assert samples.ran() == sorted(["index", *(f"{task} {name}" for task in ("align", "count") for name in "abc")])

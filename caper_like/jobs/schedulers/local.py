@@ -124,7 +124,9 @@ class Local(Scheduler):
     @classmethod
     def _on_end(cls, pid: str) -> None:
         child = cls._children.pop(pid, None)
-        for scheduler in {*list(cls._oldest_waiters), *([child.scheduler] if child else ())}:
+        # Any other run that waits finds the room at its next look, and need not compete with the one whose turn it is.
+        first = sorted(cls._oldest_waiters.copy().items(), key=lambda each: each[1].since)[:1]
+        for scheduler in {*dict(first), *([child.scheduler] if child else ())}:
             scheduler.wake()
 
     def rehearse(self, submission: Submission) -> None:
@@ -145,11 +147,13 @@ class Local(Scheduler):
                 self._ledger.unlock()
 
     def keep_room_for(self, waiter: Waiter | None) -> None:
+        if not waiter and self not in self._oldest_waiters:
+            return
         with self._admitting:
             if waiter:
                 self._oldest_waiters[self] = waiter
-            elif not self._oldest_waiters.pop(self, None):
-                return
+            else:
+                self._oldest_waiters.pop(self, None)
             self._tell_the_others()
 
     def obstacle(self, waiter: Waiter, before_it: Waiter | None) -> str | None:

@@ -9,6 +9,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -40,13 +41,15 @@ class _Page(Struct):
 
 
 class Ledger:
+    _told: ClassVar[dict[str, _Page]] = {}
+    """By folder. All the runs of a process write one page."""
+
     def __init__(self, lives: Callable[[Held], bool]) -> None:
         """A scheduler's job, a task of ours and a set of pinned cores are each a machine of their own."""
         cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
         machine = digest(this_host(), allocation(), os.environ.get(MARK), str(cores))
         self._folder, self._own, self._lives = f"{home()}/machines/{machine}", f"{os.getpid()}-{_STARTED}", lives
         self._lock: int | None = None
-        self._told = _Page([], None, 0)
 
     def lock(self) -> None:
         deadline = time.monotonic() + _LOCK_SECONDS
@@ -79,17 +82,17 @@ class Ledger:
 
     def tell(self, running: list[Held], waiter: Waiter | None) -> None:
         """The end of a task needs no telling, since the others see it."""
-        told, now = self._told, time.time()
+        told, now = self._told.get(self._folder) or _Page([], None, 0), time.time()
         is_stale = waiter != told.waiter or (waiter and now - told.written > _RENEW_SECONDS)
         if is_stale or not set(running) <= set(told.running):
-            self._told = _Page(running, waiter, now)
+            page = self._told[self._folder] = _Page(running, waiter, now)
             with suppress(OSError):
-                write_json(f"{self._folder}/{self._own}", self._told)
+                write_json(f"{self._folder}/{self._own}", page)
 
     def leave(self) -> None:
         with suppress(OSError):
             os.unlink(f"{self._folder}/{self._own}")
-        self._told = _Page([], None, 0)
+        self._told.pop(self._folder, None)
 
     def _pages(self) -> Iterator[tuple[str, _Page]]:
         for name in os.listdir(self._folder):

@@ -209,12 +209,11 @@ def _label_problems(labels: Document | None) -> Iterator[Problem]:
 
 
 def _str_label_problems(label: str | None, place: Place | None = None) -> Iterator[Problem]:
-    if label and (len(label) > _LONGEST_LABEL or not label.isprintable()):
-        yield Problem(
-            "This label cannot be stored.",
-            f"Use one line of at most {_LONGEST_LABEL} characters.",
-            place or Place("-s"),
-        )
+    if odd := next((each for each in label or "" if not each.isprintable()), None):
+        message = f"This label has the character U+{ord(odd):04X}, which cannot be shown."
+        yield Problem(message, "Type it again, on one line and with plain spaces.", place or Place("-s"))
+    elif label and len(label) > _LONGEST_LABEL:
+        yield Problem("This label is too long.", f"Use at most {_LONGEST_LABEL} characters.", place or Place("-s"))
 
 
 def _in_reading_order(problems: list[Problem]) -> list[Problem]:

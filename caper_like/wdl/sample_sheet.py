@@ -204,6 +204,9 @@ class SampleSheet:
             return value
         if inner.kind == "Float" and self._separator == ";" and _DECIMAL_COMMA.fullmatch(text):
             return Untyped(text.replace(",", "."))
+        if inner.kind == "Int" and re.fullmatch(r"[1-9]\d{0,2}\.000", text):
+            advice = "Write the number without a point."
+            self._mistake(row, f"The column {name} has {text}, which may mean {text[:-4]} or {text[:-4]}000.", advice)
         if wanted.kind == "Array" and inner.kind == "String" and re.search("[,;]", text):
             advice = 'Write it as JSON: ["a", "b"] is two items, and ["a, b"] is one.'
             self._mistake(row, f"The column {name} has {text[:60]!r}, which may be one item or several.", advice)

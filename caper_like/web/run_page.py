@@ -9,6 +9,7 @@ from caper_like.base.urls import redact, redacted
 from caper_like.diagnose.logs import Selection, without_shutdown
 from caper_like.diagnose.report import diagnose
 from caper_like.diagnose.subject import Subject, tail_of
+from caper_like.manage.images import images_of
 from caper_like.manage.outputs import leaves
 from caper_like.manage.status import STATES_BY_URGENCY, Overview
 from caper_like.manage.usage import usage
@@ -53,6 +54,7 @@ def page_of(run: Run, settings: Settings, page: int = 1, task: str | None = None
         report=diagnose(subject) if status in ("Failed", LOST) or "failed" in overview.counts else None,
         counts=overview.counts,
         overrides=subject.overrides.in_effect(),
+        images=_images_shown(run, overview),
         hosts=sorted({each.host for each in tasks if each.host}),
         tasks=tasks if standalone else tasks[(page - 1) * TASKS_PER_PAGE : page * TASKS_PER_PAGE],
         page=page,
@@ -68,6 +70,14 @@ def page_of(run: Run, settings: Settings, page: int = 1, task: str | None = None
         console_task=task,
         console=console_of(subject, task),
     )
+
+
+def _images_shown(run: Run, overview: Overview) -> list[str]:
+    """Until a run has ended, and on a cloud, those that it is expected to need."""
+    has_any = run.record.images or any(job.environment.kind != "host" for _, job in overview.jobs())
+    if not has_any or run.record.status not in ENDED or run.record.backend not in DISPATCHED:
+        return run.record.images
+    return sorted({redact(environment.image) for environment, _ in images_of(overview.subject)})
 
 
 def report_of(run: Run, settings: Settings) -> str:

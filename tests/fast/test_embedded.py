@@ -226,7 +226,7 @@ class TestOptions:
         wdl = 'version 1.0\nworkflow w { output { File given = "in.txt" } }'
         assert "in.txt does not exist" in failure(run(wdl, options={"final_workflow_outputs_dir": "out"}))
         write("in.txt", "x")
-        write("blocked/" + str(Path("in.txt").absolute()).split("/")[1], "")
+        write("blocked/in.txt/a folder has its name", "")
         assert "is in the way" in failure(run(wdl, options={"final_workflow_outputs_dir": "blocked"}))
         run(wdl, options={"final_workflow_outputs_dir": "out"})
         assert os.listdir("out") == ["in.txt"]

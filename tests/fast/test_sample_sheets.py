@@ -77,6 +77,8 @@ def test_a_sheet_as_it_is_saved_gives_the_same_runs(text, name):
         ("label\tname\na\t", 2, "name is empty, and the input is required"),
         ("name,threads\na,1,000", 2, "Column 3 has a value"),
         ("name;share\na;1,250", 2, "share should be Float"),
+        ("name;threads\na;2.000", 2, "may mean 2 or 2000"),
+        ("name\na\u00a0b", 2, "has the character U+00A0"),
         ("name\ttags\na\tx,y", 2, "one item or several"),
         ('name\ttags\na\t["x"', 2, "In the column tags"),
         ('name,threads\n"a,1\nb,2', 2, "quotes in this row"),

@@ -1,0 +1,42 @@
+"""What a run says unasked."""
+
+import time
+from pathlib import Path
+
+import pytest
+
+from caper_like.embedded.execution import EmbeddedExecution
+from caper_like.lifecycle import conductor, foreground
+from caper_like.lifecycle.remarks import occupation
+from caper_like.planning.prepare import Plan
+from caper_like.planning.request import Request
+from tests.support.cli import one_task
+from tests.support.inside import Heard, settings_with
+
+
+@pytest.mark.usefixtures("embedded")
+def test_an_engine_that_is_silent_is_said_to_be_busy_and_with_what(monkeypatch):
+    def slow_to_judge(execution, job, may_retry):
+        waiting.append(lambda: job_ended(execution, job, may_retry))
+
+    def news_once_it_was_said(execution):
+        while waiting and (any("has been" in each for each in heard.notes) or time.monotonic() > deadline):
+            waiting.pop()()
+        return news(execution)
+
+    heard, waiting, deadline = Heard(), [], time.monotonic() + 60
+    job_ended, news = EmbeddedExecution.job_ended, EmbeddedExecution.news
+    monkeypatch.setattr(EmbeddedExecution, "job_ended", slow_to_judge)
+    monkeypatch.setattr(EmbeddedExecution, "news", news_once_it_was_said)
+    monkeypatch.setattr(conductor, "occupation", lambda *state: occupation(*state) if waiting else None)
+    monkeypatch.setattr(conductor, "_FIRST_SILENCE", 0.05)
+    foreground.run_here(Plan(Request(str(one_task("true"))), settings_with(), heard), heard)
+    assert any("the engine has been reading the outputs of w.t" in each for each in heard.notes)
+
+
+@pytest.mark.usefixtures("embedded")
+def test_metadata_that_was_cut_off_is_named_and_not_printed(launcher):
+    file = Path(launcher("run", one_task("true")).json["metadata"])
+    file.write_bytes(file.read_bytes()[:-200])
+    printed = launcher("metadata", "last", code=3)
+    assert not printed.out and "metadata is damaged" in printed.err and "launcher rerun" in printed.err

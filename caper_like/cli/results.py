@@ -1,5 +1,6 @@
 """status, outputs, usage, report and cleanup."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from caper_like.base.files import in_new_folder, write_text
 from caper_like.cli.managing import runs_argument
 from caper_like.cli.options import Context, command
 from caper_like.cli.output import as_text, print_json, result, say, some_of
-from caper_like.runs import batches, index
+from caper_like.runs import index
 from caper_like.runs.record import ENDED, Run
 from caper_like.settings.catalogue import CLIENT, FOLDERS, PRICES
 
@@ -65,8 +66,7 @@ def outputs(context: Context, names: tuple[str, ...], folder: Path | None, **fla
     """
     if not folder and (flag := next(filter(flags.get, flags), None)):
         raise Refused(f"--{flag.replace('_', '-')} needs a folder to gather the files in.", "Add --to DIR.")
-    runs = index.cohort(names)
-    by_sample = len(runs) > 1 or any(map(batches.is_id, names))
+    runs, by_sample = _samples_named(names, context)
     runs = _with_outputs(runs, flags["partial"], context)
     if folder:
         from caper_like.manage.deliverable import Wishes, deliver
@@ -88,8 +88,21 @@ def outputs(context: Context, names: tuple[str, ...], folder: Path | None, **fla
         for run, each in texts.items()
         for name, text in each.items()
     )
-    labelled = {run.record.str_label or run.record.run: each for run, each in values.items()}
+    labelled: dict[str, Any] = {}
+    for run, each in values.items():
+        label = run.record.str_label
+        labelled[label if label and label not in labelled else run.record.run] = each
     context.print(labelled if by_sample else values[runs[0]], as_text("\n".join(lines)))
+
+
+def _samples_named(names: Sequence[str], context: Context) -> tuple[list[Run], bool]:
+    """And whether they are a cohort. A pattern for a sheet's samples is one, even while it matches only the first."""
+    runs = index.cohort(names)
+    if len(folders := sorted({run.record.out_dir for run in runs})) > 1:
+        message = f"These runs are from {len(folders)} output folders: {some_of(folders)}."
+        context.reporter.warn(Problem(message, "If only one project is meant, name its batch."))
+    is_of_a_sheet = any(word.startswith("--samples") for word in runs[0].record.command)
+    return runs, len(runs) > 1 or (is_of_a_sheet and any(map(index.names_a_cohort, names)))
 
 
 def _with_outputs(runs: list[Run], partial: bool, context: Context) -> list[Run]:
@@ -139,8 +152,7 @@ def report(context: Context, name: str, file: Path) -> None:
     """Write a run's page, or a summary of many samples, as one file."""
     from caper_like.web import cohort_page, run_page
 
-    runs = index.cohort([name])
-    is_a_cohort = len(runs) > 1 or batches.is_id(name)
+    runs, is_a_cohort = _samples_named([name], context)
     page = (
         cohort_page.report_of(runs, context.settings) if is_a_cohort else run_page.report_of(runs[0], context.settings)
     )

@@ -1,5 +1,6 @@
 """The diagnoses of many samples, with each cause once."""
 
+import re
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -21,7 +22,7 @@ def fold(reports: Iterable[Report]) -> list[SharedFinding]:
         for finding in report.problems:
             calls = frozenset(call.partition("[")[0] for call in finding.calls)
             words = f"{finding.message} {finding.telling_line}"
-            gist = without_particulars(words).replace(report.label or "\0", "").split()
+            gist = without_particulars(re.sub(rf"(?<![^\W_]){re.escape(label)}(?![^\W_])", "", words)).split()
             exit_code = finding.usage and finding.usage.exit_code
             samples = shared.setdefault((finding.cause, calls, exit_code, *gist), SharedFinding(finding, [])).samples
             samples += [] if samples[-1:] == [label] else [label]

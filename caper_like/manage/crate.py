@@ -4,8 +4,7 @@ import hashlib
 import importlib.util
 import json
 import posixpath
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -14,9 +13,10 @@ from caper_like import __version__
 from caper_like.base.errors import Refused
 from caper_like.base.files import digest, in_new_folder, write_bytes
 from caper_like.base.reporter import Reporter
-from caper_like.base.urls import SECRET_WORD, is_remote, redact
+from caper_like.base.urls import is_remote, redact
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.record import Environment
+from caper_like.manage.censor import HIDDEN, Censor, names_a_secret
 from caper_like.manage.checksums import Checksums
 from caper_like.manage.images import images_of
 from caper_like.manage.manifest import MANIFEST, Entry
@@ -41,7 +41,6 @@ _KINDS = {
     "Boolean": "Boolean",
     "String": "Text",
 }
-_NAMES_A_SECRET = re.compile(SECRET_WORD, re.IGNORECASE).search
 
 
 def insist_on_the_library() -> None:
@@ -83,7 +82,7 @@ class _Crate:
         return self._crate.metadata.generate()
 
     def add_run(self, run: Run, outputs: list[Entry]) -> None:
-        record, workflow = run.record, self._workflow(run)
+        record, workflow, fit = run.record, self._workflow(run), Censor([run]).fit
         subject, has_succeeded = Subject.of_run(run, submitted.settings_of(run)), run.status == "Succeeded"
         launcher = self._entity("#launcher", "SoftwareApplication", name="launcher", softwareVersion=__version__)
         action = self._entity(
@@ -98,8 +97,10 @@ class _Crate:
             error=None
             if has_succeeded
             else f"The run is {run.status}. These are the results of the tasks that finished.",
-            object=list(self._inputs(run, subject, workflow)),
-            result=[self._output(each, workflow) for each in outputs],
+            object=list(self._inputs(run, subject, workflow, fit)),
+            result=[
+                self._output(each._replace(name=fit(each.name), value=fit(each.value)), workflow) for each in outputs
+            ],
             containerImage=[self._image(run, *each) for each in images_of(subject)],
             provider=launcher,
         )
@@ -134,18 +135,18 @@ class _Crate:
             root["description"] = f"The outputs of the WDL workflow {name}, and the runs that made them."
         return workflow
 
-    def _inputs(self, run: Run, subject: Subject, workflow: Any) -> Iterator[Any]:
+    def _inputs(self, run: Run, subject: Subject, workflow: Any, fit: Callable[[str], str]) -> Iterator[Any]:
         """A local file goes by its name alone: its path means nothing to whoever gets the crate."""
         interface = subject.source_code.interface if subject.source_code else None
         for leaf in leaves(subject.inputs):
             declared = interface.inputs.get(leaf.output) if interface else None
-            wanted, name = declared.type if declared else Type("Object"), str(leaf).partition(".")[2]
+            wanted, name = declared.type if declared else Type("Object"), fit(str(leaf).partition(".")[2])
             is_many = wanted.kind == "Array"
             kind = _KINDS.get((wanted.parameters[0] if is_many else wanted).kind, "PropertyValue")
             parameter = self._parameter(workflow, "input", leaf.output.partition(".")[2], kind, is_many)
             own_id, value = f"#{run.record.run}/input/{quote(name)}", leaf.value
-            if _NAMES_A_SECRET(name):
-                value = "HIDDEN"
+            if names_a_secret(name):
+                value = HIDDEN
             elif isinstance(value, str) and is_remote(value):
                 url = self._crate.get(redact(value)) or self._data(
                     redact(value), "File", name=posixpath.basename(redact(value))
@@ -161,7 +162,7 @@ class _Crate:
                     own_id, "File", name=posixpath.basename(value), contentSize=size, exampleOfWork=parameter
                 )
                 continue
-            yield self._entity(own_id, "PropertyValue", name=name, value=_as_text(value), exampleOfWork=parameter)
+            yield self._entity(own_id, "PropertyValue", name=name, value=fit(_as_text(value)), exampleOfWork=parameter)
 
     def _output(self, entry: Entry, workflow: Any) -> Any:
         name, is_many, _ = entry.name.partition("[")

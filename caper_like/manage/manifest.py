@@ -27,6 +27,7 @@ class Entry(NamedTuple):
     sha256: str = ""
     run: str = ""
     status: str = ""
+    workflow: str = ""
 
 
 def read(folder: Path) -> tuple[list[Entry], dict[str, str]]:

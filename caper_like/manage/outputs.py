@@ -1,18 +1,27 @@
 """A run's outputs, and readable names for those that are files."""
 
+import functools
 import json
 import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+from caper_like.base.errors import LauncherError
 from caper_like.diagnose.subject import Subject
 from caper_like.diagnose.tasks import tasks_of
 from caper_like.localize.cache import Cache
+from caper_like.runs import submitted
 from caper_like.runs.document import decoded
+from caper_like.runs.record import Run
+from caper_like.wdl import scan
+from caper_like.wdl.dialects import DIALECTS
 from caper_like.wdl.file_names import data_names
+from caper_like.wdl.reading.document_parser import parse
+from caper_like.wdl.reading.syntax import Source
 
 
 class Leaf(NamedTuple):
@@ -61,19 +70,31 @@ def finished_so_far(subject: Subject) -> list[Leaf]:
     return found
 
 
-def local_files(found: list[Leaf], root: str, cache: Cache) -> dict[Leaf, str]:
+def local_files(found: list[Leaf], run: Run, cache: Cache) -> dict[Leaf, str]:
     """The leaves that are files or folders, each with a path on this machine. A cloud's come by way of the cache."""
+    root = run.record.workflow_root or ""
     out_dir = root.rsplit("/", 2)[0]  # reused outputs are in another workflow's folder
     local = cache.fetch_all(
         {leaf.value: None for leaf in found if leaf.is_in_bucket and leaf.value.startswith(f"{out_dir}/")}
     )
+
+    def is_a_file(leaf: Leaf, path: str) -> bool:
+        if path.startswith(root) or (path.startswith(f"{out_dir}/") and "/call-" in path):
+            return True
+        return os.path.isfile(path) and leaf.output.partition(".")[2] not in _outputs_of_text(run)
+
     paths = {leaf: str(local.get(leaf.value, leaf.value)) for leaf in found if leaf.is_path or leaf.is_in_bucket}
-    return {
-        leaf: path
-        for leaf, path in paths.items()
-        if path.startswith("/")
-        and (path.startswith(root) or os.path.isfile(path) or (path.startswith(out_dir) and "/call-" in path))
-    }
+    return {leaf: path for leaf, path in paths.items() if path.startswith("/") and is_a_file(leaf, path)}
+
+
+@functools.lru_cache(maxsize=1)
+def _outputs_of_text(run: Run) -> set[str]:
+    """A String that names a file elsewhere, such as a reference, is no reason to hand that file on."""
+    with suppress(LauncherError, OSError, KeyError):
+        text = (run.submitted / "wdl" / submitted.main_of(run)).read_text()
+        if workflow := parse(Source("", "", text, DIALECTS[scan.outline(text).version])).workflow:
+            return {each.name for each in workflow.outputs if re.fullmatch(r"(Array\[)*String[]?+]*", str(each.type))}
+    return set()
 
 
 def readable_names(files: Mapping[Leaf, str]) -> dict[Leaf, PurePath]:

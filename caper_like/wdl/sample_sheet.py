@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import os
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -48,6 +49,7 @@ class SampleSheet:
         self.columns: dict[int, Column] = {}
         csv.field_size_limit(LARGEST)
         self._separator, self._header = self._find_the_header(text)
+        self._has_decimal_commas = self._separator == ";" and bool(re.search(r";-?\d+,\d+(;|$)", text, re.MULTILINE))
         self._labels = self._read_the_header()
         self.samples = [self._sample(label, rows) for label, rows in self._rows_by_label(text).items()]
         if not self.samples and not self.problems:
@@ -85,7 +87,8 @@ class SampleSheet:
         ]
         if not candidates:
             raise Refused("This sheet is empty.", "Start one with: launcher inputs WDL --samples", Place(self._name))
-        return max(candidates, key=fitness)
+        best = max(candidates, key=fitness)
+        return next(each for each in candidates if each[0] == best[0] and (each is best or fitness(each)[0] > 1))
 
     def _read_the_header(self) -> int:
         """Returns the position of the column that names the runs."""
@@ -127,6 +130,8 @@ class SampleSheet:
                 if any(row.cells[1:]):
                     message = "This row begins with #, so it is left out."
                     self.warnings.append(Problem(message, place=Place(self._name, row.line)))
+            elif [cell.lower() for cell in row.cells[:2]] == [cell.lower() for cell in self._header.cells[:2]]:
+                self._mistake(row, "This row is a second header.", "Remove it, and see that the columns below it fit.")
             elif stray is not None:
                 advice = f"Name the column. A cell that holds {self._separator!r} must be in quotes."
                 self._mistake(row, f"Column {stray + 1} has a value, but no name in the header.", advice)
@@ -135,6 +140,9 @@ class SampleSheet:
                 self._mistake(row, message, "Fill it in. Rows of one sample, such as its lanes, each repeat its name.")
             else:
                 found.setdefault(label, []).append(row)
+                if any(self._separator in cell.partition("\n")[2] for cell in row.cells):
+                    message = "A cell in quotes begins here, and takes in lines that look like further rows."
+                    self.warnings.append(Problem(message, 'If they are, remove its ".', Place(self._name, row.line)))
         return found
 
     def _sample(self, label: str, rows: list[_Row]) -> Sample:
@@ -156,12 +164,22 @@ class SampleSheet:
             siblings = [at for at, each in self.columns.items() if each.input == column.input]
             with_an_item = [row for row in rows if any(map(row.cell, siblings))]
             items = document.values.setdefault(column.input, [{} for _ in with_an_item])
+            if at == siblings[0]:
+                self._refuse_twins(siblings, with_an_item)
             for index, row in enumerate(with_an_item):
                 if len(document.item_lines.get(path[:1], ((),))[0]) == index:
                     document.note_item(path[:1], index, row.line)
                 if row.cell(at):
                     _put(items[index], column.members, self._value(row, at, column.type))
         return Sample(label, rows[0].line, document)
+
+    def _refuse_twins(self, positions: list[int], rows: list[_Row]) -> None:
+        """Of the rows that each add an item with a file."""
+        columns, seen = [self.columns[at] for at in positions], dict[tuple[str, ...], _Row]()
+        for row in rows if any("File" in str(column.type) for column in columns) else ():
+            if (earlier := seen.setdefault(tuple(os.path.normpath(row.cell(at)) for at in positions), row)) is not row:
+                message = f"The column {columns[0].name} has the same file as row {earlier.line} of the same sample."
+                self._mistake(row, message, "Its reads would count twice. Remove the row, or correct it.")
 
     def _one_value(self, at: int, rows: list[_Row], filled: list[_Row], document: Document) -> Any:
         first, column = filled[0], self.columns[at]
@@ -173,22 +191,23 @@ class SampleSheet:
     def _list(self, at: int, rows: list[_Row], filled: list[_Row], document: Document) -> list[Any]:
         """Each row adds its item, or the items of its JSON."""
         column, items = self.columns[at], list[Any]()
-        seen: dict[str, _Row] = {}
+        wholes, of_items = set[str](), list[_Row]()
         for row in filled:
             value = self._value(row, at, column.type)
             is_whole = isinstance(value, list) and (not value or _depth_of(value) >= column.depth)
-            earlier = seen.setdefault(row.cell(at), row)
-            if is_whole and earlier is not row:
+            if row.cell(at) in wholes:
                 continue  # a list for the whole sample, which each of its rows repeats
-            if earlier is not row and "File" in str(column.type):
-                message = f"The column {column.name} has the same file as row {earlier.line} of the same sample."
-                self._mistake(row, message, "Its reads would count twice. Remove the row, or correct it.")
-            elif not is_whole and row is filled[0] and len(filled) < len(rows):
+            if is_whole:
+                wholes.add(row.cell(at))
+            else:
+                of_items.append(row)
+            if not is_whole and row is filled[0] and len(filled) < len(rows):
                 empty = next(each for each in rows if not each.cell(at))
                 message = f"The column {column.name} is empty here, but not in row {row.line} of the same sample."
                 self._mistake(empty, message, 'Fill it in. A list for the whole sample is written as JSON: ["a"]')
             document.note_item((column.input, *column.members), len(items), row.line)
             items += value if is_whole else [value]
+        self._refuse_twins([at], of_items)
         return items
 
     def _value(self, row: _Row, at: int, wanted: Type) -> Any:
@@ -204,9 +223,12 @@ class SampleSheet:
             return value
         if inner.kind == "Float" and self._separator == ";" and _DECIMAL_COMMA.fullmatch(text):
             return Untyped(text.replace(",", "."))
-        if inner.kind == "Int" and re.fullmatch(r"[1-9]\d{0,2}\.000", text):
-            advice = "Write the number without a point."
-            self._mistake(row, f"The column {name} has {text}, which may mean {text[:-4]} or {text[:-4]}000.", advice)
+        may_be_thousands = (
+            text.endswith(".000") if inner.kind == "Int" else inner.kind == "Float" and self._has_decimal_commas
+        )
+        if may_be_thousands and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
+            message = f"The column {name} has {text}, which may mean {float(text):g} or {text.replace('.', '')}."
+            self._mistake(row, message, "Write the number without a point.")
         if wanted.kind == "Array" and inner.kind == "String" and re.search("[,;]", text):
             advice = 'Write it as JSON: ["a", "b"] is two items, and ["a, b"] is one.'
             self._mistake(row, f"The column {name} has {text[:60]!r}, which may be one item or several.", advice)

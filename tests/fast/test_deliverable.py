@@ -66,6 +66,23 @@ def test_a_file_that_is_not_ours_is_never_replaced(launcher):
         assert [path.read_text() for path in Path(folder).rglob("*") if path.is_file()] == ["mine"]
 
 
+def test_neither_another_pipeline_nor_a_part_nor_a_newer_run_costs_what_was_delivered(launcher):
+    launcher("run", *(arguments := cohort({"a": ""})))
+    launcher("outputs", "a*", "--to", "out", "--copy")
+    write("qc.wdl", 'version 1.0\nworkflow qc { output { String reference = "/etc/passwd" } }')
+    launcher("run", "qc.wdl", "--samples", write("qc.tsv", "label\na"))
+    launcher("outputs", "last", "--to", "out")
+    assert verified() == {"manifest.tsv", "a/bam/out.bam", "a/bam/out.bam.bai", "a/bai/out.bam.bai"}
+    assert rows()[-1]["value"] == "/etc/passwd"
+    launcher("run", *cohort({"a": "false"}), code=1)
+    launcher("outputs", "last", "--to", "out", "--partial")
+    assert {"a/bam/out.bam", "a/partial/align.bam/out.bam"} <= verified()
+    write("out/a/bam/out.bam", "mine\n"), write("data/1.fq", "other\n"), cohort({"a": ""})
+    launcher("run", *arguments)
+    assert "was changed after it was gathered" in launcher("outputs", "last", "--to", "out", code=2).err
+    assert Path("out/a/bam/out.bam").read_text() == "mine\n"
+
+
 def test_an_interrupted_copy_leaves_no_file(launcher, monkeypatch, work):
     def cut_off(source, target):
         Path(target).write_text("hal")
@@ -79,7 +96,10 @@ def test_an_interrupted_copy_leaves_no_file(launcher, monkeypatch, work):
 
 
 def test_folders_odd_names_and_no_checksums(launcher):
-    wdl = one_task("mkdir d; echo 1 >d/a; echo 2 >'b\\ c'", outputs='Directory d = "d"  Array[File] f = glob("b*")')
+    wdl = one_task(
+        "mkdir d; echo 1 >a; ln -s ../a d/a; ln -s . d/loop; ln -s gone d/b; echo 2 >'b\\ c'",
+        outputs='Directory d = "d"  Array[File] f = glob("b*")',
+    )
     write(
         wdl,
         wdl.read_text()
@@ -87,10 +107,11 @@ def test_folders_odd_names_and_no_checksums(launcher):
         .replace("call t }", "call t output { Directory d = t.d  Array[File] f = t.f } }"),
     )
     launcher("run", wdl)
-    launcher("outputs", "last", "--to", "out", "--copy", "--no-checksums")
+    launcher("outputs", "last", "--to", "out", "--no-checksums")
     assert [row["sha256"] for row in rows()] == ["", ""]
     launcher("outputs", "last", "--to", "out", "--copy")
     subprocess.run(["sha256sum", "-c", "--quiet", "SHA256SUMS"], cwd="out", check=True)
+    assert not [path for path in Path("out").rglob("*") if path.is_symlink()]
     assert len(Path("out/SHA256SUMS").read_text().splitlines()) == 3
 
 
@@ -144,11 +165,13 @@ def test_the_crate_meets_its_profile(launcher, work):
 
 
 def test_the_report_is_fit_to_send(launcher, work):
-    arguments = cohort({"a": "", "<b>": "echo cannot open $PWD/x.txt >&2; false"})
+    arguments = cohort({"a": "", "<b>": "echo -I/lab/a ref:/lab/b cannot open $PWD/x.txt >&2; false"})
     write("w.wdl", Path("w.wdl").read_text().replace("maxRetries: 0", 'maxRetries: 0  docker: "tools:1"'))
     launcher("run", *arguments, "api_token=hunter2", "--environment=host", "--out-dir=my results", code=1)
     launcher("report", "*", "-o", "all.html", "--price-per-cpu-hour=1"), launcher("report", "a", "-o", "one.html")
     page = Path("all.html").read_text()
     assert all(words in page for words in ("&lt;b&gt;", "cannot open x.txt", "out.bam", "estimated price"))
-    assert not [words for words in ("hunter2", str(work.parent), "results/", "<b>", "tools:1") if words in page]
+    assert not [
+        words for words in ("hunter2", str(work.parent), "results/", "/lab/", "<b>", "tools:1") if words in page
+    ]
     assert "tools:1" not in Path("one.html").read_text()

@@ -79,6 +79,9 @@ def test_a_sheet_as_it_is_saved_gives_the_same_runs(text, name):
         ("name;share\na;1,250", 2, "share should be Float"),
         ("name;threads\na;2.000", 2, "may mean 2 or 2000"),
         ("name\na\u00a0b", 2, "has the character U+00A0"),
+        ("name;share\na;1.250\nb;1,5", 2, "may mean 1.25 or 1250"),
+        ("name\tthreads\na\t1\nname\tthreads\tshare\nb\t2", 3, "second header"),
+        ("name\tlanes.r1\tlanes.number\na\ta.fq\t1\na\t./a.fq\t1", 3, "same file as row 2"),
         ("name\ttags\na\tx,y", 2, "one item or several"),
         ('name\ttags\na\t["x"', 2, "In the column tags"),
         ('name,threads\n"a,1\nb,2', 2, "quotes in this row"),
@@ -116,6 +119,12 @@ def test_a_first_column_that_is_no_input_names_the_runs_with_a_warning_if_it_nea
     assert list(samples("tube\tname\nT1\ta", reporter=heard)) == ["T1"] and not heard.warnings
     samples("thread\tname\n1\ta", reporter=heard)
     assert heard.warnings[0].advice == "Did you mean threads?"
+
+
+def test_a_stray_quote_that_swallows_rows_is_warned_of():
+    heard = Heard()
+    samples('label\tname\na\t"5 inch\nb\tx\nc\t3 inch"', reporter=heard)
+    assert "look like further rows" in heard.warnings[0].message
 
 
 def test_an_empty_sheet_is_one_that_can_be_filled_in(launcher):

@@ -198,4 +198,4 @@ def _decoded(lines: Iterable[bytes], containing: bytes = b'"command_hash"') -> I
 
 
 def _workflow_root(call: FinishedCall) -> str:
-    return call.folder.partition(call.workflow)[0] + call.workflow
+    return call.folder.partition(call.workflow or "/")[0] + call.workflow

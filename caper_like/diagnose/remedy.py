@@ -8,6 +8,7 @@ from caper_like.diagnose.causes import Match
 from caper_like.diagnose.evidence import Case
 from caper_like.diagnose.subject import Subject
 from caper_like.diagnose.usage import Usage, usage_of
+from caper_like.jobs.record import Verdict
 from caper_like.jobs.resources import from_attributes
 from caper_like.runs import submitted
 from caper_like.settings.catalogue import DISPATCHED
@@ -61,7 +62,8 @@ def more_of(attribute: str, case: Case) -> Remedy | None:
         if name in call.runtime and (knob := _knob(call.runtime[name], attribute, code.interface, case)):
             key, value_now = knob
             setting = f"{key}={value_now * factor:g}"
-            if not subject.run:  # whatever ran it may know no overrides
+            # Whatever else ran it may know no overrides. And a tool's own limit, such as Java's heap, follows the input.
+            if not subject.run or case.verdict is Verdict.EXITED:
                 return Remedy(
                     f"Its {attribute} follows from the input {key}, now {value_now:g}. Try {setting}.", [setting]
                 )

@@ -38,7 +38,7 @@ class Assembler:
         self._offsets: dict[str, dict[Part, array[int]]] = {}
         offset = 0
         for line in events:
-            with suppress(msgspec.DecodeError):
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
                 event = _DECODER.decode(line)
                 parts = self._offsets.setdefault(event.workflow, {})
                 parts.setdefault((event.call or "", event.shard, event.attempt), array("Q")).append(offset)
@@ -78,7 +78,7 @@ class Assembler:
         for event in sorted(events, key=lambda event: event.time):
             value = self._json_of(event) if event.kind == "json" else _value(event)
             if not event.key:
-                whole |= value
+                whole |= value if isinstance(value, dict) else {}
                 continue
             if isinstance(value, str) and event.kind != "json":
                 value = self._amend_text(_settled(event, tree.get(event.key), value))
@@ -89,7 +89,10 @@ class Assembler:
         return whole
 
     def _json_of(self, event: Event) -> Any:
-        value = msgspec.json.decode(event.value)
+        try:
+            value = msgspec.json.decode(event.value)
+        except msgspec.DecodeError:  # a damaged line, like one that was cut short, costs only itself
+            return None
         return value if self._amend_text(event.value) == event.value else _with_texts(value, self._amend_text)
 
 

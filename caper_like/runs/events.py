@@ -48,7 +48,7 @@ class Event(Struct, array_like=True, gc=False):
 def read_events(follower: Follower) -> Iterator[Event]:
     decoder = msgspec.json.Decoder(Event)
     for line in follower.lines():
-        with suppress(msgspec.DecodeError):  # a line that a crash cut short
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):  # a line that a crash cut short
             yield decoder.decode(line)
 
 

@@ -95,7 +95,9 @@ class RunRecord(Struct, kw_only=True, gc=False):
     cloud_jobs_left: list[str] = []
 
     def __post_init__(self) -> None:
-        """So that a damaged time is named when the record is read, and not where it is shown."""
+        """So that damage is named when the record is read, and not where it is shown."""
+        if not (self.out_dir.startswith("/") and self.plain_out_dir.startswith("/")):
+            raise ValueError("its output folder is no absolute path")
         for moment in (self.submission, self.start, self.end, *self.resumed):
             if moment is not None and not 1970 < datetime.fromisoformat(moment).year < 9999:
                 raise ValueError(f"{moment} is no time at which it can have run")

@@ -93,7 +93,7 @@ def test_the_advice_for_memory_really_continues_the_run(launcher):
         task t { input { Int mb  Int threads } command <<< [ ~{mb} -ge 200 ] || { echo std::bad_alloc >&2; exit 1; } >>>
           runtime { memory: "~{threads * mb} MB" } }""",
     )
-    assert "--override=w.t.memory=200M (or set the input w.mem_mb=200" in launcher("run", "w.wdl", code=1).err
+    assert "Try w.mem_mb=200." in launcher("run", "w.wdl", code=1).err
     launcher(*shlex.split(launcher("troubleshoot", "--json").json["next"])[1:])
 
 

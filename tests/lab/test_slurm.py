@@ -139,7 +139,8 @@ class TestSlurm(SchedulerSuite):
                     )
                     == "kept\n"
                 )
-                assert jobs.scheduler.states([ticket_of(job)])[job.last.job_id].stage == "running"
+                # The last listing, from before the job began, serves until the next poll.
+                eventually(lambda: jobs.scheduler.states([ticket_of(job)])[job.last.job_id].stage == "running")
         eventually(lambda: not queue())
 
     def test_a_job_whose_prolog_fails_is_run_again(self, site):

@@ -1,6 +1,7 @@
 """Many samples in one command."""
 
 import signal
+import subprocess
 from pathlib import Path
 
 import psutil
@@ -32,6 +33,10 @@ def test_a_failure_stops_no_other_and_the_same_command_runs_only_what_is_left(la
     assert "5 samples: 4 Succeeded, 1 Failed." in launcher("status", "S*").out
     assert launcher("troubleshoot", "S*").out.count("Its command exited") == 1
     assert launcher("usage", "S*").out.count("w.count") == 1
+    launcher("outputs", "S*", "--to", "out", "--partial", "--crate"), launcher("report", "S*", "-o", "all.html")
+    verified = subprocess.check_output(["sha256sum", "-c", "SHA256SUMS"], cwd="out", text=True)
+    assert "S11/bam/out.bam.bai: OK" in verified and "S10/partial/align.bam/out.bam: OK" in verified
+    assert "failed for S10" in Path("all.html").read_text()
 
 
 @pytest.mark.usefixtures("each_engine")

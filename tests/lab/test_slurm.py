@@ -139,7 +139,7 @@ class TestSlurm(SchedulerSuite):
                     )
                     == "kept\n"
                 )
-                # The last listing, from before the job began, serves until the next poll.
+                # The last listing, from before the job began, still serves for a moment.
                 eventually(lambda: jobs.scheduler.states([ticket_of(job)])[job.last.job_id].stage == "running")
         eventually(lambda: not queue())
 

@@ -79,7 +79,7 @@ def local_files(found: list[Leaf], run: Run, cache: Cache) -> dict[Leaf, str]:
     )
 
     def is_a_file(leaf: Leaf, path: str) -> bool:
-        if path.startswith(root) or (path.startswith(f"{out_dir}/") and "/call-" in path):
+        if leaf.is_in_bucket or path.startswith(root) or (path.startswith(f"{out_dir}/") and "/call-" in path):
             return True
         return os.path.isfile(path) and leaf.output.partition(".")[2] not in _outputs_of_text(run)
 

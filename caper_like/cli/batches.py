@@ -7,7 +7,7 @@ from pathlib import Path
 
 from caper_like.base.signals import interrupt, on_stop_signal
 from caper_like.cli.cohort import say_how_it_ended
-from caper_like.cli.endings import results_of
+from caper_like.cli.endings import follow, print_results, results_of
 from caper_like.cli.hosting import terminal_for
 from caper_like.cli.options import Context
 from caper_like.cli.output import print_json, say
@@ -45,7 +45,21 @@ def run_detached(make_plan: Callable[[], Plan], context: Context) -> int:
 
 
 def queue(plan: Plan, context: Context) -> int:
-    plans, reporter = plan.of_each_sample(), context.reporter
+    batch = _queued(plan.of_each_sample(), context)
+    context.print(_entries(batch), batch.folder.name)
+    return 0
+
+
+def rerun(plans: list[Plan], as_a_job: bool, context: Context) -> int:
+    if not as_a_job:
+        return _run(plans, context, terminal_for(context), lambda batch: None)
+    batch = _queued(plans, context)
+    follow(batch.runs, context, batch.folder.name)
+    return print_results(batch.runs)
+
+
+def _queued(plans: list[Plan], context: Context) -> Batch:
+    reporter = context.reporter
     reporter.note(str(batch := Batch(plans, reporter)))
     if batch.to_run or batch.taken_up:
         job_id = batch_host.queue(batch, plans, reporter)
@@ -53,8 +67,7 @@ def queue(plan: Plan, context: Context) -> int:
     else:
         batch.make_runs()
     reporter.close()
-    context.print(_entries(batch), batch.folder.name)
-    return 0
+    return batch
 
 
 def resume_detached(run: Run, context: Context) -> int:

@@ -124,13 +124,13 @@ def _abort_task(context: Context, runs: list[Run], name: str) -> None:
 @runs_argument
 def unhold(context: Context, names: tuple[str, ...]) -> None:
     """Start runs that were submitted with --hold."""
-    from caper_like.lifecycle.control import release
+    from caper_like.lifecycle.control import after_release, release
 
     catalogue = Catalogue(context.settings, context.reporter)
     runs, theirs = catalogue.select(names)
     for run in [run for run in runs if run.status == "On Hold"] or runs:
         release(run)
-        say(f"Run {run.record.run} is released.{_once_its_server_is_up(run)}")
+        say(after_release(run))
     _print_entries(context, runs, _tell_their_server(catalogue, theirs, "releaseHold"))
 
 
@@ -188,10 +188,6 @@ def resume(context: Context, names: tuple[str, ...]) -> int:
             raise Refused(f"Run {run.record.run} is {run.status}, not paused or lost.", f"{advice} {run.record.run}")
     _print_entries(context, runs)
     return 0
-
-
-def _once_its_server_is_up(run: Run) -> str:
-    return " It starts once its server is started again." if run.host_state() in ("stopped", "dead") else ""
 
 
 def _unended(names: Sequence[str]) -> list[Run]:

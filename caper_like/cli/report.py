@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from caper_like.base.quantities import count, format_duration, format_megabytes
+from caper_like.base.quantities import count, format_duration
 from caper_like.cli.output import STATUS_COLOURS, as_text, some_of, styled
 from caper_like.diagnose.inspection import Inspection
 from caper_like.diagnose.remedy import OTHER_ENGINE
 from caper_like.diagnose.report import Finding, Report
-from caper_like.diagnose.usage import Usage
+from caper_like.diagnose.usage import usage_words
 from caper_like.diagnose.waiting import Wait
 
 _IN_FULL = 3
@@ -79,35 +79,12 @@ def finding_lines(finding: Finding, samples: Sequence[str] = ()) -> Iterator[str
     if finding.usage:
         first = f"{finding.example}: " if finding.count > 1 else ""
         attempts = [f"{finding.attempts} attempts"] if finding.attempts > 1 else []
-        if facts := [*_usage_words(finding.usage), *attempts]:
+        if facts := [*usage_words(finding.usage), *attempts]:
             yield as_text(f"  {first}{', '.join(facts)}")
     for excerpt in finding.evidence:
         yield f"  {styled(excerpt.source, dim=True)}"
         yield from (f"  {styled('|', dim=True)} {as_text(line)}" for line in excerpt.lines)
     yield f"  {styled('Next: ' + finding.advice, fg='cyan')}"
-
-
-def _usage_words(usage: Usage) -> Iterator[str]:
-    if usage.exit_code is not None or usage.signal:
-        yield (
-            f"exit code {usage.exit_code} ({usage.signal})"
-            if usage.signal and usage.exit_code
-            else usage.signal or f"exit code {usage.exit_code}"
-        )
-    if usage.job_id:
-        yield f"job {usage.job_id}" + (f" on {usage.host}" if usage.host else "")
-    if usage.verdict and usage.verdict != "exited":
-        yield f"verdict {usage.verdict}"
-    if usage.environment and usage.environment != "host":
-        yield f"in {usage.environment}"
-    for name, used, asked, show in (
-        ("memory", usage.memory_used_mb, usage.memory_requested_mb, format_megabytes),
-        ("time", usage.seconds_used, usage.seconds_requested, format_duration),
-    ):
-        if used is not None:
-            yield f"{name} {show(used)}" + (f" of {show(asked)}" if asked else "")
-        elif asked:
-            yield f"{name} asked {show(asked)}"
 
 
 def _wait_line(wait: Wait) -> str:
@@ -148,7 +125,7 @@ def inspection_lines(task: Inspection) -> Iterator[str]:
         ", ".join(
             [
                 f"{each.attempt}: {each.status}",
-                *_usage_words(each.usage),
+                *usage_words(each.usage),
                 *([count(each.reruns, "rerun")] if each.reruns else []),
             ]
         )

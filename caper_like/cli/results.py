@@ -150,11 +150,13 @@ def usage(context: Context, names: tuple[str, ...], as_config: bool) -> None:
 )
 def report(context: Context, name: str, file: Path) -> None:
     """Write a run's page, or a summary of many samples, as one file."""
-    from caper_like.web import cohort_page, run_page
+    from caper_like.web import cohort_report, run_page
 
     runs, is_a_cohort = _samples_named([name], context)
     page = (
-        cohort_page.report_of(runs, context.settings) if is_a_cohort else run_page.report_of(runs[0], context.settings)
+        cohort_report.report_of(runs, context.settings)
+        if is_a_cohort
+        else run_page.report_of(runs[0], context.settings)
     )
     write_text(in_new_folder(file.absolute()), page)
     context.print({"file": file}, as_text(file))

@@ -136,6 +136,10 @@ def rerun(
         )
     if dry_run:
         return max(print_dry_run(plan, context) for _, plan in plans)
+    if again.are_samples_of_a_cohort(old):
+        from caper_like.cli.batches import rerun as rerun_together
+
+        return rerun_together([plan for _, plan in plans], again.how_it_ran(old[0]) == "leader", context)
     started, elsewhere, terminal = [], [], None
     for run, plan in plans:
         if (way := again.how_it_ran(run)) == "alone":

@@ -41,7 +41,7 @@ def _serve(context: Context, settings: Settings, lifetime: "Lifetime") -> None:
         )
         context.print({"url": url, "folder": lifetime.folder, "token_file": access.token_file()}, url)
 
-    serving.serve(settings, lifetime, context.reporter, [pages(settings)], on_ready)
+    serving.serve(settings, lifetime, context.reporter, [pages(settings, is_a_servers=True)], on_ready)
 
 
 @command(*RUN_GROUPS, CLIENT, hidden_groups=(LEADERS,))

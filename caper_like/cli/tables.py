@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from caper_like.base.disk import lacks_room
 from caper_like.base.quantities import count, format_amount, format_duration, format_megabytes
+from caper_like.base.reporter import NOT_YET_RUNNING
 from caper_like.cli.output import STATUS_COLOURS, as_text, local_time, problem_text, some_of, styled, table
 from caper_like.manage.cleanup import Sweep
 from caper_like.manage.plan import Forecast
@@ -60,7 +61,7 @@ def _rows(nodes: list[Node], indent: str, show_all: bool) -> Iterator[list[str]]
                 + (f" ({task.reason})" if task.reason else "")
                 + (f", attempt {task.attempt}" if task.attempt > 1 else "")
             )
-            seconds = task.queued_seconds if task.state == "queued" else task.running_seconds
+            seconds = task.queued_seconds if task.state in NOT_YET_RUNNING else task.running_seconds
             facts = [task.job_id or "", task.host or "", "" if seconds is None else format_duration(seconds)]
         else:
             state, facts = ", ".join(f"{number} {name}" for name, number in node.counts.items()), ["", "", ""]

@@ -4,6 +4,7 @@ import functools
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import dropwhile
 
 from msgspec import Struct
 
@@ -17,6 +18,7 @@ _LONGEST_LINE = 240
 _LONGEST_SEARCHED = 1000
 """A longer line loses its middle before any signature is sought, which keeps the search linear."""
 _SHORT_LOG = 100
+_ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[()][A-Z0-9]|[=>78M])")
 _GLOB_NOISE = re.compile(r"ln: failed to (access|create)|ln: [^*]*\*.*No such file")
 """What Cromwell's own backends print for a glob that matches nothing."""
 _NOISE = re.compile(
@@ -26,6 +28,12 @@ _NOISE = re.compile(
 _ERROR = re.compile(
     r"error|exception|fatal|fail|not found|no such|denied|killed|cannot|can't|invalid|abort|\[E::", re.IGNORECASE
 )
+_ERROR_ON_STDOUT = re.compile(
+    r"(?<!\b0 )(?<!\bno )\b(error(?![ _-](rate|correct|model|prob))|\w*exception|fatal|traceback)\b(?!s?[:=\s]+0\b)"
+    r"|\w(?-i:Error):|not found|no such file|permission denied|no space left|^killed|\[E::",
+    re.IGNORECASE,
+)
+"""Stricter, because stdout is often data or statistics."""
 _BOILERPLATE = re.compile(
     r" which has not been declared as a valid return code.*|Check the content of stderr.*", re.DOTALL
 )
@@ -64,12 +72,22 @@ class Case:
         """The end of each log that has something to say, by path. A line is kept only where it first appears."""
         logs: dict[str, list[str]] = {}
         seen: set[str] = set()
-        for path in log_paths(self.subject, self.attempt, self.job):
-            lines = [line for line in read_lines(self.subject, path) if line not in seen]
+        self.subject.secrets.learn(decoded(self.attempt.inputs))
+        found = {path: read_lines(self.subject, path) for path in log_paths(self.subject, self.attempt, self.job)}
+        for path, all_lines in (found | self._errors_on_stdout()).items():
+            lines = [line for line in all_lines if line not in seen]
             if lines := lines if self.job else [line for line in lines if not _GLOB_NOISE.match(line)]:
                 logs[path] = lines
                 seen.update(lines)
         return logs
+
+    def _errors_on_stdout(self) -> dict[str, list[str]]:
+        """From the first such line to the end."""
+        if not self.attempt.stdout:
+            return {}
+        lines = read_lines(self.subject, path := self.subject.locate(self.attempt.stdout))
+        is_binary = any("\0" in line for line in lines)
+        return {} if is_binary else {path: list(dropwhile(lambda line: not _ERROR_ON_STDOUT.search(line), lines))}
 
     @functools.cached_property
     def told(self) -> str:
@@ -88,8 +106,8 @@ class Case:
 
     def telling_line(self) -> str:
         """The line most likely to be the error itself, by which failures of unknown cause are told apart."""
-        lines = next(iter(self.logs.values()), None) or self.messages or [""]
-        return next((line for line in reversed(lines) if _ERROR.search(line)), lines[-1])
+        logs = list(self.logs.values()) or [self.messages or [""]]
+        return next((line for lines in logs for line in reversed(lines) if _ERROR.search(line)), logs[0][-1])
 
     def excerpts(self, signature: re.Pattern[str] | None, most: int) -> list[Excerpt]:
         excerpts = [Excerpt(path, _lines_that_matter(lines, signature, most)) for path, lines in self.logs.items()]
@@ -137,10 +155,14 @@ def log_paths(subject: Subject, attempt: Attempt, job: Job | None) -> Iterator[s
 
 
 def read_lines(subject: Subject, path: str) -> list[str]:
-    text = tail_of(path, subject.settings, _TAIL_BYTES)
+    text = without_colours(subject.secrets.hide(tail_of(path, subject.settings, _TAIL_BYTES)))
     # A progress bar rewrites its line, and only its last state was ever seen.
     lines = (_searchable(line.rstrip().rpartition("\r")[2]) for line in text.split("\n"))
     return [line for line in lines if not _NOISE.search(line)]
+
+
+def without_colours(text: str) -> str:
+    return _ESCAPES.sub("", text)
 
 
 def _lines_that_matter(lines: list[str], signature: re.Pattern[str] | None, most: int) -> list[str]:

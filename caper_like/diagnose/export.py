@@ -4,6 +4,7 @@ import os
 import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,36 +12,39 @@ import msgspec
 
 from caper_like import __version__
 from caper_like.base.files import tail
-from caper_like.base.urls import SECRET_WORD, is_remote, redact, without_assigned_secrets
+from caper_like.base.urls import is_remote
 from caper_like.diagnose.evidence import log_paths
 from caper_like.diagnose.report import diagnose
+from caper_like.diagnose.secrets import Secrets
 from caper_like.diagnose.subject import Subject, tail_of
 from caper_like.diagnose.tasks import tasks_of
 from caper_like.jobs import command_log
 from caper_like.runs import metadata
+from caper_like.runs.document import Shard, decoded
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 LOG_BYTES = 2**20
 MOST_TASKS = 200
-_SHORTEST_SECRET = 6
 
 
 def export(subject: Subject, output: BinaryIO) -> int:
     """Returns the number of files. A task's stdout is left out, because it is often the data."""
-    named_secret = re.compile(SECRET_WORD, re.IGNORECASE).search
-    values = (value for name, value in (*subject.inputs.items(), *os.environ.items()) if named_secret(name))
-    secrets = [value for value in values if isinstance(value, str) and len(value) >= _SHORTEST_SECRET]
+    shards = sorted(tasks_of(subject), key=lambda shard: shard.last.execution_status == "Done")
+    subject.secrets.learn(*(decoded(each) for shard in shards for each in (shard.last.inputs, shard.last.outputs)))
     with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, text in dict(_contents(subject)).items():
-            for secret in secrets:
-                text = text.replace(secret, "HIDDEN")
-            if not name.endswith(".wdl"):
-                text = without_assigned_secrets(text)
-            archive.writestr(name, redact(text))
+        for name, text in dict(_contents(subject, shards[:MOST_TASKS])).items():
+            archive.writestr(name, _without_secrets(name, text, subject.secrets))
         return len(archive.namelist())
 
 
-def _contents(subject: Subject) -> Iterator[tuple[str, str]]:
+def _without_secrets(name: str, text: str, secrets: Secrets) -> str:
+    if name.endswith(".json"):
+        with suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.format(msgspec.json.encode(secrets.hide_in(msgspec.json.decode(text)))).decode()
+    return secrets.hide_known(text) if name.endswith(".wdl") else secrets.hide(text)
+
+
+def _contents(subject: Subject, shards: list[Shard]) -> Iterator[tuple[str, str]]:
     about = {"launcher": __version__, "system": " ".join(os.uname()[::2]), "diagnosis": diagnose(subject)}
     yield "diagnosis.json", msgspec.json.format(msgspec.json.encode(about)).decode()
     if run := subject.run:
@@ -53,7 +57,7 @@ def _contents(subject: Subject) -> Iterator[tuple[str, str]]:
         yield from ((f"engine/{log.name}", tail(log, LOG_BYTES)) for log in run.staged.glob("leader-*.log"))
     elif os.path.isfile(subject.source):
         yield "metadata.json", Path(subject.source).read_text(errors="replace")
-    for shard in sorted(tasks_of(subject), key=lambda shard: shard.last.execution_status == "Done")[:MOST_TASKS]:
+    for shard in shards:
         name = re.sub(r"[^\w.-]+", "_", str(shard))
         for attempt in shard.attempts:
             folder = subject.locate(attempt.call_root or "")

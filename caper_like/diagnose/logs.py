@@ -50,7 +50,7 @@ class Selection:
                 *(Log(path.stem, str(path)) for path in leaders),
                 Log(run.record.engine.capitalize(), str(run.engine_log)),
             ]
-        return [log for shard in self._shards() for log in _logs_of(self._subject, shard)]
+        return [log for shard in self._shards() for log in logs_of(self._subject, shard)]
 
     def read(self) -> Iterator[tuple[Log, str]]:
         """Each log in pieces, and when following, what is added to them and the logs of new attempts."""
@@ -96,7 +96,7 @@ class Selection:
                 self._offsets[path] = stream.tell()
 
 
-def _logs_of(subject: Subject, shard: Shard) -> list[Log]:
+def logs_of(subject: Subject, shard: Shard) -> list[Log]:
     attempt, job = shard.last, subject.job_of(shard.last)
     paths = [*([subject.locate(attempt.stdout)] if attempt.stdout else []), *log_paths(subject, attempt, job)]
     if job and os.path.exists(job.task.exit_file):  # the task started, so the runner's copy of stderr adds nothing

@@ -99,6 +99,13 @@ def diagnose(subject: Subject, show_stdout: bool = False) -> Report:
     )
 
 
+def finding_for(subject: Subject, shard: Shard) -> Finding | None:
+    """Why its last attempt failed, also if there will be another."""
+    if shard.last.execution_status != "RetryableFailure" and not has_failed(subject, shard):
+        return None
+    return _finding(case := Case.of_shard(subject, shard), identify(case), [shard])
+
+
 def without_particulars(text: str) -> str:
     return _PARTICULARS.sub("", text)
 
@@ -156,7 +163,8 @@ def _finding(case: Case, match: Match, shards: list[Shard], show_stdout: bool = 
     evidence = case.excerpts(match.signature, _EVIDENCE_LINES)
     if case.attempt.stdout and (show_stdout or not evidence):
         stdout = subject.locate(case.attempt.stdout)
-        evidence += [Excerpt(stdout, lines[-_EVIDENCE_LINES:]) for lines in [read_lines(subject, stdout)] if lines]
+        if stdout not in case.logs and (lines := read_lines(subject, stdout)):
+            evidence.append(Excerpt(stdout, lines[-_EVIDENCE_LINES:]))
     if problem and not (case.job and case.job.last.detail):
         evidence.append(Excerpt("launcher", [problem.message]))
     place = subject.place_of(shard) if shard else None
@@ -192,6 +200,8 @@ def _look_closer(case: Case, evidence: list[Excerpt]) -> str:
     if case.subject.run and case.shard and case.job:
         run, task = case.subject.run.handle, str(case.shard).partition(".")[2]
         quoted = f"'{task}'" if "[" in task else task
+        if not evidence:
+            return f"It printed nothing. Try its command by hand with `launcher replay {run} {quoted} --shell`."
         return f"Read its whole log with `launcher logs {run} {quoted}`, or try it by hand with `launcher replay {run} {quoted} --shell`."
     if case.shard and not evidence:
         return f"Its logs are empty or gone. They were in {case.attempt.call_root or 'its call folder'}."

@@ -1,5 +1,6 @@
 """Whether a task's result was reused, and if not, what changed since it last ran."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from caper_like.diagnose.subject import Subject
 from caper_like.reuse.inputs import is_spoilt
 from caper_like.reuse.lists import is_written
 from caper_like.runs.attributes import HASHED_ATTRIBUTES, attribute_as_written
-from caper_like.runs.document import Shard, decoded
+from caper_like.runs.document import Shard, decoded, shards
 from caper_like.runs.record import Run
 
 # Cromwell records a hash of every attribute, but only these decide a hit.
@@ -25,6 +26,8 @@ _WHOLE_PARTS = {
 }
 _INPUT = "the input "
 _LONGEST_VALUE = 60
+_LONGEST_CHAIN = 20
+_WORKFLOW_ID = re.compile(r"(?<=/)[0-9a-f-]{36}(?=/call-)")
 
 
 class Reuse(Struct, kw_only=True):
@@ -43,26 +46,51 @@ class Comparison(NamedTuple):
 
 def reuse_of(subject: Subject, shard: Shard) -> Reuse:
     first, own = shard.attempts[0], subject.run  # retries never read the cache
-    caching, runs = decoded(first.call_caching), runs_before(own.record.out_dir, own.record.submission) if own else []
+    caching = decoded(first.call_caching)
     if caching.get("hit"):
-        workflow_id = str(caching.get("result", "")).removeprefix("Cache Hit: ").partition(":")[0]
-        runs = runs_before(own.record.out_dir) if own else []  # it may have waited for a run that began later
-        source = next((run.record.run for run in runs if _ran(run, workflow_id)), None)
+        workflow_id = _hit_of(shard)[0]
+        source = run.record.run if own and (run := _run_with(workflow_id, own)) else None
         explanation = f"Reused from {f'run {source}' if source else f'workflow {workflow_id}'}."
         return Reuse(reused=True, run=source, explanation=explanation)
     if "Read" not in str(caching.get("effectiveCallCachingMode")):
         return Reuse(reused=False, explanation="Call caching was off for it.")
     if not own:
         return Reuse(reused=False, explanation="Not reused.")
+    runs = runs_before(own.record.out_dir, own.record.submission)
     history = History(runs, own.record.name, own.record.str_label, subject.inputs, subject.settings)
     if not (earlier := history.nearest(shard.name, shard.path, inputs := decoded(first.inputs))):
         return Reuse(reused=False, explanation="Not reused: no earlier run has this task.")
-    run = earlier.run.record.run
+    other = earlier.run.record.run
     if not caching.get("hashes") and earlier.shard.last.execution_status == "Done":
-        return Reuse(reused=False, run=run, explanation="Not reused. Its hashes are not recorded yet.")
+        return Reuse(reused=False, run=other, explanation="Not reused. Its hashes are not recorded yet.")
     changed, reason = compare(earlier, own.record.engine, caching.get("hashes", {}), inputs)
-    explanation = f"Changed since run {run}: {', '.join(changed)}." if changed else f"Not reused: {reason}."
-    return Reuse(reused=False, run=run, changed=changed, explanation=explanation)
+    explanation = f"Changed since run {other}: {', '.join(changed)}." if changed else f"Not reused: {reason}."
+    return Reuse(reused=False, run=other, changed=changed, explanation=explanation)
+
+
+def origin_of(subject: Subject, shard: Shard) -> tuple[Subject, Shard] | None:
+    """The task that computed a reused result, as far back as its runs are still there."""
+    origin = None
+    for _ in range(_LONGEST_CHAIN):
+        workflow_id, call, index = _hit_of(shard)
+        if not subject.run or not workflow_id or not (run := _run_with(workflow_id, subject.run)):
+            break
+        subject = Subject.of_run(run, subject.settings)
+        same = (each for each in shards(subject.workflow) if (each.name, str(each.last.shard_index)) == (call, index))
+        if not (found := next((each for each in same if _innermost_workflow(each) == workflow_id), None)):
+            break
+        origin = subject, (shard := found)
+    return origin
+
+
+def _hit_of(shard: Shard) -> list[str]:
+    """The workflow's id, the call and the shard."""
+    result = str(decoded(shard.attempts[0].call_caching).get("result", ""))
+    return [*result.partition("Cache Hit: ")[2].split(":"), "", ""][:3]
+
+
+def _innermost_workflow(shard: Shard) -> str:
+    return str(["", *_WORKFLOW_ID.findall(shard.last.call_root or "")][-1])
 
 
 def compare(earlier: Earlier, engine: str, hashes: Mapping[str, Any], inputs: Mapping[str, Any]) -> Comparison:
@@ -114,6 +142,8 @@ def _described(path: tuple[str, ...]) -> str:
     return _WHOLE_PARTS.get(kind, "")
 
 
-def _ran(run: Run, workflow_id: str) -> bool:
-    """A subworkflow's id is part of its calls' paths."""
-    return run.record.id == workflow_id or any(workflow_id in folder for folder in run.job_folders())
+def _run_with(workflow_id: str, own: Run) -> Run | None:
+    """It may have begun later than the run that waited for it. A subworkflow's id is part of its calls' paths."""
+    runs = runs_before(own.record.out_dir)
+    as_a_subworkflow = (run for run in runs if any(workflow_id in folder for folder in run.job_folders()))
+    return next((run for run in runs if run.record.id == workflow_id), None) or next(as_a_subworkflow, None)

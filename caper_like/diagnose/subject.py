@@ -16,10 +16,12 @@ from caper_like.base.files import Damaged, exists, tail
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, redact
 from caper_like.diagnose.sample_names import SampleNames
+from caper_like.diagnose.secrets import Secrets
 from caper_like.jobs.overrides import Overrides
 from caper_like.jobs.record import Job
 from caper_like.jobs.watcher import note_own_records
 from caper_like.runs import document, index, metadata, submitted
+from caper_like.runs.assembler import Memory
 from caper_like.runs.document import Attempt, Shard, Workflow, decoded
 from caper_like.runs.jobs import job_in, located
 from caper_like.runs.record import ENDED, Run
@@ -41,9 +43,9 @@ class Subject:
         self._moved = (root, here) if is_gone and not run and os.path.isfile(source) else None
 
     @classmethod
-    def of_run(cls, run: Run, settings: Settings) -> "Subject":
+    def of_run(cls, run: Run, settings: Settings, memory: Memory | None = None) -> "Subject":
         file = run.record.metadata if run.status in ENDED else None
-        data = _mapped(Path(file)) if file and not run.moved and exists(file) else metadata.encoded(run)
+        data = _mapped(Path(file)) if file and not run.moved and exists(file) else metadata.encoded(run, memory)
         settings = submitted.settings_of(run) if run.record.backend in CLOUDS else settings  # its key opens its bucket
         return cls(document.parse(data, file or run.record.run), run, run.record.run, settings)
 
@@ -88,6 +90,13 @@ class Subject:
         with suppress(msgspec.DecodeError, TypeError):
             return msgspec.json.decode(self._submitted.get("inputs") or "{}", type=dict[str, Any])
         return {}
+
+    @functools.cached_property
+    def secrets(self) -> Secrets:
+        """Those of the workflow. Whoever shows a task adds its inputs, which the WDL may have computed."""
+        secrets = Secrets.of_runs([self.run]) if self.run else Secrets(self.inputs)
+        secrets.learn(decoded(self.workflow.inputs), decoded(self.workflow.outputs))
+        return secrets
 
     @functools.cached_property
     def overrides(self) -> Overrides:

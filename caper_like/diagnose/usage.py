@@ -1,10 +1,11 @@
 """Where a task ran, how it ended, and what it used against what it asked for. None is unknown, never zero."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec import Struct
 
-from caper_like.base.quantities import parse_duration, parse_megabytes
+from caper_like.base.quantities import format_duration, format_megabytes, parse_duration, parse_megabytes
 from caper_like.diagnose.evidence import Case
 from caper_like.jobs.words import signal_name
 
@@ -47,3 +48,26 @@ def usage_of(case: Case) -> Usage:
     with suppress(ValueError):
         usage.seconds_requested = parse_duration(case.requested("time") or "", bare_unit="h")
     return usage
+
+
+def usage_words(usage: Usage) -> Iterator[str]:
+    if usage.exit_code is not None or usage.signal:
+        yield (
+            f"exit code {usage.exit_code} ({usage.signal})"
+            if usage.signal and usage.exit_code
+            else usage.signal or f"exit code {usage.exit_code}"
+        )
+    if usage.job_id:
+        yield f"job {usage.job_id}" + (f" on {usage.host}" if usage.host else "")
+    if usage.verdict and usage.verdict != "exited":
+        yield f"verdict {usage.verdict}"
+    if usage.environment and usage.environment != "host":
+        yield f"in {usage.environment}"
+    for name, used, asked, show in (
+        ("memory", usage.memory_used_mb, usage.memory_requested_mb, format_megabytes),
+        ("time", usage.seconds_used, usage.seconds_requested, format_duration),
+    ):
+        if used is not None:
+            yield f"{name} {show(used)}" + (f" of {show(asked)}" if asked else "")
+        elif asked:
+            yield f"{name} asked {show(asked)}"

@@ -83,7 +83,7 @@ class Teller:
             self._note(f"Workflow {instance.workflow.name}: {status}.", *instance.failures)
 
     def task_is_queued(self, call: Step, attempt: int) -> None:
-        self.of_call(call, attempt, backend=self._backend, executionStatus="QueuedInCromwell")
+        self.of_call(call, attempt, backend=self._backend, start="", executionStatus="QueuedInCromwell")
 
     def task_waits_for(self, run: str, attempt: Attempt) -> None:
         call = attempt.call
@@ -103,9 +103,7 @@ class Teller:
         self._no_longer_waits(attempt, "Running")
         details = _described(attempt, attempt.folder, caching) | {"commandLine": command}
         facts = {"runtimeAttributes:continueOnReturnCode": attempt.rules.accepted_codes}
-        self.of_call(
-            attempt.call, attempt.number, details, start="", callRoot=attempt.folder, **facts, executionStatus="Running"
-        )
+        self.of_call(attempt.call, attempt.number, details, callRoot=attempt.folder, **facts, executionStatus="Running")
         self._note(f"Starting {attempt.call.title}{f', attempt {attempt.number}' * (attempt.number > 1)}.")
 
     def task_was_reused(

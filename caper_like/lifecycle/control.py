@@ -17,6 +17,11 @@ def release(run: Run) -> None:
     await_host(run, lambda: run.record.status != "On Hold")
 
 
+def after_release(run: Run) -> str:
+    later = " It starts once its server is started again." if run.host_state() in ("stopped", "dead") else ""
+    return f"Run {run.record.run} is released.{later}"
+
+
 def pause(run: Run) -> bool:
     """False if it was resumed at the same moment, or has ended."""
     insist_on_control(run, "paused")

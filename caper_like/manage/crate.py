@@ -13,10 +13,10 @@ from caper_like import __version__
 from caper_like.base.errors import Refused
 from caper_like.base.files import digest, in_new_folder, write_bytes
 from caper_like.base.reporter import Reporter
-from caper_like.base.urls import is_remote, redact
+from caper_like.base.urls import HIDDEN, is_remote, redact
+from caper_like.diagnose.censor import Censor
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.record import Environment
-from caper_like.manage.censor import HIDDEN, Censor, names_a_secret
 from caper_like.manage.checksums import Checksums
 from caper_like.manage.images import images_of
 from caper_like.manage.manifest import MANIFEST, Entry
@@ -145,7 +145,7 @@ class _Crate:
             kind = _KINDS.get((wanted.parameters[0] if is_many else wanted).kind, "PropertyValue")
             parameter = self._parameter(workflow, "input", leaf.output.partition(".")[2], kind, is_many)
             own_id, value = f"#{run.record.run}/input/{quote(name)}", leaf.value
-            if names_a_secret(name):
+            if leaf.is_secret:
                 value = HIDDEN
             elif isinstance(value, str) and is_remote(value):
                 url = self._crate.get(redact(value)) or self._data(

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from caper_like.base.errors import Problem, Refused
 from caper_like.base.reporter import Reporter
+from caper_like.diagnose.censor import Censor
 from caper_like.diagnose.subject import Subject
 from caper_like.localize.cache import Cache
 from caper_like.manage import manifest
-from caper_like.manage.censor import Censor
 from caper_like.manage.checksums import Checksums
 from caper_like.manage.manifest import Entry
 from caper_like.manage.outputs import Leaf, beside_their_data, finished_so_far, leaves, local_files, readable_names
@@ -63,7 +63,7 @@ class _Share:
                 yield Entry(self.sample, name, "", path, str(size), sums.get(path, ""), **rest)
             else:
                 text = leaf.value if isinstance(leaf.value, str) else "" if leaf.value is None else leaf.text
-                yield Entry(self.sample, name, censor.without_secrets(text), **rest)
+                yield Entry(self.sample, name, censor.secrets.hide(text), **rest)
 
 
 def deliver(runs: list[Run], folder: Path, wishes: Wishes, reporter: Reporter) -> dict[Run, dict[str, Path]]:

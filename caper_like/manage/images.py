@@ -1,7 +1,7 @@
 """The images that a run's tasks really ran in, also those of the tasks that it reused."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from caper_like.base.files import Damaged
@@ -12,9 +12,9 @@ from caper_like.runs.document import Shard, decoded
 from caper_like.runs.metadata import texts_in
 
 
-def images_of(subject: Subject) -> dict[tuple[Environment, str], None]:
+def images_of(subject: Subject, shards: Iterable[Shard] | None = None) -> dict[tuple[Environment, str], None]:
     """Each with the stamp that it had then."""
-    jobs = (job for shard in tasks_of(subject) for job in _jobs_behind(subject, shard))
+    jobs = (job for shard in shards or tasks_of(subject) for job in _jobs_behind(subject, shard))
     return {(job.environment, job.image_stamp): None for job in jobs if job.tries and job.environment.kind != "host"}
 
 

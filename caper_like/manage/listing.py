@@ -12,13 +12,17 @@ from msgspec import Struct
 from caper_like.base.errors import Problem, Refused, Unavailable
 from caper_like.base.reporter import Reporter
 from caper_like.runs import hosts, index
-from caper_like.runs.record import ENDED, STATUSES, Run
+from caper_like.runs.record import ENDED, LOST, STATUSES, Run
 from caper_like.server import discovery
 from caper_like.settings.catalogue import Settings
 
 if TYPE_CHECKING:
     from caper_like.diagnose.subject import Subject
     from caper_like.server.foreign import Client
+
+
+_CUT_OFF = {"Aborted": "Aborted", "Failed": "Aborted", LOST: LOST}
+"""By a run's status, that of a subworkflow whose end the engine never told."""
 
 
 class Entry(Struct, gc=False):
@@ -77,11 +81,12 @@ def subworkflows_of(run: Run, settings: Settings) -> list[Entry]:
         for inner in (attempt.sub_workflow_metadata for attempts in workflow.calls.values() for attempt in attempts):
             if inner and not (inner.workflow_name or "").startswith("ScatterAt"):
                 record = run.record
-                times = (inner.start, inner.start, inner.end)
+                status = inner.status if inner.status in ENDED else _CUT_OFF.get(run.status, inner.status)
+                times = (inner.start, inner.start, inner.end or record.end)
                 yield Entry(
                     record.run,
                     inner.id,
-                    inner.status,
+                    status,
                     inner.workflow_name,
                     record.str_label,
                     record.user,

@@ -32,12 +32,15 @@ def latest(run: Run, reporter: Reporter, offline: bool = False) -> Bundle:
     return bundle_of(in_place_of_the_kept(Request(""), run), cache)
 
 
-def mention_changes(run: Run, reporter: Reporter) -> None:
+def changed_file(run: Run) -> str | None:
     """A file is named by its text, so a new name is a change. No server is asked about a WDL at a URL."""
     with suppress(LauncherError, OSError):
-        kept, documents = submitted.workflow_of(run), latest(run, reporter, offline=True).documents
-        if changed := [each.origin for name, each in documents.items() if kept and name not in kept.origins]:
-            message = (
-                f"{changed[0]} has changed since run {run.record.run}. This uses the copy that was kept with that run."
-            )
-            reporter.warn(Problem(message, "To use the WDL as it is now, add --latest."))
+        kept, documents = submitted.workflow_of(run), latest(run, Reporter(), offline=True).documents
+        return next((each.origin for name, each in documents.items() if kept and name not in kept.origins), None)
+    return None
+
+
+def mention_changes(run: Run, reporter: Reporter) -> None:
+    if changed := changed_file(run):
+        message = f"{changed} has changed since run {run.record.run}. This uses the copy that was kept with that run."
+        reporter.warn(Problem(message, "To use the WDL as it is now, add --latest."))

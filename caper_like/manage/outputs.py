@@ -11,6 +11,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from caper_like.base.errors import LauncherError
+from caper_like.base.urls import names_a_secret
 from caper_like.diagnose.subject import Subject
 from caper_like.diagnose.tasks import tasks_of
 from caper_like.localize.cache import Cache
@@ -37,6 +38,10 @@ class Leaf(NamedTuple):
     @property
     def is_in_bucket(self) -> bool:
         return isinstance(self.value, str) and self.value.startswith(("gs://", "s3://"))
+
+    @property
+    def is_secret(self) -> bool:
+        return any(map(names_a_secret, (self.output.rpartition(".")[2], *self.within)))
 
     @property
     def text(self) -> str:

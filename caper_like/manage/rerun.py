@@ -94,3 +94,12 @@ def how_it_ran(run: Run) -> str:
         return "leader" if record.job else "alone"
     is_up = not run.moved and hosts.state_of(folder) not in ("stopped", "dead")  # a copied record names the original
     return "server" if is_up else "alone"
+
+
+def are_samples_of_a_cohort(runs: Sequence[Run]) -> bool:
+    """If so, and none succeeded, they run again side by side as they first did."""
+    return (
+        len({run.record.str_label for run in runs}) == len(runs) > 1
+        and all(batches.is_folder(run.record.server) and run.status != "Succeeded" for run in runs)
+        and len({(run.record.out_dir, run.record.name, run.record.backend, how_it_ran(run)) for run in runs}) == 1
+    )

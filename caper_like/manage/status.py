@@ -1,8 +1,9 @@
 """A run's calls, shards and subworkflows, each with its job."""
 
+import functools
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -27,6 +28,8 @@ class TaskStatus(Struct, kw_only=True, gc=False):
     reason: str = ""
     job_id: str | None = None
     host: str | None = None
+    ready: float | None = None
+    """When it had its inputs, and began to wait for room on this machine or for the scheduler."""
     submitted: float | None = None
     started: float | None = None
     ended: float | None = None
@@ -34,7 +37,7 @@ class TaskStatus(Struct, kw_only=True, gc=False):
     @property
     def queued_seconds(self) -> float | None:
         until = self.started or self.ended or time.time()
-        return max(until - self.submitted, 0) if self.submitted else None
+        return max(until - self.ready, 0) if self.ready else None
 
     @property
     def running_seconds(self) -> float | None:
@@ -53,22 +56,33 @@ class Node(Struct, omit_defaults=True):
 
 
 class Overview:
-    def __init__(self, subject: Subject) -> None:
+    """The record of a task that has finished is read only when more than its state is asked for."""
+
+    def __init__(self, subject: Subject, only: list[Shard] | None = None) -> None:
         self.subject = subject
-        self._shards = [shard for shard in document.shards(subject.workflow) if document.is_task(shard)]
-        self._last_jobs = [subject.job_of(shard.last) for shard in self._shards]
-        self.tasks = [self._status(shard, job) for shard, job in zip(self._shards, self._last_jobs, strict=True)]
-        self.counts = counts_of(self.tasks)
+        self.shards = only or [shard for shard in document.shards(subject.workflow) if document.is_task(shard)]
+        self._last_jobs: dict[int, Job | None] = {}
+        self.states = [self._state(number) for number in range(len(self.shards))]
+        self.counts = counts_of(self.states)
+
+    @functools.cached_property
+    def tasks(self) -> list[TaskStatus]:
+        return [self.task(number) for number in range(len(self.shards))]
 
     def jobs(self) -> Iterator[tuple[str, Job]]:
         """Those of every attempt, each with its call's name."""
-        for shard, last in zip(self._shards, self._last_jobs, strict=True):
+        for number, shard in enumerate(self.shards):
             earlier = (self.subject.job_of(attempt) for attempt in shard.attempts[:-1])
-            yield from ((shard.name, job) for job in (*earlier, last) if job)
+            yield from ((shard.name, job) for job in (*earlier, self._last_job(number)) if job)
+
+    def _last_job(self, number: int) -> Job | None:
+        if number not in self._last_jobs:
+            self._last_jobs[number] = self.subject.job_of(self.shards[number].last)
+        return self._last_jobs[number]
 
     def cloud_attempts(self) -> Iterator[tuple[str, Attempt]]:
         """Those that had a job on a cloud, each with its call's name."""
-        for shard in self._shards:
+        for shard in self.shards:
             yield from (
                 (shard.name, each) for each in shard.attempts if each.job_id and is_remote(each.call_root or "")
             )
@@ -76,7 +90,7 @@ class Overview:
     def tree(self) -> list[Node]:
         root = Node("")
         nodes: dict[tuple[Step, ...], Node] = {(): root}
-        ordered = sorted(zip(self._shards, self.tasks, strict=True), key=lambda pair: pair[0].attempts[0].start or "~")
+        ordered = sorted(zip(self.shards, self.tasks, strict=True), key=lambda pair: pair[0].attempts[0].start or "~")
         for shard, task in ordered:
             path: tuple[Step, ...] = ()
             for step in _levels(shard.path[1:]):
@@ -94,12 +108,16 @@ class Overview:
                 node.children.sort(key=lambda child: int(child.name[1:-1]))
         return root.children
 
-    def _status(self, shard: Shard, job: Job | None) -> TaskStatus:
+    def task(self, number: int) -> TaskStatus:
+        shard, job = self.shards[number], self._last_job(number)
         last = shard.last
-        status = TaskStatus(task=str(shard), call=shard.name, state=self._state(shard, job), attempt=last.attempt)
+        status = TaskStatus(task=str(shard), call=shard.name, state=self.states[number], attempt=last.attempt)
+        if job or last.job_id or status.state == "waiting":
+            status.ready = job.last.submitted if job and len(job.tries) > 1 else seconds_of(last.start)
         if job:
             status.reason, status.job_id, status.host = job.reason, job.last.job_id, job.last.host
             status.submitted, status.started, status.ended = job.last.submitted, job.last.started, job.last.ended
+            status.ended = status.ended or (job.since if job.phase is Phase.ENDED else None)
         elif last.job_id:  # a cloud, or another's backend: Cromwell's times are all there is
             status.job_id, status.submitted, status.ended = (
                 str(last.job_id),
@@ -113,10 +131,11 @@ class Overview:
             status.reason = wait_for_a_run(last.backend_status)
         return status
 
-    def _state(self, shard: Shard, job: Job | None) -> str:
-        status = shard.last.execution_status
-        if status == "Done":
-            return "reused" if not job and document.decoded(shard.last.call_caching).get("hit") else "done"
+    def _state(self, number: int) -> str:
+        shard = self.shards[number]
+        if (status := shard.last.execution_status) == "Done":
+            return "reused" if not shard.last.job_id and document.is_a_hit(shard.last) else "done"
+        job = self._last_job(number)
         if has_failed(self.subject, shard):
             return "failed"
         if status not in (*UNFINISHED, "RetryableFailure") or (job and job.verdict is Verdict.ABORTED):
@@ -141,8 +160,8 @@ def _on_a_cloud(shard: Shard, state: str) -> str:
     return next((f"rerun after {lost[0]}" for message in failures if (lost := LOST_MACHINE.search(message))), "")
 
 
-def counts_of(tasks: list[TaskStatus]) -> dict[str, int]:
-    counts = Counter(task.state for task in tasks)
+def counts_of(states: Iterable[str]) -> dict[str, int]:
+    counts = Counter(states)
     return {state: counts[state] for state in STATES_BY_URGENCY if counts[state]}
 
 

@@ -1,18 +1,23 @@
 """What each call used against what it asked for, and what to ask for next time. None is unknown, never zero."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from statistics import fmean
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from caper_like.base.errors import Refused
 from caper_like.base.quantities import count, format_duration, format_megabytes, typed_size
+from caper_like.diagnose.evidence import Case
+from caper_like.diagnose.identify import identify
+from caper_like.diagnose.usage import usage_of
 from caper_like.jobs.record import Job, Verdict
 from caper_like.jobs.resources import Resources
 from caper_like.manage.cloud_usage import as_jobs, cost_of
-from caper_like.manage.status import Overview
+from caper_like.manage.status import Overview, TaskStatus
 from caper_like.runs.document import Attempt
 from caper_like.runs.jobs import hours_of
 from caper_like.runs.record import Hours
@@ -21,6 +26,7 @@ from caper_like.settings.catalogue import Settings
 _MEMORY_MARGIN, _MEMORY_STEP_MB = 1.3, 256
 _TIME_MARGIN, _TIME_STEP_MINUTES = 2, 10
 _TOO_SHORT_TO_JUDGE = 1.0
+_ALIKE_JUDGED = 20
 
 
 class CallUsage(Struct, kw_only=True):
@@ -56,11 +62,12 @@ def usage(overview: Overview, settings: Settings, most_logs: float = math.inf) -
     every_attempt = [attempt for attempts in on_cloud.values() for attempt in attempts]
     for name, attempts in on_cloud.items():
         by_call[name] += as_jobs(attempts, overview.subject.settings, read_logs=len(every_attempt) <= most_logs)
-    reused: dict[str, int] = defaultdict(int)
+    tasks: dict[str, list[TaskStatus]] = defaultdict(list)
     for task in overview.tasks:
-        reused[task.call] += task.state == "reused"
+        tasks[task.call].append(task)
     hours, run = hours_of(job for jobs in by_call.values() for job in jobs), overview.subject.run
-    calls = [_of_call(name, by_call[name], count, settings) for name, count in reused.items()]
+    too_little = _requests_that_were_too_small(overview)
+    calls = [_of_call(name, by_call[name], each, too_little[name], settings) for name, each in tasks.items()]
     for call in calls:
         call.price = cost_of(on_cloud[call.call]) or call.price
     total = cost_of(every_attempt) or price(hours, settings)
@@ -97,7 +104,7 @@ def _enough_for(requests: list[Resources]) -> Resources | None:
     if not requests:
         return None
     memory, minutes = (max(getattr(each, name) or 0 for each in requests) for name in ("memory_mb", "minutes"))
-    return Resources(cpu=max(each.cpu for each in requests), memory_mb=memory or None, minutes=minutes)
+    return Resources(cpu=max(each.cpu for each in requests), memory_mb=memory or None, minutes=minutes or None)
 
 
 def _sum(values: Iterable[float | None]) -> float | None:
@@ -119,7 +126,8 @@ def _section(call: CallUsage, suggested: Resources) -> Iterator[str]:
     yield f"cpu={suggested.cpu}"
     if suggested.memory_mb:
         yield f"memory={typed_size(suggested.memory_mb)}"
-    yield f"time={format_duration(60 * (suggested.minutes or 0))}"
+    if suggested.minutes:
+        yield f"time={format_duration(60 * suggested.minutes)}"
 
 
 def price(hours: Hours | None, settings: Settings) -> float | None:
@@ -129,7 +137,39 @@ def price(hours: Hours | None, settings: Settings) -> float | None:
     return sum((rate or 0) * used for rate, used in zip(rates, (hours.cpu, hours.gb, hours.gpu), strict=True))
 
 
-def _of_call(name: str, jobs: list[Job], reused: int, settings: Settings) -> CallUsage:
+@dataclass
+class _TooLittle:
+    """The largest request that a call ran out of. 0 if it ran out of an amount that is not known."""
+
+    memory_mb: float | None = None
+    minutes: float | None = None
+
+
+def _requests_that_were_too_small(overview: Overview) -> dict[str, _TooLittle]:
+    """By call. Of attempts that asked for the same and ended alike, only the first few logs are read."""
+    found: dict[str, _TooLittle] = defaultdict(_TooLittle)
+    judged: Counter[tuple[object, ...]] = Counter()
+    for shard in overview.shards:
+        for attempt in (each for each in shard.attempts if each.execution_status != "Done" and each.job_id):
+            case = Case.of_shard(overview.subject, shard._replace(attempts=[attempt]))
+            used = usage_of(case)
+            judged[
+                kind := (shard.name, used.verdict, used.exit_code, used.memory_requested_mb, used.seconds_requested)
+            ] += 1
+            if judged[kind] > _ALIKE_JUDGED or (case.job and case.verdict in (None, Verdict.ABORTED)):
+                continue
+            cause, of_call = identify(case).cause, found[shard.name]
+            # Where no scheduler says why, a kill is most often the kernel's, for memory.
+            if cause.raises == "memory" or cause.verdict is Verdict.KILLED:
+                of_call.memory_mb = max(of_call.memory_mb or 0, used.memory_requested_mb or 0)
+            elif cause.raises == "time":
+                of_call.minutes = max(of_call.minutes or 0, (used.seconds_requested or used.seconds_used or 0) / 60)
+    return found
+
+
+def _of_call(
+    name: str, jobs: list[Job], tasks: list[TaskStatus], too_little: _TooLittle, settings: Settings
+) -> CallUsage:
     ran = [(job, job.last.ended - job.last.started) for job in jobs if job.last.started and job.last.ended]
     timed = [
         (job, seconds, job.last.cpu_seconds)
@@ -141,10 +181,8 @@ def _of_call(name: str, jobs: list[Job], reused: int, settings: Settings) -> Cal
     result = CallUsage(
         call=name,
         jobs=len(jobs),
-        reused=reused,
-        queued_seconds=_most(
-            job.last.started - job.last.submitted for job in jobs if job.last.started and job.last.submitted
-        ),
+        reused=sum(task.state == "reused" for task in tasks),
+        queued_seconds=_most(task.queued_seconds for task in tasks if task.started),
         running_seconds=_most(seconds for _, seconds in ran),
         cpu_efficiency=sum(used for _, _, used in timed) / held if held else None,
         peak_memory_mb=_most(job.last.peak_memory_mb for job in jobs),
@@ -152,17 +190,30 @@ def _of_call(name: str, jobs: list[Job], reused: int, settings: Settings) -> Cal
         cpu_hours=hours.cpu if hours else None,
         price=price(hours, settings),
     )
-    # A job that was killed, or failed early, says nothing about what is enough.
-    if any(job.has_succeeded for job in jobs) and result.requested and ran:
-        cores = _most(used / seconds for _, seconds, used in timed)
-        too_little = [job.request.memory_mb for job in jobs if job.verdict is Verdict.OUT_OF_MEMORY]
-        memory = _most([result.peak_memory_mb, *too_little])
+    # A job that failed early says nothing about what is enough.
+    if result.requested and ran and (any(job.has_succeeded for job in jobs) or too_little != _TooLittle()):
+        cores = _most(used / seconds for job, seconds, used in timed if job.has_succeeded)
+        memory = _most([result.peak_memory_mb, too_little.memory_mb])
+        minutes = _most([(result.running_seconds or 0) / 60, too_little.minutes]) or 0
         result.suggested = Resources(
             cpu=max(1, math.ceil(cores - 0.1)) if cores is not None else result.requested.cpu,
             memory_mb=_stepped(memory * _MEMORY_MARGIN, _MEMORY_STEP_MB) if memory else None,
-            minutes=_stepped((result.running_seconds or 0) / 60 * _TIME_MARGIN, _TIME_STEP_MINUTES),
+            minutes=_stepped(minutes * _TIME_MARGIN, _TIME_STEP_MINUTES),
         )
+        if not any(job.has_succeeded for job in jobs):
+            result.suggested = _at_least(result.requested, result.suggested, too_little)
+        if too_little.memory_mb == 0:
+            result.suggested = replace(result.suggested, memory_mb=None)
     return result
+
+
+def _at_least(requested: Resources, suggested: Resources, too_little: _TooLittle) -> Resources:
+    """For a call that never finished: more of what it ran out of, and the rest as it was."""
+    return Resources(
+        cpu=requested.cpu,
+        memory_mb=requested.memory_mb if too_little.memory_mb is None else suggested.memory_mb,
+        minutes=requested.minutes if too_little.minutes is None else suggested.minutes,
+    )
 
 
 def _most(values: Iterable[float | None]) -> float | None:

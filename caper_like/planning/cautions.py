@@ -11,6 +11,7 @@ from caper_like.base.urls import is_remote, redact
 from caper_like.localize import sheets
 from caper_like.planning.check import Checked
 from caper_like.planning.preflight import foresee
+from caper_like.planning.samples import altered_label
 from caper_like.wdl import parser
 from caper_like.wdl.coerce import texts_in
 from caper_like.wdl.file_names import SPLITS_A_WORD, indexes_apart, is_quoted
@@ -26,6 +27,7 @@ def cautions(checked: Checked, *other_samples: Checked) -> list[Problem]:
     files = [_files_by_key(each) for each in (checked, *other_samples)]
     main = parser.read(checked.bundle).main
     kinds = (
+        filter(None, [altered_label(checked.request.str_label or "", Place("-s"))]),
         _bare_memory(checked),
         ignored_options(main) if main else (),
         _template_words(checked),

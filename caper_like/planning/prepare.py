@@ -28,7 +28,7 @@ from caper_like.planning.cloud_checks import write_problem
 from caper_like.planning.engines import CROMWELL, engine_named
 from caper_like.planning.request import Request
 from caper_like.planning.samples import as_a_label
-from caper_like.runs import index, submitted
+from caper_like.runs import index, submitted, variables
 from caper_like.runs.record import Run, RunRecord
 from caper_like.settings import loading
 from caper_like.settings.catalogue import DISPATCHED, Settings
@@ -133,6 +133,7 @@ class Plan:
         documents = {"inputs": self.checked.inputs, "options": self.checked.options, "labels": self.checked.labels}
         submitted.keep(run.submitted, self.checked.bundle, self.settings, documents)
         submitted.keep_workflow(run.submitted, self.checked.bundle, interface, [])
+        variables.keep(run)
         retrying(in_new_folder(run.unfinished_mark).touch)
         run.create()
         index.register(run)

@@ -24,7 +24,7 @@ class SampleInputs(NamedTuple):
 
 class Samples:
     def __init__(self, request: Request, interface: Interface, cache: Cache, reporter: Reporter) -> None:
-        location, self._prefix = request.samples or "", request.str_label
+        location, self._prefix, self._reporter = request.samples or "", request.str_label, reporter
         if request.metadata_output:
             advice = "Leave it out. The result of each run names its metadata.json."
             raise Refused("-m names one file, and each sample has its own metadata.", advice)
@@ -38,9 +38,11 @@ class Samples:
     def beside(self, shared: Inputs, problems: list[Problem]) -> list[SampleInputs]:
         problems += self._sheet.problems
         found: dict[str, SampleInputs] = {}
+        altered = None
         for label, line, document in self._sheet.samples:
             place = Place(self._name, line)
-            label = as_a_label("-".join(filter(None, (self._prefix, label))))
+            label = as_a_label(typed := "-".join(filter(None, (self._prefix, label))))
+            altered = altered or altered_label(typed, place)
             sample = SampleInputs(label, place, shared.of_sample(document, self._folder, place))
             if (other := found.setdefault(label, sample)) is not sample:
                 message = f"This row's run would have the label {label}, as would that of row {other.place.line}."
@@ -48,9 +50,18 @@ class Samples:
             problems += sample.own.problems
             if len(problems) >= MOST_PROBLEMS:
                 break
+        if altered:
+            self._reporter.warn(altered)
         return list(found.values())
 
 
 def as_a_label(text: str) -> str:
     """Caper's clients take these three characters for syntax."""
     return re.sub(r"[:?*]", "_", text)
+
+
+def altered_label(typed: str, place: Place) -> Problem | None:
+    if (label := as_a_label(typed)) == typed:
+        return None
+    advice = "In a label, each of : ? * becomes _, because commands read them as patterns."
+    return Problem(f"The label {typed} is stored as {label}.", advice, place)

@@ -7,12 +7,13 @@ import re
 from array import array
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import groupby, pairwise
+from dataclasses import dataclass, field
+from itertools import groupby, pairwise, takewhile
 from typing import Any, BinaryIO
 
 import msgspec
 
-from caper_like.runs.events import CALL_STATUSES, WORKFLOW_STATUSES, Event, later
+from caper_like.runs.events import CALL_STATUSES, JUDGED, WORKFLOW_STATUSES, Event, later
 
 Json = dict[str, Any]
 Part = tuple[str, int, int]
@@ -30,19 +31,34 @@ class _List(dict[int, Any]):
     """A list whose items arrive under sparse indexes, in any order."""
 
 
+@dataclass
+class Memory:
+    """What is known of an events file. Kept between two documents of a live run, it spares reading all again."""
+
+    keeps_calls: bool = False
+    end: int = 0
+    offsets: dict[str, dict[Part, "array[int]"]] = field(default_factory=dict)
+    calls: dict[tuple[str, Part], bytes] = field(default_factory=dict)
+    """Those that only a new event can change."""
+
+
 class Assembler:
     """Keeps only offsets into the events file, and writes the document one call at a time."""
 
-    def __init__(self, events: BinaryIO, amend_call: Callable[[Json], None], amend_text: Callable[[str], str]) -> None:
-        self._events, self._amend_call, self._amend_text = events, amend_call, amend_text
-        self._offsets: dict[str, dict[Part, array[int]]] = {}
-        offset = 0
-        for line in events:
+    def __init__(
+        self, events: BinaryIO, amend: Callable[[Json], None], amend_text: Callable[[str], str], memory: Memory
+    ) -> None:
+        """`amend` gets each call and each subworkflow."""
+        self._events, self._amend, self._amend_text, self._memory = events, amend, amend_text, memory
+        self._offsets = memory.offsets
+        events.seek(memory.end)
+        for line in takewhile(lambda line: line.endswith(b"\n"), events):
             with suppress(msgspec.DecodeError, UnicodeDecodeError):
                 event = _DECODER.decode(line)
-                parts = self._offsets.setdefault(event.workflow, {})
-                parts.setdefault((event.call or "", event.shard, event.attempt), array("Q")).append(offset)
-            offset += len(line)
+                part = (event.call or "", event.shard, event.attempt)
+                self._offsets.setdefault(event.workflow, {}).setdefault(part, array("Q")).append(memory.end)
+                memory.calls.pop((event.workflow, part), None)
+            memory.end += len(line)
 
     def head(self, workflow_id: str | None) -> Json:
         """All of a workflow's document but its calls."""
@@ -61,12 +77,18 @@ class Assembler:
         output.write(b"\n  }\n}\n")
 
     def _write_call(self, workflow_id: str, part: Part, output: BinaryIO) -> None:
-        call = {"shardIndex": part[1], "attempt": part[2], **self._object(self._offsets[workflow_id][part])}
-        self._amend_call(call)
-        if call.get("subWorkflowId") not in self._offsets:
-            output.write(msgspec.json.encode(call))
+        if known := self._memory.calls.get((workflow_id, part)):
+            output.write(known)
             return
-        inner = self.head(call.pop("subWorkflowId"))
+        call = {"shardIndex": part[1], "attempt": part[2], **self._object(self._offsets[workflow_id][part])}
+        self._amend(call)
+        if call.get("subWorkflowId") not in self._offsets:
+            output.write(encoded := msgspec.json.encode(call))
+            has_a_live_job = "callRoot" in call and call.get("executionStatus") not in JUDGED
+            if self._memory.keeps_calls and not has_a_live_job and "subWorkflowId" not in call:
+                self._memory.calls[workflow_id, part] = encoded
+            return
+        self._amend(inner := self.head(call.pop("subWorkflowId")))
         output.write(msgspec.json.encode(call)[:-1] + b',"subWorkflowMetadata":')
         self.write(inner, output)
         output.write(b"}")

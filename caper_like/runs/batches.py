@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from caper_like.base.files import FORMAT, exists, in_new_folder, read_json, write_json
+from caper_like.base.files import FORMAT, exists, in_new_folder, names_in, read_json, write_json
 from caper_like.settings.catalogue import home
 
 FOLDER = "batches"
@@ -35,3 +35,9 @@ def runs_of(name: str) -> list[str]:
     """Their ids; none if `name` is no batch."""
     record = read_json(home() / FOLDER / name / "batch.json", _Record) if is_id(name) else None
     return record.runs if record else []
+
+
+def names() -> list[str]:
+    """The newest first."""
+    folder = home() / FOLDER
+    return sorted(filter(is_id, names_in(folder)), key=lambda name: (folder / name).lstat().st_mtime, reverse=True)

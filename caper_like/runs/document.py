@@ -66,6 +66,10 @@ class Workflow(Struct, rename="camel"):
     outputs: Raw = Raw(b"{}")
 
 
+class _Caching(Struct):
+    hit: bool = False
+
+
 class Step(NamedTuple):
     name: str
     shard: int
@@ -95,6 +99,14 @@ def spell(path: Iterable[tuple[str, int | str]]) -> str:
 def decoded(raw: Raw) -> dict[str, Any]:
     """An object that `parse` passed over. Anything else in its place counts as an empty one."""
     return value if isinstance(value := _leniently(raw), dict) else {}
+
+
+def is_a_hit(attempt: Attempt) -> bool:
+    """Without building the hashes beside it."""
+    try:
+        return msgspec.json.decode(attempt.call_caching, type=_Caching).hit
+    except msgspec.DecodeError:
+        return False
 
 
 def command_of(attempt: Attempt) -> str | None:

@@ -15,7 +15,7 @@ from caper_like.base.files import Damaged, exists, read_bytes
 from caper_like.base.patience import retrying
 from caper_like.base.quantities import count, timestamp
 from caper_like.jobs.record import Phase, Verdict, read_job
-from caper_like.runs.assembler import CALLS_BEGIN, Assembler, Json
+from caper_like.runs.assembler import CALLS_BEGIN, Assembler, Json, Memory
 from caper_like.runs.document import decoded, parse
 from caper_like.runs.events import FINAL, HANDED_OVER, UNFINISHED
 from caper_like.runs.record import ENDED, Run
@@ -32,20 +32,22 @@ class _Outputs(msgspec.Struct):
     outputs: dict[str, Any]
 
 
-def write(run: Run, status: str, output: BinaryIO) -> None:
+def write(run: Run, status: str, output: BinaryIO, memory: Memory | None = None) -> None:
     """Write the document as it stands.
 
     Unless the engine itself brought the workflow to `status`, the document is marked as reconstructed.
     """
     record = run.record
 
-    def amend_call(call: Json) -> None:
+    def amend(call: Json) -> None:
         _add_job(run, call)
         if status in ENDED and call.get("executionStatus") in UNFINISHED:
             call |= {"executionStatus": "Aborted", "end": record.end or timestamp()}
+        elif status in ENDED and call.get("status") not in (None, *FINAL):  # a subworkflow
+            call |= {"status": "Aborted", "end": record.end or timestamp()}
 
     with run.events.open("rb") if exists(run.events) else io.BytesIO() as events:
-        assembler = Assembler(events, amend_call, lambda text: run.as_written(_in_our_words(text)))
+        assembler = Assembler(events, amend, lambda text: run.as_written(_in_our_words(text)), memory or Memory())
         head = assembler.head(record.id)
         by_engine = head.get("status") == status and status in FINAL
         head = {"workflowName": record.name, "submission": record.submission, "inputs": {}, "outputs": {}} | head
@@ -57,13 +59,13 @@ def write(run: Run, status: str, output: BinaryIO) -> None:
         assembler.write(head, output)
 
 
-def encoded(run: Run) -> bytes:
+def encoded(run: Run, memory: Memory | None = None) -> bytes:
     """The metadata of any run, live or ended, with its paths as they are now."""
     status = run.status
     if status in ENDED and run.record.metadata and (document := read_bytes(run.record.metadata)):
         _check_whole(document, run)
     else:
-        write(run, status, output := io.BytesIO())
+        write(run, status, output := io.BytesIO(), memory)
         document = output.getvalue()
     return run.moved.of_json(document) if run.moved else document
 

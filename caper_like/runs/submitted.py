@@ -113,6 +113,10 @@ def inputs_of(run: Run) -> dict[str, Any]:
     return read_json(run.submitted / "inputs.json", dict[str, Any]) or {}
 
 
+def options_of(run: Run) -> dict[str, Any]:
+    return read_json(run.submitted / "options.json", dict[str, Any]) or {}
+
+
 def localized_inputs(run: Run) -> dict[str, Any]:
     """With each file where the workflow gets it."""
     return read_json(run.staged / "inputs.json", dict[str, Any]) or {}

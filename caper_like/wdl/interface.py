@@ -91,6 +91,7 @@ class Interface(Struct, omit_defaults=True):
     meta: dict[str, str] = {}
     complete: bool = True
     """False when the WDL has errors, so that the inputs of its calls are unknown."""
+    outputs: dict[str, Type] = {}
 
     def call(self, name: str) -> Call | None:
         return next((call for call in self.calls if call.name == name), None)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from caper_like.runs import index
-from caper_like.web.run_page import input_files
+from caper_like.web.files import input_files
 from tests.support.cli import EXAMPLES, REPOSITORY, one_task, write
 
 TWO_STEPS = """version 1.0

@@ -277,7 +277,7 @@ def test_the_input_behind_a_request_is_found_in_the_submitted_wdl():
 def test_escapes_and_markup_print_as_text(launcher):
     write("metadata.json", workflow({"w.t": [attempt(stderr="\x1b]0;title\x07[bold]x[/bold] \x1b[2Jerror")]}))
     screen = launcher("troubleshoot", "metadata.json").out
-    assert "\\x1b]0;title\\x07[bold]x[/bold] \\x1b[2Jerror" in screen and "\x1b" not in screen
+    assert "| [bold]x[/bold] error" in screen and "\x1b" not in screen
 
 
 @pytest.mark.parametrize(

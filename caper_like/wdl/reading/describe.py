@@ -39,6 +39,7 @@ def describe(main: Task | Workflow, is_sound: bool) -> Interface:
         interface.calls.append(Call(f"{name}.{name}", line, line, *scope.runtime(), key=name, task=name))
     elif is_sound:
         scope.add_calls(conditional=False, are_open=bool(main.allows_nested_inputs))
+    interface.outputs = {f"{main.name}.{each.name}": each.type for each in main.outputs}
     return interface
 
 

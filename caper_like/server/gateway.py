@@ -46,6 +46,10 @@ _CONTENT_TYPE = re.compile(r"application/json|multipart/form-data; boundary=[\w-
 _SCRATCH = re.compile(r"\S*/launcher-\w+/\d+/")  # where a submission's parts were put, to be checked
 
 
+def is_for_a_program(path: str) -> bool:
+    return path.startswith(("/api/", "/engine/", "/launcher/"))
+
+
 def failure(status: int, message: str) -> Response:
     return Response(json.dumps({"status": "fail", "message": message}), status, mimetype="application/json")
 

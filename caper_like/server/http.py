@@ -4,16 +4,17 @@ import errno
 import socket
 import threading
 from collections.abc import Iterable
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 import flask
 from flask import Response, request
+from markupsafe import Markup
 from waitress.server import create_server
 
 from caper_like.base.errors import Place, Unavailable
 from caper_like.base.host import this_host
 from caper_like.server import access
-from caper_like.server.gateway import LARGEST_BODY, failure
+from caper_like.server.gateway import LARGEST_BODY
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _HEADERS = {
@@ -44,6 +45,7 @@ class Listener:
         self.host = this_host() if interface in ("0.0.0.0", "::") else interface
 
     def serve(self, blueprints: Iterable[flask.Blueprint], token: str, open_to_all: bool = False) -> None:
+        """One of the blueprints must answer the errors of the whole application."""
         app = flask.Flask(__name__, static_folder=None)
         app.config.update(MAX_CONTENT_LENGTH=LARGEST_BODY, MAX_FORM_MEMORY_SIZE=LARGEST_BODY)
         app.before_request(lambda: self._guard(token, open_to_all))
@@ -66,13 +68,13 @@ class Listener:
         by_header = login is not None and access.matches(
             login.token if login.type == "bearer" else login.password, token
         )
-        by_link = request.method == "GET" and access.matches(request.args.get("token"), token)
+        # The page that asks for the token also takes a whole link.
+        linked = request.args.get("token", "").rpartition("token=")[2].strip()
+        by_link = request.method == "GET" and access.matches(linked, token)
         if not (open_to_all or by_header or by_link or access.matches(request.cookies.get(cookie), token)):
-            refusal = failure(
+            flask.abort(
                 401, "Send the token from the file `token` in launcher's home, as Bearer or as the Basic password."
             )
-            refusal.headers["WWW-Authenticate"] = 'Bearer realm="launcher"'
-            return refusal
         # A page on another site can make a browser send its cookie, or point a name of its own at our address.
         if not by_header and urlsplit(f"//{request.host}").hostname not in (
             *_LOOPBACK,
@@ -80,7 +82,7 @@ class Listener:
             this_host().lower(),
             socket.getfqdn() if not self.is_loopback else "",
         ):
-            return failure(403, "This server is not known by that name.")
+            flask.abort(403, "This server is not known by that name.")
         origin = request.headers.get("Origin")
         needs_origin = not (by_header or open_to_all)
         if (
@@ -88,15 +90,32 @@ class Listener:
             and (origin or needs_origin)
             and urlsplit(origin or "").netloc != request.host
         ):
-            return failure(403, "Requests from other sites are refused.")
+            flask.abort(403, "Requests from other sites are refused.")
         if by_link:  # keep the token out of the address bar and the history
-            redirect = Response(status=303, headers={"Location": "/"})
+            redirect = _onward_to(address_without_token())
             redirect.set_cookie(cookie, token, httponly=True, samesite="Strict")
             return redirect
         return None
 
 
+def address_without_token() -> str:
+    query = urlencode([pair for pair in request.args.items(multi=True) if pair[0] != "token"])
+    return f"/{quote(request.path.lstrip('/'))}?{query}".removesuffix("?")
+
+
+def _onward_to(address: str) -> Response:
+    """After a click on another site, a browser withholds our cookie from every redirect. So a page of ours leads on."""
+    is_direct = request.headers.get("Sec-Fetch-Site") in ("none", "same-origin")
+    if is_direct or "text/html" not in request.headers.get("Accept", ""):
+        return Response(status=303, headers={"Location": address})
+    page = Markup('<meta http-equiv="refresh" content="0; url={0}"><a href="{0}">Continue</a>').format(address)
+    policy = {"Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'", "Referrer-Policy": "no-referrer"}
+    return Response(page, headers=policy)
+
+
 def _with_headers(response: Response, token: str) -> Response:
+    if response.status_code == 401:
+        response.headers["WWW-Authenticate"] = 'Bearer realm="launcher"'
     for name, value in _HEADERS.items():
         response.headers.setdefault(name, value)
     if nonce := request.headers.get(access.NONCE_HEADER):

@@ -1,54 +1,62 @@
-"""The report on many samples: one file for a collaborator, with no secret and no path of this site."""
+"""Where a cohort stands: its samples against its tasks."""
 
-import os
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
-from caper_like import __version__
 from caper_like.diagnose.cohort import fold
 from caper_like.diagnose.report import diagnose
+from caper_like.diagnose.secrets import Secrets
 from caper_like.diagnose.subject import Subject
-from caper_like.manage import usage
-from caper_like.manage.censor import Censor, names_a_secret
-from caper_like.manage.images import images_of
-from caper_like.manage.outputs import leaves
-from caper_like.manage.status import Overview
-from caper_like.runs.document import decoded
-from caper_like.runs.record import LOST, Run
-from caper_like.settings.catalogue import Settings
+from caper_like.manage.listing import entries_of
+from caper_like.manage.status import Overview, worst
+from caper_like.runs.record import ENDED, LOST, Run
+from caper_like.web.paging import Page
 from caper_like.web.rendering import render
 
-_OUTPUTS_OF_A_SAMPLE = 50
+_SAMPLES_PER_PAGE = 50
+_IN_TROUBLE = ("Failed", LOST)
 
 
-def report_of(runs: list[Run], settings: Settings) -> str:
-    subjects = [Subject.of_run(run, settings) for run in runs]
-    overviews, fit = [Overview(subject) for subject in subjects], Censor(runs).fit
-    usages = [usage.usage(overview, settings, most_logs=0) for overview in overviews]
-    samples = [
-        {
-            "run": run.record,
-            "status": subject.workflow.status,
-            "counts": overview.counts,
-            "usage": used,
-            "outputs": [
-                (fit(str(leaf).partition(".")[2]), os.path.basename(leaf.value) if leaf.is_path else fit(leaf.text))
-                for leaf in leaves(decoded(subject.workflow.outputs))
-                if not names_a_secret(str(leaf))
-            ],
-        }
-        for run, subject, overview, used in zip(runs, subjects, overviews, usages, strict=True)
-    ]
-    images = (environment.image for subject in subjects for environment, _ in images_of(subject))
+class Cell(NamedTuple):
+    counts: Counter[str]
+    state: str
+    task: str | None
+    """The one to look at, if that is clear."""
+
+
+def page_of(name: str, runs: Sequence[Run], query: Mapping[str, str], subject_of: Callable[[Run], Subject]) -> str:
+    statuses = {run: entry.status for run, entry in zip(runs, entries_of(runs), strict=True)}
+    wanted = [run for run in runs if query.get("status", "") in ("", statuses[run])]
+    shown = Page(sorted(wanted, key=lambda run: statuses[run] not in _IN_TROUBLE), query, _SAMPLES_PER_PAGE)
+    overviews = {run: Overview(subject_of(run)) for run in shown.items}
+    cells = {run: _cells_of(overview) for run, overview in overviews.items()}
+    troubled = [overview.subject for run, overview in overviews.items() if statuses[run] in _IN_TROUBLE]
     return render(
         "cohort.html",
-        standalone=True,
-        workflows=sorted({f"{run.record.name} {run.record.version or ''}".strip() for run in runs}),
-        statuses=Counter(subject.workflow.status for subject in subjects),
-        samples=samples,
-        causes=fold(diagnose(subject) for subject in subjects if subject.workflow.status in ("Failed", LOST)),
-        usage=usage.combined(usages),
-        images=sorted(set(map(fit, images))),
-        most_outputs=_OUTPUTS_OF_A_SAMPLE,
-        version=__version__,
-        fit=fit,
+        secrets=Secrets.of_runs(shown.items),
+        name=name,
+        workflows=sorted({run.record.name for run in runs}),
+        tally=Counter(statuses.values()),
+        live=any(status not in ENDED for status in statuses.values()),
+        asked=query.get("status", ""),
+        shown=shown,
+        statuses=statuses,
+        calls=list(dict.fromkeys(call for each in sorted(cells.values(), key=len, reverse=True) for call in each)),
+        cells=cells,
+        causes=fold(map(diagnose, troubled)),
+        run_of={run.record.str_label or run.record.run: run.record.run for run in shown.items},
     )
+
+
+def _cells_of(overview: Overview) -> dict[str, Cell]:
+    """By call, in the order in which they began."""
+    numbers: dict[str, list[int]] = defaultdict(list)
+    for number, shard in sorted(enumerate(overview.shards), key=lambda pair: pair[1].attempts[0].start or "~"):
+        numbers[overview.subject.full_name_of(shard)].append(number)
+    cells = {}
+    for call, of_call in numbers.items():
+        state = worst(counts := Counter(overview.states[number] for number in of_call))
+        first = next(overview.shards[number] for number in of_call if overview.states[number] == state)
+        cells[call] = Cell(counts, state, str(first) if counts[state] == 1 else None)
+    return cells

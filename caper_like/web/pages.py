@@ -1,180 +1,160 @@
-"""The routes of the runs page. The listener in front of them checks the token, the Host and the Origin."""
+"""The routes of the page. The listener in front of them checks the token, the Host and the Origin."""
 
+import functools
 import io
-import math
 import os
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
+import threading
+from collections.abc import Callable
 
 import flask
 from flask import Response, request
-from werkzeug.exceptions import HTTPException
 
-from caper_like.base.commands import call
-from caper_like.base.errors import LauncherError, Refused
-from caper_like.base.files import tail
-from caper_like.base.reporter import Reporter
-from caper_like.base.urls import is_remote
+from caper_like.base.errors import Refused
+from caper_like.diagnose import tasks
 from caper_like.diagnose.export import export
+from caper_like.diagnose.secrets import Secrets
 from caper_like.diagnose.subject import Subject
-from caper_like.lifecycle import control
-from caper_like.lifecycle.abort import abort
-from caper_like.localize.cache import Cache
+from caper_like.lifecycle.control import after_release
 from caper_like.manage.listing import subworkflows_of
-from caper_like.manage.usage import price
-from caper_like.runs import index, submitted
-from caper_like.runs.record import ENDED, LOST, Run
-from caper_like.server import leader
+from caper_like.manage.original_wdl import changed_file
+from caper_like.manage.status import Overview
+from caper_like.runs import index
+from caper_like.runs.document import decoded
+from caper_like.runs.record import Run
 from caper_like.settings.catalogue import Settings
-from caper_like.web.rendering import FOLDER, render
-from caper_like.web.run_page import console_of, may_serve, page_of
+from caper_like.web import answers, cohort_page, console, file_page, run_page, task_page
+from caper_like.web.actions import Actions, EditableInputs
+from caper_like.web.paging import Page
+from caper_like.web.rendering import FOLDER, address, render
+from caper_like.web.run_list import RunList
+from caper_like.web.subjects import Subjects
+from caper_like.web.values import Values, leaves_of, of_a_task
 
-RUNS_PER_PAGE = 50
-_POLICY = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; form-action 'self'; frame-ancestors 'none'"
-_RERUN_SECONDS = 120
-_LARGEST_SHOWN, _LARGEST_FETCHED = 8 * 2**20, 256 * 2**20
+_VALUES_PER_PAGE = 200
+View = Callable[[Subject, Run], str | Response]
 
 
-def pages(settings: Settings) -> flask.Blueprint:
+def pages(settings: Settings, is_a_servers: bool = False) -> flask.Blueprint:
     routes = flask.Blueprint("pages", __name__, static_folder=FOLDER / "static", static_url_path="/static")
+    routes.app_errorhandler(Exception)(functools.partial(answers.refusal, is_a_servers=is_a_servers))
+    listed, subjects, actions = RunList(), Subjects(settings), Actions()
+    threading.Thread(target=listed.now, daemon=True).start()  # while the user is still opening the link
 
-    @routes.errorhandler(LauncherError)
-    @routes.errorhandler(HTTPException)
-    def failed(error: LauncherError | HTTPException) -> Response:
-        if isinstance(error, LauncherError):
-            return _html(render("error.html", lines=[f"{each} {each.advice}" for each in error.problems]), 400)
-        return _html(render("error.html", lines=[error.description]), error.code or 500)
+    def of_a_run(rule: str, method: str = "GET") -> Callable[[View], None]:
+        def add(view: View) -> None:
+            def answer(name: str) -> Response:
+                result = view(subjects.of(run := _run(name)), run)
+                return answers.page(result) if isinstance(result, str) else result
+
+            routes.add_url_rule(f"/runs/<name>{rule}", view.__name__, answer, methods=[method])
+
+        return add
 
     @routes.get("/")
     def runs() -> Response:
-        words, page = request.args.get("q", "").lower().split(), max(request.args.get("page", 1, type=int), 1)
-        found = [run for run in index.all_runs() if not words or all(word in _searchable(run) for word in words)]
-        tabs = {
-            "active": [run for run in found if run.record.status not in ENDED],
-            "completed": [run for run in found if run.record.status in ENDED],
-        }
-        tab = (
-            asked
-            if (asked := request.args.get("tab", "")) in tabs
-            else "active"
-            if tabs["active"] or not found
-            else "completed"
+        return answers.page(listed.page(request.args, settings))
+
+    @routes.get("/alive")
+    def alive() -> Response:
+        return Response(status=204)
+
+    @routes.get("/cohort")
+    def cohort() -> Response:
+        samples = index.latest(name := request.args.get("name", ""), listed.runs())
+        return answers.page(cohort_page.page_of(name, samples, request.args, subjects.of))
+
+    @routes.post("/cohort/rerun")
+    def rerun_the_failed() -> Response:
+        actions.rerun_the_failed(name := request.form["name"])
+        return _see(address("/cohort", name=name))
+
+    @of_a_run("")
+    def one_run(subject: Subject, run: Run) -> str:
+        if request.args.get("task"):
+            return task_page.page_of(subject, run, request.args)
+        reruns = [each for each in listed.runs() if each.record.rerun_of == run.record.run]
+        notice = after_release(run) if "released" in request.args else ""
+        return run_page.page_of(subject, run, settings, request.args, reruns=reruns, notice=notice)
+
+    @of_a_run("/usage")
+    def usage(subject: Subject, run: Run) -> str:
+        return run_page.usage_page(subject, run, settings)
+
+    @of_a_run("/subworkflows")
+    def subworkflows(subject: Subject, run: Run) -> str:
+        return render("subworkflows.html", entries=subworkflows_of(run, settings), run=run.record)
+
+    @of_a_run("/values")
+    def all_values(subject: Subject, run: Run) -> str:
+        values, are_inputs = Values(subject, run), request.args.get("of") == "inputs"
+        if request.args.get("task"):
+            attempt = task_page.named(subject, request.args)[1].last
+            variables = of_a_task(decoded(attempt.inputs if are_inputs else attempt.outputs))
+        else:
+            variables = values.inputs() if are_inputs else values.outputs() or values.finished(Overview(subject), None)
+        if not (variable := next((each for each in variables if each.name == request.args.get("name")), None)):
+            flask.abort(404, "The run has no input or output of this name.")
+        shown = Page(list(leaves_of(variable)), request.args, _VALUES_PER_PAGE)
+        items, query = values.items(variable, shown.items), request.args.to_dict()
+        return render("values.html", secrets=subject.secrets, run=run.record, query=query, shown=shown, items=items)
+
+    @of_a_run("/console")
+    def ends_of_logs(subject: Subject, run: Run) -> Response:
+        shards = tasks.matching(subject, name)[:4] if (name := request.args.get("task")) else []
+        subject.secrets.learn(*(decoded(shard.last.inputs) for shard in shards))
+        logs = [task_page.logs_of(subject, shard) for shard in shards] or [console.logs_of_the_run(subject)]
+        texts = (
+            f"==> {pane.name} <==\n{pane.text}" for each in logs for pane in console.panes(subject, each) if pane.text
         )
-        shown = [
-            (run.status, run.record, price(run.record.hours, settings))
-            for run in tabs[tab][(page - 1) * RUNS_PER_PAGE : page * RUNS_PER_PAGE]
-        ]
-        sizes, page_count = {name: len(each) for name, each in tabs.items()}, math.ceil(len(tabs[tab]) / RUNS_PER_PAGE)
-        return _html(
-            render(
-                "runs.html",
-                runs=shown,
-                tab=tab,
-                sizes=sizes,
-                query=request.args.get("q", ""),
-                page=page,
-                pages=page_count,
-            )
-        )
+        return Response("\n".join(texts) or "Nothing has been printed.", mimetype="text/plain")
 
-    @routes.get("/runs/<name>")
-    def one_run(name: str) -> Response:
-        return _html(
-            page_of(_run(name), settings, max(request.args.get("page", 1, type=int), 1), request.args.get("task"))
-        )
+    @of_a_run("/log")
+    def whole_log(subject: Subject, run: Run) -> Response:
+        shard = task_page.named(subject, request.args)[1] if request.args.get("task") else None
+        logs = task_page.logs_of(subject, shard) if shard else console.logs_of_the_run(subject)
+        path = logs.get(request.args.get("log", "")) or flask.abort(404, "There is no log of this name.")
+        return Response(console.whole(subject, path), mimetype="text/plain")
 
-    @routes.get("/runs/<name>/subworkflows")
-    def subworkflows(name: str) -> Response:
-        return _html(render("subworkflows.html", entries=subworkflows_of(run := _run(name), settings), run=run.record))
+    @of_a_run("/view")
+    def view(subject: Subject, run: Run) -> str:
+        return file_page.page_of(subject, run, request.args)
 
-    @routes.get("/runs/<name>/console")
-    def console(name: str) -> Response:
-        return Response(
-            console_of(Subject.of_run(_run(name), settings), request.args.get("task") or None), mimetype="text/plain"
-        )
+    @of_a_run("/file")
+    def file(subject: Subject, run: Run) -> Response:
+        if os.path.isdir(local := file_page.on_this_machine(subject, run, path := request.args.get("path", ""))):
+            return _see(address(f"/runs/{run.record.run}/view", path=path))
+        return answers.file(local, os.path.basename(path), request.args.get("to", ""))
 
-    @routes.get("/runs/<name>/file")
-    def file(name: str) -> Response:
-        if not may_serve(_run(name), path := request.args.get("path", "")):
-            flask.abort(404, "This is not one of the run's files, or it is gone.")
-        if is_remote(path):
-            path = str(Cache(submitted.settings_of(_run(name)), Reporter()).fetch(path, largest=_LARGEST_FETCHED))
-        with open(path, "rb") as stream:
-            is_text = os.path.getsize(path) <= _LARGEST_SHOWN and b"\0" not in stream.read(4096)
-        # Never by its own type: a task's HTML would run with the page's rights.
-        return flask.send_file(path, "text/plain" if is_text else "application/octet-stream", as_attachment=not is_text)
-
-    @routes.post("/runs/<name>/export")
-    def export_logs(name: str) -> Response:
-        export(Subject.of_run(_run(name), settings), archive := io.BytesIO())
+    @of_a_run("/export", "POST")
+    def export_logs(subject: Subject, run: Run) -> Response:
+        export(subject, archive := io.BytesIO())
         archive.seek(0)
-        return flask.send_file(archive, "application/zip", as_attachment=True, download_name=f"{name}-logs.zip")
+        name = f"{run.record.run}-logs.zip"
+        return flask.send_file(archive, "application/zip", as_attachment=True, download_name=name)
 
-    @routes.post("/runs/<name>/<any(stop, pause, resume, rerun):action>")
-    def act(name: str, action: str) -> Response:
-        run = _run(name)
-        if action == "stop":
-            abort([run], Reporter())
-        elif action == "pause":
-            control.pause(run)
-        elif action == "rerun":
-            name = _rerun(run, request.form["inputs"])
-        elif run.status == "On Hold":
-            control.release(run)
-        elif run.status == LOST and not run.record.server:
-            _resume(run)
-        elif not control.unpause(run) or run.status == LOST:
-            leader.resume(run, lambda: settings, Reporter())
-        return Response(status=303, headers={"Location": f"/runs/{name}"})
+    @routes.route("/runs/<name>/rerun", methods=["GET", "POST"])
+    def rerun(name: str) -> Response:
+        run, typed, latest, problem = _run(name), request.form.get("inputs", ""), "latest" in request.form, ""
+        if request.method == "POST":
+            try:
+                return _see(f"/runs/{actions.rerun(run, typed, latest)}")
+            except Refused as refusal:
+                problem = Secrets.of_runs([run]).hide(f"{refusal} {refusal.problems[0].advice}")
+        form = {"inputs": EditableInputs(run), "typed": typed, "latest": latest, "problem": problem}
+        text = render("rerun.html", run=run.record, changed=changed_file(run), **form)
+        return answers.page(text, 400 if problem else 200)
+
+    @routes.post("/runs/<name>/<any(stop, pause, resume, release):action>")
+    def steer(name: str, action: str) -> Response:
+        actions.steer(_run(name), action)
+        return _see(address(f"/runs/{name}", released=action == "release"))
 
     return routes
 
 
-def _html(text: str, status: int = 200) -> Response:
-    return Response(text.encode(errors="replace"), status, {"Content-Security-Policy": _POLICY}, mimetype="text/html")
+def _see(location: str) -> Response:
+    return Response(status=303, headers={"Location": location})
 
 
 def _run(name: str) -> Run:
-    return index.with_id(name) or flask.abort(404, f"There is no run {name}.")
-
-
-def _searchable(run: Run) -> str:
-    r = run.record
-    return " ".join(
-        filter(None, (r.run, r.id, run.status, r.name, r.str_label, r.user, r.version, *r.images, *r.labels.values()))
-    ).lower()
-
-
-def _resume(run: Run) -> None:
-    """In a process of its own, which outlives the page."""
-    reply = call([sys.executable, "-P", "-m", "caper_like", "resume", run.record.run], timeout=_RERUN_SECONDS)
-    if not reply.ok:
-        raise Refused(reply.words.removeprefix("error: "))
-
-
-def _rerun(run: Run, inputs: str) -> str:
-    """In a process of its own, which outlives the page. Returns the new run's id."""
-    known = set(index.ids())
-    with tempfile.TemporaryDirectory(prefix="launcher-") as folder, Path(folder, "messages").open("wb") as messages:
-        Path(folder, "inputs.json").write_text(inputs)
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "caper_like", "rerun", run.record.run, "--inputs", f"{folder}/inputs.json"],
-            cwd=run.record.cwd if os.path.isdir(run.record.cwd) else None,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=messages,
-            start_new_session=True,
-        )
-        deadline = time.monotonic() + _RERUN_SECONDS
-        while time.monotonic() < deadline:
-            has_exited = process.poll() is not None
-            for new in filter(None, map(index.with_id, set(index.ids()) - known)):
-                if new.record.rerun_of == run.record.run:
-                    return new.record.run
-            if has_exited:
-                raise Refused(tail(messages.name, 8192).replace(f"{folder}/", ""), "Go back, and correct the inputs.")
-            time.sleep(0.1)
-    raise Refused("The rerun is still checking its inputs.", "It will appear in the list of runs.")
+    return index.with_id(name) or flask.abort(404, f"There is no run {name}. It may have been cleaned up.")

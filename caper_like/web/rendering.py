@@ -1,17 +1,21 @@
-"""The page's templates. Everything that they print is escaped."""
+"""The page's templates. Everything that they print is escaped, and has its secrets hidden."""
 
 import functools
+import json
 import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import jinja2
+from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
-from caper_like.base.quantities import format_amount, format_duration, format_megabytes, seconds_of
+from caper_like.base.quantities import count, format_amount, format_duration, format_megabytes, seconds_of
+from caper_like.diagnose.usage import usage_words
 
 FOLDER = Path(__file__).parent
 MEANINGS = {
@@ -29,16 +33,34 @@ MEANINGS = {
 }
 
 
+def address(path: str, /, **query: object) -> str:
+    """Without the parameters that are empty."""
+    return f"{path}?{urlencode({key: value for key, value in query.items() if value}, errors='replace')}".rstrip("?")
+
+
 def _or_dash(show: Callable[[Any], str]) -> Callable[[Any], str]:
     return lambda value: "\u2013" if value is None else show(value)
 
 
-def _with_code(text: str) -> Markup:
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+@jinja2.pass_context
+def _without_secrets(context: Context, value: object) -> object:
+    """Markup is made of parts that have been through here."""
+    secrets = context.get("secrets")
+    return secrets.hide(value) if secrets and type(value) is str else value
+
+
+@jinja2.pass_context
+def _with_code(context: Context, text: str) -> Markup:
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(_without_secrets(context, text)))))
 
 
 def _elapsed(start: str | None, end: str | None) -> float | None:
     return (seconds_of(end) or time.time()) - began if (began := seconds_of(start)) else None
+
+
+def _moment(when: str | float) -> str:
+    moment = datetime.fromisoformat(when) if isinstance(when, str) else datetime.fromtimestamp(when, UTC)
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
 
 
 @functools.cache
@@ -46,6 +68,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([FOLDER / "templates", FOLDER / "static"]),
         autoescape=True,
+        finalize=_without_secrets,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -56,13 +79,19 @@ def _environment() -> jinja2.Environment:
         megabytes=_or_dash(format_megabytes),
         percent=_or_dash("{:.0%}".format),
         amount=_or_dash(format_amount),
+        number="{:,}".format,
+        count=count,
         with_code=_with_code,
         text=_or_dash(str),
-        moment=_or_dash(lambda text: f"{datetime.fromisoformat(text).astimezone():%Y-%m-%d %H:%M}"),
+        moment=_or_dash(_moment),
+        as_text=lambda value: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
+        usage_words=usage_words,
     )
-    environment.globals.update(meanings=MEANINGS, elapsed=_elapsed, zone=datetime.now(UTC).astimezone().tzname())
+    zone = datetime.now(UTC).astimezone().tzname()
+    environment.globals.update(meanings=MEANINGS, elapsed=_elapsed, address=address, zone=zone)
     return environment
 
 
 def render(template: str, **values: object) -> str:
+    """A `standalone` page is one file, with no link, button or script."""
     return _environment().get_template(template).render({"standalone": False, **values})

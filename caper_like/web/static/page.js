@@ -1,11 +1,65 @@
-// The page works without this. It keeps the parts marked data-live current, and opens dialogs.
+// The page works without this. It keeps a live page current, follows logs, and opens dialogs.
 const SECONDS = 2;
 const expanded = new Set();
+const byId = (id) => document.getElementById(id);
 
 async function text(url) {
   const response = await fetch(url);
-  if (!response.ok) throw new Error(response.statusText);
+  if (!response.ok) throw response;
   return response.text();
+}
+
+// Changes only what differs, so that scroll, focus, selection, typed text and open sections stay as they are.
+function update(old, next) {
+  if (old.nodeType === Node.TEXT_NODE) return updateText(old, next.data);
+  if (old.isEqualNode(next) || old.matches("dialog[open]")) return;
+  if (old.matches(".console") && !isFollowed(old)) return;
+  for (const { name } of [...old.attributes, ...next.attributes]) {
+    if (name === "open" || old.getAttribute(name) === next.getAttribute(name)) continue;
+    next.hasAttribute(name) ? old.setAttribute(name, next.getAttribute(name)) : old.removeAttribute(name);
+  }
+  updateChildren(old, next);
+  if (old.matches(".console")) scrollToEnd(old);
+}
+
+function updateChildren(old, next) {
+  const wanted = new Set([...next.children].map((child) => child.id));
+  for (const child of [...old.children]) if (child.id && !wanted.has(child.id)) child.remove();
+  const named = new Map([...old.children].map((child) => [child.id, child]));
+  let place = old.firstChild;
+  for (const child of [...next.childNodes]) {
+    const match = child.id ? named.get(child.id) : !place?.id && place?.nodeName === child.nodeName && place;
+    if (!match) {
+      old.insertBefore(child, place);
+      continue;
+    }
+    while (child.id && place !== match && !place.id) place = removeAndGoOn(place);
+    if (place === match) place = place.nextSibling;
+    else old.insertBefore(match, place);
+    update(match, child);
+  }
+  while (place) place = removeAndGoOn(place);
+}
+
+function removeAndGoOn(node) {
+  const following = node.nextSibling;
+  node.remove();
+  return following;
+}
+
+function updateText(node, data) {
+  if (node.data === data) return;
+  if (data.startsWith(node.data)) node.appendData(data.slice(node.data.length));
+  else if (getSelection().isCollapsed || !getSelection().containsNode(node, true)) node.data = data;
+}
+
+function isFollowed(log) {
+  return log.querySelector("input")?.checked ?? true;
+}
+
+function scrollToEnd(log) {
+  const screen = log.querySelector("pre");
+  screen.scrollTop = screen.scrollHeight;
 }
 
 async function showSubworkflows(root, run) {
@@ -17,46 +71,56 @@ async function showSubworkflows(root, run) {
   body.querySelector("[data-expand]").setAttribute("aria-expanded", expanded.has(run));
 }
 
-async function refreshParts() {
-  const parts = document.querySelectorAll("[data-live]");
-  if (!parts.length) return;
-  const fresh = new DOMParser().parseFromString(await text(parts[0].dataset.live || location.href), "text/html");
+async function refresh(evenIfEnded = false) {
+  const main = document.querySelector("main");
+  if (!evenIfEnded && !main.hasAttribute("data-live")) return text("/alive");
+  const focused = document.activeElement;
+  const fresh = new DOMParser().parseFromString(await text(location.href), "text/html");
   for (const run of expanded) await showSubworkflows(fresh, run);
-  for (const part of parts) {
-    const next = fresh.getElementById(part.id);
-    if (!next || next.isEqualNode(part) || part.contains(getSelection().anchorNode) && !getSelection().isCollapsed) continue;
-    const focused = document.activeElement.id;
-    const scrolled = part.querySelector(".scroll")?.scrollLeft;
-    part.replaceWith(next);
-    if (scrolled) next.querySelector(".scroll").scrollLeft = scrolled;
-    document.getElementById(focused)?.focus({ preventScroll: true });
-  }
-}
-
-async function refreshConsole() {
-  const screen = document.getElementById("console-text");
-  if (!document.getElementById("follow")?.checked) return;
-  screen.textContent = await text(screen.dataset.source);
-  screen.scrollTop = screen.scrollHeight;
+  update(main, fresh.querySelector("main"));
+  if (document.activeElement === document.body) focused.focus({ preventScroll: true }); // its row has moved
 }
 
 async function keepCurrent() {
   const began = performance.now();
   if (!document.hidden) {
-    const results = await Promise.allSettled([refreshParts(), refreshConsole()]);
-    document.getElementById("offline").hidden = results.every((result) => result.status === "fulfilled");
+    const trouble = await refresh().then(() => null, (error) => error);
+    byId("stopped").hidden = !(trouble instanceof TypeError);
+    byId("restarted").hidden = trouble?.status !== 401;
   }
-  // A run of ten thousand shards is slow to draw, and must not keep the server busy.
+  // A page that is slow to make must not keep the server busy.
   setTimeout(keepCurrent, Math.max(SECONDS * 1000, 4 * (performance.now() - began)));
 }
 
-document.addEventListener("click", ({ target }) => {
-  if (target.dataset.open) document.getElementById(target.dataset.open).showModal();
-  if (target.id === "follow") refreshConsole();
+// While nothing answers, leaving would replace our advice with the browser's error page.
+function stayIfStopped(event) {
+  if (byId("stopped").hidden) return;
+  event.preventDefault();
+  byId("stopped").animate({ opacity: [0.3, 1] }, 500);
+}
+
+document.addEventListener("click", (event) => {
+  const { target } = event;
+  if (target.closest("a[href]")) stayIfStopped(event);
+  if (target.dataset.open) byId(target.dataset.open).showModal();
+  if (target.matches(".console input:checked")) {
+    scrollToEnd(target.closest(".console"));
+    refresh(true);
+  }
   if (target.dataset.expand) {
     if (!expanded.delete(target.dataset.expand)) expanded.add(target.dataset.expand);
     showSubworkflows(document, target.dataset.expand);
   }
 });
-document.getElementById("console-text")?.scrollTo(0, 1e9);
+document.addEventListener("submit", (event) => event.submitter?.formMethod === "dialog" || stayIfStopped(event));
+document.addEventListener("scroll", ({ target }) => {
+  const follow = target.closest?.(".console")?.querySelector("input");
+  if (follow) follow.checked = target.scrollHeight - target.scrollTop - target.clientHeight < 8;
+}, true);
+document.addEventListener("toggle", ({ target }) => {
+  [...target.querySelectorAll(".console")].filter(isFollowed).forEach(scrollToEnd);
+}, true);
+
+byId("port").textContent = location.port;
+document.querySelectorAll(".console").forEach(scrollToEnd);
 setTimeout(keepCurrent, SECONDS * 1000);

@@ -1,0 +1,50 @@
+"""One file or folder of a run, shown in the browser."""
+
+import os
+from collections.abc import Mapping
+
+import flask
+
+from caper_like.base.files import names_in
+from caper_like.base.quantities import format_megabytes
+from caper_like.base.reporter import Reporter
+from caper_like.base.urls import is_remote
+from caper_like.diagnose.evidence import without_colours
+from caper_like.diagnose.subject import Subject
+from caper_like.localize.cache import Cache
+from caper_like.runs import submitted
+from caper_like.runs.record import Run
+from caper_like.web.files import RunFiles, media_type
+from caper_like.web.paging import Page
+from caper_like.web.rendering import render
+
+_LARGEST_FETCHED, _SHOWN_BYTES, _NAMES_PER_PAGE = 256 * 2**20, 2**20, 200
+
+
+def on_this_machine(subject: Subject, run: Run, path: str) -> str:
+    if not RunFiles(subject, run).has(path):
+        flask.abort(404, "This is not one of the run's files, or it is gone.")
+    if is_remote(path):
+        return str(Cache(submitted.settings_of(run), Reporter()).fetch(path, largest=_LARGEST_FETCHED))
+    if not os.path.isfile(path) and not os.path.isdir(path):
+        flask.abort(404, "This is a pipe or a device, and cannot be shown.")
+    return path
+
+
+def page_of(subject: Subject, run: Run, query: Mapping[str, str]) -> str:
+    local = on_this_machine(subject, run, path := query.get("path", ""))
+    kind, size, text = "folder" if os.path.isdir(local) else media_type(local), os.path.getsize(local), ""
+    if kind == "text/plain":
+        with open(local, "rb") as stream:
+            text = without_colours((stream.read(_SHOWN_BYTES) + stream.readline(4096)).decode(errors="replace"))
+    return render(
+        "file.html",
+        secrets=subject.secrets,
+        run=run.record,
+        path=path,
+        kind=kind,
+        size=format_megabytes(size / 2**20) if size >= 2**20 else f"{size:,} bytes",
+        text=text,
+        is_cut=kind == "text/plain" and size > _SHOWN_BYTES,
+        names=Page(sorted(names_in(local)) if kind == "folder" else [], query, _NAMES_PER_PAGE),
+    )

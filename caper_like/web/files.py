@@ -1,0 +1,98 @@
+"""Which files the page may serve for a run, and how each kind is sent."""
+
+import functools
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from caper_like.base.urls import is_remote
+from caper_like.diagnose.subject import Subject
+from caper_like.reuse.lists import is_written
+from caper_like.runs import submitted
+from caper_like.runs.document import decoded
+from caper_like.runs.metadata import texts_in as every_text_in
+from caper_like.runs.record import Run
+from caper_like.wdl.coerce import texts_in
+from caper_like.wdl.interface import UNKNOWN
+from caper_like.wdl.types import Type
+
+PATH_KINDS = ("File", "Directory")
+LARGEST_TEXT = 8 * 2**20
+_IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}
+
+
+class RunFiles:
+    """A run's own files are its inputs and outputs of type File or Directory, and what is in its workflow's folder.
+
+    A link in there may lead to one of those, or into the run that a result was reused from, and nowhere else.
+    """
+
+    def __init__(self, subject: Subject, run: Run) -> None:
+        self._subject, self._run = subject, run
+        self._interface = subject.source_code.interface if subject.source_code else None
+
+    def has(self, path: str) -> bool:
+        root = self._run.record.workflow_root or ""
+        if "\0" in path or self._subject.secrets.hide_known(path) != path:  # the file of an input like `credentials`
+            return False
+        if path.startswith(("gs://", "s3://")):
+            return path in self._declared or (path.startswith(f"{root}/") and "/../" not in path)
+        if not path.startswith("/") or not os.path.exists(path):
+            return False
+        plain, real = os.path.normpath(path), os.path.realpath(path)
+        if root and plain.startswith(f"{root}/") and self._is_among_the_runs(real):
+            return True
+        if root and plain.startswith(f"{root}/"):
+            return _lies_in(real, self._really_declared)
+        if path in self._declared or (is_written(real) and real.startswith(f"{self._out_dir}/")):
+            return True
+        return _lies_in(plain, self._declared) and _lies_in(real, self._really_declared)
+
+    def _is_among_the_runs(self, real: str) -> bool:
+        in_a_workflow = re.match(rf"{re.escape(self._out_dir)}/\w+/[0-9a-f-]{{36}}/", real)
+        is_a_list = is_written(real) and real.startswith(f"{self._out_dir}/")
+        return bool(in_a_workflow) or is_a_list or real.startswith(f"{os.path.realpath(self._run.workflow_folder)}/")
+
+    @functools.cached_property
+    def _out_dir(self) -> str:
+        return os.path.realpath(self._run.record.out_dir)
+
+    @functools.cached_property
+    def _declared(self) -> set[str]:
+        outputs, types = decoded(self._subject.workflow.outputs), self._interface.outputs if self._interface else {}
+        # Where the types were not kept, a file in a bucket is the only one that is not found by its folder.
+        untyped = () if types else (text for text in every_text_in(outputs) if is_remote(text))
+        return {*input_files(self._run), *_paths_in(outputs, types), *untyped}
+
+    @functools.cached_property
+    def _really_declared(self) -> set[str]:
+        return set(map(os.path.realpath, self._declared))
+
+
+def input_files(run: Run) -> set[str]:
+    """As the workflow got them, also by default."""
+    workflow, values = submitted.workflow_of(run), submitted.localized_inputs(run)
+    declared = workflow.interface.inputs if workflow and workflow.interface else {}
+    defaults = {key: each.default.evaluate(values) for key, each in declared.items() if each.default}
+    known = {key: value for key, value in defaults.items() if value is not UNKNOWN} | values
+    return set(_paths_in(known, {key: each.type for key, each in declared.items()}))
+
+
+def _paths_in(values: Mapping[str, Any], types: Mapping[str, Type]) -> Iterator[str]:
+    return (path for key in values.keys() & types.keys() for path in texts_in(values[key], types[key], PATH_KINDS))
+
+
+def _lies_in(path: str, places: set[str]) -> bool:
+    while len(path) > 1 and path not in places:
+        path = os.path.dirname(path)
+    return len(path) > 1
+
+
+def media_type(path: str) -> str:
+    """As the browser is to take a file on this machine."""
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in _IMAGES or suffix in (".html", ".htm"):
+        return f"image/{_IMAGES[suffix]}" if suffix in _IMAGES else "text/html"
+    with open(path, "rb") as stream:
+        return "application/octet-stream" if b"\0" in stream.read(4096) else "text/plain"

@@ -1,0 +1,114 @@
+"""The workflow's graph: a box for each call of a task, also inside subworkflows. grandalf places boxes and edges."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from caper_like.wdl.interface import Call
+
+MOST_BOXES = 300
+BOX_HEIGHT = 40
+_BETWEEN_ROWS, _BETWEEN_COLUMNS, _LETTER, _PADDING = 10, 44, 7.3, 22
+_NARROWEST = len("10,000 of 10,000 done") - 4
+
+Needs = tuple[tuple[str, tuple[str, ...]], ...]
+"""Each call with those that it waits for, by their full names."""
+
+
+class Box(NamedTuple):
+    call: str
+    x: int
+    y: int
+    width: int
+
+
+class Drawing(NamedTuple):
+    boxes: list[Box]
+    edges: list[str]
+    """As SVG paths."""
+    width: int
+    height: int
+
+
+def drawing_of(calls: Sequence[Call]) -> Drawing | None:
+    if not 0 < sum(not call.is_workflow for call in calls) <= MOST_BOXES:
+        return None
+    return _lay_out(needs) if (needs := _needs_of(calls)) else None
+
+
+def _needs_of(calls: Sequence[Call]) -> Needs:
+    """A subworkflow's tasks wait for all that it waits for, and whatever waits for it waits for them all."""
+    by_key = {call.key or call.name: call for call in calls}
+    tasks_in: dict[str, list[str]] = defaultdict(list)
+    tasks = [key for key, call in by_key.items() if not call.is_workflow]
+    for task in tasks:
+        for key in _with_those_around(task):
+            tasks_in[key].append(task)
+
+    @functools.cache
+    def direct(task: str) -> frozenset[str]:
+        around = (key for key in _with_those_around(task) if key in by_key)
+        needed = (f"{key.rpartition('.')[0]}.{each.rpartition('.')[2]}" for key in around for each in by_key[key].needs)
+        return frozenset(other for key in needed for other in tasks_in[key])
+
+    @functools.cache
+    def all_before(task: str) -> frozenset[str]:
+        return direct(task).union(*map(all_before, direct(task)))
+
+    # An edge that a longer path already implies would only be clutter.
+    return tuple((task, tuple(sorted(direct(task).difference(*map(all_before, direct(task)))))) for task in tasks)
+
+
+def _with_those_around(key: str) -> list[str]:
+    steps = key.split(".")
+    return [".".join(steps[:length]) for length in range(2, len(steps) + 1)]
+
+
+@functools.lru_cache(maxsize=16)
+def _lay_out(needs: Needs) -> Drawing:
+    """grandalf draws downwards, so its layers become our columns, and its x our y."""
+    from grandalf.graphs import Edge, Graph, Vertex
+    from grandalf.layouts import SugiyamaLayout, VertexViewer
+
+    vertices = {name: Vertex(name) for name, _ in needs}
+    for vertex in vertices.values():
+        vertex.view = VertexViewer(w=BOX_HEIGHT, h=1)
+    edges = [Edge(vertices[other], vertices[name]) for name, others in needs for other in others]
+    places: dict[Any, tuple[int, int]] = {}  # the column, and the height of the middle
+    routes, height = [], 0
+    for component in Graph(list(vertices.values()), edges).C:
+        layout = SugiyamaLayout(component)
+        layout.xspace, layout.dw = _BETWEEN_ROWS, 2
+        layout.init_all(inverted_edges=[])
+        layout.draw(3)
+        found = {each: (column, each.view.xy[0]) for column, layer in enumerate(layout.layers) for each in layer}
+        shift = height + BOX_HEIGHT / 2 + 1 - min(y for _, y in found.values())
+        places |= {each: (column, round(y + shift)) for each, (column, y) in found.items()}
+        height = max(y for _, y in places.values()) + BOX_HEIGHT // 2 + _BETWEEN_ROWS
+        for edge in component.sE:
+            routes.append(sorted(places[each] for each in layout.ctrls.get(edge, dict(enumerate(edge.v))).values()))
+
+    letters: dict[int, int] = defaultdict(lambda: _NARROWEST)
+    for name, vertex in vertices.items():
+        letters[places[vertex][0]] = max(letters[places[vertex][0]], len(name.partition(".")[2]))
+    spans, right = [], 1 - _BETWEEN_COLUMNS
+    for column in range(len(letters)):
+        left = right + _BETWEEN_COLUMNS
+        spans.append((left, right := left + round(_LETTER * letters[column]) + _PADDING))
+    boxes = [
+        Box(name, spans[column][0], y - BOX_HEIGHT // 2, spans[column][1] - spans[column][0])
+        for name, vertex in vertices.items()
+        for column, y in [places[vertex]]
+    ]
+    return Drawing(boxes, [_path(route, spans) for route in routes], right + 1, height)
+
+
+def _path(route: list[tuple[int, int]], spans: list[tuple[int, int]]) -> str:
+    """It bends only between columns, and crosses a column in the lane that the layout has kept free for it."""
+    path = f"M{spans[route[0][0]][1]} {route[0][1]}"
+    for (column, before), (following, after) in pairwise(route):
+        left, right = spans[column][1], spans[following][0]
+        path += f" H{left} C{(left + right) // 2} {before} {(left + right) // 2} {after} {right} {after}"
+    return path

@@ -1,0 +1,116 @@
+"""The list of runs. The record of a run that has ended is read once, so that ten thousand stay quick to show."""
+
+import functools
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from caper_like.base.errors import LauncherError
+from caper_like.manage.usage import price
+from caper_like.planning.samples import as_a_label
+from caper_like.runs import batches, hosts, index
+from caper_like.runs.record import ENDED, Run
+from caper_like.settings.catalogue import Settings
+from caper_like.web.paging import Page
+from caper_like.web.rendering import render
+from caper_like.web.searching import folded, starts_an_id
+
+_RUNS_PER_PAGE, _COHORTS_SHOWN = 50, 5
+
+
+class Listed(NamedTuple):
+    run: Run
+    status: str
+    names: str
+    """Its labels and its workflow, folded."""
+
+    def matches(self, word: str) -> bool:
+        record = self.run.record
+        if word in self.names or as_a_label(word) in self.names or starts_an_id(word, record.run, record.id):
+            return True
+        details = (self.status, record.user, record.version or "", *(each.partition("@")[0] for each in record.images))
+        return not word.isdecimal() and word in folded(" ".join(details))
+
+
+class RunList:
+    def __init__(self) -> None:
+        self._ended: dict[str, Listed] = {}
+        self._in_order: list[Listed] = []
+        self._lock = threading.Lock()
+
+    def now(self) -> list[Listed]:
+        """The newest first."""
+        with self._lock:
+            names, host_state = set(index.ids()), functools.cache(lambda server: hosts.state_of(Path(server)))
+            others = []
+            for run in filter(None, map(_open, names - self._ended.keys())):
+                is_served = run.record.server and run.record.status not in ENDED and not run.moved
+                others.append(
+                    _listed(run, run.status_given(host_state(run.record.server)) if is_served else run.status)
+                )
+            newly_ended = {each.run.record.run: each for each in others if each.status in ENDED}
+            if newly_ended or not names.issuperset(self._ended):
+                self._ended = {name: each for name, each in (self._ended | newly_ended).items() if name in names}
+                self._in_order = _newest_first(list(self._ended.values()))
+            active = [each for each in others if each.status not in ENDED]
+            return _newest_first(active + self._in_order) if active else self._in_order
+
+    def runs(self) -> list[Run]:
+        return [each.run for each in self.now()]
+
+    def page(self, query: Mapping[str, str], settings: Settings) -> str:
+        words, found = folded(query.get("q", "")).split(), self.now()
+        found = [each for each in found if all(map(each.matches, words))] if words else found
+        tabs = {
+            "active": [each for each in found if each.status not in ENDED],
+            "completed": [each for each in found if each.status in ENDED],
+            "all": found,
+        }
+        tab = asked if tabs.get(asked := query.get("tab", "")) or (asked in tabs and not words) else "all"
+        shown = Page(tabs[tab], query, _RUNS_PER_PAGE)
+        if self._forget_the_deleted(list(shown.items)):
+            return self.page(query, settings)
+        return render(
+            "runs.html",
+            shown=shown,
+            prices=[price(each.run.record.hours, settings) for each in shown.items],
+            tab=tab,
+            sizes={name: len(each) for name, each in tabs.items()},
+            search=query.get("q", ""),
+            cohorts=[] if words else _newest_cohorts(),
+        )
+
+    def _forget_the_deleted(self, shown: list[Listed]) -> bool:
+        """A folder that was deleted or moved by hand leaves its link in the index."""
+        if not any(each.status in ENDED and not each.run.folder.exists() for each in shown):
+            return False
+        with self._lock:
+            self._ended, self._in_order = {}, []
+        return True
+
+
+def _open(name: str) -> Run | None:
+    with suppress(LauncherError, OSError):
+        return index.with_id(name)
+    return None
+
+
+def _listed(run: Run, status: str) -> Listed:
+    record = run.record
+    return Listed(run, status, folded(" ".join([record.str_label or "", record.name, *record.labels.values()])))
+
+
+def _newest_first(listed: list[Listed]) -> list[Listed]:
+    return sorted(listed, key=lambda each: each.run.record.submission, reverse=True)
+
+
+def _newest_cohorts() -> list[tuple[str, int, Run]]:
+    """Each batch's name, its size and one of its runs."""
+    found = []
+    for name in batches.names()[:_COHORTS_SHOWN]:
+        with suppress(LauncherError, OSError):
+            if (members := batches.runs_of(name)) and (first := next(filter(None, map(_open, members)), None)):
+                found.append((name, len(members), first))
+    return found

@@ -1,0 +1,60 @@
+"""All that one task's page shows."""
+
+from collections.abc import Mapping
+
+from caper_like.base.errors import Refused
+from caper_like.diagnose import tasks
+from caper_like.diagnose.inspection import inspect
+from caper_like.diagnose.report import finding_for
+from caper_like.diagnose.reuse import origin_of
+from caper_like.diagnose.subject import Subject
+from caper_like.jobs.words import ending_words
+from caper_like.manage.status import Overview
+from caper_like.runs.document import Shard, decoded
+from caper_like.runs.record import ENDED, Run
+from caper_like.web import console
+from caper_like.web.rendering import render
+from caper_like.web.values import Values, of_a_task
+
+
+def named(subject: Subject, query: Mapping[str, str]) -> tuple[Shard, Shard]:
+    """The task, and the same as it stood at the attempt that is asked for."""
+    name = query.get("task") or query.get("name", "")
+    shard = next((each for each in tasks.tasks_of(subject) if str(each) == name), None) or tasks.one(subject, name)
+    numbers = [str(each.attempt) for each in shard.attempts]
+    if (asked := query.get("attempt") or numbers[-1]) not in numbers:
+        raise Refused(f"{shard} has no attempt {asked}.", f"It has {', '.join(numbers)}.")
+    then = shard._replace(attempts=shard.attempts[: numbers.index(asked) + 1])
+    subject.secrets.learn(decoded(then.last.inputs), decoded(then.last.outputs))
+    return shard, then
+
+
+def logs_of(subject: Subject, shard: Shard) -> dict[str, str]:
+    """Those of a reused task are where it ran."""
+    return console.logs_of_a_task(*(origin_of(subject, shard) or (subject, shard)))
+
+
+def page_of(subject: Subject, run: Run, query: Mapping[str, str]) -> str:
+    shard, then = named(subject, query)
+    overview, details, origin = Overview(subject, [shard]), inspect(subject, then), origin_of(subject, then)
+    original = inspect(*origin) if origin else details
+    jobs = [subject.job_of(attempt) for attempt in shard.attempts]
+    return render(
+        "task.html",
+        secrets=subject.secrets,
+        run=run.record,
+        live=subject.workflow.status not in ENDED and overview.states[0] not in ("done", "reused", "failed"),
+        task=overview.task(0),
+        sample=subject.sample_names.of_shard(shard),
+        details=details,
+        original=original,
+        origin=origin and origin[0].run and {"run": origin[0].run.record.run, "task": str(origin[1])},
+        attempt=then.last.attempt,
+        attempts=list(zip((details if then == shard else inspect(subject, shard)).attempts, jobs, strict=True)),
+        ending_words=ending_words,
+        finding=finding_for(subject, then),
+        values=Values(subject, run),
+        inputs=of_a_task(details.inputs),
+        outputs=of_a_task(details.outputs),
+        panes=console.panes(subject, console.logs_of_a_task(*(origin or (subject, then)))),
+    )

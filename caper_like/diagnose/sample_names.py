@@ -7,6 +7,7 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from caper_like.base.urls import redact
@@ -18,6 +19,7 @@ _BY_RANK = [
     for pattern in (r"sample(_?(name|id)|\.(name|id))?$", r"(^|[._])(name|id|label|prefix)$", r"sample|librar|donor")
 ]
 _FROM_A_SHARD = re.compile(r"/call-(\w+)/shard-(\d+)/")
+_WORD = re.compile(r"[\W_]*[^\W_]+")
 _SHARDS_COMPARED, _LONGEST = 20, 40
 
 
@@ -32,7 +34,8 @@ class SampleNames:
             return ""
         texts = dict(_texts_of(shard))
         if key := self._naming_input(call):
-            return _shown(texts.get(key, ""))
+            other = dict(_texts_of(self._last_of_its_call[call, index, shard.name])).get(key)
+            return _shown(_shared_words(texts.get(key, ""), other))
         # A later step of the same scatter often takes only the files of an earlier one.
         sources = (found for text in texts.values() for found in _FROM_A_SHARD.findall(text))
         if earlier := next((name for name, at in sources if name != call and at == str(index)), None):
@@ -55,6 +58,10 @@ class SampleNames:
             if index >= 0 and (index not in found[call] or (len(shard.path) == 2 and any(_texts_of(shard)))):
                 found[call][index] = shard
         return found
+
+    @functools.cached_property
+    def _last_of_its_call(self) -> dict[tuple[str, int, str], Shard]:
+        return {(*shard.path[1], shard.name): shard for shard in document.shards(self._workflow)}
 
     def _naming_input(self, call: str) -> str | None:
         if call not in self._naming_inputs:
@@ -86,6 +93,14 @@ def _texts_of(shard: Shard) -> Iterator[tuple[str, str]]:
     inner = shard.last.sub_workflow_metadata
     for name, value in (decoded(shard.last.inputs) or (decoded(inner.inputs) if inner else {})).items():
         yield from below(name, value)
+
+
+def _shared_words(name: str, other: str | None) -> str:
+    """In a scatter inside the scatter, S1_L001 and S1_L002 are lanes of the sample S1."""
+    if other is None or other == name:
+        return name
+    shared = takewhile(lambda pair: pair[0] == pair[1], zip(_WORD.findall(name), _WORD.findall(other), strict=False))
+    return "".join(word for word, _ in shared)
 
 
 def _shown(text: str) -> str:

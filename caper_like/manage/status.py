@@ -112,7 +112,8 @@ class Overview:
         shard, job = self.shards[number], self._last_job(number)
         last = shard.last
         status = TaskStatus(task=str(shard), call=shard.name, state=self.states[number], attempt=last.attempt)
-        if job or last.job_id or status.state == "waiting":
+        # Of a cloud's jobs, only Google's say when their machine started.
+        if job or last.vm_start_time or status.state in ("waiting", "queued"):
             status.ready = job.last.submitted if job and len(job.tries) > 1 else seconds_of(last.start)
         if job:
             status.reason, status.job_id, status.host = job.reason, job.last.job_id, job.last.host

@@ -16,15 +16,11 @@ import requests
 from caper_like.base.processes import Process
 from caper_like.base.templates import FOLDER
 from caper_like.engine import Ending
-from caper_like.jobs.clouds import cloud_for
 from caper_like.lifecycle.ending import end
-from caper_like.lifecycle.recorder import Recorder
-from caper_like.planning.prepare import Plan
-from caper_like.planning.request import Request
 from caper_like.runs.progress import rows_of
 from tests.support.cli import one_task, write
-from tests.support.cloud import Cloud, Events, get, names_under, put
-from tests.support.inside import Heard, settings_with
+from tests.support.cloud import Cloud, get, live_run, names_under, put
+from tests.support.inside import Heard
 from tests.support.server import start_server, submit, token
 
 DATA = random.Random(1).randbytes(17 * 2**20)
@@ -42,13 +38,6 @@ def staged(launcher, *arguments):
     run = launcher("run", "w.wdl", "--dry-run", *arguments)
     inputs, options = (json.loads(Path(run.out.strip(), f"{name}.json").read_text()) for name in ("inputs", "options"))
     return inputs, options, re.findall(r"Uploading (\S+?)\.?(?: \(|$)", run.err, re.MULTILINE)
-
-
-def live_run(cloud):
-    heard = Heard()
-    plan = Plan(Request(str(one_task("true", IMAGE))), settings_with(), heard)
-    plan.stage(run := plan.create_run())
-    return run, Events(cloud, Recorder(run, cloud_for(plan.settings), heard)), heard
 
 
 def test_files_come_from_everywhere_into_the_clouds_own_store(cloud, launcher, web):
@@ -228,9 +217,8 @@ def test_outputs_usage_the_page_and_cleanup(cloud, launcher):
     browser = requests.Session()
     page = browser.get(launcher.start("ui").until_it_says("ssh -L").out.strip()).url + f"runs/{run.record.run}"
     assert "words of shard 0" in browser.get(page, params={"task": "t"}).text
-    assert [
-        browser.get(f"{page}/file", params={"path": url}).status_code for url in (output, f"{folder}/scratch.bin")
-    ] == [200, 404]
+    urls = output, f"{folder}/scratch.bin", put(f"{cloud.out}/of-no-run.txt", "private")
+    assert [browser.get(f"{page}/file", params={"path": url}).status_code for url in urls] == [200, 200, 404]
 
     reusing, its_events, _ = live_run(cloud)
     its_events.tell({"outputs:w.out": output, "status": "Succeeded"})

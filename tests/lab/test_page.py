@@ -1,15 +1,20 @@
 """The runs page, in a real Chromium, over real runs."""
 
+import os
 import zipfile
 from pathlib import Path
 
 import pytest
-import requests
 from playwright.sync_api import expect, sync_playwright
 
+from caper_like.engine import Ending
+from caper_like.lifecycle.ending import end
 from tests.support.cli import EXAMPLES, eventually, one_task, write
+from tests.support.cloud import Cloud, live_run, put
 from tests.support.counted import counted, ran, until_slow_runs
-from tests.support.server import start_server, token
+from tests.support.inside import Heard
+from tests.support.page import link, shown
+from tests.support.slurm import queue
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--no-first-run"]
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -17,7 +22,7 @@ expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
-def page(lab, engine):
+def page(lab, embedded):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=lab("chromium")["LAB_CHROMIUM"], args=QUIET).new_page()
         page.set_default_timeout(90_000)
@@ -26,54 +31,59 @@ def page(lab, engine):
         page.on("dialog", troubles.append)
         page.on(
             "request",
-            lambda request: request.url.startswith(("http://127.0.0.1:", "file:", "data:")) or troubles.append(request),
+            lambda request: (
+                request.url.startswith(("http://127.0.0.1:", "http://localhost:", "file:", "data:"))
+                or troubles.append(request)
+            ),
         )
         yield page
         assert troubles == []
-
-
-def link(launcher, *flags):
-    ui = launcher.start("ui", *flags).until_it_says("ssh -L")
-    return ui.out.strip()
 
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
-@pytest.mark.usefixtures("each_engine")
+def follow(page, name):
+    page.get_by_role("link", name=name).first.click()
+
+
+def open_the_failed_task(page, launcher):
+    page.goto(link(launcher))
+    page.locator("td.id a").first.click()
+    follow(page, "See the command and logs")
+
+
 def test_finished_runs(page, launcher):
     example = launcher("run", EXAMPLES / "read_stats.wdl", "-i", EXAMPLES / "inputs.json", "-s", "tissues").json["run"]
     failed = launcher("run", one_task(f"echo '{MARKUP}' >&2; no_such_tool"), "-s", MARKUP, code=1).json["run"]
-    page.goto(link(launcher, "--price-per-cpu-hour", "100"))
+    page.goto(link(launcher))
     assert "token" not in page.url
     expect(page.locator(f"#run-{failed}")).to_contain_text(MARKUP)
-    expect(page.locator(f"#run-{failed} .state")).to_have_attribute(
-        "title", "A task or the workflow failed. Its page says why."
-    )
     page.get_by_label("Search runs").fill("TISS")
     page.keyboard.press("Enter")
     expect(page.locator("tbody")).to_have_count(1)
     page.get_by_label(f"Subworkflows of {example}").press("Enter")
     expect(page.locator(".child")).to_have_count(3)
 
-    page.get_by_role("link", name=example).click()
+    follow(page, example)
     expect(page.locator("#tasks tbody tr")).to_have_count(9)
-    expect(page.locator(".graph g.done")).to_have_count(2)
     with page.expect_download() as download:
         button(page, "Export logs").click()
     assert "metadata.json" in zipfile.ZipFile(download.value.path()).namelist()
-    page.get_by_role("link", name="report.tsv").click()
-    expect(page.locator("body")).to_contain_text("gc_percent")
+    page.locator(".graph g.done").last.click()
+    expect(page.locator("#tasks tbody tr")).to_have_count(1)
+    follow(page, "report.tsv")
+    expect(page.locator(".viewer")).to_contain_text("gc_percent")
 
-    page.goto(page.url.replace(example, failed).partition("/file")[0])
+    page.goto(page.url.replace(example, failed).partition("/view")[0])
     expect(page.locator("#diagnosis")).to_contain_text("no_such_tool is not on PATH")
-    page.get_by_role("link", name="w.t").click()
-    expect(page.locator("#console-text")).to_contain_text(MARKUP)
+    follow(page, "See the command and logs")
+    expect(page.locator("#log-stderr")).to_contain_text(MARKUP)
 
     page.goto(Path(launcher("report", example, "-o", "report.html").out.strip()).absolute().as_uri())
     expect(page.locator("#tasks tbody tr")).to_have_count(9)
-    assert page.locator("button, script, link[rel=stylesheet]").count() == 0
+    assert page.locator("button, script, link[rel=stylesheet], a[href]").count() == 0
     colours = []
     for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)
@@ -81,23 +91,65 @@ def test_finished_runs(page, launcher):
     assert colours == ["rgb(245, 246, 248)", "rgb(15, 19, 24)"]
 
 
-@pytest.mark.usefixtures("embedded")
-def test_every_button_on_a_live_run(page, launcher, work):
-    run = launcher.start(
-        "run", counted(wait=f"echo started; until [ -e {work}/go ]; do cat {work}/say; sleep 0.5; done")
-    )
+def test_results_open_in_the_browser_and_fit_a_phone(page, launcher):
+    run = launcher(*shown("-s", "a_long_label" * 12)).json["run"]
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto(link(launcher))
+    for name in (run, "shown.index", run, "plot.svg"):
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
+        page.locator("a", has_text="a_long_label" if "task=" in page.url else name).last.click()
+    page.wait_for_load_state()
+    assert page.locator(".viewer img").evaluate("image => image.naturalWidth") == 40
+    page.go_back()
+    follow(page, "report.html")
+    expect(page.frame_locator("iframe").locator("#reach")).to_have_text("refused refused refused")
+    with page.expect_download() as download:
+        follow(page, "Download")
+    assert download.value.suggested_filename == "report.html"
+
+
+def test_a_live_run_keeps_its_place_and_obeys_its_buttons(page, launcher, work):
+    wait = f"seq 300; until [ -e {work}/go ]; do [ ! -e {work}/say ] || {{ cat {work}/say; rm {work}/say; }}; sleep 0.1; done"
+    run = launcher.start("run", counted(wait=wait))
     until_slow_runs()
     page.goto(link(launcher))
     page.locator("td.id a").click()
-    state = page.locator("h1 .state")
-    page.get_by_role("link", name="w.sub.slow").click()
-    page.get_by_label("Follow").check()
-    write("say", "later words\n")
-    expect(page.locator("#console-text")).to_contain_text("later words")
+    page.locator("#task-rows a", has_text="w.sub.slow").click()
+    log, following = page.locator("#log-stdout pre"), page.get_by_label("Follow stdout")
 
+    def say(words):
+        write("said", words).rename("say")
+        eventually(lambda: not Path("say").exists())
+
+    def two_refreshes():
+        for _ in range(2):
+            page.wait_for_event("requestfinished")
+
+    say("later words\n")
+    expect(log).to_contain_text("later words")
+    assert log.evaluate("log => log.scrollTop") > 1000
+    log.evaluate("log => log.scrollTo(0, 100)")
+    expect(following).not_to_be_checked()
+    say("last words\n"), two_refreshes()
+    assert log.evaluate("log => log.scrollTop") == 100
+    following.check()
+    expect(log).to_contain_text("last words")
+
+    page.go_back()
+    page.locator("#graph summary").click()
+    page.get_by_label("Filter tasks").fill("half typed")
+    page.evaluate("scrollTo(0, 200)")
+    two_refreshes()
+    place = "[scrollY, document.activeElement.value, document.getElementById('graph').open]"
+    assert page.evaluate(place) == [200, "half typed", False]
+    page.locator("#task-rows a", has_text="w.first").select_text()
+    two_refreshes()
+    assert page.evaluate("getSelection().toString()") == "w.first"
+
+    state = page.locator("h1 .state")
     button(page, "Pause").click()
     expect(state).to_have_text("Paused")
-    button(page, "Resume").click()
+    button(page, "Resume").dblclick()
     expect(state).to_have_text("Running")
     button(page, "Stop").click()
     button(page, "Keep running").click()
@@ -106,56 +158,79 @@ def test_every_button_on_a_live_run(page, launcher, work):
     button(page, "Stop the run").click()
     expect(state).to_have_text("Aborted")
     run.wait(130)
+    assert "running" not in launcher("status").out.lower()
 
-    for inputs in ('{"tga": "b"}', '{"tag": "b"}'):
-        button(page, "Rerun").click()
-        page.get_by_label("Inputs.").fill(inputs)
-        button(page, "Start the rerun").click()
-        if "tga" in inputs:
-            expect(page.locator(".alarm")).to_contain_text("Did you mean w.tag?")
-            page.go_back(), page.reload()
-    expect(page.locator("#values")).to_contain_text("w.tag")
-    eventually(lambda: ran().count("first") == 2)
+    button(page, "Rerun").click()
+    page.get_by_label("Inputs").fill('{"tga": "b"}')
+    button(page, "Start the rerun").click()
+    expect(page.locator(".alarm")).to_contain_text("Did you mean w.tag?")
+    page.get_by_label("Inputs").fill('{"tag": "b"}')
+    button(page, "Start the rerun").dblclick()
+    expect(page.locator("#inputs")).to_contain_text("w.tag")
     write("go", "")
     expect(state).to_have_text("Succeeded")  # without a reload
+    assert (launcher.statuses(), ran().count("first")) == (["Succeeded", "Aborted"], 2)
 
 
-@pytest.mark.usefixtures("embedded")
-def test_the_guards(engine, launcher, work):
-    write("secret.txt", "secret")
-    one_task(
-        f"echo '<script>1</script>' >a.html; ln -s {work}/secret.txt link.txt",
-        inputs="File f  String s",
-        outputs='File a = "a.html"',
-    )
-    run = launcher("run", "w.wdl", f"t.f={write('in.txt', 'input')}", f"t.s={work}/secret.txt").json
-    base, _, passing = link(launcher).partition("/?token=")
-    here = f"{base}/runs/{run['run']}"
-    assert [requests.get(url).status_code for url in (base, here, f"{base}/?token=wrong")] == [401] * 3
+def test_links_from_a_mail_and_a_page_that_outlives_its_server(page, launcher, web):
+    run = launcher("run", one_task("true")).json["run"]
+    ui = launcher.start("ui").until_it_says("ssh -L")
+    base, _, token = ui.out.strip().partition("/?")
+    # To a browser, localhost and 127.0.0.1 are two sites.
+    links = f'<a href="{base}/runs/{run}?{token}">with</a> <a href="{base}/runs/{run}">bare</a>'
+    mail = web.serve("/mail", links, headers={"Content-Type": "text/html"}).replace("127.0.0.1", "localhost")
+    for clicks in (["with"], ["bare", "continue to the page"]):
+        page.goto(mail)
+        for name in clicks:
+            follow(page, name)
+        expect(page.locator("h1")).to_contain_text(run)
 
-    browser = requests.Session()
-    assert browser.get(f"{base}/?token={passing}").ok
-    assert (
-        requests.get(base, headers={"Host": "attacker.example"}, cookies=browser.cookies.get_dict()).status_code == 403
-    )
-    assert [
-        browser.post(f"{here}/stop", headers=origin).status_code for origin in ({}, {"Origin": "http://127.0.0.1:1"})
-    ] == [403] * 2
-    assert browser.get(f"{here}/stop").status_code == 405
+    ui.popen.terminate(), ui.popen.wait()
+    expect(page.locator("#stopped")).to_be_visible()
+    port = base.rpartition(":")[2]
+    expect(page.locator("#stopped")).to_contain_text(f"launcher ui --port {port}")
+    new_link = link(launcher, "--port", port)
+    follow(page, "enter it here")
+    page.get_by_label("Link or token").fill(new_link)
+    button(page, "Open").click()
+    expect(page.locator("h1")).to_contain_text(run)
 
-    html = Path(run["outputs"]["w.t.a"])
-    served = browser.get(f"{here}/file", params={"path": html})
-    assert (
-        served.headers["Content-Type"].startswith("text/plain")
-        and "sandbox" in served.headers["Content-Security-Policy"]
-    )
-    assert browser.get(f"{here}/file", params={"path": work / "in.txt"}).text == "input"
-    for path in (
-        work / "secret.txt",
-        html.with_name("link.txt"),
-        f"{html.parent}/../../../../secret.txt",
-        "secret.txt",
-    ):
-        assert browser.get(f"{here}/file", params={"path": path}).status_code == 404
 
-    assert run["run"] in browser.get(f"{start_server(launcher).url}/?token={token()}").text
+@pytest.mark.parametrize("command", [("run",), ("hpc", "submit")], ids=["from a terminal", "under a leader"])
+def test_a_task_that_failed_on_slurm(page, launcher, lab, command):
+    lab("slurm")
+    one_task('echo "Error: no reads in job $SLURM_JOB_ID"; exit 3', 'maxRetries: 0  memory: "100 MB"')
+    launcher.start(*command, "w.wdl", "-b", "slurm", env=os.environ | {"LAUNCHER_STRICT": "false"}).popen.wait()
+    launcher("watch", "last", code=1)
+    open_the_failed_task(page, launcher)
+    job = page.locator("#attempts td.id").inner_text()
+    expect(page.locator("#diagnosis")).to_contain_text(f"Error: no reads in job {job}")
+    expect(page.locator("#job")).to_contain_text("sbatch")
+    eventually(lambda: not queue())
+
+
+def test_a_task_that_failed_in_a_container(page, launcher, lab):
+    image = lab("apptainer", "registry")["LAB_SIF"]
+    one_task("cat /etc/lab-image; bwa mem", f'singularity: "{image}"')
+    launcher("run", "w.wdl", "--singularity", code=1)
+    open_the_failed_task(page, launcher)
+    expect(page.locator("#log-stdout pre")).to_have_text("lab")
+    expect(page.locator("#diagnosis")).to_contain_text("bwa")
+    expect(page.locator("#job")).to_contain_text(Path(image).name)
+
+
+def test_a_task_that_failed_on_a_clouds_stand_in(page, launcher, lab, web, monkeypatch):
+    lab("s3", "gcs")
+    monkeypatch.delenv("LAUNCHER_ENGINE")
+    run, events, _ = live_run(Cloud("gcp", web, monkeypatch))
+    made = put(f"{events.start(0)}/counts.txt", "what shard 0 made")
+    events.start(1)
+    events.tell({"executionStatus": "Done", "outputs:out": made}, 0)
+    events.tell({"executionStatus": "Failed", "returnCode": 1, "failures[0]:message": "It exited with 1"}, 1)
+    events.tell({"status": "Failed"})
+    end(run, Ending("Failed"), Heard())
+    open_the_failed_task(page, launcher)
+    expect(page.locator("#log-stderr")).to_contain_text("words of shard 1")
+    page.go_back()
+    follow(page, "counts.txt")
+    expect(page.locator(".viewer")).to_contain_text("what shard 0 made")

@@ -8,8 +8,13 @@ import boto3
 from google.cloud import storage
 
 from caper_like.base.quantities import timestamp
+from caper_like.jobs.clouds import cloud_for
+from caper_like.lifecycle.recorder import Recorder
+from caper_like.planning.prepare import Plan
+from caper_like.planning.request import Request
 from caper_like.runs.events import Event
-from tests.support.cli import write
+from tests.support.cli import one_task, write
+from tests.support.inside import Heard, settings_with
 
 QUEUE = "arn:aws:batch:us-east-1:123456789012:job-queue/lab"
 
@@ -97,3 +102,10 @@ class Events:
         self.tell(values, shard, attempt)
         put(log("stderr"), f"words of shard {shard}\n")
         return folder
+
+
+def live_run(cloud):
+    heard = Heard()
+    plan = Plan(Request(str(one_task("true", 'docker: "tools:1"'))), settings_with(), heard)
+    plan.stage(run := plan.create_run())
+    return run, Events(cloud, Recorder(run, cloud_for(plan.settings), heard)), heard

@@ -1,0 +1,50 @@
+"""The page as a browser without scripts sees it, and a run that has one of everything."""
+
+import html
+import re
+
+import requests
+
+from tests.support.cli import WORKFLOWS, write
+
+SECRETS = ("AKIA'very/secret", "hunter2-in-a-struct")
+
+
+def shown(*more):
+    database = {"host": "db.example", "password": SECRETS[1]}
+    inputs = write("shown.json", {"shown.access_key": SECRETS[0], "shown.database": database})
+    return "run", WORKFLOWS / "shown.wdl", "-i", inputs, *more
+
+
+def link(launcher, *flags, **options):
+    return launcher.start("ui", *flags, **options).until_it_says("ssh -L").out.strip()
+
+
+class View:
+    def __init__(self, response):
+        self.response, self.source = response, response.text
+        self.text = " ".join(html.unescape(re.sub(r"(?s)<style>.*?</style>|<[^>]*>", " ", self.source)).split())
+
+    def links(self, words):
+        found = re.findall(r'(?s)<a [^>]*href="([^"]*)"[^>]*>(.*?)</a>', self.source)
+        return [html.unescape(address) for address, text in found if words in html.unescape(text)]
+
+    def ids(self, prefix):
+        return [html.unescape(name) for name in re.findall(f' id="{prefix}-([^"]*)"', self.source)]
+
+
+class Visitor:
+    def __init__(self, link):
+        self.base, self.session = link.partition("/?")[0], requests.Session()
+        self.session.get(link).raise_for_status()
+
+    def __call__(self, address, status=200, /, **query):
+        return self._checked(self.session.get(self.base + address, params=query), status)
+
+    def press(self, address, status=200, /, **form):
+        return self._checked(self.session.post(self.base + address, form, headers={"Origin": self.base}), status)
+
+    def _checked(self, response, status):
+        view = View(response)
+        assert response.status_code == status, view.text
+        return view

@@ -53,35 +53,38 @@ def server(bench: Bench) -> Iterator[Figure]:
 
 
 def page(bench: Bench) -> Iterator[Figure]:
-    from playwright.sync_api import sync_playwright
-
-    home, folder = bench.new_home(), bench.folder()
-    real = json.loads(bench.time(LAUNCHER, "run", FAN, "width=1", cwd=folder, env=home).out)
-    _multiply_runs(folder / ".launcher/runs" / real["run"], Path(home["LAUNCHER_HOME"], "index"), 10_000)
+    small, large = bench.new_home(), bench.new_home()
+    few = json.loads(bench.time(LAUNCHER, "run", FAN, "width=10", env=small).out)
+    real = json.loads(bench.time(LAUNCHER, "run", FAN, "width=1", cwd=(folder := bench.folder()), env=large).out)
+    _multiply_runs(folder / ".launcher/runs" / real["run"], Path(large["LAUNCHER_HOME"], "index"), 10_000)
     _multiply_shards(Path(real["metadata"]), 10_000)
     os.sync()
-    yield at_most("`list`, with 10,000 runs", bench.median(LAUNCHER, "list", env=home).seconds, 0.5, "s")
-    with bench.lab("chromium") as lab, _serving(bench, home, "ui") as link, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=lab["LAB_CHROMIUM"], args=_QUIET).new_page()
-        browser.goto(link)
+    yield at_most("`list`, with 10,000 runs", bench.median(LAUNCHER, "list", env=large).seconds, 0.5, "s")
+    with bench.lab("chromium") as lab:
+        of_few = _openings(bench, lab["LAB_CHROMIUM"], small, {"": "All 1", f"runs/{few['run']}": "10 done"})
+        of_many = _openings(bench, lab["LAB_CHROMIUM"], large, {"": "All 10,000", f"runs/{real['run']}": "10,000 done"})
+    titles = ("The page's list of 10,000 runs", "one"), ("The page of a run with 10,000 tasks", "ten")
+    for (title, fewer), base, seconds in zip(titles, of_few, of_many, strict=True):
+        yield Figure(title, f"{seconds:.2f} s; {fewer}: {base:.2f} s", "at most 3 times", seconds <= 3 * base)
 
-        def opening(url: str) -> float:
+
+def _openings(bench: Bench, chromium: str, home: dict[str, str], words_by_path: dict[str, str]) -> list[float]:
+    """For each path, the median time until Chromium has drawn it."""
+    from playwright.sync_api import sync_playwright
+
+    with _serving(bench, home, "ui") as link, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET).new_page()
+        browser.goto(link)
+        first = browser.url
+
+        def opening(path: str, words: str) -> float:
+            browser.goto("about:blank")
             began = time.perf_counter()
-            browser.goto(url)
+            browser.goto(first + path)
+            assert words in " ".join(browser.inner_text("main").split())
             return time.perf_counter() - began
 
-        first = browser.url
-        for title, url, limit in (
-            ("Their first page", first, 0.5),
-            ("A 10,000-shard run's page", f"{first}runs/{real['run']}", 2),
-        ):
-            yield at_most(
-                f"{title}, in Chromium",
-                statistics.median(opening(url) for _ in range(bench.options.repeat)),
-                limit,
-                "s",
-            )
-        assert "10000 done" in browser.content()
+        return [statistics.median(opening(*each) for _ in range(7)) for each in words_by_path.items()]
 
 
 def _multiply_runs(run: Path, index: Path, copies: int) -> None:

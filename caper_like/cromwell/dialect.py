@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from caper_like.base.errors import Problem, excerpt_of
+from caper_like.cromwell.releases import FIRST_WITH_1_1, NEWEST_TESTED, how_to_bring
 from caper_like.jobs.resources import BadAttribute, as_text
 from caper_like.runs.attributes import DOCKER, ENVIRONMENT_KEY
 from caper_like.settings.catalogue import Settings
@@ -14,7 +15,6 @@ from caper_like.wdl.dialects import DIALECTS, DRAFT_2
 from caper_like.wdl.reading.misplaced import reachable
 from caper_like.wdl.reading.syntax import Section, Task, Workflow, nested
 
-_FIRST_WITH_1_1 = 92
 _ATTRIBUTE_FORMS = {
     "cpu": (r"0*[1-9][0-9]*", "a whole number above zero"),
     "memory": (r"[0-9]+|[0-9]+(\.[0-9]+)?\s*(B|[KMGT](i?B|i)?)", 'a size with its unit in capitals, such as "4 GB"'),
@@ -23,7 +23,7 @@ _ATTRIBUTE_FORMS = {
 
 def version_problems(bundle: Bundle, cromwell: int) -> Iterator[Problem]:
     """Cromwell reads a version that it does not know as draft-2, and reports a misleading syntax error."""
-    one_one = "1.1" if cromwell >= _FIRST_WITH_1_1 else "development-1.1"
+    one_one = "1.1" if cromwell >= FIRST_WITH_1_1 else "development-1.1"
     runnable = (DRAFT_2, "1.0", one_one, "development")
     for name, document in bundle.documents.items():
         number = document.version_line
@@ -31,9 +31,12 @@ def version_problems(bundle: Bundle, cromwell: int) -> Iterator[Problem]:
         if document.version not in runnable:
             advice = "Use --engine embedded, on this machine or a cluster, or write the workflow as `version 1.0`."
             if document.version == "1.1":
-                advice = f"{advice} With cromwell-version={_FIRST_WITH_1_1}, Cromwell runs it too."
+                advice = (
+                    f"{advice} On a cloud, WDL 1.1 needs Cromwell {FIRST_WITH_1_1}, which launcher cannot install and "
+                    f"is untested with. To try it, {how_to_bring(FIRST_WITH_1_1)}"
+                )
             elif document.version == "development-1.1":
-                advice = "Write `version 1.1`, or set cromwell-version=89."
+                advice = f"Write `version 1.1`, or use Cromwell {NEWEST_TESTED}."
             elif document.version not in DIALECTS:
                 advice = (
                     f"The versions that it runs are {', '.join(runnable)}. --engine embedded also runs 1.1 and 1.2."

@@ -13,6 +13,7 @@ from caper_like.base.errors import Unavailable
 from caper_like.base.locks import holding
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import redact
+from caper_like.cromwell.releases import NO_SUCH_RELEASE, how_to_bring
 from caper_like.settings.catalogue import Settings, home
 
 _INSTALL_SECONDS = 3 * 3600
@@ -94,10 +95,17 @@ def _install(settings: Settings, version: int, prefix: Path, reporter: Reporter)
         finally:
             done.set()
             meter.join()
+        if reply.code == NO_SUCH_RELEASE:
+            shutil.rmtree(downloads, ignore_errors=True)
+            raise Unavailable(
+                f"{channel} has no Cromwell or Womtool {version}. Its newest releases: {reply.words.splitlines()[-1]}.",
+                f"Set cromwell-version to one that it has. Or {how_to_bring(version)}",
+                settings.place_of("cromwell") or settings.place_of("cromwell-version"),
+            )
         if not reply.ok or not (prefix / "share/cromwell/cromwell.jar").exists():
             raise Unavailable(
                 f"Could not install Cromwell {version} from {channel}: {redact(' '.join(reply.words.split())[-500:])}",
-                "Check the network and cromwell-version. Without network, point conda-channel at a mirror, or set "
+                "Check the network. Without network, point conda-channel at a mirror, or set "
                 "cromwell and womtool to jars that you have.",
             )
     shutil.rmtree(downloads, ignore_errors=True)

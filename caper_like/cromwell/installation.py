@@ -13,12 +13,11 @@ from caper_like.base.urls import is_remote, redact
 from caper_like.cromwell import java
 from caper_like.cromwell.install import build_once, engine_dir, installation, installed
 from caper_like.cromwell.java import Java
+from caper_like.cromwell.releases import FIRST_WITH_GOOGLE_BATCH, NEWEST_TESTED, OLDEST
 from caper_like.cromwell.warm_up import ADDITIONS, warm_up
 from caper_like.localize.cache import Cache
 from caper_like.settings.catalogue import Settings
 
-OLDEST = 79
-_FIRST_WITH_GOOGLE_BATCH = 88  # in the form that we configure
 Tool = Literal["cromwell", "womtool"]
 
 
@@ -45,13 +44,20 @@ class Installation:
         return bool(self._pinned("womtool")) or installation(self.settings, self.version).exists()
 
     def check_pins(self) -> None:
-        """Warn about jars that will be passed over, or that disagree, and refuse one that the backend cannot use."""
+        """Warn about jars that will be passed over, disagree or are untested, and refuse one that the backend cannot use."""
         if (womtool := self._pinned("womtool")) and womtool[1] != self.version:
             message = f"Womtool {womtool[1]} may judge a WDL differently from Cromwell {self.version}."
             self._reporter.warn(Problem(message, "Remove this setting.", self.settings.place_of("womtool")))
-        if self.version < _FIRST_WITH_GOOGLE_BATCH and self.settings.backend == "gcp":
-            message = f"The gcp backend needs Cromwell {_FIRST_WITH_GOOGLE_BATCH} or later, not {self.version}."
-            place = self.settings.place_of("cromwell") or self.settings.place_of("cromwell-version")
+        place = self.settings.place_of("cromwell") or self.settings.place_of("cromwell-version")
+        if self.version > NEWEST_TESTED:
+            message = f"launcher is untested with Cromwell {self.version}. The newest that it was tested with is {NEWEST_TESTED}."
+            advice = (
+                "It reads Cromwell's scripts and database, which can change with a release. "
+                "Try a small workflow first, and check its status and outputs."
+            )
+            self._reporter.warn(Problem(message, advice, place))
+        if self.version < FIRST_WITH_GOOGLE_BATCH and self.settings.backend == "gcp":
+            message = f"The gcp backend needs Cromwell {FIRST_WITH_GOOGLE_BATCH} or later, not {self.version}."
             raise Refused(message, "Remove this setting.", place)
 
     @functools.cached_property
@@ -59,7 +65,9 @@ class Installation:
         newest = max(self.version, (self._pinned("womtool") or ("", 0))[1])
         if self.settings.java:
             return java.examine(self.settings.java, newest, self.settings.place_of("java"))
-        ours = max(newest, self.settings.cromwell_version) if self._pinned("cromwell") else self.version
+        # A jar of one's own may be newer than any package, so its Java comes with a release that can be installed.
+        packaged = min(max(newest, self.settings.cromwell_version), NEWEST_TESTED)
+        ours = packaged if self._pinned("cromwell") else self.version
         if self._pinned("cromwell") and not installation(self.settings, ours).exists():
             try:
                 return java.examine("java", newest)  # a jar of one's own should not cost a gigabyte

@@ -17,27 +17,34 @@ from caper_like.cromwell.installation import Installation
 from tests.support.cli import one_task, write
 from tests.support.inside import Heard, problems_of, settings_with
 
-PACKAGE = "/noarch/cromwell-89-0.tar.bz2"
+PACKAGE = "/osx-64/cromwell-89-0.tar.bz2"
+JAVA = "lib/jvm/bin/java"
+
+
+def publish(web, platform, name, version, files, depends=()):
+    """Returns the package's entry in the channel's list."""
+    index = {"name": name, "version": version, "build": "0", "build_number": 0, "depends": depends, "subdir": platform}
+    paths = {"paths_version": 1, "paths": [{"_path": path, "path_type": "hardlink"} for path in files]}
+    with tarfile.open(fileobj=(package := io.BytesIO()), mode="w:bz2") as archive:
+        for path, text in {"info/index.json": json.dumps(index), "info/paths.json": json.dumps(paths), **files}.items():
+            member = tarfile.TarInfo(path)
+            member.size, member.mode = len(text), 0o755
+            archive.addfile(member, io.BytesIO(text.encode()))
+    web.serve(f"/{platform}/{name}-{version}-0.tar.bz2", package.getvalue())
+    return {f"{name}-{version}-0.tar.bz2": index | {"sha256": hashlib.sha256(package.getvalue()).hexdigest()}}
 
 
 @pytest.fixture
 def channel(web, monkeypatch):
-    jars = [f"share/cromwell/{tool}.jar" for tool in ("cromwell", "womtool")]
-    index = {"name": "cromwell", "version": "89", "build": "0", "build_number": 0, "depends": [], "subdir": "noarch"}
-    paths = {"paths_version": 1, "paths": [{"_path": jar, "path_type": "hardlink"} for jar in jars]}
-    with tarfile.open(fileobj=(package := io.BytesIO()), mode="w:bz2") as archive:
-        for name, text in {
-            "info/index.json": json.dumps(index),
-            "info/paths.json": json.dumps(paths),
-            **dict.fromkeys(jars, "jar"),
-        }.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(text)
-            archive.addfile(member, io.BytesIO(text.encode()))
-    web.serve(PACKAGE, package.getvalue())
-    listed = {Path(PACKAGE).name: index | {"sha256": hashlib.sha256(package.getvalue()).hexdigest()}}
-    web.serve("/noarch/repodata.json", json.dumps({"packages": listed}))
-    web.serve(f"/{rattler.Subdir.current()}/repodata.json", json.dumps({"packages": {}}))
+    """As on an ARM machine, the channel has a Java for this platform, but Cromwell only for another."""
+    jars = {f"share/cromwell/{tool}.jar": "jar" for tool in ("cromwell", "womtool")}
+    listed = {"noarch": {}, "linux-64": {}}
+    for platform in ("osx-64", str(rattler.Subdir.current())):
+        java = f"#!/bin/sh\necho 'openjdk version \"17.0.1\"' # for {platform}"
+        listed[platform] = publish(web, platform, "openjdk", "17", {JAVA: java})
+    listed["osx-64"] |= publish(web, "osx-64", "cromwell", "89", jars, ["findutils", "openjdk >=17,<18"])
+    for platform, packages in listed.items():
+        web.serve(f"/{platform}/repodata.json", json.dumps({"packages": packages}))
     monkeypatch.setenv("LAUNCHER_CONDA_CHANNEL", f"http://{web.address}")
     return web
 
@@ -99,3 +106,21 @@ def test_a_jar_that_is_not_one_is_refused():
 def test_google_batch_is_refused_on_a_cromwell_that_lacks_it():
     engine = Installation(settings_with(backend="gcp", cromwell=write("cromwell-82.jar", "")), Reporter())
     assert "needs Cromwell 88" in problems_of(engine.check_pins)[0].message
+
+
+def test_a_release_that_the_channel_lacks_is_not_blamed_on_the_network(channel):
+    (problem,) = problems_of(jar, cromwell_version=92)
+    assert problem.message.endswith("has no Cromwell or Womtool 92. Its newest releases: 89.")
+    assert "--cromwell cromwell-92.jar" in problem.advice and "network" not in problem.advice
+
+
+def test_a_newer_jar_runs_on_the_packaged_java_of_this_platform(channel, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path.cwd()))
+    java = Installation(settings_with(cromwell=write("cromwell-92.jar", "")), Reporter()).java
+    assert java.path.read_text().endswith(f"for {rattler.Subdir.current()}")
+
+
+@pytest.mark.parametrize(("release", "warnings"), [(89, 0), (90, 1)])
+def test_a_release_newer_than_the_tested_ones_gets_a_warning(release, warnings):
+    Installation(settings_with(cromwell=write(f"cromwell-{release}.jar", "")), heard := Heard()).check_pins()
+    assert ["untested with Cromwell 90" in each.message for each in heard.warnings] == [True] * warnings

@@ -33,7 +33,7 @@ def test_type_errors_come_together():
     ("text", "words"),
     [
         ("\n\n<!DOCTYPE html>\n<html>", "web page"),
-        ("# mine\nversion 1.1\nworkflow w {}", "cromwell-version=92"),
+        ("# mine\nversion 1.1\nworkflow w {}", "untested with. To try it, download cromwell-92.jar"),
         ("version 1.2\nworkflow w {}", "cannot run WDL 1.2"),
         ("", "no workflow"),
         ('version 1.0\nimport "gone.wdl"\nworkflow w {}', "w.wdl:2: The import gone.wdl was not found"),
@@ -50,7 +50,7 @@ def test_what_cromwell_cannot_run_is_named(text, words):
 
 def test_wdl_1_1_passes_for_the_cromwell_that_runs_it():
     write("w.wdl", "version 1.1\nworkflow w {}")
-    assert checked(settings=settings_with(cromwell_version=92)).interface.name == "w"
+    assert checked(settings=settings_with(cromwell=write("cromwell-92.jar", ""))).interface.name == "w"
 
 
 def test_imports_of_every_kind_become_one_flat_bundle(serve, work):

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from caper_like.base.files import write_text
 from caper_like.base.templates import FOLDER, render
+from caper_like.cromwell.releases import FIRST_WITH_1_1
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.resources import TEXT_ATTRIBUTES
-from caper_like.runs.attributes import HASHED_ATTRIBUTES
+from caper_like.runs.attributes import GPU, HASHED_ATTRIBUTES
 from caper_like.runs.events import HANDED_OVER, backend_in_metadata
 from caper_like.settings.catalogue import CLUSTERS, Settings
 
 PASSWORD_VARIABLE = "LAUNCHER_DB_PASSWORD"
 SLOTS = 4
 """The connections that a server allows."""
-_FIRST_WITH_OWN_GPU = 92
 
 
 class Layout(NamedTuple):
@@ -60,7 +60,7 @@ def write(
         cloud=cloud,
         handed_over=HANDED_OVER,
         hashed_attributes=list(HASHED_ATTRIBUTES),
-        text_attributes=[name for name in TEXT_ATTRIBUTES if name != "gpu" or version < _FIRST_WITH_OWN_GPU],
+        text_attributes=[GPU if name == "gpu" and version >= FIRST_WITH_1_1 else name for name in TEXT_ATTRIBUTES],
         soft_globs=settings.soft_glob_output or not hard_links_work(layout.folder),
         # A hash of the path stays the same only if a reused output leads back to the original's path.
         duplication=["soft-link"] if by_path else ["hard-link", "soft-link", "copy"],

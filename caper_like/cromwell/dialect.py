@@ -7,13 +7,12 @@ from typing import Any
 from caper_like.base.errors import Problem, excerpt_of
 from caper_like.cromwell.releases import FIRST_WITH_1_1, NEWEST_TESTED, how_to_bring
 from caper_like.jobs.resources import BadAttribute, as_text
-from caper_like.runs.attributes import DOCKER, ENVIRONMENT_KEY
+from caper_like.runs.attributes import DOCKER, ENVIRONMENT_KEY, GPU
 from caper_like.settings.catalogue import Settings
-from caper_like.wdl import scan
 from caper_like.wdl.bundle import Bundle
 from caper_like.wdl.dialects import DIALECTS, DRAFT_2
 from caper_like.wdl.reading.misplaced import reachable
-from caper_like.wdl.reading.syntax import Section, Task, Workflow, nested
+from caper_like.wdl.reading.syntax import Name, Operation, Section, Task, Workflow, nested
 
 _ATTRIBUTE_FORMS = {
     "cpu": (r"0*[1-9][0-9]*", "a whole number above zero"),
@@ -60,6 +59,18 @@ def nesting_problems(main: Task | Workflow) -> Iterator[Problem]:
                 yield workflow.source.problem(node.at, message, advice)
 
 
+def image_list_problems(main: Task | Workflow) -> Iterator[Problem]:
+    """Cromwell takes a list of images only from release 92, and only where it runs the jobs itself."""
+    for task in (each for each in reachable(main) if isinstance(each, Task) and "docker" in each.runtime):
+        image = task.runtime["docker"]
+        arrays = {each.name for each in task.declarations if each.type.kind == "Array"}
+        is_written_out = isinstance(image, Operation) and image.operator == "array"
+        if is_written_out or (isinstance(image, Name) and image.name in arrays):
+            message = f"Cromwell cannot choose from the list of images that {task.name} names."
+            advice = "Name one image, or use --engine embedded on this machine or a cluster."
+            yield task.source.problem(image.at, message, advice)
+
+
 def check_attributes(attributes: Mapping[str, str]) -> None:
     """Raise BadAttribute for what Cromwell would refuse only when the task's turn has come."""
     for name, (pattern, expected) in _ATTRIBUTE_FORMS.items():
@@ -67,27 +78,16 @@ def check_attributes(attributes: Mapping[str, str]) -> None:
             raise BadAttribute(name, attributes[name], expected)
 
 
-def names_images(bundle: Bundle) -> bool:
-    keys = (key.text for document in bundle.documents.values() for key in scan.outline(document.text).runtime_keys)
-    return any(key in ("docker", "singularity", "conda") for key in keys)
-
-
-def adapt(source: str) -> str:
-    """A document for one of our backends."""
-    keys = scan.outline(source).runtime_keys
-    return scan.rewrite(source, [(key, DOCKER) for key in keys if key.text == "docker"])
-
-
-def workflow_options(own: Mapping[str, Any], max_retries: int, environment_key: str | None) -> dict[str, Any]:
+def workflow_options(
+    own: Mapping[str, Any], max_retries: int, environment_key: str | None, cromwell: int
+) -> dict[str, Any]:
     """The user's options over ours. Without an environment key, the backend is the user's and nothing is renamed."""
     defaults = {"maxRetries": max_retries, **own.get("default_runtime_attributes", {})}
     if environment_key is not None:
         # Cromwell drops a default for a String attribute unless it is a string.
         keep = ("maxRetries", "cpu", "memory", "continueOnReturnCode", "failOnStderr")
-        defaults = {
-            DOCKER if key == "docker" else key: value if key in keep else as_text(value)
-            for key, value in defaults.items()
-        }
+        names = {"docker": DOCKER} | ({"gpu": GPU} if cromwell >= FIRST_WITH_1_1 else {})
+        defaults = {names.get(key, key): value if key in keep else as_text(value) for key, value in defaults.items()}
         defaults[ENVIRONMENT_KEY] = environment_key
     return {**own, "default_runtime_attributes": defaults}
 

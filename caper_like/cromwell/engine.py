@@ -56,7 +56,7 @@ class Cromwell:
         _ = self.installation.prepared
 
     def stage(self, work: Work, folder: Path) -> None:
-        staging.stage(work, self.settings, folder)
+        staging.stage(work, self.settings, self.installation.version, folder)
 
     def configure(self, folder: Path, role: Role) -> None:
         single_run = role == "run" or not self.can_reattach(role)

@@ -13,7 +13,7 @@ from caper_like.base.files import exists, write_bytes, write_text
 from caper_like.base.patience import retrying
 from caper_like.jobs.record import INTO_SCRATCH, Job, Task, Verdict
 from caper_like.jobs.words import ending_words
-from caper_like.runs.attributes import DOCKER, ENVIRONMENT_KEY
+from caper_like.runs.attributes import DOCKER, ENVIRONMENT_KEY, GPU
 from caper_like.runs.events import accepts
 from caper_like.runs.metadata import VERDICT_MARK
 
@@ -119,9 +119,7 @@ def _attributes(submit_script: Path) -> dict[str, str]:
     attributes = {name: value.strip() for name, value in pairs if value.strip() and name != ENVIRONMENT_KEY}
     if (memory := attributes.pop("memory_mb", "")) not in _NO_MEMORY_REQUEST:
         attributes["memory"] = f"{memory} MB"
-    if DOCKER in attributes:
-        attributes["docker"] = attributes.pop(DOCKER)
-    return attributes
+    return {{DOCKER: "docker", GPU: "gpu"}.get(name, name): value for name, value in attributes.items()}
 
 
 def _previous_attempt(folder: str) -> str | None:

@@ -97,7 +97,11 @@ def _copy_of(task: Task, name: str, entries: Mapping[str, object]) -> str:
     lines = "".join(f"\n{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in entries.items())
     edits = [
         (outline.name, name),
-        *((key, f"original_{key.text}") for key in outline.runtime_keys if key.text in entries),
+        *(
+            (key, f"original_{key.text}")
+            for key in outline.runtime_keys
+            if task.source.dialect.attribute(key.text) in entries
+        ),
     ]
     if outline.runtime_brace:
         edits.append((outline.runtime_brace, f"{{{lines}\n"))

@@ -1,5 +1,6 @@
 """Reading a workflow for Cromwell: we read it, and where we object, Womtool decides."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,10 +12,12 @@ from caper_like.base.files import digest, in_new_folder, read_json_if_whole, wri
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import dialect, single_task, womtool
 from caper_like.cromwell.installation import Installation
-from caper_like.settings.catalogue import home
+from caper_like.cromwell.releases import FIRST_WITH_1_1
+from caper_like.settings.catalogue import DISPATCHED, home
 from caper_like.wdl import parser, scan
 from caper_like.wdl.bundle import Bundle
 from caper_like.wdl.interface import Interface
+from caper_like.wdl.reading.syntax import Task, Workflow
 
 
 def read(bundle: Bundle, engine: Installation, reporter: Reporter) -> tuple[Interface | None, list[Problem]]:
@@ -23,8 +26,8 @@ def read(bundle: Bundle, engine: Installation, reporter: Reporter) -> tuple[Inte
         return interface if interface and interface.complete else None, []
     if version_problems := list(dialect.version_problems(bundle, engine.version)):
         return interface, version_problems + [each for each in problems if "cannot run WDL" not in each.message]
-    if main and (nesting := list(dialect.nesting_problems(main))):
-        return interface, [*problems, *nesting]
+    if main and (beyond_cromwell := list(_beyond_cromwell(main, engine))):
+        return interface, [*problems, *beyond_cromwell]
     has_nothing_to_run = not main and (bundle.task or not scan.outline(bundle.documents[bundle.main].text).workflow)
     if has_nothing_to_run or not (problems or settings.strict):
         return interface, problems
@@ -40,6 +43,12 @@ def read(bundle: Bundle, engine: Installation, reporter: Reporter) -> tuple[Inte
         with suppress(OSError):  # it only saves time
             write_json(in_new_folder(agreed), interface)
     return interface, problems
+
+
+def _beyond_cromwell(main: Task | Workflow, engine: Installation) -> Iterator[Problem]:
+    yield from dialect.nesting_problems(main)
+    if engine.version < FIRST_WITH_1_1 or engine.settings.backend in DISPATCHED:
+        yield from dialect.image_list_problems(main)
 
 
 def _recall(file: Path) -> Interface | None:

@@ -14,6 +14,7 @@ from caper_like.planning.preflight import foresee
 from caper_like.planning.samples import altered_label
 from caper_like.wdl import parser
 from caper_like.wdl.coerce import texts_in
+from caper_like.wdl.dialects import SYNONYMS
 from caper_like.wdl.file_names import SPLITS_A_WORD, indexes_apart, is_quoted
 from caper_like.wdl.reading.misplaced import ignored_options, reachable
 from caper_like.wdl.reading.syntax import Name, Task
@@ -29,6 +30,7 @@ def cautions(checked: Checked, *other_samples: Checked) -> list[Problem]:
     kinds = (
         filter(None, [altered_label(checked.request.str_label or "", Place("-s"))]),
         _bare_memory(checked),
+        _ignored_attributes(checked),
         ignored_options(main) if main else (),
         _template_words(checked),
         _split_names(checked, {path: key for each in files for path, key in each.items()}),
@@ -54,6 +56,17 @@ def _bare_memory(checked: Checked) -> Iterator[Problem]:
             message = f"{task.call.name} asks for {count(number, 'byte')} of memory, because a bare number means bytes."
             advice = f'If "{number} {unit}" is meant, write that, or use --override {task.call.task}.memory={number}{unit[0]}'
             yield Problem(message, advice, checked.bundle.place(line.document, line.number) if line else task.place)
+
+
+def _ignored_attributes(checked: Checked) -> Iterator[Problem]:
+    """Where a file's version of WDL has the newer name of an attribute, the reader has already replaced it."""
+    for call in {each.task_at: each for each in (checked.interface.calls if checked.interface else ())}.values():
+        for name, line in call.runtime_at.items():
+            if name in SYNONYMS and SYNONYMS[name] not in call.runtime:
+                version = checked.bundle.documents[line.document].version
+                message = f"`{name}` has no effect on {call.name}, because WDL {version} has no such attribute."
+                place = checked.bundle.place(line.document, line.number)
+                yield Problem(message, f"Write `{SYNONYMS[name]}` in its place.", place)
 
 
 def _template_words(checked: Checked) -> Iterator[Problem]:

@@ -81,6 +81,8 @@ def check_all(
 
     options, labels = document(request.options), document(request.labels)
     chosen_options = {k: value for k, value in settle(options.values if options else {}).items() if value is not None}
+    if isinstance(defaults := chosen_options.get("default_runtime_attributes"), dict) and "container" in defaults:
+        defaults["docker"] = defaults.pop("container")
     loaded = assigned = None
     with collecting(problems):
         loaded = workflow.load(request, chosen_options, settings, cache, reporter)

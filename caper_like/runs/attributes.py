@@ -2,6 +2,8 @@
 
 DOCKER = "docker_image"
 """Under its own name, `docker` is looked up in a registry, and a failed lookup turns call caching off."""
+GPU = "gpu_request"
+"""From release 92, Cromwell drops `gpu`, or fails the task because it knows of no GPU on our backends."""
 ENVIRONMENT_KEY = "environment_key"
 HASHED_ATTRIBUTES = (DOCKER, "singularity", "conda", "environment", ENVIRONMENT_KEY)
 

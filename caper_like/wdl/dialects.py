@@ -30,7 +30,7 @@ class Dialect(Struct, frozen=True):
 
     def attribute(self, name: str) -> str:
         """The one name that we use for a runtime attribute that has several."""
-        is_heeded = self.follows_spec or (self.has("1.1") and name == "returnCodes")
+        is_heeded = self.follows_spec or (self.has("1.1") and name in ("container", "returnCodes"))
         return SYNONYMS.get(name, name) if is_heeded else name
 
 

@@ -42,22 +42,29 @@ class Outline(NamedTuple):
     version: str
     version_line: Span | None
     imports: list[Import]
-    runtime_keys: list[Span]
+    runtime_sections: list[list[Span]]
+    """The keys of each."""
     workflow: str
     tasks: list[str]
 
+    @property
+    def runtime_keys(self) -> list[Span]:
+        return [key for keys in self.runtime_sections for key in keys]
+
 
 def outline(source: str) -> Outline:
-    imports, runtime_keys, workflow, tasks = [], [], "", []
+    imports, sections, workflow, tasks = [], list[list[Span]](), "", []
     blocks: list[str] = []  # the word before each open brace
     previous = Span(0, 0, "")
     for token in _tokens(source):
         if token.text == "{":
             blocks.append(previous.text)
+            if blocks[1:] == ["runtime"]:
+                sections.append([])
         elif token.text == "}":
             del blocks[-1:]
         elif token.text == ":" and blocks[1:] == ["runtime"]:
-            runtime_keys.append(previous)
+            sections[-1].append(previous)
         elif token.text[0] in "\"'" and previous.text == "import" and not blocks:
             imports.append(Import(token, _ALIAS.match(source, token.end) is not None, previous.start))
         elif previous.text == "workflow" and not blocks:
@@ -66,8 +73,8 @@ def outline(source: str) -> Outline:
             tasks.append(token.text)
         previous = token
     if version := _VERSION.match(source):
-        return Outline(version[2], Span(*version.span(1), version[1]), imports, runtime_keys, workflow, tasks)
-    return Outline(DRAFT_2, None, imports, runtime_keys, workflow, tasks)
+        return Outline(version[2], Span(*version.span(1), version[1]), imports, sections, workflow, tasks)
+    return Outline(DRAFT_2, None, imports, sections, workflow, tasks)
 
 
 class TaskOutline(NamedTuple):

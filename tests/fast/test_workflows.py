@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from caper_like.cromwell import dialect
+from caper_like.cromwell import renaming
 from caper_like.planning.preflight import foresee
 from caper_like.wdl import scan
 from caper_like.wdl.types import parse_womtool_type
@@ -115,7 +115,9 @@ def test_only_the_runtime_key_is_renamed():
       runtime { other: {"docker": 1}
         docker : docker }
     }"""
-    assert dialect.adapt(source) == source.replace("docker : docker", "docker_image : docker")
+    assert renaming.renamed(source, 89, is_dispatched=True) == source.replace(
+        "docker : docker", "docker_image : docker"
+    )
 
 
 @given(st.text(st.characters(exclude_characters=">", exclude_categories=["Cs"])), st.text("abc {}#':<>"))

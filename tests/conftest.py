@@ -6,6 +6,7 @@ import responses
 from hypothesis import HealthCheck, settings
 
 from caper_like.base import patience
+from caper_like.localize import stores
 from tests.support import scripted
 from tests.support.cli import Launcher
 from tests.support.web import WebServer
@@ -116,3 +117,22 @@ def each_engine(request, engine, monkeypatch):
     """The test runs once on each engine, and gets its name."""
     monkeypatch.setenv("LAUNCHER_ENGINE", request.param)
     return request.param
+
+
+@pytest.fixture
+def aws(monkeypatch):
+    """Call it with a function from a request to (status, headers, body). No request of boto3's leaves the process."""
+    from tests.support.aws import response
+
+    def answer_with(answer):
+        monkeypatch.setattr(
+            "botocore.httpsession.URLLib3Session.send", lambda _, request: response(request, *answer(request))
+        )
+
+    for name in [name for name in os.environ if name.startswith("AWS_") and name != "AWS_EC2_METADATA_DISABLED"]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://aws.test")
+    answer_with(lambda request: pytest.fail(f"Nothing should be asked of AWS: {request.url}"))
+    stores._store.cache_clear()
+    yield answer_with
+    stores._store.cache_clear()

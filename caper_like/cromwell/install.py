@@ -106,7 +106,7 @@ def _install(settings: Settings, version: int, prefix: Path, reporter: Reporter)
             raise Unavailable(
                 f"Could not install Cromwell {version} from {channel}: {redact(' '.join(reply.words.split())[-500:])}",
                 "Check the network. Without network, point conda-channel at a mirror, or set "
-                "cromwell and womtool to jars that you have.",
+                "cromwell, womtool and java to your own.",
             )
     shutil.rmtree(downloads, ignore_errors=True)
 

@@ -126,7 +126,7 @@ class Cache:
                     raise Stopped
                 if largest is not None and max(done, version.size or 0) > largest:
                     raise StoreError(f"it is larger than {largest // 2**20} MiB", "Check the address.")
-                show(done)
+                show(min(done, version.size or done))  # unpacking goes past the size
 
             store = store_for(url, self._settings)
             transfer = Transfer(

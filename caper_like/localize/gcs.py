@@ -2,6 +2,7 @@
 
 import base64
 import os
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -11,7 +12,7 @@ from typing import Any, BinaryIO
 import google.auth
 import requests
 import urllib3
-from google.api_core.exceptions import Forbidden, GoogleAPICallError, NotFound, RetryError, Unauthorized
+from google.api_core.exceptions import BadRequest, Forbidden, GoogleAPICallError, NotFound, RetryError, Unauthorized
 from google.auth.exceptions import GoogleAuthError
 from google.cloud import storage
 from google.cloud.storage.exceptions import DataCorruption
@@ -35,8 +36,8 @@ def credentials(key: Path | None) -> Any:
 
 
 class GcsStore(Bucket):
-    def __init__(self, timeout: float, key: Path | None) -> None:
-        self._timeout = timeout
+    def __init__(self, timeout: float, key: Path | None, billing_project: str | None) -> None:
+        self._timeout, self._billing_project = timeout, billing_project
         self._clients = [storage.Client.create_anonymous_client()]
         if "STORAGE_EMULATOR_HOST" not in os.environ and (login := credentials(key)):  # an emulator takes none
             self._clients.insert(0, storage.Client(project=None, credentials=login))
@@ -46,7 +47,8 @@ class GcsStore(Bucket):
             blob = self._blob(url)
         # Composed objects have no MD5.
         algorithm, encoded = ("md5", blob.md5_hash) if blob.md5_hash else ("crc32c", blob.crc32c)
-        return Version(blob.size, str(blob.generation), {algorithm: base64.b64decode(encoded).hex()} if encoded else {})
+        checksums = {algorithm: base64.b64decode(encoded).hex()} if encoded else {}
+        return Version(blob.size, str(blob.generation), checksums, is_gzipped=blob.content_encoding == "gzip")
 
     @contextmanager
     def open(self, url: str, offset: int, version: Version) -> Iterator[Body]:
@@ -91,15 +93,28 @@ class GcsStore(Bucket):
         return self._clients[0].bucket(bucket).blob(key)
 
     def _blob(self, url: str) -> Any:
+        """A project is named only to a bucket that insists, since Google would bill it for any other too."""
+        try:
+            for client in self._clients[:-1]:
+                with suppress(Forbidden, Unauthorized, GoogleAuthError):
+                    return self._look_up(url, client)
+            return self._look_up(url, self._clients[-1])
+        except BadRequest as error:
+            if not re.search("requester.pays", str(error), re.IGNORECASE):
+                raise
+        if not self._billing_project:
+            advice = "To pay for it, set gcs-billing-project to a Google Cloud project of yours."
+            raise StoreError("its bucket is requester-pays, so whoever downloads it is charged", advice)
+        try:
+            return self._look_up(url, self._clients[0], self._billing_project)
+        except (BadRequest, Forbidden, Unauthorized):
+            advice = f"You need roles/serviceusage.serviceUsageConsumer in that project. {_SIGN_IN}"
+            raise StoreError(f"Google refuses to read it at the cost of {self._billing_project}", advice) from None
+
+    def _look_up(self, url: str, client: Any, billing_project: str | None = None) -> Any:
         bucket, key = bucket_and_key(url)
-        for client in self._clients:
-            blob = client.bucket(bucket).blob(key)
-            try:
-                blob.reload(timeout=self._timeout, retry=None)
-                break
-            except (Forbidden, Unauthorized, GoogleAuthError):
-                if client is self._clients[-1]:
-                    raise
+        blob = client.bucket(bucket, user_project=billing_project).blob(key)
+        blob.reload(timeout=self._timeout, retry=None)
         return blob
 
 

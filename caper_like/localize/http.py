@@ -10,10 +10,13 @@ from contextlib import contextmanager, suppress
 import requests
 import urllib3
 
+from caper_like.localize.encoding import is_packed_by_nature
 from caper_like.localize.store import CHUNK, Body, Store, StoreError, Version, error_for_status
 
 _SIGN_IN = "Put a login for this host in ~/.netrc. If the link is signed, it may have expired."
 _ALGORITHMS = {"md5": "md5", "sha-256": "sha256", "sha-512": "sha512"}
+_OTHER_ENCODINGS = {"br": ".br", "zstd": ".zst", "deflate": ".zz", "compress": ".Z"}
+"""With the ending of a file that is meant to stay so."""
 
 
 class HttpStore(Store):
@@ -28,7 +31,8 @@ class HttpStore(Store):
 
     @contextmanager
     def open(self, url: str, offset: int, version: Version) -> Iterator[Body]:
-        resume = {"Range": f"bytes={offset}-", "If-Range": version.tag} if offset else {}
+        validator = version.date if _is_weak(version.tag) else version.tag
+        resume = {"Range": f"bytes={offset}-", "If-Range": validator} if offset and validator else {}
         with self._get(url, resume) as response:
             chunks = iter(lambda: response.raw.read1(CHUNK, decode_content=False), b"")
             if response.status_code != 206:
@@ -41,14 +45,15 @@ class HttpStore(Store):
 
     @contextmanager
     def _get(self, url: str, headers: dict[str, str]) -> Iterator[requests.Response]:
-        if not hasattr(self._per_thread, "session"):
-            self._per_thread.session = requests.Session()
-        headers = {"Accept-Encoding": "identity", **headers}
         # The libraries' own messages quote the URL with its signature, so none of them is passed on.
         try:
-            with self._per_thread.session.get(url, headers=headers, stream=True, timeout=self._timeout) as response:
+            with self._send(url, headers) as response:
                 if response.status_code not in (200, 206):
                     raise error_for_status(response.status_code, _SIGN_IN)
+                encoding = _encoding(response.headers)
+                if not url.partition("?")[0].endswith(_OTHER_ENCODINGS.get(encoding, "")):
+                    advice = "Download and unpack it yourself, and give the path."
+                    raise StoreError(f"the server sends it packed with {encoding}, though asked not to", advice)
                 yield response
         except requests.exceptions.SSLError:
             advice = "If your site has its own certificates, name their file in REQUESTS_CA_BUNDLE."
@@ -67,10 +72,45 @@ class HttpStore(Store):
         except urllib3.exceptions.HTTPError:
             raise StoreError("the connection broke", transient=True) from None
 
+    def _send(self, url: str, headers: dict[str, str]) -> requests.Response:
+        if not hasattr(self._per_thread, "session"):
+            self._per_thread.session = requests.Session()
+        session: requests.Session = self._per_thread.session
+
+        def accepting(encoding: str) -> requests.Response:
+            return session.get(
+                url, headers={"Accept-Encoding": encoding, **headers}, stream=True, timeout=self._timeout
+            )
+
+        response = accepting("identity")
+        if is_packed_by_nature(url) and _is_unpacked_by_google(response.headers):
+            response.close()
+            return accepting("gzip")
+        return response
+
 
 def _version_of(response: requests.Response) -> Version:
-    length = response.headers.get("Content-Length", "")
-    return Version(int(length) if length.isdecimal() else None, _tag(response.headers), _checksums(response.headers))
+    headers = response.headers
+    length, tag = headers.get("Content-Length", ""), _tag(headers)
+    return Version(
+        int(length) if length.isdecimal() else None,
+        tag,
+        _checksums(headers),
+        is_gzipped=_encoding(headers) in ("gzip", "x-gzip"),
+        date=headers.get("Last-Modified", "") if _is_weak(tag) else "",
+    )
+
+
+def _is_weak(tag: str) -> bool:
+    return tag.startswith("W/")
+
+
+def _encoding(headers: Mapping[str, str]) -> str:
+    return headers.get("Content-Encoding", "identity").strip().lower()
+
+
+def _is_unpacked_by_google(headers: Mapping[str, str]) -> bool:
+    return headers.get("x-goog-stored-content-encoding") == "gzip" and _encoding(headers) == "identity"
 
 
 def _tag(headers: Mapping[str, str]) -> str:

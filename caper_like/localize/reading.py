@@ -5,6 +5,7 @@ from pathlib import Path
 from caper_like.base.errors import Place, Refused
 from caper_like.base.urls import is_remote
 from caper_like.localize.cache import Cache, failure
+from caper_like.localize.encoding import unpacked
 from caper_like.localize.store import StoreError
 from caper_like.localize.stores import store_for
 from caper_like.settings.catalogue import Settings
@@ -29,8 +30,9 @@ def read_remote(url: str, settings: Settings, most: int, last: int | None = None
     try:
         store = store_for(url, settings)
         version = store.version(url)
-        with store.open(url, max((version.size or 0) - last, 0) if last and version.tag else 0, version) as body:
-            for chunk in body.chunks:
+        offset = max((version.size or 0) - last, 0) if last and version.tag and not version.is_gzipped else 0
+        with store.open(url, offset, version) as body:
+            for chunk in unpacked(body.chunks, url) if body.version.is_gzipped else body.chunks:
                 data += chunk
                 del data[: -last if last else 0]
                 if len(data) > most:

@@ -1,15 +1,18 @@
 """Files in Amazon S3, with the credentials that the AWS tools would use, or none."""
 
+import copy
 import re
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 import boto3
 import botocore
-import botocore.config
 import botocore.exceptions
 from boto3.s3.transfer import TransferConfig
+from botocore.config import Config
 
 from caper_like.localize.store import (
     CHUNK,
@@ -24,23 +27,26 @@ from caper_like.localize.store import (
 )
 
 _SIGN_IN = "Check the path, and sign in with `aws configure` or AWS_PROFILE."
+_SIGN_IN_AGAIN = "Sign in again, as with `aws sso login`."
+_PAY = "If its bucket is requester-pays, set s3-requester-pays."  # S3 does not say so
+_REFUSED = (400, 401, 403)
+_SECONDS_BETWEEN_SIGN_INS = 60
+"""Looking for a login that is not there can take seconds, which each of a thousand public files must not wait."""
 _MOST_PARTS, _PARTS_AT_A_TIME, _DELETES_AT_A_TIME = 10_000, 2, 1000
 
 
 class S3Store(Bucket):
-    def __init__(self, timeout: float) -> None:
-        config = botocore.config.Config(
-            connect_timeout=timeout, read_timeout=timeout, retries={"total_max_attempts": 1}
-        )
+    def __init__(self, timeout: float, pays: bool) -> None:
+        self._payer = {"RequestPayer": "requester"} if pays else {}
+        self._config = Config(connect_timeout=timeout, read_timeout=timeout, retries={"total_max_attempts": 1})
+        self._signed: dict[int, Any] = {}
+        self._signing_in = threading.Lock()
+        self._login_error: StoreError | None = None
+        self._next_sign_in = 0.0
         with _translated_errors():
-            session = boto3.session.Session()
-            # Public buckets can refuse credentials that are stale or from another account.
-            self._clients = [session.client("s3", config=config)] if session.get_credentials() else []
-            unsigned = botocore.config.Config(signature_version=botocore.UNSIGNED)
-            self._clients.append(session.client("s3", config=config.merge(unsigned)))
-            # Downloads resume by themselves, but one failed part must not cost a whole upload.
-            retrying = botocore.config.Config(retries={"mode": "standard", "total_max_attempts": 4})
-            self._writer = session.client("s3", config=config.merge(retrying))
+            self._session = boto3.session.Session()
+            unsigned = self._config.merge(Config(signature_version=botocore.UNSIGNED))
+            self._anonymous = self._session.client("s3", config=unsigned)
 
     def version(self, url: str) -> Version:
         with _translated_errors():
@@ -88,15 +94,57 @@ class S3Store(Bucket):
             if errors := answer.get("Errors"):
                 raise StoreError(f"deleting is refused ({errors[0].get('Code')})", _SIGN_IN)
 
+    @property
+    def _writer(self) -> Any:
+        """Downloads resume by themselves, but one failed part must not cost a whole upload."""
+        return self._signed_in(attempts=4)
+
+    def _signed_in(self, attempts: int) -> Any:
+        """A client. Raises StoreError if there is no login, or it has expired."""
+        with self._signing_in:
+            if time.monotonic() >= self._next_sign_in:
+                self._login_error = _login_error(self._session)
+                if self._login_error and not self._login_error.transient:
+                    self._next_sign_in = time.monotonic() + _SECONDS_BETWEEN_SIGN_INS
+            if self._login_error:
+                raise copy.copy(self._login_error)
+            if attempts not in self._signed:
+                retrying = Config(retries={"mode": "standard", "total_max_attempts": attempts})
+                self._signed[attempts] = self._session.client("s3", config=self._config.merge(retrying))
+            return self._signed[attempts]
+
     def _request(self, operation: str, url: str, **arguments: str) -> Any:
+        """A public file needs no login, and its bucket can refuse one that is stale or from another account."""
         bucket, key = bucket_and_key(url)
-        for client in self._clients:
-            try:
-                return getattr(client, operation)(Bucket=bucket, Key=key, **arguments)
-            except botocore.exceptions.ClientError as error:
-                if _status(error) not in (400, 401, 403) or client is self._clients[-1]:
-                    raise
-        return None
+        arguments |= {"Bucket": bucket, "Key": key}
+        try:
+            return getattr(self._signed_in(attempts=1), operation)(**arguments, **self._payer)
+        except StoreError as error:
+            refusal = error
+        except botocore.exceptions.ClientError as error:
+            if _status(error) not in _REFUSED:
+                raise
+            refusal = error_for_status(403, _SIGN_IN if self._payer else f"{_SIGN_IN} {_PAY}")
+        try:
+            return getattr(self._anonymous, operation)(**arguments)
+        except botocore.exceptions.ClientError as error:
+            if _status(error) not in _REFUSED:
+                raise
+        raise refusal
+
+
+def _login_error(session: Any) -> StoreError | None:
+    errors = botocore.exceptions
+    try:
+        if not (credentials := session.get_credentials()):
+            return StoreError("access is denied without a login", f"{_SIGN_IN} {_PAY}")
+        credentials.get_frozen_credentials()
+    except (errors.ConnectionError, errors.HTTPClientError):
+        return StoreError("AWS cannot be reached to sign in", transient=True)
+    except (errors.BotoCoreError, errors.ClientError, RuntimeError) as error:  # the last if a refresh did not help
+        reason = str(error).partition("\n")[0].rstrip(".")
+        return StoreError(f"your AWS login does not work: {reason}", _SIGN_IN_AGAIN)
+    return None
 
 
 def _status(error: Any) -> int:

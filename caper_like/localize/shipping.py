@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from caper_like.base.errors import Place, Refused
 from caper_like.base.files import digest, stamp
@@ -14,13 +13,11 @@ from caper_like.base.host import this_host
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, without_credentials
 from caper_like.localize.cache import Cache, Stopped, failure, safe_name
-from caper_like.localize.store import CHUNK, Body, Store, StoreError, Version
+from caper_like.localize.encoding import unpacked
+from caper_like.localize.store import CHUNK, Body, ChunkStream, Store, StoreError, Version
 from caper_like.localize.stores import bucket_for, store_for
 from caper_like.localize.transfer import Checksums
 from caper_like.settings.catalogue import Settings
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 _MOST_BREAKS_IN_PLACE = 3
 
@@ -61,7 +58,7 @@ class Shipper:
     def _attempt(self, source: str, destination: str) -> None:
         store = store_for(source, self._settings) if is_remote(source) else _Disk()
         bucket, version = bucket_for(destination, self._settings), store.version(source)
-        origin = digest(version.tag, version.size, length=32)
+        origin = digest(version.tag, version.size, *["unpacked"] * version.is_gzipped, length=32)
         if version.tag and bucket.origin_of(destination) == origin:
             return
         with ExitStack() as stack:
@@ -69,7 +66,8 @@ class Shipper:
                 self._reporter.transfer(destination.rpartition("/")[2], version.size, "Uploading")
             )
             chunks = stack.enter_context(closing(self._checked_chunks(store, source, version, show)))
-            bucket.upload(destination, io.BufferedReader(_Stream(chunks), CHUNK), version.size, origin)
+            content, size = (unpacked(chunks, source), None) if version.is_gzipped else (chunks, version.size)
+            bucket.upload(destination, io.BufferedReader(ChunkStream(content), CHUNK), size, origin)
 
     def _checked_chunks(
         self, store: Store, source: str, version: Version, show: Callable[[int], None]
@@ -108,24 +106,3 @@ class _Disk(Store):
         with open(url, "rb") as stream:
             stream.seek(offset)
             yield Body(self.version(url), offset, iter(lambda: stream.read(CHUNK), b""))
-
-
-class _Stream(io.RawIOBase):
-    """Chunks, as the file that an SDK wants."""
-
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._rest, self._position = chunks, memoryview(b""), 0
-
-    def readable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
-
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        target = memoryview(buffer)
-        self._rest = self._rest or memoryview(next(self._chunks, b""))
-        size = min(len(target), len(self._rest))
-        target[:size], self._rest = self._rest[:size], self._rest[size:]
-        self._position += size
-        return size

@@ -1,11 +1,15 @@
 """What a remote store must offer for its files to be downloaded, and a cloud's own for them to be written."""
 
+import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from msgspec import Struct
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
 
 CHUNK = 2**20
 PART = 8 * CHUNK
@@ -20,9 +24,13 @@ class Version(Struct, frozen=True, omit_defaults=True):
     """Changes whenever the content does. Empty if the store offers nothing of the kind."""
     checksums: dict[str, str] = {}
     """Hexadecimal digests by algorithm."""
+    is_gzipped: bool = False
+    """The store marks it as packed only for storage or transport. Size and checksums are those of the packed bytes."""
+    date: str = ""
+    """Only beside a weak ETag, which does not promise the same bytes and so cannot resume a download."""
 
     def matches(self, other: "Version") -> bool:
-        return bool(self.tag) and (self.tag, self.size) == (other.tag, other.size)
+        return bool(self.tag) and (self.tag, self.size, self.is_gzipped) == (other.tag, other.size, other.is_gzipped)
 
 
 class Body(Struct):
@@ -30,6 +38,27 @@ class Body(Struct):
     offset: int
     """Where `chunks` starts: a store may ignore a request to resume."""
     chunks: Iterator[bytes]
+
+
+class ChunkStream(io.RawIOBase):
+    """Chunks, as the file that a library wants."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._rest, self._position = chunks, memoryview(b""), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        target = memoryview(buffer)
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(target), len(self._rest))
+        target[:size], self._rest = self._rest[:size], self._rest[size:]
+        self._position += size
+        return size
 
 
 class StoreError(Exception):

@@ -13,7 +13,13 @@ _creating = threading.Lock()
 def store_for(url: str, settings: Settings, timeout: float | None = None) -> Store:
     scheme = url.partition(":")[0].lower()
     with _creating:
-        return _store(scheme, timeout or settings.download_timeout, settings.gcp_service_account_key_json)
+        return _store(
+            scheme,
+            timeout or settings.download_timeout,
+            settings.gcp_service_account_key_json,
+            settings.gcs_billing_project,
+            settings.s3_requester_pays,
+        )
 
 
 def bucket_for(url: str, settings: Settings) -> Bucket:
@@ -23,16 +29,16 @@ def bucket_for(url: str, settings: Settings) -> Bucket:
 
 
 @functools.cache
-def _store(scheme: str, timeout: float, google_key: Path | None) -> Store:
+def _store(scheme: str, timeout: float, google_key: Path | None, google_payer: str | None, pays_amazon: bool) -> Store:
     try:
         if scheme == "s3":
             from caper_like.localize.s3 import S3Store
 
-            return S3Store(timeout)
+            return S3Store(timeout, pays_amazon)
         if scheme == "gs":
             from caper_like.localize.gcs import GcsStore
 
-            return GcsStore(timeout, google_key)
+            return GcsStore(timeout, google_key, google_payer)
     except ImportError:
         extra, package = ("s3", "boto3") if scheme == "s3" else ("gcs", "google-cloud-storage")
         advice = f"In launcher's checkout, run: pip install '.[{extra}]' (or, anywhere: pip install {package})"

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from caper_like.base.files import digest
+from caper_like.localize.encoding import unpacked
 from caper_like.localize.store import CHUNK, Store, StoreError, Version
 
 
@@ -74,19 +75,32 @@ class Transfer:
                 if version.size is not None and done < version.size:
                     raise StoreError(f"the server sent only {done:,} of {version.size:,} bytes", transient=True)
                 stream.truncate()
-        self._publish(partial, checksums)
+        self._verify(partial, checksums)
+        self._publish(self._unpack(partial) if version.is_gzipped else partial)
         return version
 
     def _partial(self, version: Version) -> Path:
-        return self._scratch / f"{digest(version.tag, version.size) if version.tag else os.getpid()}.part"
+        name = digest(version.tag, version.size, *filter(None, [version.date])) if version.tag else os.getpid()
+        return self._scratch / f"{name}.part"
 
-    def _publish(self, partial: Path, checksums: Checksums) -> None:
+    def _verify(self, partial: Path, checksums: Checksums) -> None:
         try:
             checksums.verify(_size(partial))
         except StoreError:
             partial.unlink(missing_ok=True)
             self.advanced = False
             raise
+
+    def _unpack(self, partial: Path) -> Path:
+        content = self._scratch / f"unpacked-{os.urandom(4).hex()}.part"
+        with partial.open("rb") as packed, content.open("wb") as output:
+            for chunk in unpacked(iter(lambda: packed.read(CHUNK), b""), self.target.name):
+                output.write(chunk)
+                self._on_progress(max(packed.tell(), output.tell()))
+        partial.unlink()
+        return content
+
+    def _publish(self, partial: Path) -> None:
         # The same content keeps its time, or every task that reads it would run again.
         if self.target.exists() and filecmp.cmp(partial, self.target, shallow=False):
             partial.unlink()

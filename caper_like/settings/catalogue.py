@@ -113,6 +113,12 @@ class Settings(Values):
     offline = switch("Use only what is already downloaded, and list what is not.", group=INPUTS)
     max_concurrent_downloads = Setting(whole_number(1), "6", "Downloads at a time.", group=INPUTS)
     download_timeout = Setting(seconds, "30s", "Silence after which a download is tried again.", group=INPUTS)
+    gcs_billing_project = optional(
+        str, "Your Google Cloud project that pays for downloads from requester-pays gs:// buckets.", group=INPUTS
+    )
+    s3_requester_pays = switch(
+        "Let your AWS account pay for downloads from requester-pays s3:// buckets.", group=INPUTS
+    )
 
     profile = optional(str, "Also use the keys under [profile NAME] in the configuration file.", group=RUNNING)
     backend = Setting(

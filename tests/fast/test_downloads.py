@@ -1,7 +1,9 @@
 import base64
+import gzip
 import hashlib
 import os
 import random
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -13,10 +15,13 @@ from hypothesis import strategies as st
 from caper_like.base.reporter import Reporter
 from caper_like.localize import cache as cache_module
 from caper_like.localize.cache import Cache
+from caper_like.localize.reading import read_remote
 from tests.support.cli import eventually, one_task, write
 from tests.support.inside import problems_of, settings_with
 
 DATA = random.Random(1).randbytes(300_000)
+PACKED = gzip.compress(DATA)
+TWICE = gzip.compress(PACKED)
 
 
 @pytest.fixture(autouse=True)
@@ -97,6 +102,43 @@ def test_a_body_that_is_shorter_than_promised_leaves_nothing_either(web):
     url = web.serve("/a.fq", DATA, headers={"Content-Length": len(DATA) + 5}, ranges=False)
     assert "connection broke" in problems_of(fetch, url)[0].message
     assert not list(Path.cwd().rglob("a.fq"))
+
+
+@pytest.mark.parametrize(("date", "ranges"), [("Thu, 01 Jan 2026 00:00:00 GMT", ["bytes=50000-"]), (None, [])])
+def test_a_weak_etag_resumes_by_its_date(web, date, ranges):
+    headers = {"ETag": 'W/"1"', "Last-Modified": date}
+    url = web.serve("/a.fq", DATA, faults=[None, ("cut", 50_000), None, ("cut", 250_000)], headers=headers)
+    assert fetch(url).read_bytes() == DATA
+    assert [asked for _, asked in web.requests if asked] == ranges
+
+
+@pytest.mark.parametrize(
+    ("name", "sent", "meant"),
+    [("a.fq", PACKED, DATA), ("a.fq.gz", PACKED, PACKED), ("a.bam", PACKED, PACKED), ("a.gz", TWICE, PACKED)],
+    ids=["plain", "gz", "bam", "packed twice"],
+)
+def test_gzip_encoding_is_undone_but_a_packed_file_stays_packed(web, name, sent, meant):
+    headers = {"Content-Encoding": "gzip", "Content-MD5": encoded("md5", sent)}
+    url = web.serve(f"/{name}", sent, headers=headers, faults=[None, ("cut", 1000)])
+    assert fetch(url).read_bytes() == meant and read_remote(url, settings_with(), 100, last=10) == meant[-10:]
+    assert partial_size() == 0
+
+
+def test_google_is_kept_from_unpacking_a_packed_file(replies):
+    def answer(request):
+        stored = {"x-goog-stored-content-encoding": "gzip"}
+        if request.headers["Accept-Encoding"] == "gzip":
+            return 200, stored | {"Content-Encoding": "gzip"}, PACKED
+        return 200, stored, DATA
+
+    replies.add_callback("GET", re.compile("http://files.test/.*"), answer)
+    assert [fetch(f"http://files.test/{name}").read_bytes() for name in ("a.fq", "a.fq.gz")] == [DATA, PACKED]
+
+
+@pytest.mark.parametrize(("encoding", "words"), [("gzip", "cannot be unpacked"), ("br", "packed with br")])
+def test_what_cannot_be_unpacked_is_refused(web, encoding, words):
+    url = web.serve("/a.fq", PACKED[:-20], headers={"Content-Encoding": encoding})
+    assert words in problems_of(fetch, url)[0].message and not list(Path.cwd().rglob("a.fq"))
 
 
 def test_a_download_resumes_after_kill_9(web, launcher):

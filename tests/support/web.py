@@ -51,7 +51,8 @@ class _Handler(BaseHTTPRequestHandler):
         if file.login and self.headers.get("Authorization") != file.login:
             return self.send_error(401)
         tag = f'"{hashlib.sha1(file.content).hexdigest()}"'
-        resumes = file.ranges and self.headers.get("Range") and self.headers.get("If-Range") == tag
+        validators = (file.headers.get("Last-Modified") or tag, tag)
+        resumes = file.ranges and self.headers.get("Range") and self.headers.get("If-Range") in validators
         start = int(self.headers["Range"][6:-1]) if resumes else 0
         body = file.content[start:]
         self.send_response(302 if file.redirect else 206 if resumes else 200)

@@ -1,0 +1,41 @@
+"""Files that a store marks with `Content-Encoding: gzip`. It counts and hashes the packed bytes, but means the others."""
+
+import gzip
+import io
+import itertools
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+
+from caper_like.localize.store import CHUNK, ChunkStream, StoreError
+
+_MAGIC = b"\x1f\x8b"
+_PACKED_BY_NATURE = (".gz", ".tgz", ".gzip", ".bgz", ".bgzf", ".bam", ".bcf", ".tbi", ".csi", ".rds", ".rda", ".rdata")
+_ENOUGH_TO_TELL = 2**17
+_GZIP_FRAMING = 31
+
+
+def is_packed_by_nature(location: str) -> bool:
+    return location.partition("?")[0].lower().endswith(_PACKED_BY_NATURE)
+
+
+def unpacked(chunks: Iterator[bytes], location: str) -> Iterator[bytes]:
+    """The content that is meant. The mark is often put on a real .gz file, which must stay as it is."""
+    head = bytearray()
+    while len(head) < _ENOUGH_TO_TELL and (chunk := next(chunks, b"")):
+        head += chunk
+    whole = itertools.chain([bytes(head)], chunks)
+    if not head.startswith(_MAGIC) or (is_packed_by_nature(location) and not _is_packed_twice(bytes(head))):
+        yield from whole
+        return
+    try:
+        with gzip.GzipFile(fileobj=io.BufferedReader(ChunkStream(whole), CHUNK)) as content:
+            yield from iter(lambda: content.read(CHUNK), b"")
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise StoreError("it is marked as gzip, but cannot be unpacked", "Ask its owner to upload it again.") from None
+
+
+def _is_packed_twice(head: bytes) -> bool:
+    with suppress(zlib.error):
+        return zlib.decompressobj(_GZIP_FRAMING).decompress(head, len(_MAGIC)) == _MAGIC
+    return False

@@ -41,6 +41,6 @@ def explain_failures(cloud: Cloud, failed: Sequence[tuple[Event, CallState]], re
         if reason := reasons.get(call.job_id):
             yield replace(event, key=f"{_OUR_FAILURE}:message", value=f"{cloud.title} says: {reason}", kind="string")
             yield replace(event, key=f"{_OUR_FAILURE}:causedBy[]", value="", kind=None)
-        if lost := LOST_MACHINE.search(reason or call.failure):
+        if lost := LOST_MACHINE.search(f"{call.failure} {reason}"):
             again = " Running it again." if event.value == "RetryableFailure" else ""
             reporter.note(f"{call.name} lost its machine: {lost[0]}.{again}")

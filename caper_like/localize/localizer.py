@@ -73,28 +73,39 @@ class Localizer:
         return [self._cache.version_of(each) if is_remote(each) else stamp_of_tree(each) for each in locations]
 
     def unshippable(self, values: Mapping[str, Any], interface: Interface) -> list[Problem]:
-        """Local inputs that a cloud's tasks would never get."""
+        """Inputs that a cloud's tasks would never get."""
+        if not self.shipper:
+            return []
         kinds = ("Directory", "File") if self._settings.no_deepcopy else ("Directory",)
         advice = "Give a URL in the cloud's own store. Only files are uploaded, and not with no-deepcopy."
-        local = (text for text in self._texts(values, interface, kinds) if self.shipper and not is_remote(text))
-        return [Problem(f"{path} is on this machine, and would not be uploaded.", advice) for path in local]
+        local = (text for text in self._texts(values, interface, kinds) if not is_remote(text))
+        problems = [Problem(f"{path} is on this machine, and would not be uploaded.", advice) for path in local]
+        found = self._follow(dict.fromkeys(self._texts(values, interface, self._kinds)), download=False)
+        return problems + self._name_problems(self.shipper, self._files_among(found, values, interface))
+
+    def _files_among(
+        self, found: Mapping[str, Place | None], values: Mapping[str, Any], interface: Interface | None
+    ) -> dict[str, Place | None]:
+        """A String that only looks like a path is left alone, as on this machine."""
+        declared = set(self._texts(values, interface, ("File",)))
+        return {
+            location: place
+            for location, place in found.items()
+            if is_remote(location) or ((place or location in declared) and os.path.isfile(location))
+        }
+
+    def _name_problems(self, shipper: Shipper, files: Mapping[str, Place | None]) -> list[Problem]:
+        copied = (each for each in files if shipper.is_there(each) or not self._settings.no_deepcopy)
+        return [problem for each in copied if (problem := shipper.name_problem(each, files[each]))]
 
     def localize(self, values: Mapping[str, Any], interface: Interface | None) -> Localized:
         moves = not self._settings.no_deepcopy
         found = self._follow(dict.fromkeys(self._texts(values, interface, self._kinds)), download=moves)
         self._moved = self._local
         if (shipper := self.shipper) and moves:
-            # A String that only looks like a path is left alone, as on this machine.
-            files = {*self._texts(values, interface, ("File",)), *(text for text, place in found.items() if place)}
-            self._moved = {
-                location: shipper.destination_of(location)
-                for location in found
-                if (
-                    not shipper.is_there(location)
-                    if is_remote(location)
-                    else location in files and os.path.isfile(location)
-                )
-            }
+            files = self._files_among(found, values, interface)
+            Refused.raise_any(self._name_problems(shipper, files))  # sheets that had to be downloaded name more
+            self._moved = {each: shipper.destination_of(each) for each in files if not shipper.is_there(each)}
         localized = {
             key: map_text(value, _type_of(key, interface), self._kinds, self._resolve) for key, value in values.items()
         }

@@ -3,11 +3,12 @@
 import getpass
 import io
 import os
+import re
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from caper_like.base.errors import Place, Refused
+from caper_like.base.errors import Place, Problem, Refused
 from caper_like.base.files import digest, stamp
 from caper_like.base.host import this_host
 from caper_like.base.reporter import Reporter
@@ -20,6 +21,7 @@ from caper_like.localize.transfer import Checksums
 from caper_like.settings.catalogue import Settings
 
 _MOST_BREAKS_IN_PLACE = 3
+_MEANS_SOMETHING_TO_A_SHELL = re.compile(r"""[\s()&;|<>'"`$\\*?\[\]{}]""")
 
 
 class Shipper:
@@ -37,6 +39,17 @@ class Shipper:
         parent, name = os.path.split(location)
         apart = "" if safe_name(name) == name else name
         return f"{self._folder}/local/{digest(this_host(), getpass.getuser(), parent, apart)}/{safe_name(name)}"
+
+    def name_problem(self, location: str, place: Place | None) -> Problem | None:
+        """Cromwell's scripts for AWS Batch put each file's URL into a shell command, without quotes."""
+        seen_by_the_job = location if self.is_there(location) else self.destination_of(location)
+        if not self._folder.startswith("s3://") or not (odd := _MEANS_SOMETHING_TO_A_SHELL.search(seen_by_the_job)):
+            return None
+        message = (
+            f"A job on AWS Batch cannot copy {without_credentials(location)}, because of the {odd[0]!r} in its name."
+        )
+        advice = "Give a copy, or on this machine a link, whose name has only letters, digits and _.+=-"
+        return Problem(message, advice, place)
 
     def ship_all(self, sources: Mapping[str, Place | None]) -> None:
         _, problems, worst = self._cache.for_each(

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from caper_like.base.errors import Place, Problem, Refused
 from caper_like.base.reporter import Reporter
@@ -35,20 +35,25 @@ def site_problems(cloud: Cloud) -> Iterator[Problem]:
         yield problem
         return
     for key, folder in cloud.folders.items():
-        if problem := write_problem(folder, cloud.settings, cloud.settings.place_of(key)):
+        examine = cloud.permission_problem if key.endswith("out-dir") else None
+        if problem := write_problem(folder, cloud.settings, cloud.settings.place_of(key), examine):
             yield problem
 
 
-def write_problem(folder: str, settings: Settings, place: Place | None) -> Problem | None:
+def write_problem(
+    folder: str, settings: Settings, place: Place | None, examine: Callable[[str], Problem | None] | None = None
+) -> Problem | None:
+    """`examine` is given the URL of a file that is there for the moment."""
     probe = f"{folder}/.launcher/probe-{os.urandom(6).hex()}"
     try:
         bucket = bucket_for(folder, settings)
         bucket.upload(probe, io.BytesIO(b"probe"), None, "")
+        problem = examine(probe) if examine else None
         bucket.delete([probe])
     except StoreError as error:
         advice = f"You must be able to write and delete there. {error.advice}"
         return Problem(f"Cannot write to {redact(folder)}: {error}.", advice, place)
-    return None
+    return problem
 
 
 def _image_problems(checked: Checked, default_image: str | None) -> Iterator[Problem]:

@@ -53,6 +53,14 @@ def foresee(work: Work, settings: Settings, downloads: Preview, reporter: Report
     return forecast.foresee(work, settings, downloads, reporter)
 
 
+def cromwell_release(engine: Engine) -> int:
+    """Of the engine of a run on a cloud, which is always Cromwell."""
+    from caper_like.cromwell.engine import Cromwell
+
+    assert isinstance(engine, Cromwell)
+    return engine.installation.version
+
+
 def too_large_for(engine: Engine, bundle: Bundle, inputs: dict[str, Any]) -> Iterator[Problem]:
     """The embedded engine keeps to its limits as it goes. Cromwell would wrap a number around, or run out of heap."""
     if engine.name == CROMWELL and not parser.read(bundle).problems:

@@ -12,6 +12,7 @@ from caper_like.base.errors import Place, Problem, Refused, Unavailable, collect
 from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
 from caper_like.jobs.clouds import cloud_for
+from caper_like.jobs.clouds.base import Cloud
 from caper_like.jobs.environments.chooser import IMAGE_ATTRIBUTES, Environments
 from caper_like.jobs.overrides import full_name
 from caper_like.jobs.plain_path import plain_path
@@ -21,11 +22,14 @@ from caper_like.jobs.schedulers.base import Closed, Full, NoAnswer, Rejected, Sc
 from caper_like.jobs.site import tool_environment
 from caper_like.planning.check import Checked
 from caper_like.planning.cloud_checks import check_cloud
+from caper_like.planning.cloud_tasks import gpu_problem, reuse_warnings
+from caper_like.planning.engines import cromwell_release
 from caper_like.settings.catalogue import DISPATCHED, HIDDEN_FOLDER
 from caper_like.wdl.dialects import SYNONYMS
 from caper_like.wdl.interface import UNKNOWN, Call
 
 _MOST_REHEARSALS = 40
+_COMPUTED = "(computed)"
 
 Answers = dict[Resources, Problem | None]
 """Why the scheduler would refuse each request that it was asked about, if it would."""
@@ -101,12 +105,15 @@ def check_site(
     settings = scheduler.settings
     if settings.backend_file and not os.access(settings.backend_file, os.R_OK):
         raise Refused(f"Cannot read {settings.backend_file}.", "Check the path.", settings.place_of("backend-file"))
+    problems: list[Problem] = []
     if cloud := cloud_for(settings):
-        check_cloud(cloud, checked, environments.default_docker, reporter)
+        with collecting(problems):
+            check_cloud(cloud, checked, environments.default_docker, reporter)
+        problems += _check_cloud_tasks(cloud, checked, environments.default_docker, reporter)
+        Refused.raise_any(problems)
     if settings.backend not in DISPATCHED:
         return []
     tool_environment(settings)
-    problems: list[Problem] = []
     with collecting(problems):
         _check_requests(checked, scheduler, reporter, answers)
     with collecting(problems):
@@ -116,6 +123,25 @@ def check_site(
                 environments.present(image)
     Refused.raise_any(problems)
     return images
+
+
+def _check_cloud_tasks(cloud: Cloud, checked: Checked, default_image: str | None, reporter: Reporter) -> list[Problem]:
+    cromwell, images, problems = cromwell_release(checked.engine), dict[str, Place](), []
+    for task in foresee(checked):
+        named = task.call.runtime.keys() & {"docker", "gpuCount", "gpuType"}
+        attributes = dict.fromkeys(named, _COMPUTED) | task.attributes
+        if image := attributes.get(IMAGE) or attributes.get("docker") or default_image:
+            images.setdefault(image, task.place)
+        if "gpu" in checked.overrides.of_call(full_name(task.call)):  # it reaches Cromwell as gpuCount
+            attributes = {"gpuCount": attributes["gpu"]}
+        if problem := gpu_problem(cloud, cromwell, task.call.name, attributes, task.place):
+            if task.call.conditional or attributes.get("gpuCount") == _COMPUTED:  # it may ask for none after all
+                reporter.warn(problem)
+            else:
+                problems.append(problem)
+    for warning in () if cloud.settings.disable_call_caching else reuse_warnings(cromwell, images):
+        reporter.warn(warning)
+    return problems
 
 
 def _check_requests(checked: Checked, scheduler: Scheduler, reporter: Reporter, answers: Answers) -> None:

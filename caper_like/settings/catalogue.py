@@ -262,6 +262,12 @@ class Settings(Values):
     )
     gcp_compute_service_account = _of_cloud("The account that jobs run as. Default: Compute Engine's default one.")
     gcp_monitoring_script = _of_cloud("A script (path or URL) that runs beside each task, in place of ours; or none.")
+    gcp_helper_image = Setting(
+        str,
+        "google/cloud-sdk:461.0.0-alpine",
+        "The image with which every job copies its files. It must have gsutil, and Python at /usr/bin/python3.",
+        group=CLOUD,
+    )
     gcp_call_caching_dup_strat = _duplication("Google Batch")
     aws_batch_arn = _of_cloud("The ARN of the job queue.", init="aws")
     aws_out_dir = _of_cloud("Where outputs go, as s3://BUCKET/FOLDER.", "out-s3-bucket", init="aws")

@@ -64,6 +64,8 @@ IN_LOGS = [
     ("time-limit", "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-01T15:08:16 DUE TO TIME LIMIT ***"),
     ("preempted", "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-01T15:08:16 DUE TO PREEMPTION ***"),
     ("preempted", "The job was stopped before the command finished. GCP Batch task exited with VMPreemption(50001)."),
+    ("cloud-set-up", "The job was stopped before the command finished. GCP Batch task exited with Success(0)."),
+    ("cloud-set-up", 'CannotStartContainerError: exec: "/var/scratch/fetch_and_run.sh": permission denied: unknown'),
     ("node-failure", "GCP Batch task exited with VMReportingTimeout(50002)."),
     ("time-limit", "GCP Batch task exited with TaskRunsOverMaximumRuntime(50005)."),
     ("node-failure", "slurmstepd: error: *** JOB 1 ON n1 CANCELLED AT 2026-01-01T15:08:16 DUE TO NODE FAILURE ***"),

@@ -68,6 +68,12 @@ OF_THE_JOB = (
         "The cloud ended it at its time limit.",
         "Split the task, or on Google Batch raise batch-timeout (7 days) in a backend file.",
     ),
+    Cause(
+        "cloud-set-up",
+        r"fetch_and_run\.sh\W+(permission denied|is a directory|no such file)",
+        "Its machine has no /usr/local/bin/fetch_and_run.sh, which starts each of Cromwell's jobs on AWS Batch.",
+        "Install that script in the machine image or launch template of the queue's compute environment.",
+    ),
     # Submission.
     Cause(
         "wrong-account-or-partition",

@@ -154,7 +154,8 @@ VAGUE = (
     Cause(
         "cloud-set-up",
         r"Scopes not configured for service account|API has not been used in project|-rc\.txt|PERMISSION_DENIED"
-        r"|is not authorized to perform|Application Default Credentials are not available|Unable to load credentials",
+        r"|is not authorized to perform|Application Default Credentials are not available|Unable to load credentials"
+        r"|stopped before the command finished\. GCP Batch task exited with Success",
         "The cloud did not run the job to its end.",
         "Check the credentials, that the Batch API is enabled, and the job's own log at the provider.",
     ),

@@ -1,16 +1,22 @@
 """AWS Batch."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from caper_like.base.errors import Problem, Unavailable
-from caper_like.jobs.clouds.base import API_SECONDS, Cloud
+from caper_like.jobs.clouds.base import API_SECONDS, Cloud, with_log
 
 _QUEUE = re.compile(r"arn:aws[\w-]*:batch:([a-z0-9-]+):\d{12}:job-queue/[\w-]+")
 _JOBS_PER_QUERY = 100
+_DEFAULT_LOG_GROUP = "/aws/batch/job"
+_BROWSER_LOGINS = ("sso", "login")
+_THROUGH_THE_CLI = (
+    "Add a profile to ~/.aws/config with the line `credential_process = aws configure export-credentials --profile "
+    "YOUR_PROFILE --format process`, and set AWS_PROFILE to the new one."
+)
 
 
 class Amazon(Cloud):
@@ -45,36 +51,91 @@ class Amazon(Cloud):
             yield Problem(
                 f"The job queue is in {self.region}.", "Correct aws-region, or remove it.", place_of("aws-region")
             )
+        if self.settings.s3_requester_pays:
+            message = "Cromwell's jobs on AWS Batch cannot read requester-pays buckets."
+            advice = "Copy those files to a bucket of your own, and turn s3-requester-pays off."
+            yield Problem(message, advice, place_of("s3-requester-pays"))
 
     def credential_problem(self) -> Problem | None:
-        import boto3
+        import botocore.session
 
-        with suppress(Unavailable), _translated_errors():
-            if boto3.session.Session().get_credentials():
-                return None
-        return Problem("There are no credentials for AWS.", "Run `aws configure`, or set AWS_PROFILE.")
+        advice = "Run `aws configure`, or set AWS_PROFILE."
+        try:
+            with _translated_errors():
+                if not (credentials := (session := botocore.session.Session()).get_credentials()):
+                    return Problem("There are no credentials for AWS.", advice)
+                if credentials.method in _BROWSER_LOGINS or (
+                    credentials.method == "assume-role" and _starts_in_a_browser(session)
+                ):
+                    return Problem("Cromwell cannot use a login from `aws sso login` or `aws login`.", _THROUGH_THE_CLI)
+        except Unavailable as error:
+            return Problem(f"There are no credentials for AWS: {error}", advice)
+        return None
+
+    def permission_problem(self, own_file: str) -> Problem | None:
+        """Cromwell reads the ACL of each object that it looks at, and lists all buckets before it makes a folder."""
+        s3, key = self._client("s3"), own_file.split("/", 3)[3]
+        calls = {
+            "s3:GetObjectAcl": lambda: s3.get_object_acl(Bucket=self.bucket, Key=key),
+            "s3:ListAllMyBuckets": s3.list_buckets,
+        }
+        if denied := [action for action, call in calls.items() if _is_denied(call)]:
+            message = f"Cromwell needs {' and '.join(denied)}, which your AWS login is denied."
+            advice = "Ask the administrator of your AWS account to allow that."
+            return Problem(message, advice, self.settings.place_of("aws-out-dir"))
+        return None
 
     def cancel(self, job_ids: Sequence[str]) -> None:
         with _translated_errors(), ThreadPoolExecutor(8) as pool:
-            batch = self._batch()
+            batch = self._client("batch")
             list(pool.map(lambda job: batch.terminate_job(jobId=job, reason="Aborted by launcher"), job_ids))
 
     def reasons(self, job_ids: Sequence[str]) -> dict[str, str]:
         reasons = {}
         with suppress(Unavailable), _translated_errors():
-            batch = self._batch()
+            batch = self._client("batch")
             for start in range(0, len(job_ids), _JOBS_PER_QUERY):
                 for job in batch.describe_jobs(jobs=list(job_ids[start : start + _JOBS_PER_QUERY]))["jobs"]:
-                    parts = (job.get("statusReason"), job.get("container", {}).get("reason"))
-                    reasons[job["jobId"]] = " ".join(filter(None, parts))
+                    reasons[job["jobId"]] = self._reason(job)
         return reasons
 
-    def _batch(self) -> Any:
+    def _reason(self, job: dict[str, Any]) -> str:
+        """A job that fails to copy a file stops before it uploads its stderr, so only CloudWatch has the cause."""
+        container = job.get("container", {}) | (job.get("attempts") or [{}])[-1].get("container", {})
+        reason = " ".join(filter(None, (job.get("statusReason"), container.get("reason"))))
+        if not (stream := container.get("logStreamName")):
+            return reason
+        group = container.get("logConfiguration", {}).get("options", {}).get("awslogs-group", _DEFAULT_LOG_GROUP)
+        command = ["aws", "logs", "get-log-events", "--region", self.region]
+        return with_log(reason, [*command, "--log-group-name", group, "--log-stream-name", stream])
+
+    def _client(self, service: str) -> Any:
         import boto3
         from botocore.config import Config
 
         config = Config(connect_timeout=API_SECONDS, read_timeout=API_SECONDS, retries={"total_max_attempts": 2})
-        return boto3.session.Session().client("batch", region_name=self.region, config=config)
+        return boto3.session.Session().client(service, region_name=self.region or None, config=config)
+
+
+def _starts_in_a_browser(session: Any) -> bool:
+    """Whether the chain of roles that a profile assumes leads back to such a login."""
+    profiles, name, seen = session.full_config["profiles"], session.profile or "default", set()
+    while name in profiles and name not in seen:
+        seen.add(name)
+        if profiles[name].keys() & {"sso_account_id", "login_session"}:
+            return True
+        name = profiles[name].get("source_profile")
+    return False
+
+
+def _is_denied(call: Callable[[], object]) -> bool:
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        call()
+    except (BotoCoreError, ClientError) as error:
+        return isinstance(error, ClientError) and error.response["Error"]["Code"] == "AccessDenied"
+    return False
 
 
 @contextmanager

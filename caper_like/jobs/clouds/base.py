@@ -1,6 +1,7 @@
 """What both clouds offer. An SDK is imported only by the method that calls the cloud."""
 
 import re
+import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
@@ -12,6 +13,10 @@ API_SECONDS = 10
 LOST_MACHINE = re.compile(r"VM\w+\(5000\d\)|Host EC2 \(instance \S+\) terminated")
 """How each provider says that a job's machine was taken away."""
 _FOLDER = re.compile(r"[a-z0-9][a-z0-9._-]+(/[\w./+=-]*)?", re.ASCII)  # Cromwell's job scripts do not quote it
+
+
+def with_log(reason: str, command: Sequence[str]) -> str:
+    return f"{reason}\nThe job's own log also covers the copying of files. Read it with: {shlex.join(command)}"
 
 
 class Cloud(ABC):
@@ -63,15 +68,19 @@ class Cloud(ABC):
 
     @abstractmethod
     def credential_problem(self) -> Problem | None:
-        """Whether there are credentials at all. Raises StoreError if the SDK is not installed."""
+        """Whether there are credentials that Cromwell can use. Raises StoreError if the SDK is not installed."""
+
+    def permission_problem(self, own_file: str) -> Problem | None:
+        """Whether Cromwell may do all that it does besides writing. `own_file` is the URL of one in the output folder."""
+        return None
 
     @abstractmethod
     def cancel(self, job_ids: Sequence[str]) -> None:
         """Raises Unavailable unless every job is gone or on its way."""
 
+    @abstractmethod
     def reasons(self, job_ids: Sequence[str]) -> dict[str, str]:
-        """Why jobs failed, where Cromwell does not pass that on. Those that cannot be asked after are left out."""
-        return {}
+        """Why jobs failed, and how to read their logs. Those that cannot be asked after are left out."""
 
     def _text(self, key: str) -> str:
         return str(self.settings.given[key].value) if key in self.settings.given else ""

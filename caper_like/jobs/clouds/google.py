@@ -1,15 +1,19 @@
 """Google Batch."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 from caper_like.base.errors import Problem, Unavailable
-from caper_like.jobs.clouds.base import API_SECONDS, Cloud
+from caper_like.jobs.clouds.base import API_SECONDS, Cloud, with_log
 
 _ENDPOINT_VARIABLE = "CLOUDSDK_API_ENDPOINT_OVERRIDES_BATCH"  # gcloud's own, for private endpoints
 _SIGN_IN = "Set gcp-service-account-key-json, or run: gcloud auth application-default login"
+_CHANGE_OF_STATE = re.compile(r"^Job state is set from \w+ to \w+ for job [\w/-]+\.? *")
+_MOST_EVENTS = 3
 
 
 class Google(Cloud):
@@ -60,6 +64,30 @@ class Google(Cloud):
         return Problem("There are no credentials for Google Cloud.", _SIGN_IN)
 
     def cancel(self, job_ids: Sequence[str]) -> None:
+        for answer in self._ask("DELETE", job_ids):
+            if answer.status_code >= 400 and answer.status_code != 404:
+                raise Unavailable(f"it answered {answer.status_code}")
+
+    def reasons(self, job_ids: Sequence[str]) -> dict[str, str]:
+        """Cromwell keeps Batch's events only for a job that succeeds."""
+        reasons = {}
+        with suppress(Unavailable, ValueError):
+            for job_id, answer in zip(job_ids, self._ask("GET", job_ids), strict=True):
+                if answer.ok:
+                    reasons[job_id] = self._reason(answer.json())
+        return reasons
+
+    def _reason(self, job: dict[str, Any]) -> str:
+        events = (event.get("description", "") for event in job.get("status", {}).get("statusEvents", ()))
+        telling = dict.fromkeys(filter(None, (_CHANGE_OF_STATE.sub("", event) for event in events)))
+        reason = " ".join(list(telling)[-_MOST_EVENTS:]) or "The job failed."
+        if "uid" not in job or job.get("logsPolicy", {}).get("destination") != "CLOUD_LOGGING":
+            return reason
+        query, project = f"labels.job_uid={job['uid']}", f"--project={self.settings.gcp_prj}"
+        return with_log(reason, ["gcloud", "logging", "read", query, project, "--freshness=30d"])
+
+    def _ask(self, method: str, job_ids: Sequence[str]) -> list[Any]:
+        """Batch's answer about each job."""
         import requests
         from google.auth.exceptions import GoogleAuthError
         from google.auth.transport.requests import AuthorizedSession
@@ -70,14 +98,10 @@ class Google(Cloud):
             raise Unavailable("there are no credentials")
         session: Any = AuthorizedSession(login, refresh_timeout=API_SECONDS)
         endpoint = os.environ.get(_ENDPOINT_VARIABLE, "https://batch.googleapis.com").rstrip("/")
-
-        def delete(job: str) -> None:
-            status = session.delete(f"{endpoint}/v1/{job}", timeout=API_SECONDS).status_code
-            if status >= 400 and status != 404:
-                raise Unavailable(f"it answered {status}")
-
         try:
             with ThreadPoolExecutor(8) as pool:
-                list(pool.map(delete, job_ids))
+                return list(
+                    pool.map(lambda job: session.request(method, f"{endpoint}/v1/{job}", timeout=API_SECONDS), job_ids)
+                )
         except (requests.RequestException, GoogleAuthError):
             raise Unavailable("it cannot be reached, or refuses these credentials") from None

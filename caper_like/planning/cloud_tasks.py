@@ -1,0 +1,43 @@
+"""What a task asks for that Cromwell would not give it on a cloud, and would say nothing about."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from caper_like.base.errors import Place, Problem
+from caper_like.base.urls import redact
+from caper_like.jobs.clouds.base import Cloud
+
+_FIRST_WITH_AWS_GPUS = _FIRST_WITH_ECR = 91
+_NO_GPU = ("", "0", "false")
+_HOST = re.compile(r"([^/]*[.:][^/]*)/")
+_KNOWN_REGISTRIES = re.compile(r"((index|registry-1)\.)?docker\.io|quay\.io|.*gcr\.io|.*-docker\.pkg\.dev")
+_KNOWN_BEFORE_ECR = re.compile(r".*\.azurecr\.io")
+_ECR = re.compile(r"public\.ecr\.aws|.*\.amazonaws\.com")
+
+
+def gpu_problem(cloud: Cloud, cromwell: int, task: str, attributes: Mapping[str, str], place: Place) -> Problem | None:
+    """`attributes` are as Cromwell gets them. One whose value is not known yet must be given as any other text."""
+    asked = {name for name in ("gpu", "gpuCount", "gpuType") if attributes.get(name, "").lower() not in _NO_GPU}
+    if asked - {"gpuType"} and cloud.name == "aws" and cromwell < _FIRST_WITH_AWS_GPUS:
+        advice = (
+            f"Run it on Google Batch or a cluster. Or bring Cromwell {_FIRST_WITH_AWS_GPUS} or later with --cromwell, "
+            f"which is untested. To run without a GPU: --override {task.rpartition('.')[2]}.gpu=0"
+        )
+        return Problem(f"{task} asks for a GPU, which Cromwell {cromwell} cannot get on {cloud.title}.", advice, place)
+    if asked == {"gpu"}:
+        advice = f"Write `gpuCount: 1` in its runtime section, or use --override {task.rpartition('.')[2]}.gpu=1"
+        return Problem(f"{task} sets `gpu`, but on a cloud Cromwell goes by `gpuCount`.", advice, place)
+    return None
+
+
+def reuse_warnings(cromwell: int, images: Mapping[str, Place]) -> Iterator[Problem]:
+    """Cromwell reuses a task only if it can ask the registry about the image, even one that is named by its digest."""
+    others = _ECR if cromwell >= _FIRST_WITH_ECR else _KNOWN_BEFORE_ECR
+    hosts = {found[1]: image for image in images if (found := _HOST.match(image.removeprefix("docker://")))}
+    for host, image in hosts.items():
+        if not (_KNOWN_REGISTRIES.fullmatch(host) or others.fullmatch(host)):
+            message = (
+                f"Tasks that run in {redact(image)} will never be reused: Cromwell {cromwell} cannot ask its registry."
+            )
+            advice = "To reuse them, copy the image to Docker Hub, Quay or Google's Artifact Registry."
+            yield Problem(message, advice, images[image])

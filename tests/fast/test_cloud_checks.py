@@ -47,17 +47,18 @@ def test_google_batch_is_given_a_helper_image(work, flags, image):
     assert f"cloud-sdk-image-url = {json.dumps(image)}" in section
 
 
-def test_google_is_asked_why_a_job_failed(replies):
+def test_google_is_asked_why_a_job_failed(replies, monkeypatch):
+    monkeypatch.setenv("CLOUDSDK_API_ENDPOINT_OVERRIDES_BATCH", "http://google.test")
     job = "projects/lab/locations/us-central1/jobs/job-1"
     events = (
         f"Job state is set from QUEUED to SCHEDULED for job {job}.",
         f"Job state is set from RUNNING to FAILED for job {job}.Job failed due to task failure, with exit code 1.",
     )
     replies.post("http://google.test/token", json={"access_token": "lab", "expires_in": 3600})
-    replies.get("https://batch.googleapis.com/v1/gone", status=404)
+    replies.get("http://google.test/v1/gone", status=404)
     status = {"statusEvents": [{"description": event} for event in events]}
     described = {"uid": "job-1-ab", "status": status, "logsPolicy": {"destination": "CLOUD_LOGGING"}}
-    replies.get(f"https://batch.googleapis.com/v1/{job}", json=described)
+    replies.get(f"http://google.test/v1/{job}", json=described)
     google = cloud_for(settings_with(**GCP, gcp_service_account_key_json=google_key("http://google.test/token")))
     ((failed, told),) = google.reasons(["gone", job]).items()
     reason, log = told.splitlines()

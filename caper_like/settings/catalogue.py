@@ -67,17 +67,21 @@ def _backend(text: str) -> str:
 
 
 def _extra(command: str, backend: str) -> Setting[list[str]]:
-    return Setting(arguments, "", f"More arguments for every {command}.", group=SCHEDULERS, init=(backend,))
+    return Setting(arguments, "", f"Extra arguments to add to every {command}.", group=SCHEDULERS, init=(backend,))
 
 
 def _resources(command: str) -> Setting[str | None]:
-    text = f"Replaces the resource arguments of {command}. May hold WDL placeholders such as ${{cpu}}."
+    text = (
+        f"Your own arguments to {command} for a task's cores, memory and time, instead of launcher's. "
+        "Write ${cpu} or ${memory_mb} where the task's value belongs."
+    )
     return optional(str, text, group=SCHEDULERS)
 
 
 def _leader(command: str) -> Setting[list[str]]:
     text = (
-        f"Resource arguments of a leader's {command}. Default: 4 GB, and the longest time up to 48 h that is accepted."
+        f"The arguments to {command} that request the leader job's memory and time. "
+        "Default: 4 GB and 48 hours, or less time if the cluster refuses that."
     )
     return Setting(arguments, "", text, group=LEADERS)
 
@@ -91,28 +95,54 @@ def _of_cloud(help: str, *old_names: str, init: str = "") -> Setting[str | None]
 
 
 def _duplication(cloud: str) -> Setting[str]:
-    text = f"Whether a task that is reused on {cloud} refers to the earlier outputs, or copies them."
+    text = (
+        f"What a reused task on {cloud} does with the earlier run's outputs. reference points to them, "
+        "so they must not be deleted. copy makes copies, which take more storage."
+    )
     return Setting(Choice("reference", "copy"), "reference", text, group=CLOUD)
 
 
 class Settings(Values):
-    local_out_dir = Setting(path, ".", "Where outputs go.", group=FOLDERS, old_names=("out-dir",), init=DISPATCHED)
+    local_out_dir = Setting(
+        path, ".", "The folder where runs put their outputs.", group=FOLDERS, old_names=("out-dir",), init=DISPATCHED
+    )
     local_loc_dir = optional(
         path,
-        "Where downloaded inputs are kept. Default: .launcher/cache in the output folder.",
+        "The folder where downloaded input files are kept. Default: .launcher/cache in the output folder.",
         group=FOLDERS,
         old_names=("tmp-dir",),
         init=DISPATCHED,
     )
-    image_dir = optional(path, "Where Apptainer images are kept. Default: images in local-loc-dir.", group=FOLDERS)
+    image_dir = optional(
+        path,
+        "The folder where Apptainer (Singularity) images are kept. Default: images in local-loc-dir.",
+        group=FOLDERS,
+    )
 
-    ignore_womtool = switch("Skip validation of the WDL and its inputs.", group=INPUTS)
-    strict = switch("Always ask Womtool too, which takes a JVM and a few seconds.", group=INPUTS)
-    no_deepcopy = switch("Download nothing: pass URLs to the workflow as they are.", group=INPUTS)
-    localize_strings = switch("Also download URLs that are given for String inputs.", group=INPUTS)
-    offline = switch("Use only what is already downloaded, and list what is not.", group=INPUTS)
-    max_concurrent_downloads = Setting(whole_number(1), "6", "Downloads at a time.", group=INPUTS)
-    download_timeout = Setting(seconds, "30s", "Silence after which a download is tried again.", group=INPUTS)
+    ignore_womtool = switch(
+        "Do not check the inputs before the run. On Cromwell, do not check the WDL either.", group=INPUTS
+    )
+    strict = switch(
+        "Also check the WDL with Womtool, Cromwell's own checker. This needs Java and takes a few seconds.",
+        group=INPUTS,
+    )
+    no_deepcopy = switch(
+        "Do not download or upload input files. The workflow gets their URLs as you wrote them.", group=INPUTS
+    )
+    localize_strings = switch(
+        "Also download a URL that is given for a String input. Without this, only File inputs are downloaded.",
+        group=INPUTS,
+    )
+    offline = switch(
+        "Use only the files and images that are already downloaded. If any are missing, list them and stop.",
+        group=INPUTS,
+    )
+    max_concurrent_downloads = Setting(
+        whole_number(1), "6", "How many files are downloaded at the same time.", group=INPUTS
+    )
+    download_timeout = Setting(
+        seconds, "30s", "Try a download again when the server has sent nothing for this long.", group=INPUTS
+    )
     gcs_billing_project = optional(
         str, "Your Google Cloud project that pays for downloads from requester-pays gs:// buckets.", group=INPUTS
     )
@@ -120,252 +150,469 @@ class Settings(Values):
         "Let your AWS account pay for downloads from requester-pays s3:// buckets.", group=INPUTS
     )
 
-    profile = optional(str, "Also use the keys under [profile NAME] in the configuration file.", group=RUNNING)
-    backend = Setting(
-        _backend, "local", f"Where tasks run: {', '.join(BACKENDS)}.", group=RUNNING, short="-b", init=BACKENDS
+    profile = optional(
+        str,
+        "Use the settings under [profile NAME] in the configuration file, on top of the rest of that file.",
+        group=RUNNING,
     )
-    backend_file = optional(path, "A Cromwell configuration file, included after ours.", group=RUNNING)
-    max_concurrent_tasks = Setting(whole_number(1), "1000", "Tasks queued or running at a time.", group=RUNNING)
+    backend = Setting(
+        _backend,
+        "local",
+        f"Where tasks run: on this machine (local), a cluster ({', '.join(CLUSTERS)}) "
+        f"or a cloud ({', '.join(CLOUDS)}).",
+        group=RUNNING,
+        short="-b",
+        init=BACKENDS,
+    )
+    backend_file = optional(
+        path, "A Cromwell configuration file of your own. What it sets replaces what launcher would set.", group=RUNNING
+    )
+    max_concurrent_tasks = Setting(
+        whole_number(1), "1000", "How many tasks may be queued or running at the same time.", group=RUNNING
+    )
     file_error_wait = Setting(
         seconds,
         "2m",
-        "How long a run keeps trying when its files cannot be read or written. Then it stops, and leaves its jobs running.",
+        "How long a run keeps trying when the disk with its files fails. After that launcher stops, and the jobs go "
+        "on. Continue with: launcher resume",
         group=RUNNING,
     )
     on_hangup = Setting(
         Choice("continue", "abort"),
         "continue",
-        "What `run` does when its terminal closes: continue in the background, or abort.",
+        "What `launcher run` does when you close its terminal: continue in the background, or abort the run.",
         group=RUNNING,
     )
-    max_retries = Setting(whole_number(0), "1", "Retries of a failed task that sets no maxRetries.", group=RUNNING)
+    max_retries = Setting(
+        whole_number(0),
+        "1",
+        "How many times a failed task is tried again. A task's own maxRetries comes first.",
+        group=RUNNING,
+    )
     override = Setting(
         override_list,
         "",
-        "Change what matching tasks ask for, as in align.memory=32G. May be repeated, and the last wins.",
+        "Change what a task asks for without editing the WDL, as in align.memory=32G. You can give several. If two "
+        "set the same thing, the last one counts.",
         group=RUNNING,
     )
     scratch = optional(
         node_folder,
-        "A folder on the node, such as $TMPDIR. Tasks work in it, and their files are moved back.",
+        "A folder on each compute node's own disk, such as $TMPDIR. Tasks work there, and their files are moved to "
+        "the output folder afterwards.",
         group=RUNNING,
         init=CLUSTERS,
     )
-    max_cpu = optional(whole_number(1), "Lower any task's cpu request to this.", group=RUNNING)
-    max_memory = optional(parse_megabytes, "Lower any task's memory request to this, such as 64G.", group=RUNNING)
-    max_time = optional(minutes, "Lower any task's time request to this, such as 48h.", group=RUNNING)
+    max_cpu = optional(
+        whole_number(1), "The most cores that a task gets. A task that asks for more gets this many.", group=RUNNING
+    )
+    max_memory = optional(
+        parse_megabytes,
+        "The most memory that a task gets, such as 64G. A task that asks for more gets this much.",
+        group=RUNNING,
+    )
+    max_time = optional(
+        minutes,
+        "The longest time that a task gets, such as 48h. A task that asks for more gets this long.",
+        group=RUNNING,
+    )
     memory_retry_multiplier = Setting(
-        multiplier, "1.5", "A retry after a memory kill asks this much more.", group=RUNNING
+        multiplier,
+        "1.5",
+        "When a task runs out of memory, its next try asks for this many times as much.",
+        group=RUNNING,
     )
     memory_retry_error_keys = Setting(
         comma_list,
         "OutOfMemory,Killed,MemoryError,bad_alloc,Cannot allocate memory",
-        "Words in a failed task's stderr that also earn more memory.",
+        "If a failed task's error output (stderr) has one of these words, it counts as having run out of memory.",
         group=RUNNING,
     )
-    time_retry_multiplier = Setting(multiplier, "2", "A retry after a time limit asks this much more.", group=RUNNING)
+    time_retry_multiplier = Setting(
+        multiplier, "2", "When a task runs out of time, its next try asks for this many times as long.", group=RUNNING
+    )
     max_reruns = Setting(
         whole_number(0),
         "3",
-        "Reruns after preemption, a node failure or a full disk. They do not count as retries.",
+        "How many times a task is started again when the failure was not its fault: its job was preempted, its node "
+        "failed, or the disk was full. These do not use up max-retries.",
         group=RUNNING,
     )
     job_setup = optional(
-        str, "A shell line that runs before every task, such as: module load apptainer", group=RUNNING, init=CLUSTERS
+        str, "A shell command to run before every task, such as: module load apptainer", group=RUNNING, init=CLUSTERS
     )
-    soft_glob_output = switch("Collect glob outputs by symbolic link. Automatic where hard links fail.", group=RUNNING)
+    soft_glob_output = switch(
+        "Collect the files that glob() matches with symbolic links, not hard links. launcher does this by itself on a "
+        "disk that has no hard links.",
+        group=RUNNING,
+    )
 
     environment = Setting(
         Choice("auto", "docker", "podman", "singularity", "conda", "host", apptainer="singularity"),
         "auto",
-        "What tasks run in. auto picks what this machine has for what each task names; host uses no container.",
+        "The kind of container or environment that tasks run in. auto picks one that is installed and can run the "
+        "task's image. host runs tasks directly, with no container.",
         group=ENVIRONMENTS,
         init=DISPATCHED,
     )
-    docker = _image("Run tasks in Docker. A value is the default image; without one, the WDL's is used.")
-    singularity = _image("Run tasks in Apptainer or Singularity. A value is the default image.")
-    conda = _image("Run tasks in a Conda environment. A value is the default environment's name or folder.")
+    docker = _image("Run tasks in Docker. You can add an image, for the tasks that name none of their own.")
+    singularity = _image(
+        "Run tasks in Apptainer or Singularity. You can add an image, for the tasks that name none of their own."
+    )
+    conda = _image(
+        "Run tasks in Conda. You can add an environment's name or folder, for the tasks that name none of their own."
+    )
 
     array_size = optional(
         whole_number(0),
-        "The most tasks in one job array; 0 turns arrays off. Default: 1000, or the site's limit.",
+        "The most tasks to submit together as one job array. 0 submits each task by itself. Default: 1000, or your "
+        "cluster's limit if that is lower.",
         group=CLUSTER,
     )
     memory_per_cpu = optional(
         boolean,
-        "Ask for memory per core instead of per job. Default: true on SGE, false elsewhere.",
+        "Set this if your cluster counts memory per core. A task's memory is then divided by its cores. Default: true "
+        "on SGE, false elsewhere.",
         group=CLUSTER,
     )
     memory_unit = optional(
         Choice("kb", "mb", "gb"),
-        "Ask for memory as a bare number in this unit, for sites that refuse a suffix.",
+        "Set this if your cluster refuses a unit, as in 4096M. Memory is then requested as a plain number in this "
+        "unit.",
         group=CLUSTER,
     )
     memory_resource = optional(
         comma_list,
-        "The site's names for memory. Default: h_vmem on SGE, mem on PBS and LSF. none asks for no memory.",
+        "What your cluster calls memory in a job request. Separate several names with commas, or write none to "
+        "request no memory. Default: h_vmem on SGE, mem on PBS and LSF.",
         group=CLUSTER,
     )
-    time_resource = optional(str, "The site's name for time. Default: h_rt on SGE, walltime on PBS.", group=CLUSTER)
-    gpu_resource = optional(
-        str, "The site's name for GPUs. Default: gpu on Slurm and SGE, gpus on Torque, ngpus on PBS Pro.", group=CLUSTER
+    time_resource = optional(
+        str,
+        "What your cluster calls the time limit in a job request. Default: h_rt on SGE, walltime on PBS.",
+        group=CLUSTER,
     )
-    scheduler_poll_interval = Setting(seconds, "15s", "Time between status queries.", group=CLUSTER)
-    scheduler_timeout = Setting(seconds, "60s", "How long a scheduler's command may take.", group=CLUSTER)
-    shared_fs_wait = Setting(seconds, "1s", "Wait after a job ends, for its files to reach this host.", group=CLUSTER)
+    gpu_resource = optional(
+        str,
+        "What your cluster calls GPUs in a job request. Default: gpu on Slurm and SGE, gpus on Torque, ngpus on PBS "
+        "Pro.",
+        group=CLUSTER,
+    )
+    scheduler_poll_interval = Setting(
+        seconds, "15s", "How often launcher asks the scheduler about its jobs.", group=CLUSTER
+    )
+    scheduler_timeout = Setting(
+        seconds, "60s", "How long launcher waits for a scheduler's command, such as sbatch, to answer.", group=CLUSTER
+    )
+    shared_fs_wait = Setting(
+        seconds,
+        "1s",
+        "How long to wait after a job ends before its files are used. Raise it if new files take a while to appear on "
+        "your shared disk.",
+        group=CLUSTER,
+    )
 
-    slurm_partition = optional(str, "Slurm partition. List them with: sinfo -s", group=SCHEDULERS, init=("slurm",))
-    slurm_account = optional(str, "Slurm account, if your site asks for one.", group=SCHEDULERS, init=("slurm",))
-    slurm_qos = optional(str, "Slurm quality of service.", group=SCHEDULERS, init=("slurm",))
+    slurm_partition = optional(
+        str, "The Slurm partition that jobs go to. List them with: sinfo -s", group=SCHEDULERS, init=("slurm",)
+    )
+    slurm_account = optional(
+        str,
+        "The Slurm account that jobs are charged to, if your cluster asks for one.",
+        group=SCHEDULERS,
+        init=("slurm",),
+    )
+    slurm_qos = optional(
+        str,
+        "The Slurm quality of service (QOS) for jobs, if your cluster asks for one.",
+        group=SCHEDULERS,
+        init=("slurm",),
+    )
     slurm_extra_param = _extra("sbatch", "slurm")
     slurm_resource_param = _resources("sbatch")
     sge_pe = optional(
         str,
-        "Parallel environment for tasks with several cores. List them with: qconf -spl",
+        "The SGE parallel environment for tasks that use several cores. List them with: qconf -spl",
         group=SCHEDULERS,
         init=("sge",),
     )
-    sge_queue = optional(str, "SGE queue. List them with: qconf -sql", group=SCHEDULERS, init=("sge",))
+    sge_queue = optional(
+        str, "The SGE queue that jobs go to. List them with: qconf -sql", group=SCHEDULERS, init=("sge",)
+    )
     sge_extra_param = _extra("qsub on SGE", "sge")
     sge_resource_param = _resources("qsub on SGE")
-    pbs_queue = optional(str, "PBS queue. List them with: qstat -Q", group=SCHEDULERS, init=("pbs",))
+    pbs_queue = optional(
+        str, "The PBS queue that jobs go to. List them with: qstat -Q", group=SCHEDULERS, init=("pbs",)
+    )
     pbs_dialect = Setting(
         Choice("auto", "torque", "pro", openpbs="pro"),
         "auto",
-        "torque asks with nodes=1:ppn=, pro (also OpenPBS) with select=.",
+        "Which kind of PBS your cluster has: torque (requests look like nodes=1:ppn=4), or pro for PBS Pro and "
+        "OpenPBS (select=1:ncpus=4). auto finds out.",
         group=SCHEDULERS,
         init=("pbs",),
     )
     pbs_extra_param = _extra("qsub on PBS", "pbs")
     pbs_resource_param = _resources("qsub on PBS")
-    lsf_queue = optional(str, "LSF queue. List them with: bqueues", group=SCHEDULERS, init=("lsf",))
+    lsf_queue = optional(str, "The LSF queue that jobs go to. List them with: bqueues", group=SCHEDULERS, init=("lsf",))
     lsf_reserve_per_cpu = optional(
-        boolean, "Whether LSF multiplies rusage[mem] by the cores. Default: as bparams says.", group=SCHEDULERS
+        boolean,
+        "Set this if your LSF counts reserved memory (rusage[mem]) per core. Default: memory-per-cpu if that is set, "
+        "else what bparams reports.",
+        group=SCHEDULERS,
     )
     lsf_limit_per_cpu = optional(
-        boolean, "Whether LSF multiplies bsub -M by the cores. Default: memory-per-cpu.", group=SCHEDULERS
+        boolean,
+        "Set this if your LSF counts the memory limit (bsub -M) per core. Default: the same as memory-per-cpu.",
+        group=SCHEDULERS,
     )
     lsf_extra_param = _extra("bsub", "lsf")
     lsf_resource_param = _resources("bsub")
 
-    spot = optional(whole_number(0), "Try each task on a preemptible machine this many times first.", group=CLOUD)
-    gcp_prj = _of_cloud("The Google Cloud project's id.", init="gcp")
-    gcp_out_dir = _of_cloud("Where outputs go, as gs://BUCKET/FOLDER.", "out-gcs-bucket", init="gcp")
-    gcp_loc_dir = _of_cloud("Where inputs are uploaded. Default: .launcher/cache in gcp-out-dir.", "tmp-gcs-bucket")
-    gcp_region = Setting(str, "us-central1", "The region that jobs run in.", group=CLOUD, init=("gcp",))
-    gcp_zones = optional(word_list, "Zones for tasks that name none. Default: the region's b and c.", group=CLOUD)
+    spot = optional(
+        whole_number(0),
+        "Try each task this many times on a Spot machine, which is cheaper but can be taken away. On AWS the job "
+        "queue chooses the machines, so this only adds retries.",
+        group=CLOUD,
+    )
+    gcp_prj = _of_cloud("The ID of the Google Cloud project that runs the jobs and pays for them.", init="gcp")
+    gcp_out_dir = _of_cloud(
+        "The bucket folder for outputs, written as gs://BUCKET/FOLDER.", "out-gcs-bucket", init="gcp"
+    )
+    gcp_loc_dir = _of_cloud(
+        "The gs:// folder that input files are uploaded to. Default: .launcher/cache in gcp-out-dir.", "tmp-gcs-bucket"
+    )
+    gcp_region = Setting(str, "us-central1", "The Google Cloud region that jobs run in.", group=CLOUD, init=("gcp",))
+    gcp_zones = optional(
+        word_list,
+        "The zones that a task runs in, unless it names its own. Default: zones b and c of the region.",
+        group=CLOUD,
+    )
     gcp_service_account_key_json = optional(
         lenient_path,
-        "A service account's key. Default: the application-default credentials.",
+        "The JSON key file of a service account to sign in with. Default: your login from `gcloud auth "
+        "application-default login`.",
         group=CLOUD,
         init=("gcp",),
     )
-    gcp_compute_service_account = _of_cloud("The account that jobs run as. Default: Compute Engine's default one.")
-    gcp_monitoring_script = _of_cloud("A script (path or URL) that runs beside each task, in place of ours; or none.")
+    gcp_compute_service_account = _of_cloud(
+        "The service account that jobs run as. Default: the project's default Compute Engine account."
+    )
+    gcp_monitoring_script = _of_cloud(
+        "A script (path or URL) that runs beside each task to measure it, or none for no script. Default: launcher's "
+        "own, which `launcher usage` needs."
+    )
     gcp_helper_image = Setting(
         str,
         "google/cloud-sdk:461.0.0-alpine",
-        "The image with which every job copies its files. It must have gsutil, and Python at /usr/bin/python3.",
+        "The image that each Google Batch job uses to copy its files. It must have gsutil, and Python at "
+        "/usr/bin/python3.",
         group=CLOUD,
     )
     gcp_call_caching_dup_strat = _duplication("Google Batch")
-    aws_batch_arn = _of_cloud("The ARN of the job queue.", init="aws")
-    aws_out_dir = _of_cloud("Where outputs go, as s3://BUCKET/FOLDER.", "out-s3-bucket", init="aws")
-    aws_loc_dir = _of_cloud("Where inputs are uploaded. Default: .launcher/cache in aws-out-dir.", "tmp-s3-bucket")
-    aws_region = _of_cloud("The region. Default: that of the job queue.")
+    aws_batch_arn = _of_cloud(
+        "The ARN of the AWS Batch queue that jobs go to. List them with: aws batch describe-job-queues", init="aws"
+    )
+    aws_out_dir = _of_cloud(
+        "The bucket folder for outputs, written as s3://BUCKET/FOLDER.", "out-s3-bucket", init="aws"
+    )
+    aws_loc_dir = _of_cloud(
+        "The s3:// folder that input files are uploaded to. Default: .launcher/cache in aws-out-dir.", "tmp-s3-bucket"
+    )
+    aws_region = _of_cloud("The AWS region. You can leave it out, because launcher uses the job queue's region.")
     aws_call_caching_dup_strat = _duplication("AWS Batch")
 
     engine = Setting(
         Choice("auto", "embedded", "cromwell"),
         "auto",
-        "What runs the workflow. auto takes the embedded engine, which needs no Java, where it can.",
+        "The engine that runs the workflow. With auto, launcher chooses and says why: usually embedded on this "
+        "machine, and Cromwell on a cluster or cloud.",
         group=ENGINE,
     )
     engine_dir = optional(
-        path, "Where Cromwell and Java (1 GB) are installed. Default: engine in the home.", group=ENGINE
+        path,
+        "The folder where Cromwell and Java (1 GB) are installed. Default: ~/.launcher/engine, or engine in "
+        "LAUNCHER_HOME.",
+        group=ENGINE,
     )
-    cromwell_version = Setting(whole_number(79), "89", "The release of Cromwell to install.", group=ENGINE)
-    conda_channel = Setting(str, "conda-forge", "The channel, or mirror URL, that the engine comes from.", group=ENGINE)
-    cromwell = optional(path_or_url, "A Cromwell jar of your own (path or URL), release 79 or later.", group=ENGINE)
-    womtool = optional(path_or_url, "A Womtool jar of your own (path or URL), release 79 or later.", group=ENGINE)
-    java = optional(program, "A java program of your own.", group=ENGINE)
-    java_heap_run = Setting(parse_megabytes, "4G", "Cromwell's largest heap.", group=ENGINE)
-    java_heap_womtool = Setting(parse_megabytes, "1G", "Womtool's largest heap.", group=ENGINE)
-    stock_timers = switch("Leave the waits that Cromwell has no setting for as long as they are.", group=ENGINE)
-    cromwell_stdout = optional(path, "Write Cromwell's log here instead of in the run's folder.", group=ENGINE)
+    cromwell_version = Setting(
+        whole_number(79),
+        "89",
+        "The release of Cromwell to install. conda-forge has none after 89. For a newer one, set cromwell.",
+        group=ENGINE,
+    )
+    conda_channel = Setting(
+        str,
+        "conda-forge",
+        "The Conda channel that Cromwell and Java are installed from, or the URL of a mirror of it.",
+        group=ENGINE,
+    )
+    cromwell = optional(
+        path_or_url,
+        "A Cromwell jar (path or URL) to use instead of launcher's. It must be release 79 or later. Releases after 89 "
+        "are untested.",
+        group=ENGINE,
+    )
+    womtool = optional(
+        path_or_url,
+        "A jar (path or URL) of Womtool, Cromwell's WDL checker, to use instead of launcher's. It must be release 79 "
+        "or later.",
+        group=ENGINE,
+    )
+    java = optional(
+        program, "The java program to run Cromwell with, instead of the one that launcher installs.", group=ENGINE
+    )
+    java_heap_run = Setting(
+        parse_megabytes,
+        "4G",
+        "The most memory that Cromwell itself may use for a run. Raise it if Cromwell runs out of heap. Tasks are not "
+        "affected.",
+        group=ENGINE,
+    )
+    java_heap_womtool = Setting(
+        parse_megabytes, "1G", "The most memory that Womtool may use to check a WDL.", group=ENGINE
+    )
+    stock_timers = switch(
+        "Keep Cromwell's built-in pauses between steps, which launcher otherwise shortens. Each task then takes a few "
+        "seconds longer.",
+        group=ENGINE,
+    )
+    cromwell_stdout = optional(
+        path, "The file to write Cromwell's log to. Default: a file in the run's folder.", group=ENGINE
+    )
 
-    disable_call_caching = switch("Neither reuse finished tasks nor offer this run's for reuse.", group=DATABASE)
+    disable_call_caching = switch(
+        "Run every task, even one that has finished before. Later runs will not reuse this run's tasks either.",
+        group=DATABASE,
+    )
     local_hash_strat = Setting(
         Choice("file", "path", "path+modtime", "xxh64", "fingerprint", md5="file"),
         "path+modtime",
-        "How a changed input file is recognised. file (MD5) and xxh64 read all of it.",
+        "How launcher tells that an input file has changed, so that its tasks must run again. path+modtime compares "
+        "its path and the time of its last change. file and xxh64 compare its content, which means reading all of it.",
         group=DATABASE,
     )
     db = Setting(
         Choice("file", "in-memory", "postgresql", "mysql", mariadb="mysql", postgres="postgresql"),
         "file",
-        "Where finished tasks are remembered. in-memory forgets them when the run ends.",
+        "Where finished tasks are remembered, so that later runs can reuse them. in-memory forgets them when the run "
+        "ends. postgresql and mysql need Cromwell.",
         group=DATABASE,
     )
     file_db = optional(
-        path, "Remember finished tasks in PATH.calls instead of under the output folder.", group=DATABASE, short="-d"
+        path,
+        "Remember finished tasks in the folder PATH.calls, not in the output folder. Runs with the same PATH reuse "
+        "each other's tasks.",
+        group=DATABASE,
+        short="-d",
     )
-    db_timeout = Setting(whole_number(250), "30000", "Milliseconds to wait for the database.", group=DATABASE)
-    mysql_db_ip = Setting(str, "localhost", "MySQL or MariaDB host.", group=DATABASE)
-    mysql_db_port = Setting(port_number, "3306", "MySQL port.", group=DATABASE)
-    mysql_db_user = Setting(str, "cromwell", "MySQL user.", group=DATABASE)
-    mysql_db_password = Setting(str, "cromwell", "MySQL password.", group=DATABASE, secret=True)
-    mysql_db_name = Setting(str, "cromwell", "MySQL database.", group=DATABASE)
-    postgresql_db_ip = Setting(str, "localhost", "PostgreSQL host.", group=DATABASE)
-    postgresql_db_port = Setting(port_number, "5432", "PostgreSQL port.", group=DATABASE)
-    postgresql_db_user = Setting(str, "cromwell", "PostgreSQL user.", group=DATABASE)
-    postgresql_db_password = Setting(str, "cromwell", "PostgreSQL password.", group=DATABASE, secret=True)
-    postgresql_db_name = Setting(str, "cromwell", "PostgreSQL database.", group=DATABASE)
+    db_timeout = Setting(
+        whole_number(250), "30000", "How long Cromwell waits for its database, in milliseconds.", group=DATABASE
+    )
+    mysql_db_ip = Setting(str, "localhost", "The host name or address of the MySQL or MariaDB server.", group=DATABASE)
+    mysql_db_port = Setting(port_number, "3306", "The port of the MySQL server.", group=DATABASE)
+    mysql_db_user = Setting(str, "cromwell", "The user name for the MySQL server.", group=DATABASE)
+    mysql_db_password = Setting(str, "cromwell", "That MySQL user's password.", group=DATABASE, secret=True)
+    mysql_db_name = Setting(str, "cromwell", "The name of the database on the MySQL server.", group=DATABASE)
+    postgresql_db_ip = Setting(str, "localhost", "The host name or address of the PostgreSQL server.", group=DATABASE)
+    postgresql_db_port = Setting(port_number, "5432", "The port of the PostgreSQL server.", group=DATABASE)
+    postgresql_db_user = Setting(str, "cromwell", "The user name for the PostgreSQL server.", group=DATABASE)
+    postgresql_db_password = Setting(str, "cromwell", "That PostgreSQL user's password.", group=DATABASE, secret=True)
+    postgresql_db_name = Setting(str, "cromwell", "The name of the database on the PostgreSQL server.", group=DATABASE)
 
-    notify_email = optional(comma_list, "Addresses to mail, through sendmail, when a run ends.", group=NOTIFICATIONS)
-    notify_url = optional(web_address, "A URL to POST JSON to when a run ends.", group=NOTIFICATIONS, secret=True)
+    notify_email = optional(
+        comma_list,
+        "Send an email to these addresses when a run ends. Separate them with commas. This machine must have sendmail.",
+        group=NOTIFICATIONS,
+    )
+    notify_url = optional(
+        web_address,
+        "When a run ends, send a summary of it to this URL, as JSON in a POST request.",
+        group=NOTIFICATIONS,
+        secret=True,
+    )
     on_finish = optional(
-        str, "A shell command to run when a run ends. It gets that JSON on stdin.", group=NOTIFICATIONS
+        str,
+        "A shell command to run when a run ends. It gets a JSON summary of the run on its standard input.",
+        group=NOTIFICATIONS,
     )
 
     hostname = optional(
         str,
-        "The host of a server. For `server`, the interface to listen on. Default: loopback.",
+        "The machine that the server runs on. For `launcher server`, the address to listen on. Default: this machine "
+        "only.",
         group=CLIENT,
         old_names=("ip",),
     )
-    port = Setting(port_number, "8000", "The server's port. For `server`, 0 picks a free one.", group=CLIENT)
-    no_server_heartbeat = switch("Neither write nor read the heartbeat file.", group=CLIENT)
+    port = Setting(
+        port_number, "8000", "The port of the server. For `launcher server`, 0 picks a free one.", group=CLIENT
+    )
+    no_server_heartbeat = switch(
+        "Do not use the heartbeat file, in which a server leaves its address for other commands to find.", group=CLIENT
+    )
     server_heartbeat_file = optional(
-        path, "Where a server says that it lives. Default: server_heartbeat in the home.", group=CLIENT
+        path,
+        "The file in which a server leaves its address. Default: ~/.launcher/server_heartbeat, or server_heartbeat in "
+        "LAUNCHER_HOME.",
+        group=CLIENT,
     )
     server_heartbeat_timeout = Setting(
-        whole_number(1), "120000", "Milliseconds after which a heartbeat counts as dead.", group=CLIENT
+        whole_number(1),
+        "120000",
+        "A server counts as stopped when its heartbeat file has not been updated for this many milliseconds.",
+        group=CLIENT,
     )
 
-    no_auth = switch("Ask for no token. Anyone who reaches the port can then run commands as you.", group=SERVER)
-    abort_on_exit = switch(
-        "Abort the server's runs when it stops, instead of leaving their jobs running.", group=SERVER
+    no_auth = switch(
+        "Let the server accept requests without its token. Anyone who can reach its port can then run commands as you.",
+        group=SERVER,
     )
-    exit_when_idle = optional(seconds, "Stop once there has been no workflow for this long, such as 30m.", group=SERVER)
-    max_concurrent_workflows = Setting(whole_number(1), "40", "Workflows at a time.", group=SERVER)
-    java_heap_server = Setting(parse_megabytes, "10G", "The server's largest heap.", group=SERVER)
+    abort_on_exit = switch(
+        "When the server stops, abort its runs. Without this, their jobs keep running.", group=SERVER
+    )
+    exit_when_idle = optional(
+        seconds, "Stop the server when it has had nothing to run for this long, such as 30m.", group=SERVER
+    )
+    max_concurrent_workflows = Setting(
+        whole_number(1), "40", "How many workflows may run at the same time. The others wait.", group=SERVER
+    )
+    java_heap_server = Setting(
+        parse_megabytes,
+        "10G",
+        "The most memory that a server's Cromwell may use. Tasks are not affected.",
+        group=SERVER,
+    )
 
     leader_job_name = optional(
-        str, "The leader job's name. Default: the run's label, or its workflow's.", group=LEADERS
+        str,
+        "The name of the leader job, the cluster job that runs launcher itself. Default: the run's label, else the "
+        "workflow's name.",
+        group=LEADERS,
     )
     leader_scheduler = optional(
-        Choice(*CLUSTERS), "The leader's scheduler, for use with backend=local. Default: the backend.", group=LEADERS
+        Choice(*CLUSTERS),
+        "The scheduler to submit the leader job to. With backend=local, all tasks then run inside that one job. "
+        "Default: the backend.",
+        group=LEADERS,
     )
-    max_handovers = Setting(whole_number(0), "20", "How often a leader may pass its run to a successor.", group=LEADERS)
+    max_handovers = Setting(
+        whole_number(0),
+        "20",
+        "A leader job that nears its time limit passes the run to a new one. This is how many times that may happen.",
+        group=LEADERS,
+    )
     slurm_leader_job_resource_param = _leader("sbatch")
     sge_leader_job_resource_param = _leader("qsub on SGE")
     pbs_leader_job_resource_param = _leader("qsub on PBS")
     lsf_leader_job_resource_param = _leader("bsub")
 
-    price_per_cpu_hour = optional(amount, "The price of a requested core for an hour, in any currency.", group=PRICES)
-    price_per_gb_hour = optional(amount, "The price of a requested GB of memory for an hour.", group=PRICES)
-    price_per_gpu_hour = optional(amount, "The price of a GPU for an hour.", group=PRICES)
+    price_per_cpu_hour = optional(
+        amount,
+        "What one core costs for an hour, in any currency. `launcher usage` prices what tasks asked for, not what "
+        "they used.",
+        group=PRICES,
+    )
+    price_per_gb_hour = optional(amount, "What one GB of requested memory costs for an hour.", group=PRICES)
+    price_per_gpu_hour = optional(amount, "What one GPU costs for an hour.", group=PRICES)
 
     @property
     def own_dir(self) -> Path:

@@ -15,10 +15,10 @@ import scala.tools.asm.tree.MethodInsnNode;
 import scala.tools.asm.tree.MethodNode;
 
 /**
- * Two corrections to Cromwell. `main JAR FOLDER` writes copies of the classes concerned, which call the methods here.
+ * Three corrections to Cromwell. `main JAR FOLDER` writes copies of the classes concerned, which call the methods here.
  *
- * An Int that needs more than 32 bits is an error, where Cromwell wraps around or stops at the limit. And `{}` in the
- * inputs is an empty Map, where Cromwell takes only an object with members.
+ * An Int that needs more than 32 bits is an error, where Cromwell wraps around or stops at the limit. `{}` in the
+ * inputs is an empty Map, where Cromwell takes only an object with members. And a server accepts through the Gate.
  */
 public final class Corrections {
   private static final Map<Integer, String[]> IN_PLACE_OF = Map.of(
@@ -50,7 +50,7 @@ public final class Corrections {
   public static void main(String[] arguments) throws IOException {
     try (ZipFile jar = new ZipFile(arguments[0])) {
       for (ZipEntry entry : Collections.list(jar.entries())) {
-        if (!entry.getName().matches("(wom/values/|wom/types/WomMapType|wdl/.*/expression(/values)?/)[^/]*\\.class")) continue;
+        if (!entry.getName().matches("(wom/values/|wom/types/WomMapType|wdl/.*/expression(/values)?/|akka/io/TcpListener)[^/]*\\.class")) continue;
         ClassNode node = new ClassNode();
         new ClassReader(jar.getInputStream(entry)).accept(node, 0);
         if (node.methods.stream().mapToInt(Corrections::replaceIn).sum() == 0) continue;
@@ -70,8 +70,13 @@ public final class Corrections {
       if (isCall(step, "scala/collection/immutable/Map", "nonEmpty") && isCall(step.getPrevious(), "spray/json/JsObject", "fields")) {
         ours = new String[] {"always", "(Ljava/lang/Object;)Z"};
       }
+      String owner = "Corrections";
+      if (isCall(step, "java/nio/channels/ServerSocketChannel", "accept")) {
+        owner = "Gate";
+        ours = new String[] {"accept", "(Ljava/nio/channels/ServerSocketChannel;)Ljava/nio/channels/SocketChannel;"};
+      }
       if (ours != null) {
-        method.instructions.set(step, new MethodInsnNode(Opcodes.INVOKESTATIC, "Corrections", ours[0], ours[1], false));
+        method.instructions.set(step, new MethodInsnNode(Opcodes.INVOKESTATIC, owner, ours[0], ours[1], false));
         replaced++;
       }
     }

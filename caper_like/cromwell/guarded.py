@@ -1,22 +1,30 @@
 """A Cromwell server that only we can talk to, and that is started again when it dies."""
 
+import socket
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from caper_like.base.errors import LauncherError, Problem, Unavailable
+from caper_like.base.patience import retrying
 from caper_like.base.reporter import Reporter
 from caper_like.cromwell import rest
 from caper_like.cromwell.database import Database
 from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.instance import Instance, News
 from caper_like.cromwell.log import Listening
-from caper_like.cromwell.slots import Answer, Overdue, Request, SlotLost, Slots
+from caper_like.cromwell.slots import Answer, Overdue, Request, SlotLost, Slots, bound_sockets
+from caper_like.cromwell.warm_up import has_a_gate
 
 MOST_RESTARTS, WITHIN_SECONDS = 5, 600
 _START_SECONDS = 600
 _SHUTDOWN_SECONDS = 3.0
+_UNGUARDED = Problem(
+    "With this Java and Cromwell, launcher cannot keep other users of this machine out while Cromwell starts. "
+    "One who connects first can have it read your files, for up to 15 seconds.",
+    "On a shared machine, remove the java and cromwell settings, or use --engine embedded.",
+)
 
 
 class GuardedServer:
@@ -25,6 +33,9 @@ class GuardedServer:
         self.settings = installation.settings
         self._instance, self._heap_mb, self._reporter = Instance(installation, root, folder), heap_mb, reporter
         self._instance.database.recall_position()
+        if not retrying(lambda: has_a_gate(installation.prepared)):
+            reporter.warn(_UNGUARDED)
+        self._sockets: list[socket.socket] = []
         self._slots: Slots | None = None
         self._started = 0.0
         self._may_recover = False
@@ -60,7 +71,8 @@ class GuardedServer:
     def start(self, prepare: Callable[[Database], None]) -> None:
         self._is_read = self._has_listened = False
         prepare(self._instance.database)
-        self._instance.serve(self._heap_mb)
+        self._sockets = self._sockets or bound_sockets()
+        self._instance.serve(self._heap_mb, self._sockets)
         self._started = time.monotonic()
 
     def news(self) -> Iterator[News]:
@@ -152,6 +164,8 @@ class GuardedServer:
         if self._slots:
             self._slots.close()
         self._slots = None
+        while self._sockets:
+            self._sockets.pop().close()
 
     def roll_back(self) -> None:
         """Once it is stopped, have the next Cromwell begin from the last position that was noted."""
@@ -165,7 +179,7 @@ class GuardedServer:
         jvm = self._instance.jvm
         assert jvm
         try:
-            self._slots = Slots(port, on_loss=jvm.kill)
+            self._slots = Slots(self._sockets, port, on_loss=jvm.kill)
         except SlotLost:
             self._may_recover = True
             return

@@ -4,6 +4,7 @@ import functools
 import os
 import shutil
 import signal
+import socket
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -87,17 +88,19 @@ class Instance:
         options = configure(self._installation, self._root, self._folder)
         self._start(options, self._installation.settings.java_heap_run, ["run", str(wdl), *files])
 
-    def serve(self, heap_mb: int) -> None:
-        """Start server mode, on a database that was created or reopened."""
+    def serve(self, heap_mb: int, callers: Sequence[socket.socket]) -> None:
+        """Start server mode, on a database that was created or reopened. Gate.java admits only the `callers`."""
         self._log = Log(self._log.path)
         options = configure(self._installation, self._root, self._folder, single_run=False)
-        self._start([*options, _NO_REQUEST_TIMEOUT], heap_mb, ["server"])
+        ports = ",".join(str(each.getsockname()[1]) for each in callers)
+        options += _NO_REQUEST_TIMEOUT, f"-Dlauncher.ports={ports}"
+        self._start(options, heap_mb, ["server"], [each.fileno() for each in callers])
 
     def starting_news(self) -> Iterator[Stall | Listening]:
         """Until a server listens, its database's journal is still the last one's."""
         return self._log.news()
 
-    def _start(self, options: list[str], heap_mb: int, arguments: Sequence[str]) -> None:
+    def _start(self, options: list[str], heap_mb: int, arguments: Sequence[str], inherited: Sequence[int] = ()) -> None:
         installation, settings = self._installation, self._installation.settings
         environment = java.environment() | {"LAUNCHER_INBOX": str(self._inbox_path)}
         if shared := config.shared_database(settings):
@@ -118,8 +121,8 @@ class Instance:
             *arguments,
         ]
         # Relative paths in a WDL's own defaults resolve against the working folder, as they do in Caper.
-        with Advisor(settings) as socket:
-            self.jvm = Jvm(command, environment, self._log.path, Path.cwd(), socket)
+        with Advisor(settings) as questions:
+            self.jvm = Jvm(command, environment, self._log.path, Path.cwd(), questions, inherited)
         with suppress(OSError):  # it runs by now, so this step cannot be repeated
             write_json(self._folder / _LAST_JVM, _Running(Process.of(self.jvm.pid), os.path.realpath(self._folder)))
 

@@ -21,9 +21,12 @@ class Jvm:
         log: Path,
         cwd: Path,
         stdin: int = subprocess.DEVNULL,
+        inherited: Sequence[int] = (),
     ) -> None:
         with log.open("ab") as output:
-            self._process = spawn(command, stdin=stdin, stdout=output, stderr=output, env=environment, cwd=cwd)
+            self._process = spawn(
+                command, stdin=stdin, stdout=output, stderr=output, env=environment, cwd=cwd, pass_fds=inherited
+            )
         self.pid = self._process.pid
         try:
             guard, nowhere = ["/bin/sh", "-c", _GUARD, str(self.pid)], subprocess.DEVNULL

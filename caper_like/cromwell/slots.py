@@ -1,4 +1,4 @@
-"""All the connections that a Cromwell server allows. While we hold them, it serves nobody else.
+"""All the connections that a Cromwell server allows. While we hold them, even one without Gate.java serves nobody else.
 
 Giving up on a connection would free its slot, so a request that takes too long is left to finish in a thread.
 """
@@ -6,9 +6,10 @@ Giving up on a connection would free its slot, so a request that takes too long 
 import http.client
 import queue
 import selectors
+import socket
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
 
@@ -41,18 +42,28 @@ class Overdue(Exception):
     """Cromwell is still working on this request, or on those before it."""
 
 
+def bound_sockets() -> list[socket.socket]:
+    """One for each slot. They have their ports before Cromwell starts, so that it can be told whom to admit."""
+    sockets = [socket.socket() for _ in range(SLOTS)]
+    for each in sockets:
+        each.bind(("127.0.0.1", 0))
+    return sockets
+
+
 class Slots:
-    def __init__(self, port: int, on_loss: Callable[[], None]) -> None:
+    def __init__(self, sockets: Sequence[socket.socket], port: int, on_loss: Callable[[], None]) -> None:
         """Raises SlotLost unless every slot answers, which only one that is ours can."""
         self._on_loss = on_loss
-        self._all = [http.client.HTTPConnection("127.0.0.1", port, timeout=_CLAIM_SECONDS) for _ in range(SLOTS)]
+        self._all = [http.client.HTTPConnection("127.0.0.1", port) for _ in sockets]
         # One slot is kept for the server's own requests, so that slow clients cannot stop its runs.
         self._own, self._clients = _Lane(), _Lane()
         self.lost = False
         try:
-            for connection in self._all:
-                connection.connect()
-                connection.auto_open = False
+            for connection, each in zip(self._all, sockets, strict=True):
+                connection.sock, connection.auto_open = each, False
+                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+                each.settimeout(_CLAIM_SECONDS)
+                each.connect(("127.0.0.1", port))
         except OSError as error:
             raise self._loss() from error
         for connection in self._all:

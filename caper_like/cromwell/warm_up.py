@@ -17,7 +17,7 @@ from caper_like.settings.catalogue import Settings
 
 SCHEMA = "schema.sql"
 ARCHIVE = "classes.jsa"
-ADDITIONS = tuple(FOLDER / f"{name}.java" for name in ("ShortTimers", "CheckedReuse", "Advisor", "Corrections"))
+ADDITIONS = tuple(FOLDER / f"{name}.java" for name in ("ShortTimers", "CheckedReuse", "Advisor", "Corrections", "Gate"))
 _ADDITIONS_JAR = "additions.jar"
 _FIRST_JAVA_WITH_ARCHIVES = 13
 
@@ -29,6 +29,14 @@ def main_arguments(jar: Path, prepared: Path, short_timers: bool = True) -> list
     scheduler = ["-Dakka.scheduler.implementation=ShortTimers"] if short_timers else []
     class_path = f"{additions}:{jar.resolve()}"  # ours first, since some take the place of its classes
     return [*scheduler, "-Dlauncher.actor-factory=CheckedReuse", "-cp", class_path, "cromwell.CromwellApp"]
+
+
+def has_a_gate(prepared: Path) -> bool:
+    """Whether a server of this Cromwell admits only our connections."""
+    if not (additions := prepared / _ADDITIONS_JAR).exists():
+        return False
+    with zipfile.ZipFile(additions) as archive:
+        return "akka/io/TcpListener.class" in archive.namelist()
 
 
 def _compile_additions(jvm: Java, jar: Path, scratch: Path, folder: Path, reporter: Reporter) -> None:

@@ -67,7 +67,7 @@ def test_nobody_else_gets_in(server):
         assert requests.request(method, server.url + path, data=body, headers=bearer).status_code == status, path
     slow = {"workflowSource": one_task("true").read_text()}  # the first WDL takes Cromwell far longer than its limit
     assert requests.post(f"{server.url}/api/womtool/v1/describe", files=slow, headers=bearer).json()["valid"]
-    with pytest.raises(requests.Timeout):
+    with pytest.raises((requests.Timeout, requests.ConnectionError)):
         requests.get(f"http://127.0.0.1:{port_of(jvm)}/engine/v1/version", timeout=3)
     assert not is_gone(jvm.pid) and "Restarting" not in server.err
 

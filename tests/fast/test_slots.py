@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from caper_like.cromwell import slots
-from caper_like.cromwell.slots import Overdue, Request, Slots
+from caper_like.cromwell.slots import Overdue, Request, Slots, bound_sockets
 from tests.support.cli import eventually
 
 
@@ -36,7 +36,7 @@ def server():
 
 
 def test_slow_clients_cost_no_connection_and_leave_the_server_its_own(server, monkeypatch):
-    held = Slots(server.server_port, on_loss=lambda: server.losses.append(1))
+    held = Slots(bound_sockets(), server.server_port, on_loss=lambda: server.losses.append(1))
     with monkeypatch.context() as patch:
         patch.setattr(slots, "CLIENTS_SECONDS", 0.05)
         for _ in range(5):
@@ -55,7 +55,7 @@ def test_descriptors_past_1023_are_fine(server):
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
     fillers = [os.open(os.devnull, os.O_RDONLY) for _ in range(1024)]
     try:
-        held = Slots(server.server_port, on_loss=lambda: server.losses.append(1))
+        held = Slots(bound_sockets(), server.server_port, on_loss=lambda: server.losses.append(1))
         held.check(), held.close()
     finally:
         for descriptor in fillers:

@@ -17,13 +17,14 @@ from caper_like.settings.catalogue import CLIENT
 @click.argument("names", nargs=-1, metavar="[RUN]...")
 @click.option("--show-stdout", is_flag=True, help="Also show the end of each failed task's stdout.")
 @click.option("--show-completed-task", is_flag=True, help="Also list the tasks that finished.")
-@click.option("--all", "show_all", is_flag=True, help="Show every cause in full.")
+@click.option("--all", "show_all", is_flag=True, help="Show every cause in full, not only the first three.")
 def troubleshoot(
     context: Context, names: tuple[str, ...], show_stdout: bool, show_completed_task: bool, show_all: bool
 ) -> None:
-    """Say what failed, why, and what to do. Also called debug.
+    """Explain why a run failed, and what to do next.
 
-    RUN (by default, the last) may also be any metadata.json from Caper or Cromwell: a path or a URL.
+    RUN is a label or a run's id, and is the newest run by default. It may also be the path or URL of a metadata.json
+    from Caper or Cromwell. `launcher debug` is another name for this command.
     """
     from caper_like.cli.report import report_lines
     from caper_like.diagnose.report import diagnose
@@ -47,9 +48,13 @@ def troubleshoot(
 @click.argument("name", metavar="RUN")
 @click.argument("task", required=False)
 def inspect(context: Context, name: str, task: str | None) -> None:
-    """Show one task: command, inputs, job, attempts and reuse.
+    """Show one task's command, inputs, requests and attempts.
 
-    TASK is a call (align), a shard ('align[3]') or a job id. A job id needs no RUN.
+    TASK is a call (align), one shard of a scatter ('align[3]'), or a job id. With a job id, leave RUN out.
+
+    \b
+    Example:
+      launcher inspect last align
     """
     from caper_like.cli.report import inspection_lines
     from caper_like.diagnose import inspection, tasks
@@ -66,15 +71,26 @@ def inspect(context: Context, name: str, task: str | None) -> None:
 @click.argument("name", metavar="RUN")
 @click.argument("task", required=False)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing until the task or the run ends.")
-@click.option("--failed", is_flag=True, help="The logs of the tasks that failed.")
-@click.option("--scheduler", is_flag=True, help="The commands that were sent to the scheduler, and its answers.")
+@click.option("--failed", is_flag=True, help="Print the logs of every task that failed.")
+@click.option("--scheduler", is_flag=True, help="Print the commands that were sent to the scheduler, and its answers.")
 @click.option(
-    "--export", metavar="FILE.zip", type=click.Path(dir_okay=False, path_type=Path), help="Write a bug report instead."
+    "--export",
+    metavar="FILE.zip",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the logs, settings and WDL to a zip, for a bug report.",
 )
 def logs(
     context: Context, name: str, task: str | None, follow: bool, failed: bool, scheduler: bool, export: Path | None
 ) -> None:
-    """Print the logs of a task, or the engine's for a run."""
+    """Print a task's logs.
+
+    TASK is a call (align), one shard of a scatter ('align[3]'), or a job id. With a job id, leave RUN out. Without
+    TASK, the engine's log is printed.
+
+    \b
+    Example:
+      launcher logs last align --follow
+    """
     from caper_like.diagnose import tasks
     from caper_like.diagnose.export import export as write_export
     from caper_like.diagnose.logs import Selection
@@ -106,10 +122,18 @@ def logs(
 @command()
 @click.argument("name", metavar="RUN")
 @click.argument("task", required=False)
-@click.option("--shell", is_flag=True, help="Open a shell in the task's environment instead.")
-@click.option("--latest", is_flag=True, help="Take the task from the WDL as it is now, with the inputs that it had.")
+@click.option("--shell", is_flag=True, help="Open a shell in the task's folder and container, instead of running it.")
+@click.option("--latest", is_flag=True, help="Use the task as it is in your WDL now, with the same inputs as before.")
 def replay(context: Context, name: str, task: str | None, shell: bool, latest: bool) -> int:
-    """Run one task again, here, in a scratch copy of its folder."""
+    """Run one task again on this machine, to debug it.
+
+    The task works in a copy of its folder, so the run is not changed. TASK is a call (align), one shard of a scatter
+    ('align[3]'), or a job id. With a job id, leave RUN out.
+
+    \b
+    Example:
+      launcher replay last align --shell
+    """
     from caper_like.diagnose import tasks
     from caper_like.diagnose.replay import Replay
     from caper_like.manage import original_wdl

@@ -17,16 +17,17 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _SECTIONS = {
     "Run": running.COMMANDS,
     "Run from a server or a job": serving.COMMANDS,
-    "Manage": (*managing.COMMANDS, serving.ui),
-    "Results": results.COMMANDS,
-    "Find out why": diagnosing.COMMANDS,
+    "Manage runs": (*managing.COMMANDS, serving.ui),
+    "See progress and results": results.COMMANDS,
+    "Find out why a run failed": diagnosing.COMMANDS,
     "Set up": setting_up.COMMANDS,
 }
 _EXAMPLES = (
-    ("launcher run pipeline.wdl -i inputs.json", "Run, or go on."),
-    ("launcher validate pipeline.wdl -i inputs.json", "Find every mistake."),
-    ("launcher hpc submit pipeline.wdl -i inputs.json", "Run from a cluster job."),
-    ("launcher troubleshoot last", "See what failed and why."),
+    ("launcher run pipeline.wdl -i inputs.json", "Run a workflow."),
+    ("launcher run pipeline.wdl --samples samples.tsv", "Run it for each sample."),
+    ("launcher validate pipeline.wdl -i inputs.json", "Check it for mistakes."),
+    ("launcher hpc submit pipeline.wdl -i inputs.json", "Run it from a cluster job."),
+    ("launcher troubleshoot last", "See why it failed."),
 )
 
 
@@ -49,7 +50,10 @@ class _Launcher(click.Group):
 )
 @click.version_option(__version__, "-v", "--version", message="%(version)s")
 def launcher() -> None:
-    """Run WDL workflows on this machine, a cluster or a cloud."""
+    """Run WDL workflows on this machine, a cluster or a cloud.
+
+    For help with a command, type: launcher COMMAND --help
+    """
 
 
 def main() -> NoReturn:

@@ -26,22 +26,28 @@ runs_argument = click.argument("names", nargs=-1, required=True, metavar="RUN...
 @command(CLIENT, name="list")
 @click.argument("names", nargs=-1, metavar="[RUN]...")
 @click.option(
-    "-f", "--format", "columns", metavar="COLUMNS", help=f"Comma-separated, of: {', '.join(Entry.__struct_fields__)}."
+    "-f",
+    "--format",
+    "columns",
+    metavar="COLUMNS",
+    help=f"The columns to show, separated by commas. Choose from: {', '.join(Entry.__struct_fields__)}.",
 )
-@click.option("--status", "statuses", multiple=True, metavar="STATUS", help="Only runs with this status.")
-@click.option("--name", metavar="PATTERN", help="Only runs of this workflow.")
-@click.option("--label", "labels", multiple=True, metavar="[KEY=]PATTERN", help="Only runs with this label.")
+@click.option(
+    "--status", "statuses", multiple=True, metavar="STATUS", help="List only runs with this status, such as Failed."
+)
+@click.option("--name", metavar="PATTERN", help="List only runs of the workflow with this name.")
+@click.option("--label", "labels", multiple=True, metavar="[KEY=]PATTERN", help="List only runs with this label.")
 @click.option(
     "--hide-result-before",
     "after",
     metavar="TIME",
-    help="Leave out runs submitted before this UTC time: 2026-06-13T10:07",
+    help="Leave out runs submitted before this time in UTC, such as 2026-06-13T10:07",
 )
 @click.option("--show-subworkflow", is_flag=True, help="Also list subworkflows.")
 def list_runs(
     context: Context, names: tuple[str, ...], columns: str | None, show_subworkflow: bool, **filters: Any
 ) -> None:
-    """List runs, the newest first."""
+    """List your runs, the newest first."""
     entries = filtered(Catalogue(context.settings, context.reporter).entries(names, show_subworkflow), **filters)
     if context.as_json:
         print_json(entries)
@@ -71,7 +77,10 @@ def _cell(key: str, value: Any) -> str:
 @command(CLIENT)
 @click.argument("name", metavar="RUN")
 def metadata(context: Context, name: str) -> None:
-    """Print a run's metadata, also while it runs."""
+    """Print a run's metadata.json, even before the run has ended.
+
+    RUN is a label, a run's id, or `last`.
+    """
     from caper_like.runs.metadata import encoded
 
     catalogue = Catalogue(context.settings, context.reporter)
@@ -86,9 +95,13 @@ def metadata(context: Context, name: str) -> None:
 
 @command(CLIENT)
 @runs_argument
-@click.option("--task", metavar="TASK", help="Stop only this task. Those that are running go on.")
+@click.option("--task", metavar="TASK", help="Stop only this task. Other running tasks finish, and then the run fails.")
 def abort(context: Context, names: tuple[str, ...], task: str | None) -> None:
-    """Stop runs and their jobs, also those that a lost run left."""
+    """Stop runs and cancel their jobs.
+
+    RUN is a label, a run's id, or `last`. Finished tasks are kept for reuse. This also cancels the jobs of a run that
+    is Lost after a crash.
+    """
     from caper_like.lifecycle.abort import abort as abort_run
 
     if task:
@@ -137,7 +150,11 @@ def unhold(context: Context, names: tuple[str, ...]) -> None:
 @command(needs_settings=False)
 @runs_argument
 def pause(context: Context, names: tuple[str, ...]) -> None:
-    """Start no further tasks, and hold the queued ones."""
+    """Pause runs, so that they start no new tasks.
+
+    RUN is a label, a run's id, or `last`. Running tasks go on, and queued jobs are held. Continue with `launcher
+    resume`.
+    """
     from caper_like.lifecycle import control
 
     for run in (runs := _unended(names)):
@@ -154,7 +171,11 @@ def pause(context: Context, names: tuple[str, ...]) -> None:
 @command(needs_settings=False)
 @runs_argument
 def resume(context: Context, names: tuple[str, ...]) -> int:
-    """Go on with a paused run, or take up a lost one and its jobs."""
+    """Continue a run that was paused, or lost in a crash.
+
+    RUN is a label, a run's id, or `last`. A lost run goes on in the background with the jobs that it had, so no job
+    is submitted twice.
+    """
     from caper_like.cli.batches import resume_detached as resume_batch
     from caper_like.cli.hosting import resume_detached
     from caper_like.lifecycle import control

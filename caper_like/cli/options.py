@@ -79,8 +79,10 @@ class _Command(click.Command):
     def _shared(self) -> list[click.Option]:
         options = [
             click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),
-            click.Option(["-c", "--conf"], metavar="FILE", help="The configuration file. Also: $LAUNCHER_CONF"),
-            click.Option(["-D", "--debug"], is_flag=True, help="Show a traceback on errors."),
+            click.Option(
+                ["-c", "--conf"], metavar="FILE", help="Read settings from this file. $LAUNCHER_CONF does the same."
+            ),
+            click.Option(["-D", "--debug"], is_flag=True, help="Show Python's traceback if there is an error."),
             *self.flags,
             *(click.Option([f"--{key}", to], is_flag=True, hidden=True) for key, to in _UNUSED.items()),
         ]
@@ -156,25 +158,34 @@ def _only_one(context: click.Context, parameter: click.Parameter, files: tuple[s
     return files[0] if files else None
 
 
-task_option = click.option("--task", metavar="NAME", help="This task alone, with its inputs named NAME.x.")
+task_option = click.option(
+    "--task", metavar="NAME", help="Use only this task of the WDL. Its inputs are named NAME.INPUT."
+)
 
 
-samples_option = click.option("--samples", metavar="SHEET", help="A TSV or CSV file. Each row is a run of its own.")
+samples_option = click.option(
+    "--samples", metavar="SHEET", help="A sample sheet (TSV or CSV). Each sample gets its own run."
+)
 
 
 def workflow_arguments(function: Callable[..., Any]) -> Any:
     for decorator in (
         task_option,
-        click.option("-p", "--imports", metavar="ZIP", help="A zip of imported WDL files. Seldom needed."),
-        click.option("-l", "--labels", metavar="FILE", help="Labels for the workflow."),
-        click.option("-o", "--options", metavar="FILE", help="Workflow options, as for Cromwell."),
+        click.option(
+            "-p",
+            "--imports",
+            metavar="ZIP",
+            help="A zip of the files that the WDL imports. Usually they are found without it.",
+        ),
+        click.option("-l", "--labels", metavar="FILE", help="A file of key-value labels, as for Cromwell."),
+        click.option("-o", "--options", metavar="FILE", help="A file of workflow options, as for Cromwell."),
         click.option(
             "-i",
             "--inputs",
             metavar="FILE",
             multiple=True,
             callback=_only_one,
-            help="The inputs, in JSON or YAML: a path or a URL.",
+            help="The inputs file, in JSON or YAML. It may be a URL.",
         ),
         click.argument("assignments", nargs=-1, metavar="[KEY=VALUE]..."),
         click.argument("wdl"),
@@ -185,10 +196,18 @@ def workflow_arguments(function: Callable[..., Any]) -> Any:
 
 def run_arguments(function: Callable[..., Any]) -> Any:
     for decorator in (
-        click.option("--dry-run", is_flag=True, help="Check, download and write Cromwell's files, but run nothing."),
-        click.option("--hold", is_flag=True, help="On a server, start only after `launcher unhold`."),
-        click.option("-m", "--metadata-output", metavar="PATH", help="Also write metadata.json here."),
-        click.option("-s", "--str-label", metavar="LABEL", help="A name to find the run by."),
+        click.option(
+            "--dry-run",
+            is_flag=True,
+            help="Check and download the inputs, and write Cromwell's files, but run no task.",
+        ),
+        click.option(
+            "--hold", is_flag=True, help="With `submit` or `hpc submit`, start no task until `launcher unhold`."
+        ),
+        click.option("-m", "--metadata-output", metavar="PATH", help="Write a copy of metadata.json to this path."),
+        click.option(
+            "-s", "--str-label", metavar="LABEL", help="A label, such as the sample's name, to find the run by later."
+        ),
         samples_option,
     ):
         function = decorator(function)

@@ -18,9 +18,17 @@ from caper_like.settings.catalogue import CLIENT, FOLDERS, PRICES
 
 @command()
 @click.argument("name", metavar="RUN", default="last")
-@click.option("--all", "show_all", is_flag=True, help="Show every shard.")
+@click.option("--all", "show_all", is_flag=True, help="Show every shard of a scatter, and every sample of a cohort.")
 def status(context: Context, name: str, show_all: bool) -> None:
-    """Show a run's calls and shards, or where many samples stand."""
+    """Show the state of a run's tasks, or of a cohort's samples.
+
+    RUN is a label or a run's id, and is the newest run by default. For a cohort, give a batch's id or a pattern of
+    labels.
+
+    \b
+    Example:
+      launcher status 'study-*'
+    """
     from caper_like.cli.tables import status_lines
     from caper_like.diagnose.subject import Subject
     from caper_like.manage.listing import entry_of
@@ -53,16 +61,21 @@ def status(context: Context, name: str, show_all: bool) -> None:
     "folder",
     metavar="DIR",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Gather the files here, by link, with a manifest and checksums.",
+    help="Link the output files into this folder, with a manifest and checksums.",
 )
-@click.option("--copy", is_flag=True, help="With --to, copy them instead.")
-@click.option("--partial", is_flag=True, help="With --to, also take the tasks that failed runs finished.")
-@click.option("--crate", is_flag=True, help="With --to, also describe the runs in an RO-Crate.")
-@click.option("--no-checksums", is_flag=True, help="With --to, do not read the files for their SHA-256.")
+@click.option("--copy", is_flag=True, help="With --to, copy the files instead of linking them.")
+@click.option("--partial", is_flag=True, help="With --to, also gather the finished tasks of failed or aborted runs.")
+@click.option("--crate", is_flag=True, help="With --to, also record how the results were made, as an RO-Crate.")
+@click.option("--no-checksums", is_flag=True, help="With --to, save time by computing no checksums.")
 def outputs(context: Context, names: tuple[str, ...], folder: Path | None, **flags: bool) -> None:
-    """List the outputs of runs, or gather them under readable names.
+    """List the outputs of runs, or gather them in one folder.
 
-    RUN may be a pattern or a batch. Each sample then gets a folder of its own.
+    RUN is a label, a run's id, or `last`. For a cohort, give a batch's id or a pattern of labels. With --to, each
+    sample then gets its own folder.
+
+    \b
+    Example:
+      launcher outputs 'study-*' --to results --copy
     """
     if not folder and (flag := next(filter(flags.get, flags), None)):
         raise Refused(f"--{flag.replace('_', '-')} needs a folder to gather the files in.", "Add --to DIR.")
@@ -121,9 +134,12 @@ def _with_outputs(runs: list[Run], partial: bool, context: Context) -> list[Run]
 
 @command(PRICES, hidden_groups=(CLIENT,))
 @runs_argument
-@click.option("--as-config", is_flag=True, help="Print the suggestions as sections for the configuration file.")
+@click.option("--as-config", is_flag=True, help="Print the suggested requests as lines for the configuration file.")
 def usage(context: Context, names: tuple[str, ...], as_config: bool) -> None:
-    """Compare what tasks used with what they asked for."""
+    """Compare the cores and memory that tasks asked for and used.
+
+    RUN is a label, a run's id, or `last`. The last column suggests what to ask for next time.
+    """
     from caper_like.cli.tables import usage_text
     from caper_like.manage import usage as measured
     from caper_like.manage.listing import Catalogue
@@ -149,7 +165,15 @@ def usage(context: Context, names: tuple[str, ...], as_config: bool) -> None:
     help="The file to write.",
 )
 def report(context: Context, name: str, file: Path) -> None:
-    """Write a run's page, or a summary of many samples, as one file."""
+    """Write a report of a run or a cohort as one HTML file.
+
+    RUN is a label, a run's id, or `last`. For a cohort, give a batch's id or a pattern of labels. The report quotes
+    logs, so read it before you share it.
+
+    \b
+    Example:
+      launcher report 'study-*' -o cohort.html
+    """
     from caper_like.web import cohort_report, run_page
 
     runs, is_a_cohort = _samples_named([name], context)
@@ -164,12 +188,16 @@ def report(context: Context, name: str, file: Path) -> None:
 
 @command(FOLDERS, hidden_groups=(CLIENT,))
 @click.argument("names", nargs=-1, metavar="[RUN]...")
-@click.option("--delete", is_flag=True, help="Really delete. Without it, only show what would go.")
-@click.option("--all", "everything", is_flag=True, help="Remove the whole run, outputs and record too.")
-@click.option("--cache", is_flag=True, help="Remove downloads, images, dry runs and replays.")
+@click.option("--delete", is_flag=True, help="Delete the files. Without this flag, they are only listed.")
+@click.option("--all", "everything", is_flag=True, help="Remove the whole run, including its outputs and its record.")
+@click.option("--cache", is_flag=True, help="Remove downloaded inputs and images, dry runs and replays.")
 @click.option("--num-threads", hidden=True, expose_value=False)
 def cleanup(context: Context, names: tuple[str, ...], delete: bool, everything: bool, cache: bool) -> None:
-    """Free the space of intermediates; keep outputs and logs."""
+    """Free disk space by deleting a run's intermediate files.
+
+    RUN is a label, a run's id, or `last`. Outputs and logs are kept, and so are files that other runs link to.
+    Nothing is deleted until you add --delete.
+    """
     from caper_like.cli.tables import sweep_lines
     from caper_like.manage import cleanup as cleaning
 

@@ -40,11 +40,16 @@ if TYPE_CHECKING:
 
 @command(*RUN_GROUPS, hidden_groups=(LEADERS, SERVER))
 @run_arguments
-@click.option("--detach", is_flag=True, help="Check the request, print the run's id, and go on in the background.")
+@click.option("--detach", is_flag=True, help="Check the WDL and inputs, print the run's id, and run in the background.")
 def run(context: Context, dry_run: bool, hold: bool, detach: bool, **request: Any) -> int:
-    """Run a workflow, reusing every task that has finished.
+    """Run a workflow, reusing the tasks that finished before.
 
-    KEY=VALUE arguments override the inputs file. If the same command was cut off before, that run goes on.
+    Each KEY=VALUE sets an input, and wins over the inputs file. After a crash, type the same command again to
+    continue the run.
+
+    \b
+    Example:
+      launcher run pipeline.wdl -i inputs.json -s liver threads=8
     """
     from caper_like.cli import hosting
     from caper_like.cli.endings import print_results
@@ -69,9 +74,13 @@ def run(context: Context, dry_run: bool, hold: bool, detach: bool, **request: An
 @run_arguments
 @click.option("--detach", is_flag=True, hidden=True)
 def show_plan(context: Context, dry_run: bool, hold: bool, detach: bool, **request: Any) -> None:
-    """Show what `run` would reuse, what it would run, and why.
+    """Show which tasks would run, and why, without running them.
 
-    It takes the same arguments as `run`, and starts nothing.
+    It takes the same arguments as `run`. It needs the embedded engine, so on a cluster add --engine embedded.
+
+    \b
+    Example:
+      launcher plan pipeline.wdl -i inputs.json min_quality=20
     """
     from caper_like.cli.tables import forecast_text
     from caper_like.manage.plan import forecast
@@ -90,11 +99,13 @@ def print_dry_run(plan: "Plan", context: Context) -> int:
 
 @command(*RUN_GROUPS, hidden_groups=(LEADERS,))
 @click.argument("words", nargs=-1, metavar="RUN... [KEY=VALUE]...")
-@click.option("-i", "--inputs", metavar="FILE", help="Use this inputs file in place of the run's.")
-@click.option("-s", "--str-label", metavar="LABEL", help="Use this label in place of the run's.")
-@click.option("--failed", is_flag=True, help="Of the runs named, only those that failed and were not run again since.")
+@click.option("-i", "--inputs", metavar="FILE", help="Use this inputs file instead of the one that the run had.")
+@click.option("-s", "--str-label", metavar="LABEL", help="Give the new run this label instead of the old one.")
+@click.option("--failed", is_flag=True, help="Repeat only the runs that failed and have not been run again since.")
 @click.option("--latest", is_flag=True, help="Use the WDL as it is now, not the copy that was kept with the run.")
-@click.option("--dry-run", is_flag=True, help="Check, download and write Cromwell's files, but run nothing.")
+@click.option(
+    "--dry-run", is_flag=True, help="Check and download the inputs, and write Cromwell's files, but run no task."
+)
 def rerun(
     context: Context,
     words: tuple[str, ...],
@@ -104,9 +115,14 @@ def rerun(
     latest: bool,
     dry_run: bool,
 ) -> int:
-    """Run again as submitted, reusing finished tasks.
+    """Repeat a run, reusing the tasks that finished.
 
-    A run goes back to its server or to a new leader, if it had one.
+    It uses the WDL, inputs and settings that were kept with the run. KEY=VALUE changes an input, and a flag changes a
+    setting. A run that had a leader job gets a new one, and a run that was on a server goes back to it.
+
+    \b
+    Example:
+      launcher rerun last --override align.memory=64G
     """
     from caper_like.cli import hosting
     from caper_like.cli.endings import follow, print_results
@@ -162,7 +178,11 @@ def rerun(
 @command(needs_settings=False)
 @click.argument("names", nargs=-1, required=True, metavar="RUN...")
 def watch(context: Context, names: tuple[str, ...]) -> int:
-    """Show live progress from any host; exit with the result."""
+    """Show live progress until the runs end.
+
+    RUN is a label, a run's id, or `last`. The exit code is that of the first run that did not succeed. Ctrl-C stops
+    watching, but does not stop the runs.
+    """
     from caper_like.cli.endings import follow, print_results
     from caper_like.runs import batches, index
 
@@ -175,9 +195,13 @@ def watch(context: Context, names: tuple[str, ...]) -> int:
 @samples_option
 @workflow_arguments
 def validate(context: Context, **request: Any) -> int:
-    """Find every mistake in a workflow and its inputs.
+    """Check a workflow and its inputs, and list all the mistakes.
 
-    With no inputs, the WDL alone is checked.
+    If you give no inputs, only the WDL is checked.
+
+    \b
+    Example:
+      launcher validate pipeline.wdl -i inputs.json
     """
     from caper_like.localize.cache import Cache
     from caper_like.planning.cautions import cautions
@@ -219,12 +243,23 @@ def validate(context: Context, **request: Any) -> int:
 
 @command(FOLDERS, ENGINE)
 @click.argument("wdl")
-@click.option("-p", "--imports", metavar="ZIP", help="A zip of imported WDL files.")
+@click.option("-p", "--imports", metavar="ZIP", help="A zip of the files that the WDL imports.")
 @task_option
-@click.option("--all", "with_calls", is_flag=True, help="Also list the optional inputs of calls.")
-@click.option("--samples", "as_sheet", is_flag=True, help="Print an empty sample sheet. --all adds optional columns.")
+@click.option(
+    "--all", "with_calls", is_flag=True, help="Also list the optional inputs of the tasks that the workflow calls."
+)
+@click.option(
+    "--samples", "as_sheet", is_flag=True, help="Print an empty sample sheet instead. --all adds the optional columns."
+)
 def inputs(context: Context, wdl: str, imports: str | None, task: str | None, with_calls: bool, as_sheet: bool) -> None:
-    """Print an inputs template, with types, defaults and help."""
+    """Print a template of a workflow's inputs, for you to fill in.
+
+    It shows each input's type, default and description.
+
+    \b
+    Example:
+      launcher inputs pipeline.wdl > inputs.json
+    """
     from caper_like.localize.cache import Cache
     from caper_like.planning.workflow import load
     from caper_like.wdl.template import empty_sheet, listed_inputs, template
@@ -257,7 +292,10 @@ def inputs(context: Context, wdl: str, imports: str | None, task: str | None, wi
 @command(FOLDERS, INPUTS, RUNNING, ENVIRONMENTS, CLOUD, ENGINE)
 @workflow_arguments
 def fetch(context: Context, **request: Any) -> None:
-    """Download inputs and images, for a run with --offline."""
+    """Download a workflow's inputs and images ahead of time.
+
+    Afterwards you can run the workflow with --offline, on a machine without internet access.
+    """
     from caper_like.planning.fetch import fetch as fetch_all
 
     files, images = fetch_all(Request(**request), context.settings, context.reporter)

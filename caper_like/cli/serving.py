@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 @command(*RUN_GROUPS, CLIENT, SERVER, PRICES)
 @click.option("--dry-run", is_flag=True, help="Write Cromwell's configuration, but start nothing.")
 def server(context: Context, dry_run: bool) -> None:
-    """Keep many workflows in one process, behind a token."""
+    """Start a server that runs the workflows that you submit.
+
+    Only clients that have its token can use it. Give it workflows with `launcher submit`.
+    """
     from caper_like.server import serving
 
     if dry_run:
@@ -46,9 +49,9 @@ def _serve(context: Context, settings: Settings, lifetime: "Lifetime") -> None:
 
 @command(*RUN_GROUPS, CLIENT, hidden_groups=(LEADERS,))
 @run_arguments
-@click.option("--each", is_flag=True, help="The files after the WDL are inputs files: submit a run for each.")
+@click.option("--each", is_flag=True, help="Submit one run for each inputs file that is named after the WDL.")
 def submit(context: Context, dry_run: bool, hold: bool, each: bool, **asked: Any) -> int:
-    """Give a workflow to a server, and print the run's id."""
+    """Submit a workflow to a server, and print the run's id."""
     from caper_like.server import submitting
 
     requests = _one_for_each(asked) if each else [Request(**asked, command=command_line())]
@@ -83,9 +86,12 @@ def _one_for_each(asked: dict[str, Any]) -> list[Request]:
 
 
 @command(PRICES)
-@click.option("--port", default=0, help="The port on loopback. Default: a free one.")
+@click.option("--port", default=0, help="The port to listen on. Default: any free port.")
 def ui(context: Context, port: int) -> None:
-    """Serve the runs page, on loopback."""
+    """Show your runs on a page in your browser.
+
+    It prints a link that works only on this machine, and the ssh command that lets you open it from another.
+    """
     import getpass
     import signal
 
@@ -114,13 +120,23 @@ class _Hpc(click.Group):
 
 @click.group(cls=_Hpc)
 def hpc() -> None:
-    """Run launcher itself as a job: submit, server, list, abort."""
+    """Run launcher itself as a cluster job, off the login node.
+
+    That job is called the leader. It submits the tasks as further jobs, and waits for them.
+    """
 
 
 @command(*RUN_GROUPS, LEADERS, hidden_groups=(SERVER,), name="submit")
 @run_arguments
 def hpc_submit(context: Context, dry_run: bool, hold: bool, **request: Any) -> int:
-    """Check and download here, then run the workflow from a leader job."""
+    """Run a workflow from a leader job.
+
+    The inputs are checked and downloaded first. Once the leader is queued, you can log out.
+
+    \b
+    Example:
+      launcher hpc submit pipeline.wdl -i inputs.json -s liver
+    """
     from caper_like.planning.prepare import Plan
     from caper_like.server import leader
     from caper_like.settings import loading
@@ -145,7 +161,7 @@ def hpc_submit(context: Context, dry_run: bool, hold: bool, **request: Any) -> i
 
 @command(*RUN_GROUPS, CLIENT, SERVER, LEADERS, PRICES, name="server")
 def hpc_server(context: Context) -> None:
-    """Run the server as a job, and print the job's id."""
+    """Start a server as a cluster job, and print the job's id."""
     from caper_like.server.serving import queue_server
 
     job_id = queue_server(context.settings, context.reporter)
@@ -157,7 +173,7 @@ def hpc_server(context: Context) -> None:
 @command(CLIENT, hidden_groups=(RUNNING, CLOUD), name="list")
 @click.option("--dry-run", is_flag=True, hidden=True, expose_value=False)
 def hpc_list(context: Context) -> None:
-    """List your leaders and servers that are queued or running."""
+    """List your leader and server jobs that are queued or running."""
     from caper_like.manage.leaders import in_queue
 
     entries = in_queue(context.settings)
@@ -169,10 +185,13 @@ def hpc_list(context: Context) -> None:
 
 
 @command(CLIENT, hidden_groups=(RUNNING, CLOUD), name="abort")
-@click.option("--dry-run", is_flag=True, help="Only say what would be ended.")
+@click.option("--dry-run", is_flag=True, help="Only show what would be stopped.")
 @click.argument("job_ids", nargs=-1, required=True, metavar="JOB_ID...")
 def hpc_abort(context: Context, job_ids: tuple[str, ...], dry_run: bool) -> None:
-    """End leaders with their runs, or stop a server."""
+    """Stop leader jobs and their runs, or a server job.
+
+    `launcher hpc list` shows the job ids.
+    """
     from caper_like.lifecycle.abort import abort, cancel_hosts_job
     from caper_like.manage.leaders import with_job
     from caper_like.runs import batches, index

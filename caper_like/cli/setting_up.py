@@ -20,11 +20,12 @@ _RESULT_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
 @command(needs_settings=False)
 @click.argument("backend")
-@click.option("--force", is_flag=True, help="Replace the file, and keep the old one beside it.")
+@click.option("--force", is_flag=True, help="Replace an existing file. The old one is kept under another name.")
 def init(context: Context, backend: str, force: bool) -> None:
-    """Write a configuration file for a backend.
+    """Write a configuration file for your machine, cluster or cloud.
 
-    BACKEND is local, slurm, sge, pbs, lsf, gcp or aws.
+    BACKEND says where tasks run: local, slurm, sge, pbs, lsf, gcp or aws. Edit the file, and then test it with
+    `launcher doctor`.
     """
     if backend.lower() not in BACKENDS:
         meant = nearest(backend, BACKENDS)
@@ -56,7 +57,7 @@ def init(context: Context, backend: str, force: bool) -> None:
 @command(*GROUPS)
 @click.option("--all", "show_all", is_flag=True, help="Also list the settings that have no value.")
 def config(context: Context, show_all: bool) -> None:
-    """Show each setting in effect, and where it came from."""
+    """Show the value of each setting, and where it was set."""
     settings, file = context.settings, context.settings.file
     entries = {key: (loading.shown(settings, key), str(settings.place_of(key) or "default")) for key in SETTINGS}
     if context.as_json:
@@ -79,7 +80,7 @@ def config(context: Context, show_all: bool) -> None:
 
 @command(ENGINE)
 def install(context: Context) -> None:
-    """Install Cromwell and Java now, instead of on first use."""
+    """Install Cromwell and Java before a run needs them."""
     from caper_like.cromwell.installation import Installation
 
     engine = Installation(context.settings, context.reporter)
@@ -100,7 +101,7 @@ def install(context: Context) -> None:
 @command(*GROUPS)
 @click.option("--wait", default=300, metavar="SECONDS", help="How long the test job may take. Default: 300")
 def doctor(context: Context, wait: int) -> int:
-    """Check this machine and its cluster, with one tiny real job."""
+    """Test your settings and your cluster with one tiny job."""
     from caper_like.manage.doctor import examine
 
     checks = []
@@ -122,9 +123,9 @@ def doctor(context: Context, wait: int) -> int:
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
-    """Print the script that completes commands, flags and runs.
+    """Print a script that sets up Tab completion in your shell.
 
-    In ~/.bashrc: eval "$(launcher completion bash)"
+    Add this line to ~/.bashrc: eval "$(launcher completion bash)"
     """
     from click.shell_completion import shell_complete
 

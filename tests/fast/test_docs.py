@@ -28,3 +28,13 @@ def test_links_commands_and_flags_exist(page):
         assert {word.strip("[]").partition("=")[0] for word in arguments if re.match(r"\[?--?[a-z]", word)} <= flags, (
             words
         )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_sections_find_their_heading(page):
+    def anchors_of(path):
+        headings = re.findall(r"^#+ (.+)", path.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    links = re.findall(r"\]\(([^)#:]*)#([^)]+)\)", page.read_text())
+    assert [link for link in links if link[1] not in anchors_of(page.parent / (link[0] or page.name))] == []

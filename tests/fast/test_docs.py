@@ -11,6 +11,13 @@ from tests.support.cli import REPOSITORY
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
 
+def commands_in(text):
+    """The words after `launcher`, in code. A sentence may begin with that name too."""
+    blocks = "".join(re.findall(r"^```\w*\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
+    typed = re.findall(r"(?:^|^\$ |bin/)launcher ([a-z][^\n#|&]*)", blocks, re.MULTILINE)
+    return [*typed, *re.findall(r"`launcher ([a-z][^`#|&]*)", text)]
+
+
 def test_the_settings_page_is_current():
     generated = subprocess.run([sys.executable, REPOSITORY / "scripts/settings-page"], capture_output=True, text=True)
     assert generated.stdout == (REPOSITORY / "docs/settings.md").read_text()
@@ -20,7 +27,7 @@ def test_the_settings_page_is_current():
 def test_links_commands_and_flags_exist(page):
     text = page.read_text()
     assert [link for link in re.findall(r"\]\(([^)#:]+)[^):]*\)", text) if not (page.parent / link).exists()] == []
-    for words in re.findall(r"(?:^|`|bin/)launcher ([a-z][^`\n#|&]*)", text, re.MULTILINE):
+    for words in commands_in(text):
         name, *arguments = words.split()
         command = launcher.get_command(None, name)
         command = command.commands[arguments[0]] if hasattr(command, "commands") else command

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from caper_like.base.errors import LauncherError
 from caper_like.diagnose.subject import Subject
-from caper_like.diagnose.tasks import tasks_of
 from caper_like.runs import index, submitted
 from caper_like.runs.document import Shard, Step, decoded
 from caper_like.runs.record import Run
@@ -41,7 +40,7 @@ class _Calls:
         self._indexed: set[str] = set()
         with suppress(LauncherError):
             subject = Subject.of_run(run, settings)
-            for shard in tasks_of(subject):
+            for shard in subject.tasks:
                 self.by_name.setdefault(shard.name, []).append(Earlier(subject, run, shard))
 
     def like(self, name: str, path: tuple[Step, ...], traits: Traits) -> list[Earlier]:

@@ -17,7 +17,6 @@ from caper_like.diagnose.evidence import log_paths
 from caper_like.diagnose.report import diagnose
 from caper_like.diagnose.secrets import Secrets
 from caper_like.diagnose.subject import Subject, tail_of
-from caper_like.diagnose.tasks import tasks_of
 from caper_like.jobs import command_log
 from caper_like.runs import metadata
 from caper_like.runs.document import Shard, decoded
@@ -29,7 +28,7 @@ MOST_TASKS = 200
 
 def export(subject: Subject, output: BinaryIO) -> int:
     """Returns the number of files. A task's stdout is left out, because it is often the data."""
-    shards = sorted(tasks_of(subject), key=lambda shard: shard.last.execution_status == "Done")
+    shards = sorted(subject.tasks, key=lambda shard: shard.last.execution_status == "Done")
     subject.secrets.learn(*(decoded(each) for shard in shards for each in (shard.last.inputs, shard.last.outputs)))
     with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in dict(_contents(subject, shards[:MOST_TASKS])).items():

@@ -76,7 +76,7 @@ class Selection:
 
     def _shards(self) -> list[Shard]:
         try:
-            shards = tasks.matching(self._subject, self._task) if self._task else tasks.tasks_of(self._subject)
+            shards = tasks.matching(self._subject, self._task) if self._task else self._subject.tasks
         except Refused:
             if not self._is_live():
                 raise

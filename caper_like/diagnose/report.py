@@ -70,8 +70,7 @@ class Report(Struct, kw_only=True):
 
 
 def diagnose(subject: Subject, show_stdout: bool = False) -> Report:
-    workflow, run = subject.workflow, subject.run
-    tasks = [shard for shard in document.shards(workflow) if document.is_task(shard)]
+    workflow, run, tasks = subject.workflow, subject.run, subject.tasks
     failed = [shard for shard in tasks if has_failed(subject, shard)]
     findings = [*_of_run(subject), *_of_tasks(subject, failed, show_stdout), *_of_workflow(subject, failed)]
     if run and workflow.status == "Failed" and not findings:
@@ -213,7 +212,7 @@ def _of_workflow(subject: Subject, failed: list[Shard]) -> Iterator[Finding]:
     if subject.run and subject.run.record.problems:
         return
     explained = {failure for shard in failed for failure in leaves(shard.last.failures)}
-    calls = (shard for shard in document.shards(subject.workflow) if not document.is_task(shard))
+    calls = (shard for shard in subject.shards if not document.is_task(shard))
     groups: dict[str, tuple[str, list[Shard]]] = {}
     for shard in (*calls, None):
         inner = shard.last.sub_workflow_metadata if shard else subject.workflow

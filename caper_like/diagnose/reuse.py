@@ -13,7 +13,7 @@ from caper_like.diagnose.subject import Subject
 from caper_like.reuse.inputs import is_spoilt
 from caper_like.reuse.lists import is_written
 from caper_like.runs.attributes import HASHED_ATTRIBUTES, attribute_as_written
-from caper_like.runs.document import Shard, decoded, shards
+from caper_like.runs.document import Shard, decoded
 from caper_like.runs.record import Run
 
 # Cromwell records a hash of every attribute, but only these decide a hit.
@@ -76,7 +76,7 @@ def origin_of(subject: Subject, shard: Shard) -> tuple[Subject, Shard] | None:
         if not subject.run or not workflow_id or not (run := _run_with(workflow_id, subject.run)):
             break
         subject = Subject.of_run(run, subject.settings)
-        same = (each for each in shards(subject.workflow) if (each.name, str(each.last.shard_index)) == (call, index))
+        same = (each for each in subject.shards if (each.name, str(each.last.shard_index)) == (call, index))
         if not (found := next((each for each in same if _innermost_workflow(each) == workflow_id), None)):
             break
         origin = subject, (shard := found)

@@ -11,8 +11,7 @@ from itertools import takewhile
 from typing import Any
 
 from caper_like.base.urls import redact
-from caper_like.runs import document
-from caper_like.runs.document import Shard, Workflow, decoded
+from caper_like.runs.document import Shard, decoded
 
 _BY_RANK = [
     re.compile(pattern, re.IGNORECASE)
@@ -24,8 +23,8 @@ _SHARDS_COMPARED, _LONGEST = 20, 40
 
 
 class SampleNames:
-    def __init__(self, workflow: Workflow) -> None:
-        self._workflow = workflow
+    def __init__(self, shards: list[Shard]) -> None:
+        self._all = shards
         self._naming_inputs: dict[str, str | None] = {}
 
     def of(self, call: str, index: int) -> str:
@@ -34,7 +33,7 @@ class SampleNames:
             return ""
         texts = dict(_texts_of(shard))
         if key := self._naming_input(call):
-            other = dict(_texts_of(self._last_of_its_call[call, index, shard.name])).get(key)
+            other = dict(_texts_of(self._last_of_its_call.get((call, index, shard.name), shard))).get(key)
             return _shown(_shared_words(texts.get(key, ""), other))
         # A later step of the same scatter often takes only the files of an earlier one.
         sources = (found for text in texts.values() for found in _FROM_A_SHARD.findall(text))
@@ -53,7 +52,7 @@ class SampleNames:
     def _shards(self) -> dict[str, dict[int, Shard]]:
         """A subworkflow's shard goes by its own inputs, or until those are known by its first task's."""
         found: dict[str, dict[int, Shard]] = defaultdict(dict)
-        for shard in document.shards(self._workflow):
+        for shard in self._all:
             call, index = shard.path[1]
             if index >= 0 and (index not in found[call] or (len(shard.path) == 2 and any(_texts_of(shard)))):
                 found[call][index] = shard
@@ -61,7 +60,7 @@ class SampleNames:
 
     @functools.cached_property
     def _last_of_its_call(self) -> dict[tuple[str, int, str], Shard]:
-        return {(*shard.path[1], shard.name): shard for shard in document.shards(self._workflow)}
+        return {(*shard.path[1], shard.name): shard for shard in self._all if len(shard.path) > 2}
 
     def _naming_input(self, call: str) -> str | None:
         if call not in self._naming_inputs:

@@ -105,8 +105,16 @@ class Subject:
         return submitted.overrides_of(self.run, submitted.settings_for_ending(self.run, Reporter()))
 
     @functools.cached_property
+    def shards(self) -> list[Shard]:
+        return list(document.shards(self.workflow))
+
+    @functools.cached_property
+    def tasks(self) -> list[Shard]:
+        return list(filter(document.is_task, self.shards))
+
+    @functools.cached_property
     def sample_names(self) -> SampleNames:
-        return SampleNames(self.workflow)
+        return SampleNames(self.shards)
 
     def full_name_of(self, shard: Shard) -> str:
         """As an override names its call."""
@@ -125,7 +133,8 @@ class Subject:
         if not self.run or not self.run.record.command:
             return None
         record = self.run.record
-        if self.run.moved:  # the command would work in the old output folder
+        # The command itself would work in the old output folder, or show a secret.
+        if self.run.moved or any(self.secrets.hide_known(word) != redact(word) for word in record.command):
             return f"launcher rerun {self.run.handle} {shlex.join(extra)}".strip()
         replaced = {_key_of(argument) for argument in extra}
         words = [word for word in record.command if _key_of(word) not in replaced or "=" not in word]

@@ -5,17 +5,13 @@ import re
 from caper_like.base.errors import Refused, nearest
 from caper_like.diagnose.ranges import call_ranges
 from caper_like.diagnose.subject import Subject, subject
-from caper_like.runs import document, index
+from caper_like.runs import index
 from caper_like.runs.document import Shard
 from caper_like.runs.jobs import jobs_of
 from caper_like.settings.catalogue import Settings
 
 _JOB_ID = re.compile(r"\d+(_\d+|\[\d+\])?([.;][\w.-]+)?")
 _FAILED = ("Failed", "RetryableFailure")
-
-
-def tasks_of(found: Subject) -> list[Shard]:
-    return [shard for shard in document.shards(found.workflow) if document.is_task(shard)]
 
 
 def resolve(run: str, task: str | None, settings: Settings) -> tuple[Subject, str | None]:
@@ -29,7 +25,7 @@ def resolve(run: str, task: str | None, settings: Settings) -> tuple[Subject, st
 
 def matching(found: Subject, name: str) -> list[Shard]:
     """`align`, `wf.align`, `align[3]`, `align:3`, `sub[1].align[3]` or a job id. An index left out means any."""
-    tasks = tasks_of(found)
+    tasks = found.tasks
     if _JOB_ID.fullmatch(name):
         shards = [shard for shard in tasks if any(_same_job(name, job_id) for job_id in _job_ids(found, shard))]
     else:
@@ -47,7 +43,7 @@ def matching(found: Subject, name: str) -> list[Shard]:
 
 def one(found: Subject, name: str | None) -> Shard:
     """Without a name, the only task or the first that failed."""
-    shards = matching(found, name) if name else tasks_of(found)
+    shards = matching(found, name) if name else found.tasks
     failed = [shard for shard in shards if shard.last.execution_status in _FAILED]
     if len(shards) == 1 or (failed and not name):
         return (failed or shards)[0]

@@ -6,7 +6,6 @@ from contextlib import suppress
 
 from caper_like.base.files import Damaged
 from caper_like.diagnose.subject import Subject
-from caper_like.diagnose.tasks import tasks_of
 from caper_like.jobs.record import Environment, Job, read_job
 from caper_like.runs.document import Shard, decoded
 from caper_like.runs.metadata import texts_in
@@ -14,7 +13,7 @@ from caper_like.runs.metadata import texts_in
 
 def images_of(subject: Subject, shards: Iterable[Shard] | None = None) -> dict[tuple[Environment, str], None]:
     """Each with the stamp that it had then."""
-    jobs = (job for shard in shards or tasks_of(subject) for job in _jobs_behind(subject, shard))
+    jobs = (job for shard in shards or subject.tasks for job in _jobs_behind(subject, shard))
     return {(job.environment, job.image_stamp): None for job in jobs if job.tries and job.environment.kind != "host"}
 
 

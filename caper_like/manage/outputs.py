@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 from caper_like.base.errors import LauncherError
 from caper_like.base.urls import names_a_secret
 from caper_like.diagnose.subject import Subject
-from caper_like.diagnose.tasks import tasks_of
 from caper_like.localize.cache import Cache
 from caper_like.runs import submitted
 from caper_like.runs.document import decoded
@@ -65,7 +64,7 @@ def leaves(values: Mapping[str, Any]) -> Iterator[Leaf]:
 def finished_so_far(subject: Subject) -> list[Leaf]:
     """The outputs of each task that finished in a run that did not, named by their calls."""
     found: list[Leaf] = []
-    for shard in (each for each in tasks_of(subject) if each.last.execution_status == "Done"):
+    for shard in (each for each in subject.tasks if each.last.execution_status == "Done"):
         call = ".".join(step.name for step in shard.path if step.name)
         indexes = tuple(str(step.shard) for step in shard.path if step.shard >= 0)
         found += (

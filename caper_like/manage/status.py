@@ -60,7 +60,7 @@ class Overview:
 
     def __init__(self, subject: Subject, only: list[Shard] | None = None) -> None:
         self.subject = subject
-        self.shards = only or [shard for shard in document.shards(subject.workflow) if document.is_task(shard)]
+        self.shards = only or subject.tasks
         self._last_jobs: dict[int, Job | None] = {}
         self.states = [self._state(number) for number in range(len(self.shards))]
         self.counts = counts_of(self.states)

@@ -20,7 +20,7 @@ from caper_like.web.values import Values, of_a_task
 def named(subject: Subject, query: Mapping[str, str]) -> tuple[Shard, Shard]:
     """The task, and the same as it stood at the attempt that is asked for."""
     name = query.get("task") or query.get("name", "")
-    shard = next((each for each in tasks.tasks_of(subject) if str(each) == name), None) or tasks.one(subject, name)
+    shard = next((each for each in subject.tasks if str(each) == name), None) or tasks.one(subject, name)
     numbers = [str(each.attempt) for each in shard.attempts]
     if (asked := query.get("attempt") or numbers[-1]) not in numbers:
         raise Refused(f"{shard} has no attempt {asked}.", f"It has {', '.join(numbers)}.")

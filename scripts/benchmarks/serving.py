@@ -103,7 +103,8 @@ def _multiply_shards(metadata: Path, copies: int) -> None:
         calls.append(json.loads(text.replace("shard-0", f"shard-{index}")) | {"shardIndex": index})
         (own := Path(calls[-1]["callRoot"], ".launcher")).mkdir(parents=True)
         (own / "job.json").write_text(job.replace("shard-0", f"shard-{index}"))
-    metadata.write_text(json.dumps(document))
+    head = metadata.read_text().partition(calls_begin := '\n  "calls": ')[0]
+    metadata.write_text(f"{head}{calls_begin}{json.dumps(document['calls'])}}}")
 
 
 CASES = {case.__name__: case for case in (server, page)}

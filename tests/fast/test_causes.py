@@ -12,7 +12,6 @@ from caper_like.diagnose.evidence import Case
 from caper_like.diagnose.ranges import call_ranges
 from caper_like.diagnose.report import diagnose
 from caper_like.diagnose.subject import subjects
-from caper_like.diagnose.tasks import tasks_of
 from caper_like.runs.document import Shard, Step
 from tests.support.cli import write
 from tests.support.inside import problems_of, settings_with
@@ -240,7 +239,7 @@ def test_no_signature_is_sought_in_a_long_line():
     """Some take time with the square of a line's length. Its end, where the error is, stays."""
     path = write("metadata.json", workflow({"w.t": [attempt(stderr="ACGT" * 4000 + ": not found", code=127)]}))
     (subject,) = subjects(str(path), settings_with())
-    text = Case.of_shard(subject, *tasks_of(subject)).text
+    text = Case.of_shard(subject, *subject.tasks).text
     assert len(text) < 1100 and diagnose(subject).problems[0].cause == "tools-missing"
 
 

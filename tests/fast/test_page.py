@@ -179,3 +179,9 @@ def test_no_edge_of_the_graph_runs_behind_a_box(seed):
                 assert not (box.x < left and x < box.x + box.width and box.y <= y <= box.y + BOX_HEIGHT)
                 assert not (left < box.x + box.width and box.x < right)
             x, y = right, next_y
+
+
+def test_a_secret_on_the_command_line_is_not_repeated_in_the_advice(launcher):
+    failed = launcher("run", one_task("exit 1", inputs="String api_token"), "t.api_token=hunter2", code=1)
+    assert f"launcher rerun {failed.json['run']}" in failed.err
+    assert "hunter2" not in failed.err + launcher("troubleshoot", "last", "--json").out

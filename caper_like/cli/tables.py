@@ -39,7 +39,9 @@ def status_lines(run: Run, overview: Overview, tree: list[Node], show_all: bool)
     if broken := broken_outputs(run):
         yield problem_text(broken, "warning")
     if status == LOST:
-        yield styled(f"Nobody is running it. See how to go on: launcher troubleshoot {run.handle}", fg="red")
+        yield styled(
+            f"The launcher process that ran it is gone. See how to go on: launcher troubleshoot {run.handle}", fg="red"
+        )
     elif status not in ENDED and lacks_room(run.folder):
         yield styled("Paused, because the disk is full. Free some space, and it goes on by itself.", fg="yellow")
     if tree:

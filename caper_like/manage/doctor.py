@@ -96,7 +96,10 @@ def _folders(settings: Settings) -> Iterator[Check]:
             yield Check("folders", "warning", message, f"Free some space, or point {key} at a larger disk.")
         elif settings.backend in CLUSTERS and f"{shown}/".startswith(_NODE_LOCAL):
             yield Check(
-                "folders", "warning", f"{message} Nodes usually each have their own.", f"Point {key} at a shared disk."
+                "folders",
+                "warning",
+                f"{message} Each node usually has its own folder of this name, so jobs would not find your files.",
+                f"Point {key} at a shared disk.",
             )
         else:
             yield Check("folders", "ok", message)

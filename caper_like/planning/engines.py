@@ -103,7 +103,7 @@ def choose(
     if settings.engine != "auto":
         name, reason = settings.engine, f"it is set by {settings.place_of('engine')}"
     elif had:
-        name, reason = had, "the run that this one repeats had it"
+        name, reason = had, "the original run used it"
     else:
         name, reason = _by_the_rules(bundle, settings, reporter, destination, next(needs, None))
     if name == EMBEDDED:
@@ -126,7 +126,8 @@ def _by_the_rules(
     ):
         return CROMWELL, "it has finished tasks of this workflow that can be reused"
     if settings.backend in CLUSTERS or destination != "here":
-        return CROMWELL, f"it is the default on a {'cluster' if destination == 'here' else destination}"
+        where = {"here": "on a cluster", "leader": "for `hpc submit`"}.get(destination, f"on a {destination}")
+        return CROMWELL, f"it is the default {where}"
     if settings.strict:
         return CROMWELL, "strict is set"
     if engine_named(EMBEDDED, settings, reporter).load(bundle)[1]:

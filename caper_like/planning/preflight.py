@@ -90,7 +90,7 @@ def choose_environments(checked: Checked, environments: Environments, reporter: 
     images = [environment for environment in chosen if environment.kind != "host"]
     if kinds := sorted({environments.runtimes[environment.kind].program for environment in images}):
         reporter.note_once(
-            f"Tasks run in {' and '.join(kinds)}{', chosen automatically' if environments.mode == 'auto' else ''}."
+            f"Tasks run with {' and '.join(kinds)}{', chosen automatically' if environments.mode == 'auto' else ''}."
         )
     elif environments.mode not in ("auto", "host") and all(task.images_known for task in tasks):
         message = f"{environments.mode} was asked for, but the workflow names no image, so tasks run on the host."

@@ -185,7 +185,11 @@ class SampleSheet:
         first, column = filled[0], self.columns[at]
         for row in (row for row in filled if row.cell(at) != first.cell(at)):
             message = f"The column {column.name} differs from row {first.line} of the same sample."
-            self._mistake(row, message, f"A sample has one {column.type} there. Correct it, or the sample's name.")
+            self._mistake(
+                row,
+                message,
+                f"This input takes one {column.type} for each sample. Make the rows agree, or give them different names.",
+            )
         return self._value(first, at, column.type)
 
     def _list(self, at: int, rows: list[_Row], filled: list[_Row], document: Document) -> list[Any]:

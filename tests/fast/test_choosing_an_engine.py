@@ -18,8 +18,8 @@ def choose(version="1.0", body="", options=None, destination="here", had=None, *
     ("case", "line"),
     [
         ({}, "embedded, because nothing here needs Cromwell"),
-        ({"had": "cromwell"}, "Cromwell, because the run that this one repeats had it"),
-        ({"had": "embedded", "backend": "slurm"}, "embedded, because the run that this one repeats had it"),
+        ({"had": "cromwell"}, "Cromwell, because the original run used it"),
+        ({"had": "embedded", "backend": "slurm"}, "embedded, because the original run used it"),
         ({"backend": "gcp", "version": "1.1"}, "Cromwell, because only Cromwell runs on gcp"),
         ({"backend_file": "a.conf"}, "Cromwell, because only Cromwell reads a backend file"),
         ({"db": "mysql"}, "Cromwell, because only Cromwell uses mysql"),

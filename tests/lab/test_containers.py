@@ -102,7 +102,7 @@ def test_a_docker_image_runs_through_apptainer_on_slurm_offline(apptainer, lab, 
     assert "is not pulled" in launcher("run", "w.wdl", "-b", "slurm", "--offline", code=2).err
     launcher("fetch", "w.wdl", "-b", "slurm")
     run = launcher("run", "w.wdl", "-b", "slurm", "--offline")
-    assert run.json["outputs"] == {"w.t.out": "lab"} and "Tasks run in apptainer, chosen automatically" in run.err
+    assert run.json["outputs"] == {"w.t.out": "lab"} and "Tasks run with apptainer, chosen automatically" in run.err
     assert launcher("run", "w.wdl", "-b", "slurm", "--offline").reused() == {"w.t": [True]}
     one_task(INSIDE, f'docker: "{image}@{apptainer["LAB_REGISTRY_DIGEST"]}"')
     assert launcher("run", "w.wdl", "-b", "slurm").reused() == {"w.t": [False]}

@@ -11,9 +11,11 @@ _URL_IN_TEXT = re.compile(r"\b[a-z][a-z0-9]{1,15}://[^\s\"'<>\\]+", re.IGNORECAS
 _LOGIN = re.compile(r"(?<=://)[^/?#]*@")
 _SIGNING_PARAMETER = re.compile(
     r"x-amz-.*|x-goog-.*|.*(token|signature|secret|password|credential|api_?key|accesskeyid|accessid).*"
-    r"|auth|cred|expires|key-pair-id|policy|sig|s[eiprstv]|spr|sk[a-z]{1,3}",
+    r"|auth|cred|key-pair-id|sig",
     re.IGNORECASE,
 )
+_BESIDE_A_SIGNATURE = re.compile(r"expires|policy|s[eiprstv]|spr|sk[a-z]{1,3}", re.IGNORECASE)
+"""Without one, these may name the file, as in `?sp=human`."""
 _SECRET_WORD = (
     r"(?:pass(?:w(?:or)?d|phrase)|secret|token(?!i[sz])|credential|authori[sz]ation"
     r"|(?:api|access|account|auth|encryption|licen[cs]e|private|signing|ssh)[_-]?key)"
@@ -33,7 +35,10 @@ def is_remote(location: str) -> bool:
 def without_credentials(url: str) -> str:
     """The URL less its login and signature: what names the file, and is safe to show and store."""
     address, _, query = _LOGIN.sub("", url, count=1).partition("?")
-    kept = [pair for pair in query.split("&") if pair and not _SIGNING_PARAMETER.fullmatch(pair.partition("=")[0])]
+    pairs = list(filter(None, query.split("&")))
+    kept = [pair for pair in pairs if not _SIGNING_PARAMETER.fullmatch(pair.partition("=")[0])]
+    if any(pair.lower().startswith(("sig=", "signature=")) for pair in pairs):
+        kept = [pair for pair in kept if not _BESIDE_A_SIGNATURE.fullmatch(pair.partition("=")[0])]
     return f"{address}?{'&'.join(kept)}" if kept else address
 
 

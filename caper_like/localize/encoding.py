@@ -10,7 +10,10 @@ from contextlib import suppress
 from caper_like.localize.store import CHUNK, ChunkStream, StoreError
 
 _MAGIC = b"\x1f\x8b"
-_PACKED_BY_NATURE = (".gz", ".tgz", ".gzip", ".bgz", ".bgzf", ".bam", ".bcf", ".tbi", ".csi", ".rds", ".rda", ".rdata")
+_PACKED_BY_NATURE = (
+    *(".gz", ".tgz", ".gzip", ".bgz", ".bgzf", ".svgz", ".mgz"),
+    *(".bam", ".bcf", ".tbi", ".csi", ".crai", ".rds", ".rda", ".rdata"),
+)
 _ENOUGH_TO_TELL = 2**17
 _GZIP_FRAMING = 31
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 
-HIDDEN = "HIDDEN"
 _REMOTE = re.compile(r"(?:https?|s3|gs)://", re.IGNORECASE)
 _URL_IN_TEXT = re.compile(r"\b[a-z][a-z0-9]{1,15}://[^\s\"'<>\\]+", re.IGNORECASE)
 _LOGIN = re.compile(r"(?<=://)[^/?#]*@")
@@ -16,16 +15,6 @@ _SIGNING_PARAMETER = re.compile(
 )
 _BESIDE_A_SIGNATURE = re.compile(r"expires|policy|s[eiprstv]|spr|sk[a-z]{1,3}", re.IGNORECASE)
 """Without one, these may name the file, as in `?sp=human`."""
-_SECRET_WORD = (
-    r"(?:pass(?:w(?:or)?d|phrase)|secret|token(?!i[sz])|credential|authori[sz]ation"
-    r"|(?:api|access|account|auth|encryption|licen[cs]e|private|signing|ssh)[_-]?key)"
-)
-_SECRET_NAME = re.compile(rf"{_SECRET_WORD}|[_.-]pwd$|(?:^|[\W_])key$", re.IGNORECASE)
-_KEY_OF_DATA = re.compile(
-    r"(?:sort|group|join|merge|primary|index|column|lookup|map|batch|label|cluster|layer|obs|var|public)_key$", re.I
-)
-# name=value, or name: "value". Both stay well-formed inside JSON.
-_ASSIGNED_SECRET = re.compile(rf"""(?i)({_SECRET_WORD}[\w.-]{{0,40}}(?:=|\\?["']? ?[=:] ?\\?["']))[^\s"'\\]+""")
 
 
 def is_remote(location: str) -> bool:
@@ -47,17 +36,6 @@ def redact(text: str) -> str:
     if "://" not in text:
         return text
     return _URL_IN_TEXT.sub(lambda url: without_credentials(url[0]) if is_remote(url[0]) else url[0], text)
-
-
-def names_a_secret(name: str) -> bool:
-    """Of an input, a struct's member or a variable. `aws_key` does, and `sort_key` does not."""
-    words = re.sub(r"(?<=[a-z])(?=Key$)", "_", name)
-    return bool(_SECRET_NAME.search(_KEY_OF_DATA.sub("", words)))
-
-
-def without_assigned_secrets(text: str) -> str:
-    """`text` less the value of anything that is named like a secret."""
-    return _ASSIGNED_SECRET.sub(rf"\1{HIDDEN}", text)
 
 
 def redacted(value: object) -> Any:

@@ -18,7 +18,6 @@ _LONGEST_LINE = 240
 _LONGEST_SEARCHED = 1000
 """A longer line loses its middle before any signature is sought, which keeps the search linear."""
 _SHORT_LOG = 100
-_ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[()][A-Z0-9]|[=>78M])")
 _GLOB_NOISE = re.compile(r"ln: failed to (access|create)|ln: [^*]*\*.*No such file")
 """What Cromwell's own backends print for a glob that matches nothing."""
 _NOISE = re.compile(
@@ -155,14 +154,10 @@ def log_paths(subject: Subject, attempt: Attempt, job: Job | None) -> Iterator[s
 
 
 def read_lines(subject: Subject, path: str) -> list[str]:
-    text = without_colours(subject.secrets.hide(tail_of(path, subject.settings, _TAIL_BYTES)))
+    text = subject.secrets.hide_in_a_log(tail_of(path, subject.settings, _TAIL_BYTES))
     # A progress bar rewrites its line, and only its last state was ever seen.
     lines = (_searchable(line.rstrip().rpartition("\r")[2]) for line in text.split("\n"))
     return [line for line in lines if not _NOISE.search(line)]
-
-
-def without_colours(text: str) -> str:
-    return _ESCAPES.sub("", text)
 
 
 def _lines_that_matter(lines: list[str], signature: re.Pattern[str] | None, most: int) -> list[str]:

@@ -19,7 +19,7 @@ from caper_like.diagnose.secrets import Secrets
 from caper_like.diagnose.subject import Subject, tail_of
 from caper_like.jobs import command_log
 from caper_like.runs import metadata
-from caper_like.runs.document import Shard, decoded
+from caper_like.runs.document import Shard
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 LOG_BYTES = 2**20
@@ -29,10 +29,10 @@ MOST_TASKS = 200
 def export(subject: Subject, output: BinaryIO) -> int:
     """Returns the number of files. A task's stdout is left out, because it is often the data."""
     shards = sorted(subject.tasks, key=lambda shard: shard.last.execution_status == "Done")
-    subject.secrets.learn(*(decoded(each) for shard in shards for each in (shard.last.inputs, shard.last.outputs)))
+    secrets = subject.secrets_of_every_task
     with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in dict(_contents(subject, shards[:MOST_TASKS])).items():
-            archive.writestr(name, _without_secrets(name, text, subject.secrets))
+            archive.writestr(name, _without_secrets(name, text, secrets))
         return len(archive.namelist())
 
 
@@ -40,7 +40,7 @@ def _without_secrets(name: str, text: str, secrets: Secrets) -> str:
     if name.endswith(".json"):
         with suppress(msgspec.DecodeError, RecursionError):
             return msgspec.json.format(msgspec.json.encode(secrets.hide_in(msgspec.json.decode(text)))).decode()
-    return secrets.hide_known(text) if name.endswith(".wdl") else secrets.hide(text)
+    return secrets.hide_known(text) if name.endswith(".wdl") else secrets.hide_in_a_log(text)
 
 
 def _contents(subject: Subject, shards: list[Shard]) -> Iterator[tuple[str, str]]:

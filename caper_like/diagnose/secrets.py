@@ -14,13 +14,15 @@ from typing import Any
 from urllib.parse import quote
 
 from caper_like.base.errors import LauncherError
-from caper_like.base.urls import HIDDEN, names_a_secret, redact, without_assigned_secrets
+from caper_like.base.secret_names import HIDDEN, names_a_secret, without_assigned_secrets
+from caper_like.base.urls import redact
 from caper_like.runs import submitted
 from caper_like.runs.record import Run
 
 _UNMISTAKABLE = 6
 """A shorter secret is hidden in text only as a whole word, and a shorter number is taken for a count."""
 _SHORTEST_WORD = 3
+_ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[()][A-Z0-9]|[=>78M])")
 
 
 class Secrets:
@@ -42,6 +44,13 @@ class Secrets:
     def hide(self, text: str) -> str:
         return without_assigned_secrets(self.hide_known(text))
 
+    def hide_in_a_log(self, text: str) -> str:
+        """Its colour codes go first, since one may stand in the middle of a secret."""
+        return self.hide(_ESCAPES.sub("", text))
+
+    def is_one(self, text: str) -> bool:
+        return text in self._known
+
     def hide_known(self, text: str) -> str:
         """For a WDL, in which `token=expression` is code."""
         self._pattern = self._pattern or _pattern_for(self._known)
@@ -50,7 +59,7 @@ class Secrets:
     def hide_in(self, value: Any, is_secret: bool = False) -> Any:
         """A JSON value. By its name, a secret is hidden here even if it is too short to be told in text."""
         if isinstance(value, dict):
-            return {key: self.hide_in(item, is_secret or _is_secret(key)) for key, item in value.items()}
+            return {key: self.hide_in(item, is_secret or names_a_secret(key)) for key, item in value.items()}
         if isinstance(value, list):
             return [self.hide_in(item, is_secret) for item in value]
         if is_secret and _can_be_secret(value):
@@ -59,7 +68,7 @@ class Secrets:
 
     def hide_at(self, names: Iterable[str], value: Any) -> Any:
         """A part of a value, given the keys that lead to it."""
-        return self.hide_in(value, any(map(_is_secret, names)))
+        return self.hide_in(value, any(map(names_a_secret, names)))
 
 
 def _kept_with(run: Run) -> Iterator[Mapping[str, Any]]:
@@ -72,11 +81,6 @@ def _kept_with(run: Run) -> Iterator[Mapping[str, Any]]:
         yield {"secret": submitted.secrets_in(run.folder)}
 
 
-def _is_secret(key: str) -> bool:
-    """In `workflow.call.input`, the names of the workflow and the call say nothing."""
-    return names_a_secret(key.rpartition(".")[2])
-
-
 def _can_be_secret(value: Any) -> bool:
     return bool(value) if isinstance(value, str) else isinstance(value, int) and len(str(value)) >= _UNMISTAKABLE
 
@@ -84,10 +88,10 @@ def _can_be_secret(value: Any) -> bool:
 def _secrets_in(value: Any, is_secret: bool) -> Iterator[str]:
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from _secrets_in(item, is_secret or _is_secret(key))
+            yield from _secrets_in(item, is_secret or names_a_secret(key))
     elif isinstance(value, list):
-        if is_secret or (value and isinstance(value[0], dict | list | None)):
-            yield from (secret for item in value for secret in _secrets_in(item, is_secret))
+        items = value if is_secret else (item for item in value if isinstance(item, dict | list))
+        yield from (secret for item in items for secret in _secrets_in(item, is_secret))
     elif is_secret and _can_be_secret(value):
         yield str(value)
 

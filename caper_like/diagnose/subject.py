@@ -28,7 +28,7 @@ from caper_like.runs.record import ENDED, Run
 from caper_like.runs.submitted import SubmittedWorkflow
 from caper_like.settings.catalogue import CLOUDS, Settings
 from caper_like.wdl.bundle import Bundle, Document
-from caper_like.wdl.interface import Call
+from caper_like.wdl.interface import Call, Interface
 
 _WORKFLOW_FOLDER = re.compile(r"^(gs|s3)://.*/[0-9a-f-]{36}/?$")
 
@@ -83,6 +83,10 @@ class Subject:
         )
         return SubmittedWorkflow("main", {"main": name}, interface)
 
+    @property
+    def interface(self) -> Interface | None:
+        return self.source_code.interface if self.source_code else None
+
     @functools.cached_property
     def inputs(self) -> dict[str, Any]:
         if self.run:
@@ -97,6 +101,11 @@ class Subject:
         secrets = Secrets.of_runs([self.run]) if self.run else Secrets(self.inputs)
         secrets.learn(decoded(self.workflow.inputs), decoded(self.workflow.outputs))
         return secrets
+
+    @functools.cached_property
+    def secrets_of_every_task(self) -> Secrets:
+        self.secrets.learn(*(decoded(each) for task in self.tasks for each in (task.last.inputs, task.last.outputs)))
+        return self.secrets
 
     @functools.cached_property
     def overrides(self) -> Overrides:
@@ -121,8 +130,7 @@ class Subject:
         return ".".join(step.name for step in shard.path if step.name)
 
     def call_of(self, shard: Shard) -> Call | None:
-        code = self.source_code
-        return code.interface.call(shard.name) if code and code.interface else None
+        return self.interface.call(shard.name) if self.interface else None
 
     def place_of(self, shard: Shard) -> Place | None:
         call = self.call_of(shard)

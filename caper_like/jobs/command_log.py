@@ -8,7 +8,8 @@ from pathlib import Path
 from caper_like.base.commands import Reply
 from caper_like.base.files import append
 from caper_like.base.quantities import timestamp
-from caper_like.base.urls import redact, without_assigned_secrets
+from caper_like.base.secret_names import without_assigned_secrets
+from caper_like.base.urls import redact
 
 NAME = "scheduler.log"
 LARGEST = 2**20

@@ -13,7 +13,8 @@ from caper_like import __version__
 from caper_like.base.errors import Refused
 from caper_like.base.files import digest, in_new_folder, write_bytes
 from caper_like.base.reporter import Reporter
-from caper_like.base.urls import HIDDEN, is_remote, redact
+from caper_like.base.secret_names import HIDDEN
+from caper_like.base.urls import is_remote, redact
 from caper_like.diagnose.censor import Censor
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.record import Environment
@@ -137,7 +138,7 @@ class _Crate:
 
     def _inputs(self, run: Run, subject: Subject, workflow: Any, fit: Callable[[str], str]) -> Iterator[Any]:
         """A local file goes by its name alone: its path means nothing to whoever gets the crate."""
-        interface = subject.source_code.interface if subject.source_code else None
+        interface = subject.interface
         for leaf in leaves(subject.inputs):
             declared = interface.inputs.get(leaf.output) if interface else None
             wanted, name = declared.type if declared else Type("Object"), fit(str(leaf).partition(".")[2])

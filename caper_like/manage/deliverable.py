@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from caper_like.base.errors import Problem, Refused
 from caper_like.base.reporter import Reporter
+from caper_like.base.secret_names import HIDDEN
 from caper_like.diagnose.censor import Censor
 from caper_like.diagnose.subject import Subject
 from caper_like.localize.cache import Cache
@@ -63,7 +64,7 @@ class _Share:
                 yield Entry(self.sample, name, "", path, str(size), sums.get(path, ""), **rest)
             else:
                 text = leaf.value if isinstance(leaf.value, str) else "" if leaf.value is None else leaf.text
-                yield Entry(self.sample, name, censor.secrets.hide(text), **rest)
+                yield Entry(self.sample, name, HIDDEN if leaf.is_secret else censor.secrets.hide(text), **rest)
 
 
 def deliver(runs: list[Run], folder: Path, wishes: Wishes, reporter: Reporter) -> dict[Run, dict[str, Path]]:

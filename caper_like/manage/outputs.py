@@ -11,7 +11,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from caper_like.base.errors import LauncherError
-from caper_like.base.urls import names_a_secret
+from caper_like.base.secret_names import names_a_secret
 from caper_like.diagnose.subject import Subject
 from caper_like.localize.cache import Cache
 from caper_like.runs import submitted
@@ -40,7 +40,7 @@ class Leaf(NamedTuple):
 
     @property
     def is_secret(self) -> bool:
-        return any(map(names_a_secret, (self.output.rpartition(".")[2], *self.within)))
+        return any(map(names_a_secret, (self.output, *self.within)))
 
     @property
     def text(self) -> str:
@@ -65,8 +65,7 @@ def finished_so_far(subject: Subject) -> list[Leaf]:
     """The outputs of each task that finished in a run that did not, named by their calls."""
     found: list[Leaf] = []
     for shard in (each for each in subject.tasks if each.last.execution_status == "Done"):
-        call = ".".join(step.name for step in shard.path if step.name)
-        indexes = tuple(str(step.shard) for step in shard.path if step.shard >= 0)
+        call, indexes = subject.full_name_of(shard), shard.indexes
         found += (
             Leaf(f"{call}.{name}", indexes + within, value)
             for name, within, value in leaves(decoded(shard.last.outputs))

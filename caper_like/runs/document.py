@@ -87,6 +87,11 @@ class Shard(NamedTuple):
     def last(self) -> Attempt:
         return self.attempts[-1]
 
+    @property
+    def indexes(self) -> tuple[str, ...]:
+        """In each scatter around it, from the outermost."""
+        return tuple(str(step.shard) for step in self.path if step.shard >= 0)
+
     def __str__(self) -> str:
         return spell(self.path)
 

@@ -6,7 +6,8 @@ import re
 from contextlib import suppress
 
 from caper_like.base.files import read_json_if_whole, write_json
-from caper_like.base.urls import names_a_secret, redact
+from caper_like.base.secret_names import names_a_secret, without_assigned_secrets
+from caper_like.base.urls import redact
 from caper_like.runs.record import Run
 
 _NAME = "environment.json"
@@ -36,4 +37,6 @@ def of(run: Run) -> dict[str, str]:
 
 @functools.cache
 def _is_todays(name: str, value: str) -> bool:
-    return bool(_OF_THE_MOMENT.fullmatch(name)) or names_a_secret(name) or redact(value) != value
+    return (
+        bool(_OF_THE_MOMENT.fullmatch(name)) or names_a_secret(name) or without_assigned_secrets(redact(value)) != value
+    )

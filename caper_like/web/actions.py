@@ -16,10 +16,11 @@ from caper_like.base.commands import call, spawn
 from caper_like.base.errors import Refused
 from caper_like.base.files import tail
 from caper_like.base.reporter import Reporter
-from caper_like.base.urls import HIDDEN
+from caper_like.base.secret_names import HIDDEN
 from caper_like.diagnose.secrets import Secrets
 from caper_like.lifecycle import control
 from caper_like.lifecycle.abort import abort
+from caper_like.manage.rerun import are_samples_of_a_cohort
 from caper_like.runs import index, submitted, variables
 from caper_like.runs.record import ENDED, LOST, PAUSE, Run
 
@@ -59,8 +60,9 @@ class Actions:
 
     def rerun_the_failed(self, cohort: str) -> None:
         with self._locks[cohort]:
-            if failed := [run for run in index.latest(cohort) if run.status == "Failed"]:
-                _start(failed, [], None)
+            failed = [run for run in index.latest(cohort) if run.status == "Failed"]
+            for together in [failed] if are_samples_of_a_cohort(failed) else ([run] for run in failed):
+                _start(together, [], None)
 
 
 class EditableInputs:

@@ -4,13 +4,14 @@ import os
 from collections import Counter
 
 from caper_like import __version__
+from caper_like.base.secret_names import HIDDEN
 from caper_like.diagnose.censor import Censor
 from caper_like.diagnose.cohort import fold
 from caper_like.diagnose.report import diagnose
 from caper_like.diagnose.subject import Subject
 from caper_like.manage import usage
 from caper_like.manage.images import images_of
-from caper_like.manage.outputs import leaves
+from caper_like.manage.outputs import Leaf, leaves
 from caper_like.manage.status import Overview
 from caper_like.runs.document import decoded
 from caper_like.runs.record import LOST, Run
@@ -31,9 +32,8 @@ def report_of(runs: list[Run], settings: Settings) -> str:
             "counts": overview.counts,
             "usage": used,
             "outputs": [
-                (fit(str(leaf).partition(".")[2]), os.path.basename(leaf.value) if leaf.is_path else fit(leaf.text))
+                (fit(str(leaf).partition(".")[2]), HIDDEN if leaf.is_secret else fit(_without_its_folder(leaf)))
                 for leaf in leaves(decoded(subject.workflow.outputs))
-                if not leaf.is_secret
             ],
         }
         for run, subject, overview, used in zip(runs, subjects, overviews, usages, strict=True)
@@ -52,3 +52,7 @@ def report_of(runs: list[Run], settings: Settings) -> str:
         version=__version__,
         fit=fit,
     )
+
+
+def _without_its_folder(leaf: Leaf) -> str:
+    return os.path.basename(leaf.value) if leaf.is_path else leaf.text

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from caper_like.base.urls import is_remote
-from caper_like.diagnose.evidence import without_colours
 from caper_like.diagnose.logs import Log, Selection, logs_of, without_shutdown
 from caper_like.diagnose.subject import Subject, download, tail_of
 from caper_like.runs.document import Shard
@@ -45,7 +44,7 @@ def _pane(subject: Subject, name: str, path: str) -> Pane:
     is_cut = (len(text.encode()) if is_remote(path) else _size_of(path) - 1) >= SHOWN_BYTES
     if is_cut:  # its first line is a fragment, which may hold the end of a secret
         text = text.partition("\n")[2] or text[len(text) // 2 :]
-    text = _as_on_a_terminal(subject.secrets.hide(text))
+    text = _as_on_a_terminal(subject.secrets.hide_in_a_log(text))
     return Pane(name, path, without_shutdown(text) if name == "Cromwell" else text, is_cut)
 
 
@@ -54,12 +53,12 @@ def whole(subject: Subject, path: str) -> Iterator[bytes]:
         return
     with io.BytesIO(download(path, subject.settings)) if is_remote(path) else open(path, "rb") as stream:
         while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
-            yield without_colours(subject.secrets.hide(block.decode(errors="replace"))).encode()
+            yield subject.secrets.hide_in_a_log(block.decode(errors="replace")).encode()
 
 
 def _as_on_a_terminal(text: str) -> str:
     """A progress bar rewrites its line, and only its last state is left."""
-    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in without_colours(text).split("\n"))
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
 
 
 def _size_of(path: str) -> int:

@@ -9,7 +9,6 @@ from caper_like.base.files import names_in
 from caper_like.base.quantities import format_megabytes
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote
-from caper_like.diagnose.evidence import without_colours
 from caper_like.diagnose.subject import Subject
 from caper_like.localize.cache import Cache
 from caper_like.runs import submitted
@@ -36,7 +35,8 @@ def page_of(subject: Subject, run: Run, query: Mapping[str, str]) -> str:
     kind, size, text = "folder" if os.path.isdir(local) else media_type(local), os.path.getsize(local), ""
     if kind == "text/plain":
         with open(local, "rb") as stream:
-            text = without_colours((stream.read(_SHOWN_BYTES) + stream.readline(4096)).decode(errors="replace"))
+            text = (stream.read(_SHOWN_BYTES) + stream.readline(4096)).decode(errors="replace")
+        text = subject.secrets_of_every_task.hide_in_a_log(text)
     return render(
         "file.html",
         secrets=subject.secrets,

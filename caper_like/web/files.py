@@ -25,16 +25,17 @@ _IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp
 class RunFiles:
     """A run's own files are its inputs and outputs of type File or Directory, and what is in its workflow's folder.
 
-    A link in there may lead to one of those, or into the run that a result was reused from, and nowhere else.
+    A link in there may lead to one of those, or into another run under the same output folder, as the link
+    to a reused result does, and nowhere else.
     """
 
     def __init__(self, subject: Subject, run: Run) -> None:
         self._subject, self._run = subject, run
-        self._interface = subject.source_code.interface if subject.source_code else None
+        self._interface = subject.interface
 
     def has(self, path: str) -> bool:
         root = self._run.record.workflow_root or ""
-        if "\0" in path or self._subject.secrets.hide_known(path) != path:  # the file of an input like `credentials`
+        if "\0" in path or self._subject.secrets.is_one(path):  # the file of an input like `credentials`
             return False
         if path.startswith(("gs://", "s3://")):
             return path in self._declared or (path.startswith(f"{root}/") and "/../" not in path)

@@ -1,4 +1,4 @@
-"""The page's templates. Everything that they print is escaped, and has its secrets hidden."""
+"""The page's templates. Everything that they print is escaped, and one that is given `secrets` hides them."""
 
 import functools
 import json

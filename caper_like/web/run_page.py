@@ -33,7 +33,7 @@ def page_of(
     standalone: bool = False,
 ) -> str:
     overview, status, values = Overview(subject), subject.workflow.status, Values(subject, run)
-    interface = subject.source_code.interface if subject.source_code else None
+    interface = subject.interface
     is_small = standalone or len(overview.shards) <= _SMALL_RUN
     used = usage(overview, settings, most_logs=_SMALL_RUN if status in ENDED else 0) if is_small else None
     hours = run.record.hours

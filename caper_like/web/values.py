@@ -39,7 +39,7 @@ class Variable(NamedTuple):
 class Values:
     def __init__(self, subject: Subject, run: Run) -> None:
         self._subject, self._run, self._files = subject, run, RunFiles(subject, run)
-        self._interface = subject.source_code.interface if subject.source_code else None
+        self._interface = subject.interface
 
     def inputs(self) -> list[Variable]:
         given, localized = self._subject.inputs, submitted.localized_inputs(self._run)
@@ -72,7 +72,7 @@ class Values:
             outputs: dict[str, dict[str, Any]] = defaultdict(dict)
             for shard in (shown := shards[:most_shards]):
                 for name, value in decoded(shard.last.outputs).items():
-                    outputs[name]["][".join(str(step.shard) for step in shard.path if step.shard >= 0)] = value
+                    outputs[name]["][".join(shard.indexes)] = value
             left_out = len(shards) - len(shown)
             variables += (
                 Variable(f"{call}.{name}", each.get("", each), left_out=left_out) for name, each in outputs.items()

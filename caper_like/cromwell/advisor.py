@@ -20,6 +20,7 @@ from caper_like.reuse.identity import Identities
 from caper_like.reuse.inputs import is_spoilt
 from caper_like.reuse.outputs import Stamp, is_no_newer, is_unchanged, is_withheld, stamps_of
 from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
+from caper_like.wdl.types import PATH_KINDS
 
 _HEADER = struct.Struct(">ii")
 _AT_A_TIME = 8
@@ -77,7 +78,7 @@ class Advisor:
 def stamp_outputs(call: FinishedCall) -> None:
     """A call that only links to another's files goes by that one's stamps."""
     if call.folder.startswith("/") and not is_link(call.folder + _RC):
-        paths = (value for _, value, kind in call.outputs if value and kind in ("File", "Directory"))
+        paths = (value for _, value, kind in call.outputs if value and kind in PATH_KINDS)
         with suppress(FileNotFoundError, PermissionError):
             stamps = stamps_of(path for path in paths if path.startswith("/"))
             by_name = {path.removeprefix(f"{call.folder}/"): stamp for path, stamp in stamps.items()}

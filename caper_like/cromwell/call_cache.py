@@ -24,6 +24,7 @@ from caper_like.jobs.record import Environment
 from caper_like.runs.record import Run
 from caper_like.runs.relocation import Relocation
 from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
+from caper_like.wdl.types import PATH_KINDS
 
 MOST_CALLS = 200_000
 _CANDIDATES = 3
@@ -175,7 +176,7 @@ def _relocated(call: FinishedCall, moved: Relocation | None) -> FinishedCall:
     if moved:
         call.files = {key: moved.of_path(path) for key, path in call.files.items()}
         call.outputs = [
-            (key, moved.of_path(value) if value and kind in ("File", "Directory") else value, kind)
+            (key, moved.of_path(value) if value and kind in PATH_KINDS else value, kind)
             for key, value, kind in call.outputs
         ]
     return call

@@ -18,7 +18,7 @@ from caper_like.localize.shipping import Shipper
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl.coerce import map_text, texts_in
 from caper_like.wdl.interface import Interface
-from caper_like.wdl.types import ANY, Type
+from caper_like.wdl.types import ANY, PATH_KINDS, Type
 
 DEEPEST_SHEET = 10
 MOST_LOCATIONS = 100_000
@@ -69,7 +69,7 @@ class Localizer:
 
     def versions(self, values: Mapping[str, Any], interface: Interface | None) -> list[str]:
         """For each input file and folder, something that changes when it does. URLs must have been checked."""
-        locations = self._texts(values, interface, ("File", "Directory"))
+        locations = self._texts(values, interface, PATH_KINDS)
         return [self._cache.version_of(each) if is_remote(each) else stamp_of_tree(each) for each in locations]
 
     def unshippable(self, values: Mapping[str, Any], interface: Interface) -> list[Problem]:

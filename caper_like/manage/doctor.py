@@ -22,8 +22,8 @@ from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers import capacity, scheduler_for
 from caper_like.manage.probe import probe
 from caper_like.planning import preflight
+from caper_like.planning.choosing import choose
 from caper_like.planning.cloud_checks import site_problems
-from caper_like.planning.engines import choose
 from caper_like.settings import loading
 from caper_like.settings.catalogue import CLUSTERS, Settings
 from caper_like.wdl.bundle import Bundle, Document

@@ -10,7 +10,7 @@ from caper_like.base.quantities import count
 from caper_like.base.urls import is_remote, redact
 from caper_like.localize import sheets
 from caper_like.planning.check import Checked
-from caper_like.planning.preflight import foresee
+from caper_like.planning.expected import expected_tasks
 from caper_like.planning.samples import altered_label
 from caper_like.wdl import parser
 from caper_like.wdl.coerce import texts_in
@@ -49,7 +49,7 @@ def _files_by_key(checked: Checked) -> dict[str, str]:
 
 
 def _bare_memory(checked: Checked) -> Iterator[Problem]:
-    for task in {each.call.task_at: each for each in foresee(checked)}.values():
+    for task in {each.call.task_at: each for each in expected_tasks(checked)}.values():
         text = task.attributes.get("memory", "").strip()
         if text.isdecimal() and 0 < (number := int(text[:18])) < _LEAST_PLAUSIBLE_BYTES:
             line, unit = task.call.runtime_at.get("memory"), "GB" if number < 500 else "MB"

@@ -22,7 +22,8 @@ from caper_like.localize.cache import Cache
 from caper_like.localize.localizer import Localizer
 from caper_like.localize.reading import read_bytes
 from caper_like.planning import workflow
-from caper_like.planning.engines import Choice, too_large_for
+from caper_like.planning.choosing import Choice
+from caper_like.planning.engines import too_large_for
 from caper_like.planning.request import Destination, Request
 from caper_like.planning.samples import SampleInputs, Samples
 from caper_like.settings.catalogue import Settings

@@ -4,10 +4,17 @@ import re
 from collections.abc import Iterator, Mapping
 
 from caper_like.base.errors import Place, Problem
+from caper_like.base.reporter import Reporter
 from caper_like.base.urls import redact
 from caper_like.jobs.clouds.base import Cloud
+from caper_like.jobs.overrides import full_name
+from caper_like.jobs.resources import IMAGE
+from caper_like.planning.check import Checked
+from caper_like.planning.engines import cromwell_release
+from caper_like.planning.expected import expected_tasks
 
 _FIRST_WITH_AWS_GPUS = _FIRST_WITH_ECR = 91
+_COMPUTED = "(computed)"
 _NO_GPU = ("", "0", "false")
 _HOST = re.compile(r"([^/]*[.:][^/]*)/")
 _KNOWN_REGISTRIES = re.compile(r"((index|registry-1)\.)?docker\.io|quay\.io|.*gcr\.io|.*-docker\.pkg\.dev")
@@ -41,3 +48,22 @@ def reuse_warnings(cromwell: int, images: Mapping[str, Place]) -> Iterator[Probl
             )
             advice = "To reuse them, copy the image to Docker Hub, Quay or Google's Artifact Registry."
             yield Problem(message, advice, images[image])
+
+
+def check_cloud_tasks(cloud: Cloud, checked: Checked, default_image: str | None, reporter: Reporter) -> list[Problem]:
+    cromwell, images, problems = cromwell_release(checked.engine), dict[str, Place](), []
+    for task in expected_tasks(checked):
+        named = task.call.runtime.keys() & {"docker", "gpuCount", "gpuType"}
+        attributes = dict.fromkeys(named, _COMPUTED) | task.attributes
+        if image := attributes.get(IMAGE) or attributes.get("docker") or default_image:
+            images.setdefault(image, task.place)
+        if "gpu" in checked.overrides.of_call(full_name(task.call)):  # it reaches Cromwell as gpuCount
+            attributes = {"gpuCount": attributes["gpu"]}
+        if problem := gpu_problem(cloud, cromwell, task.call.name, attributes, task.place):
+            if task.call.conditional or attributes.get("gpuCount") == _COMPUTED:  # it may ask for none after all
+                reporter.warn(problem)
+            else:
+                problems.append(problem)
+    for warning in () if cloud.settings.disable_call_caching else reuse_warnings(cromwell, images):
+        reporter.warn(warning)
+    return problems

@@ -10,7 +10,8 @@ from caper_like.jobs.record import Environment
 from caper_like.localize.cache import Cache
 from caper_like.planning.check import Checked, check
 from caper_like.planning.cloud_checks import site_problems
-from caper_like.planning.preflight import choose_environments, foresee
+from caper_like.planning.expected import expected_tasks
+from caper_like.planning.preflight import choose_environments
 from caper_like.planning.request import Request
 from caper_like.settings.catalogue import Settings
 
@@ -32,7 +33,7 @@ def fetch(request: Request, settings: Settings, reporter: Reporter) -> Fetched:
 def pull_images(checked: Checked, environments: Environments, reporter: Reporter) -> list[Environment]:
     if checked.localizer.shipper:  # a cloud pulls its own
         return []
-    if computed := [task.call.name for task in foresee(checked) if not task.images_known]:
+    if computed := [task.call.name for task in expected_tasks(checked) if not task.images_known]:
         message = f"The image of {', '.join(computed[:5])} is computed during the run, so it cannot be pulled ahead."
         reporter.warn(Problem(message, "Pass the image's name as a plain input."))
     images = choose_environments(checked, environments, reporter)

@@ -3,70 +3,30 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from caper_like.base.errors import Place, Problem, Refused, Unavailable, collecting
+from caper_like.base.errors import Problem, Refused, Unavailable, collecting
 from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
 from caper_like.jobs.clouds import cloud_for
-from caper_like.jobs.clouds.base import Cloud
 from caper_like.jobs.environments.chooser import IMAGE_ATTRIBUTES, Environments
-from caper_like.jobs.overrides import full_name
 from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import Environment
-from caper_like.jobs.resources import IMAGE, BadAttribute, Resources, as_attributes, from_attributes
+from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
 from caper_like.jobs.schedulers.base import Closed, Full, NoAnswer, Rejected, Scheduler, Submission
 from caper_like.jobs.site import tool_environment
 from caper_like.planning.check import Checked
 from caper_like.planning.cloud_checks import check_cloud
-from caper_like.planning.cloud_tasks import gpu_problem, reuse_warnings
-from caper_like.planning.engines import cromwell_release
+from caper_like.planning.cloud_tasks import check_cloud_tasks
+from caper_like.planning.expected import ExpectedTask, expected_tasks
 from caper_like.settings.catalogue import DISPATCHED, HIDDEN_FOLDER
-from caper_like.wdl.dialects import SYNONYMS
-from caper_like.wdl.interface import UNKNOWN, Call
 
 _MOST_REHEARSALS = 40
-_COMPUTED = "(computed)"
 
 Answers = dict[Resources, Problem | None]
 """Why the scheduler would refuse each request that it was asked about, if it would."""
-
-
-class Foreseen(NamedTuple):
-    call: Call
-    attributes: dict[str, str]
-    """Those whose values follow from the inputs alone."""
-    place: Place
-    images_known: bool
-
-
-def foresee(checked: Checked) -> Iterator[Foreseen]:
-    defaults = checked.options.get("default_runtime_attributes", {})
-    overrides: dict[str, dict[str, object]] = {}
-    for key, value in checked.inputs.items():
-        if checked.interface and key not in checked.interface.inputs and checked.interface.is_override(key):
-            call_key, _, name = key.rsplit(".", 2)
-            overrides.setdefault(call_key, {})[SYNONYMS.get(name, name)] = value
-    for call in checked.interface.calls if checked.interface else ():
-        if not call.is_workflow:
-            values = {name: formula.evaluate(checked.inputs) for name, formula in call.runtime.items()}
-            values = defaults | values | overrides.get(call.key, {})
-            known = as_attributes({name: value for name, value in values.items() if value is not UNKNOWN})
-            known |= checked.overrides.attributes(full_name(call))
-            deciding = ("environment", *(() if IMAGE in known else IMAGE_ATTRIBUTES))
-            images_known = all(values.get(name) is not UNKNOWN for name in deciding)
-            line = next(iter(call.runtime_at.values()), call.task_at)
-            places = [each.place for each in checked.overrides.of_call(full_name(call)).values()]
-            place = places[-1] if places else checked.bundle.place(line.document, line.number)
-            yield Foreseen(call, known, place, images_known)
-
-
-def demands_of(checked: Checked) -> str:
-    """The same for runs that ask the same of the site."""
-    return str([(task.attributes, task.images_known) for task in foresee(checked)])
 
 
 def tell_of_overrides(checked: Checked, reporter: Reporter, is_dispatched: bool) -> None:
@@ -79,7 +39,7 @@ def tell_of_overrides(checked: Checked, reporter: Reporter, is_dispatched: bool)
 def choose_environments(checked: Checked, environments: Environments, reporter: Reporter) -> list[Environment]:
     """The images that the run will need, as far as is known. Refuses those that nothing here can run."""
     chosen: dict[Environment, None] = {}
-    tasks = list(foresee(checked))
+    tasks = list(expected_tasks(checked))
     for task in tasks:
         if task.images_known:
             chosen[environments.choose(task.attributes)] = None
@@ -109,7 +69,7 @@ def check_site(
     if cloud := cloud_for(settings):
         with collecting(problems):
             check_cloud(cloud, checked, environments.default_docker, reporter)
-        problems += _check_cloud_tasks(cloud, checked, environments.default_docker, reporter)
+        problems += check_cloud_tasks(cloud, checked, environments.default_docker, reporter)
         Refused.raise_any(problems)
     if settings.backend not in DISPATCHED:
         return []
@@ -125,25 +85,6 @@ def check_site(
     return images
 
 
-def _check_cloud_tasks(cloud: Cloud, checked: Checked, default_image: str | None, reporter: Reporter) -> list[Problem]:
-    cromwell, images, problems = cromwell_release(checked.engine), dict[str, Place](), []
-    for task in foresee(checked):
-        named = task.call.runtime.keys() & {"docker", "gpuCount", "gpuType"}
-        attributes = dict.fromkeys(named, _COMPUTED) | task.attributes
-        if image := attributes.get(IMAGE) or attributes.get("docker") or default_image:
-            images.setdefault(image, task.place)
-        if "gpu" in checked.overrides.of_call(full_name(task.call)):  # it reaches Cromwell as gpuCount
-            attributes = {"gpuCount": attributes["gpu"]}
-        if problem := gpu_problem(cloud, cromwell, task.call.name, attributes, task.place):
-            if task.call.conditional or attributes.get("gpuCount") == _COMPUTED:  # it may ask for none after all
-                reporter.warn(problem)
-            else:
-                problems.append(problem)
-    for warning in () if cloud.settings.disable_call_caching else reuse_warnings(cromwell, images):
-        reporter.warn(warning)
-    return problems
-
-
 def _check_requests(checked: Checked, scheduler: Scheduler, reporter: Reporter, answers: Answers) -> None:
     def refusal_of(request: Resources) -> Problem | None:
         if request not in answers and len(answers) <= _MOST_REHEARSALS:
@@ -151,9 +92,9 @@ def _check_requests(checked: Checked, scheduler: Scheduler, reporter: Reporter, 
             answers[request] = rehearse(scheduler, request, reporter)
         return answers.get(request)
 
-    requests: dict[Resources, Foreseen] = {}
-    problems: list[tuple[Foreseen, Problem]] = []
-    for task in sorted(foresee(checked), key=lambda task: task.call.conditional):
+    requests: dict[Resources, ExpectedTask] = {}
+    problems: list[tuple[ExpectedTask, Problem]] = []
+    for task in sorted(expected_tasks(checked), key=lambda task: task.call.conditional):
         try:
             checked.engine.check_attributes(task.attributes)
             requests.setdefault(from_attributes(task.attributes, scheduler.name).capped(scheduler.settings), task)

@@ -26,6 +26,7 @@ from caper_like.planning.cautions import cautions
 from caper_like.planning.check import Checked, check_all
 from caper_like.planning.cloud_checks import write_problem
 from caper_like.planning.engines import CROMWELL, engine_named
+from caper_like.planning.expected import demands_of
 from caper_like.planning.request import Request
 from caper_like.planning.samples import as_a_label
 from caper_like.runs import index, submitted, variables
@@ -68,9 +69,9 @@ class Plan:
 
     def of_each_sample(self) -> list["Plan"]:
         """Raises Refused if the site would not take the tasks of any. Samples that ask for the same are checked once."""
-        images, plans, problems = {preflight.demands_of(self.checked): self.images}, [self], list[Problem]()
+        images, plans, problems = {demands_of(self.checked): self.images}, [self], list[Problem]()
         for checked in self._other_samples:
-            if (demands := preflight.demands_of(checked)) not in images:
+            if (demands := demands_of(checked)) not in images:
                 images[demands] = []
                 with collecting(problems):
                     images[demands] = self._check_site(checked)

@@ -8,7 +8,7 @@ from caper_like.base.errors import Problem
 from caper_like.base.reporter import Reporter
 from caper_like.localize.cache import Cache
 from caper_like.localize.reading import read_bytes
-from caper_like.planning.engines import Choice, choose
+from caper_like.planning.choosing import Choice, choose
 from caper_like.planning.request import Request
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl import parser

@@ -18,7 +18,8 @@ from caper_like.engine import ABORTED, Ending, Engine
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.schedulers import scheduler_for
 from caper_like.lifecycle.host import Host, say_ending
-from caper_like.planning.engines import CROMWELL, engine_for_a_server, engine_named
+from caper_like.planning.choosing import engine_for_a_server
+from caper_like.planning.engines import CROMWELL, engine_named
 from caper_like.runs import hosts, index, submitted
 from caper_like.runs.hosts import HostRecord
 from caper_like.server import access, discovery, queueing

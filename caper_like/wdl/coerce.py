@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from caper_like.base.errors import nearest
 from caper_like.base.urls import redact
-from caper_like.wdl.types import PRIMITIVES, Type
+from caper_like.wdl.types import PATH_KINDS, PRIMITIVES, Type
 from caper_like.wdl.values import KeyPath, Untyped, settle
 
 _NUMBER = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,4})?\s*")
@@ -45,7 +45,7 @@ def coerce(value: Any, wdl_type: Type, path: KeyPath, inspector: Inspector) -> A
     if isinstance(value, str) and _is_a_templates_text(value, wdl_type):
         inspector.mistake(path, f"is still the template's {value[:80]}", "Fill it in, or if it is optional, remove it.")
         return value
-    if kind in ("File", "Directory") and isinstance(value, str):
+    if kind in PATH_KINDS and isinstance(value, str):
         return inspector.file(path, str(value), wdl_type)
     if kind == "Array" and isinstance(value, list):
         if wdl_type.nonempty and not value:

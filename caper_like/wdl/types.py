@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-PRIMITIVES = ("Int", "Float", "Boolean", "String", "File", "Directory")
+PATH_KINDS = ("File", "Directory")
+PRIMITIVES = ("Int", "Float", "Boolean", "String", *PATH_KINDS)
 INT_RANGE = range(-(2**63), 2**63)
 
 _WORD = re.compile(r"\w+|[\[\]{}?+]")

@@ -15,9 +15,8 @@ from caper_like.runs.metadata import texts_in as every_text_in
 from caper_like.runs.record import Run
 from caper_like.wdl.coerce import texts_in
 from caper_like.wdl.interface import UNKNOWN
-from caper_like.wdl.types import Type
+from caper_like.wdl.types import PATH_KINDS, Type
 
-PATH_KINDS = ("File", "Directory")
 LARGEST_TEXT = 8 * 2**20
 _IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from caper_like.planning import engines
+from caper_like.planning import choosing
 from caper_like.wdl.bundle import Bundle, Document
 from tests.support.cli import one_task, write
 from tests.support.inside import Heard, checked, problems_of, settings_with
@@ -11,7 +11,7 @@ from tests.support.released import unpack
 
 def choose(version="1.0", body="", options=None, destination="here", had=None, **flags):
     bundle = Bundle("w", {"w": Document("w.wdl", f"version {version}\nworkflow w {{ {body} }}", version)})
-    return engines.choose(bundle, options or {}, settings_with(**flags), Heard(), destination, had)
+    return choosing.choose(bundle, options or {}, settings_with(**flags), Heard(), destination, had)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from caper_like.base.reporter import Reporter
 from caper_like.cromwell import config, handoff, overriding
 from caper_like.cromwell.renaming import renamed
 from caper_like.planning.cautions import cautions
-from caper_like.planning.preflight import foresee
+from caper_like.planning.expected import expected_tasks
 from caper_like.planning.prepare import Plan
 from caper_like.planning.request import Request
 from tests.support.cli import one_task, write
@@ -38,7 +38,7 @@ def test_cromwell_gets_the_container_under_a_name_that_it_heeds(version, runtime
 @pytest.mark.parametrize("engine", ["cromwell", "embedded"])
 def test_the_container_is_known_before_launch(engine):
     def image(wdl, **files):
-        (task,) = foresee(checked(wdl, settings=settings_with(engine=engine), **files))
+        (task,) = expected_tasks(checked(wdl, settings=settings_with(engine=engine), **files))
         return task.attributes["docker"]
 
     assert image(task_in("development", 'docker: "b" container: "a"')) == "a"

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caper_like.cromwell import renaming
-from caper_like.planning.preflight import foresee
+from caper_like.planning.expected import expected_tasks
 from caper_like.wdl import scan
 from caper_like.wdl.types import parse_womtool_type
 from tests.support.cli import one_task, write
@@ -102,7 +102,7 @@ def test_requests_and_images_are_followed_from_the_inputs():
           runtime { docker: env.docker  memory: "~{gb} GB"  cpu: cpu  time: ceil(size(data)) * gb }
         }""",
     )
-    (task,) = foresee(checked("w.wdl", None, "gb=5"))
+    (task,) = expected_tasks(checked("w.wdl", None, "gb=5"))
     assert task.attributes == {"docker": "a:1", "memory": "5 GB", "cpu": "3"}
     assert {each.value for each in task.call.runtime["time"].inputs()} == {"w.data", "w.gb"}
 

@@ -16,7 +16,7 @@ from caper_like.localize.cache import Cache
 from caper_like.planning.cautions import cautions
 from caper_like.planning.check import check_all
 from caper_like.planning.engines import too_large_for
-from caper_like.planning.preflight import foresee
+from caper_like.planning.expected import expected_tasks
 from caper_like.planning.request import Request
 from caper_like.settings import loading
 from caper_like.wdl import documents, parser, scan
@@ -66,7 +66,7 @@ def wdl(dice):
     text = mutated(dice.choice(_WDL).read_bytes(), dice)
     with suppress(LauncherError):
         request = checked(write("wdl/case.wdl", text), settings=settings_with(engine="embedded"), inputs_needed=False)
-        cautions(request), list(foresee(request))
+        cautions(request), list(expected_tasks(request))
         list(too_large_for(_Cromwell, request.bundle, request.inputs))
         # Two readers, one quick and one thorough, must see the same tasks.
         outline = scan.outline(request.bundle.documents[request.bundle.main].text)

@@ -25,12 +25,18 @@ os.environ.setdefault("TEST_ENGINE_DIR", str(Path(__file__).parent.parent / ".ca
 
 
 def pytest_collection_modifyitems(items):
-    """Each test process starts on an equal share of the list. A long test that began last would keep the others idle."""
-    long = [item for item in items if item.get_closest_marker("long")]
-    share = len(items) // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
-    items[:] = [item for item in items if item not in long]
-    for number, item in enumerate(long):
-        items.insert(number * (share + 1), item)
+    """Each test process starts on an equal share of the list, so give each a part of the slow tests first.
+
+    Some then wait for a scheduler while others keep the cores busy, and no long test begins last.
+    """
+    fast = [item for item in items if item.path.parent.name == "fast"]
+    slow = [item for item in items if item.path.parent.name != "fast"]
+    items.clear()
+    for processes in range(int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")), 0, -1):
+        of_slow = len(slow) // processes
+        of_fast = (len(slow) + len(fast)) // processes - of_slow
+        items += sorted(slow[:of_slow], key=lambda item: not item.get_closest_marker("long")) + fast[:of_fast]
+        del slow[:of_slow], fast[:of_fast]
 
 
 @pytest.fixture(autouse=True)

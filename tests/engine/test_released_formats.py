@@ -17,6 +17,7 @@ def outcome(result):
 
 
 @pytest.mark.parametrize("version", FORMATS)
+@pytest.mark.long
 def test_its_runs_are_rerun_and_reused(launcher, version, monkeypatch):
     monkeypatch.chdir(unpack(version))
     write("go", "")

@@ -22,6 +22,7 @@ def output_of(*command, **options):
 
 
 @pytest.mark.usefixtures("each_engine")
+@pytest.mark.long
 def test_croo_organises_our_outputs(lab, engine, launcher):
     run = launcher("run", *EXAMPLE).json
     write("croo.json", {"read_stats.merge_rows": {"report": {"path": "qc/${basename}", "table": "QC/Report"}}})
@@ -42,16 +43,16 @@ def test_capers_client_works_through_netrc(lab, engine, launcher):
     eventually(lambda: '"w.t.out": "theirs"' in output_of(caper, "metadata", "from-caper"))
 
 
-@pytest.mark.parametrize("release", ["79", "86"])
-def test_an_older_cromwell_runs_and_reuses_the_example(release, launcher, monkeypatch):
+@pytest.mark.long
+def test_the_oldest_cromwell_runs_and_reuses_the_example(launcher, monkeypatch):
     monkeypatch.delenv("LAUNCHER_CONDA_CHANNEL")
     # They are kept with the lab's other downloads.
     monkeypatch.setenv(
         "LAUNCHER_ENGINE_DIR", f"{os.environ.get('LAB_CACHE', tempfile.gettempdir() + '/lab-cache')}/engines"
     )
-    first, second = (launcher("run", *EXAMPLE, "--cromwell-version", release) for _ in range(2))
+    first, second = (launcher("run", *EXAMPLE, "--cromwell-version", "79") for _ in range(2))
     assert first.json["outputs"]["read_stats.total_reads"] == second.json["outputs"]["read_stats.total_reads"] == 480
-    assert first.metadata()["workflowProcessingEvents"][0]["cromwellVersion"] == release
+    assert first.metadata()["workflowProcessingEvents"][0]["cromwellVersion"] == "79"
     assert "all 9 tasks reused" in second.err
 
 

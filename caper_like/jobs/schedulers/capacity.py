@@ -1,5 +1,6 @@
 """The cores and memory that this process was really given."""
 
+import functools
 import math
 import os
 from collections.abc import Iterator, Mapping
@@ -25,6 +26,14 @@ def measure(environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> 
         memories.append(granted["SLURM_MEM_PER_NODE"])
     elif "SLURM_MEM_PER_CPU" in granted:
         memories.append(granted["SLURM_MEM_PER_CPU"] * granted.get("SLURM_CPUS_ON_NODE", 1))
+    cpus_of_groups, memories_of_groups = _limits_of_cgroups(root)
+    return Capacity(min(cpus + cpus_of_groups), min(memories + memories_of_groups))
+
+
+@functools.cache
+def _limits_of_cgroups(root: Path) -> tuple[list[int], list[int]]:
+    """In cores and in MB. They are read once, since a cohort asks for each of its samples."""
+    cpus, memories = [], []
     for group in _cgroups(root):
         quota = _numbers(group / "cpu.max") or _numbers(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
         if len(quota) == 2 and quota[0] > 0:
@@ -32,7 +41,7 @@ def measure(environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> 
         memories += [
             limit // 2**20 for name in ("memory.max", "memory.limit_in_bytes") for limit in _numbers(group / name)
         ]
-    return Capacity(min(cpus), min(memories))
+    return cpus, memories
 
 
 def _cgroups(root: Path) -> Iterator[Path]:

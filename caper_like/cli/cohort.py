@@ -43,7 +43,8 @@ def cause_lines(reports: Sequence[Report], show_all: bool) -> Iterator[str]:
         yield from ("", *finding_lines(each.finding, each.samples))
     if rest := [] if show_all else shared[_CAUSES_IN_FULL:]:
         yield f"\n{count(len(rest), 'more cause')} (`launcher troubleshoot` with --all shows each in full):"
-        yield from (as_text(f"  {some_of(each.samples)}: {each.finding.message}") for each in rest[:_SAMPLES_SHOWN])
+        for each in rest[:_SAMPLES_SHOWN]:
+            yield as_text(f"  {', '.join([*each.finding.calls[:1], some_of(each.samples)])}: {each.finding.message}")
     if commands := list(dict.fromkeys(report.next for report in reports if report.next)):
         yield f"\n{lead_to_the_command([each.finding for each in shared])}:"
         yield from (f"  {styled(command, bold=True)}" for command in commands[:_CAUSES_IN_FULL])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from caper_like.diagnose.report import Finding, Report, without_particulars
 
@@ -20,10 +21,17 @@ def fold(reports: Iterable[Report]) -> list[SharedFinding]:
     for report in reports:
         label = report.label or report.run or ""
         for finding in report.problems:
-            calls = frozenset(call.partition("[")[0] for call in finding.calls)
+            # Calls of one task fail alike, unless the remedy is an argument that names one of them.
+            where = (not finding.arguments and finding.source) or _names_in(finding.calls)
             words = f"{finding.message} {finding.telling_line}"
             gist = without_particulars(re.sub(rf"(?<![^\W_]){re.escape(label)}(?![^\W_])", "", words)).split()
             exit_code = finding.usage and finding.usage.exit_code
-            samples = shared.setdefault((finding.cause, calls, exit_code, *gist), SharedFinding(finding, [])).samples
-            samples += [] if samples[-1:] == [label] else [label]
+            first = shared.setdefault((finding.cause, where, exit_code, *gist), SharedFinding(finding, []))
+            if not _names_in(finding.calls) <= _names_in(first.finding.calls):
+                first.finding = replace(first.finding, calls=[*first.finding.calls, *finding.calls])
+            first.samples += [] if first.samples[-1:] == [label] else [label]
     return sorted(shared.values(), key=lambda each: -len(each.samples))
+
+
+def _names_in(calls: list[str]) -> frozenset[str]:
+    return frozenset(call.partition("[")[0] for call in calls)

@@ -1,10 +1,12 @@
 """What a failed task left behind, and the lines of it that matter."""
 
 import functools
+import glob
+import os
 import posixpath
 import re
 from collections.abc import Iterator
-from itertools import dropwhile
+from itertools import dropwhile, islice
 
 from msgspec import Struct
 
@@ -18,6 +20,7 @@ _LONGEST_LINE = 240
 _LONGEST_SEARCHED = 1000
 """A longer line loses its middle before any signature is sought, which keeps the search linear."""
 _SHORT_LOG = 100
+_LOG_SUFFIXES, _MOST_OWN_LOGS = (".log", ".err", ".out", ".txt", ".stderr"), 10
 _GLOB_NOISE = re.compile(r"ln: failed to (access|create)|ln: [^*]*\*.*No such file")
 """What Cromwell's own backends print for a glob that matches nothing."""
 _NOISE = re.compile(
@@ -27,7 +30,7 @@ _NOISE = re.compile(
 _ERROR = re.compile(
     r"error|exception|fatal|fail|not found|no such|denied|killed|cannot|can't|invalid|abort|\[E::", re.IGNORECASE
 )
-_ERROR_ON_STDOUT = re.compile(
+_ERROR_AMONG_DATA = re.compile(
     r"(?<!\b0 )(?<!\bno )\b(error(?![ _-](rate|correct|model|prob))|\w*exception|fatal|traceback)\b(?!s?[:=\s]+0\b)"
     r"|\w(?-i:Error):|not found|no such file|permission denied|no space left|^killed|\[E::",
     re.IGNORECASE,
@@ -73,20 +76,31 @@ class Case:
         seen: set[str] = set()
         self.subject.secrets.learn(decoded(self.attempt.inputs))
         found = {path: read_lines(self.subject, path) for path in log_paths(self.subject, self.attempt, self.job)}
-        for path, all_lines in (found | self._errors_on_stdout()).items():
+        found |= self._errors_in([self.subject.locate(self.attempt.stdout)] if self.attempt.stdout else [])
+        if not any(found.values()):
+            found |= self._errors_in(self._own_logs())
+        for path, all_lines in found.items():
             lines = [line for line in all_lines if line not in seen]
             if lines := lines if self.job else [line for line in lines if not _GLOB_NOISE.match(line)]:
                 logs[path] = lines
                 seen.update(lines)
         return logs
 
-    def _errors_on_stdout(self) -> dict[str, list[str]]:
-        """From the first such line to the end."""
-        if not self.attempt.stdout:
-            return {}
-        lines = read_lines(self.subject, path := self.subject.locate(self.attempt.stdout))
-        is_binary = any("\0" in line for line in lines)
-        return {} if is_binary else {path: list(dropwhile(lambda line: not _ERROR_ON_STDOUT.search(line), lines))}
+    def _errors_in(self, paths: list[str]) -> dict[str, list[str]]:
+        """In files that may also hold data: from the first line that tells of an error to the end."""
+        return {
+            path: list(dropwhile(lambda line: not _ERROR_AMONG_DATA.search(line), lines))
+            for path, lines in ((path, read_lines(self.subject, path)) for path in paths)
+            if not any("\0" in line for line in lines)
+        }
+
+    def _own_logs(self) -> list[str]:
+        """A command may send its messages to a file of its own, as in `tool > tool.log 2>&1`."""
+        if not self.attempt.stdout or is_remote(self.attempt.stdout):
+            return []
+        work_dir = os.path.dirname(self.subject.locate(self.attempt.stdout))
+        names = (name for name in sorted(glob.glob("*.*", root_dir=work_dir)) if name.endswith(_LOG_SUFFIXES))
+        return list(islice(filter(os.path.isfile, (f"{work_dir}/{name}" for name in names)), _MOST_OWN_LOGS))
 
     @functools.cached_property
     def told(self) -> str:

@@ -14,7 +14,8 @@ def rows_of(workflow: WorkflowState, jobs: Mapping[str, Job]) -> list[Row]:
             continue
         row = rows.get(call.name) or rows.setdefault(call.name, Row(call.name, dict.fromkeys(STATES, 0)))
         job = jobs.get(call.folder)
-        state = state_of(call, job)
+        is_not_retried = call.status == "RetryableFailure" and workflow.status == "Failed"
+        state = "failed" if is_not_retried else state_of(call, job)
         row.counts[state] += 1
         if job and state in NOT_YET_RUNNING and job.reason and (row.since is None or job.since < row.since):
             row.reason, row.since = f"{state} {job.reason}" if state != "queued" else f"queued: {job.reason}", job.since

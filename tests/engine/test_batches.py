@@ -106,3 +106,16 @@ def test_a_shard_is_shown_with_its_samples_name(launcher):
     assert "w.b[1]: lung" in launcher("run", "w.wdl", code=1).err
     calls = launcher("status", "--json").json["calls"]
     assert [[shard["sample"] for shard in call["children"]] for call in calls] == [["liver", "lung"]] * 2
+
+
+@pytest.mark.usefixtures("each_engine")
+def test_calls_of_one_task_that_log_to_a_file_share_one_cause(launcher):
+    wdl = """version 1.0
+    workflow w { input { String name } call t as one { input: name = name } call t as two { input: name = name + "2" } }
+    task t { input { String name }
+      command <<< echo 'ERROR: Compressed file ended before the end-of-stream marker' >~{name}.log; exit 1 >>> }"""
+    options = write("options.json", {"workflow_failure_mode": "ContinueWhilePossible"})
+    sheet = write("s.tsv", "name\nS1\nS2\n")
+    said = launcher("run", write("w.wdl", wdl), "--samples", sheet, "-o", options, "--max-retries", "0", code=1).err
+    heading = said.partition("2 Failed.")[2].split("\n")[2]
+    assert said.count("ends too early") == 1 and all(name in heading for name in ("w.one", "w.two", "S1, S2"))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from caper_like.base.signals import interrupt, on_stop_signal
 from caper_like.cli.cohort import say_how_it_ended
-from caper_like.cli.endings import follow, print_results, results_of
+from caper_like.cli.endings import follow_a_batch, results_of
 from caper_like.cli.hosting import terminal_for
 from caper_like.cli.options import Context
 from caper_like.cli.output import print_json, say
@@ -54,8 +54,7 @@ def rerun(plans: list[Plan], as_a_job: bool, context: Context) -> int:
     if not as_a_job:
         return _run(plans, context, terminal_for(context), lambda batch: None)
     batch = _queued(plans, context)
-    follow(batch.runs, context, batch.folder.name)
-    return print_results(batch.runs)
+    return follow_a_batch(batch.runs, context, batch.folder.name)
 
 
 def _queued(plans: list[Plan], context: Context) -> Batch:
@@ -115,8 +114,8 @@ def _run(plans: list[Plan], context: Context, terminal: Terminal, on_start: Call
     reporter.close()
     for run in (runs := batch.runs):
         run.refresh()
-    say_how_it_ended(runs, batch.folder.name, context)
     print_json(results_of(runs))
+    say_how_it_ended(runs, batch.folder.name, context)
     is_aborted = was_stopped and any(run.record.status == "Aborted" for run in runs)
     return ABORTED_EXIT_CODE if is_aborted else int(any(run.record.status != "Succeeded" for run in runs))
 

@@ -14,20 +14,30 @@ from caper_like.runs.watch import watch
 _LOST_EXIT_CODE = 3
 
 
-def follow(runs: Sequence[Run], context: Context, batch: str | None = None) -> None:
+def follow(runs: Sequence[Run], context: Context) -> None:
+    _watch(runs, context, is_a_cohort=False)
+    for run in runs:
+        say_ending(run, context)
+
+
+def follow_a_batch(runs: Sequence[Run], context: Context, name: str) -> int:
+    """Its results are printed first, or they would push the summary off the screen. Returns the exit code."""
+    from caper_like.cli.cohort import say_how_it_ended
+
+    _watch(runs, context, is_a_cohort=True)
+    exit_code = print_results(runs)
+    say_how_it_ended(runs, name, context)
+    return exit_code
+
+
+def _watch(runs: Sequence[Run], context: Context, is_a_cohort: bool) -> None:
     try:
-        watch(runs, context.reporter, is_a_cohort=bool(batch))
+        watch(runs, context.reporter, is_a_cohort=is_a_cohort)
     except KeyboardInterrupt:
         context.reporter.close()
         say("No longer watching. The work goes on; `launcher abort` would stop it.")
         raise
     context.reporter.close()
-    if batch:
-        from caper_like.cli.cohort import say_how_it_ended
-
-        say_how_it_ended(runs, batch, context)
-    for run in () if batch else runs:
-        say_ending(run, context)
 
 
 def print_results(runs: Sequence[Run]) -> int:

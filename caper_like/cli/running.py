@@ -183,11 +183,12 @@ def watch(context: Context, names: tuple[str, ...]) -> int:
     RUN is a label, a run's id, or `last`. The exit code is that of the first run that did not succeed. Ctrl-C stops
     watching, but does not stop the runs.
     """
-    from caper_like.cli.endings import follow, print_results
+    from caper_like.cli.endings import follow, follow_a_batch, print_results
     from caper_like.runs import batches, index
 
-    batch = names[0] if len(names) == 1 and batches.is_id(names[0]) else None
-    follow(runs := index.latest(batch) if batch else index.select(names, newest_of_label=True), context, batch)
+    if len(names) == 1 and batches.is_id(names[0]):
+        return follow_a_batch(index.latest(names[0]), context, names[0])
+    follow(runs := index.select(names, newest_of_label=True), context)
     return print_results(runs)
 
 

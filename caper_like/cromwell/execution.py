@@ -29,7 +29,7 @@ Heard = Event | FinishedCall | HandedOver | Withdrawal | Ending
 _LAST_WORDS_SECONDS = 0.15
 """One more flush of the metadata, for the keys that come just after the workflow's end."""
 _LATE_WORDS_SECONDS = 30.0
-"""How long to wait for the end time and the reason of a failure, which a busy Cromwell tells after the status."""
+"""How long to wait for the end time, the outputs or a failure's reason, which a busy Cromwell tells after the status."""
 _JOURNAL_SECONDS = 60.0
 """The longest wait for something that Cromwell is sure to write in its journal."""
 _WORKFLOW_ID = re.compile(r"/([0-9a-f-]{36})(?=/call-)")
@@ -156,7 +156,9 @@ class CromwellExecution:
                 )
                 return Ending.of(self._death or Unavailable("Cromwell gave the workflow up by itself.", advice))
             return None
-        is_whole = workflow.has_end and (workflow.status != "Failed" or workflow.has_failures)
+        is_whole = workflow.has_end and (
+            {"Failed": workflow.has_failures, "Succeeded": workflow.has_outputs}.get(workflow.status, True)
+        )
         silence = self._heard_all_until - self._last_heard
         if self._death or silence > (_LAST_WORDS_SECONDS if is_whole else _LATE_WORDS_SECONDS):
             return Ending(workflow.status)

@@ -102,6 +102,8 @@ class WorkflowState:
     status: str = ""
     has_end: bool = False
     has_failures: bool = False
+    has_outputs: bool = False
+    """Cromwell also tells of an empty set of them."""
     calls: dict[tuple[str, str, int], CallState] = field(default_factory=dict)
     workflows: set[str] = field(default_factory=set)
     """Its own id and those of its subworkflows."""
@@ -130,6 +132,8 @@ class WorkflowState:
                 self.root = event.value
             elif event.key == "end":
                 self.has_end = True
+            elif event.key.partition(":")[0] == "outputs":
+                self.has_outputs = True
             elif event.key.startswith("failures") and event.key.endswith(":message"):
                 self.has_failures = True
 

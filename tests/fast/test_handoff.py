@@ -91,12 +91,16 @@ def test_a_job_that_never_ran_gets_no_rc_that_could_be_accepted(cromwell, monkey
     assert Path(task.work_dir, "rc").read_text().startswith(rc)
 
 
-def test_a_failure_waits_for_its_reason(cromwell):
+@pytest.mark.parametrize(
+    ("status", "late_key"),
+    [("Failed", "failures[3]:message"), ("Succeeded", "outputs:w.out"), ("Succeeded", "outputs")],
+)
+def test_an_ending_waits_for_its_reason_or_its_outputs(cromwell, status, late_key):
     def endings_after_a_second_of_silence():
         cromwell.execution.heard_all(until=time.monotonic() + 1)
         return [ending.status for ending in cromwell.endings()]
 
-    cromwell.tell(None, {"status": "Failed", "end": timestamp()})
+    cromwell.tell(None, {"status": status, "end": timestamp()})
     assert endings_after_a_second_of_silence() == []
-    cromwell.tell(None, {"failures[3]:message": "Workflow failed"})
-    assert endings_after_a_second_of_silence() == ["Failed"]
+    cromwell.tell(None, {late_key: "words"})
+    assert endings_after_a_second_of_silence() == [status]

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,12 +9,13 @@ from msgspec.structs import replace
 
 from caper_like.base.files import exists, is_folder, tail
 from caper_like.base.urls import is_remote
+from caper_like.embedded import script
 from caper_like.embedded.attributes import FOR_THE_DISPATCHER, HEEDED, rules_of
 from caper_like.embedded.background import side_by_side
 from caper_like.embedded.files import Locator, TaskFiles, using
 from caper_like.embedded.graph import Given, Step, inputs_of
-from caper_like.jobs import record, temporary
-from caper_like.jobs.record import INTO_SCRATCH, STREAMS_TO_FILES, Environment, Job, Verdict
+from caper_like.jobs import record
+from caper_like.jobs.record import Environment, Job, Verdict
 from caper_like.jobs.resources import BadAttribute, Resources, as_attributes
 from caper_like.jobs.words import ending_words
 from caper_like.wdl.dialects import SYNONYMS
@@ -40,22 +40,6 @@ from caper_like.wdl.reading.syntax import Call, Declaration, Task
 from caper_like.wdl.types import Type
 
 _SPECS_MEMORY_MB = 2048
-# The outer braces make bash read all of it at once, so a command may overwrite a file named `script`.
-# If rc cannot be written, the disk is full, and the command's own files may be cut short.
-_SCRIPT = """#!/bin/bash
-{{
-cd {work_dir} || exit
-export TMPDIR="${{1:-$PWD/{temporary}}}"
-export _JAVA_OPTIONS=-Djava.io.tmpdir="$TMPDIR"
-[ -d "$TMPDIR" ] || mkdir "$TMPDIR"
-{exports}({into_scratch}
-{command}
-
-{closing}status=$?
-echo $status >rc || exit
-exit $status
-}}
-"""
 
 
 class Setting(NamedTuple):
@@ -172,22 +156,11 @@ class Attempt:
         return evaluator.command(self.task.command, f"the command of {self.call.title}")
 
     def lay_out(self, command: str) -> None:
-        exports = (
-            f"export {each.name}={shlex.quote(self._exported(self._placed[each.name]))}\n"
-            for each in self.task.declarations
-            if each.is_env
-        )
-        script = _SCRIPT.format(
-            work_dir=shlex.quote(self.files.folder),
-            temporary=temporary.NAME,
-            into_scratch=INTO_SCRATCH,
-            exports="".join(exports),
-            command=command,
-            closing=STREAMS_TO_FILES,
-        )
+        variables = {
+            each.name: self._exported(self._placed[each.name]) for each in self.task.declarations if each.is_env
+        }
         self.files.make_links()
-        with open(f"{self.files.folder}/script", "wb") as file:
-            file.write(script.encode(errors="surrogateescape"))
+        script.write(self.files.folder, command, variables)
 
     def _exported(self, value: Value) -> str:
         return (

@@ -85,6 +85,8 @@ class Task(Struct, omit_defaults=True):
     """Its continueOnReturnCode, where the engine has told it."""
     scratch: str | None = None
     """The folder on the node that it is to work in, with its variables not yet expanded."""
+    dependencies: dict[str, str] | None = None
+    """The version of each file, program and variable that it reads, as it was when the task was handed over."""
 
     @property
     def own_dir(self) -> Path:

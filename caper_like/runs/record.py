@@ -70,6 +70,8 @@ class RunRecord(Struct, kw_only=True, gc=False):
     """Of the workflow's name, its inputs and its label."""
     request_digest: str | None = None
     """Of all that was asked for, and of the input files as they were."""
+    forced: dict[str, str] = {}
+    """For each call that --force names, by its full name, the time before which its results do not count."""
     resumed: list[str] = []
     """Each time at which it was taken up after it was lost."""
     secret_keys: list[str] = []

@@ -1,0 +1,68 @@
+"""What a folder holds. Every shard of a scatter may take the same folder, so a large one is not walked for each."""
+
+import functools
+import os
+import stat
+import threading
+import time
+from contextlib import suppress
+
+from caper_like.base.files import ABSENT, files_under
+
+_ALWAYS_WALKED = 64
+"""Entries. A folder with no more is walked whenever it is asked about."""
+_REST_FOR_EACH_WALK = 20
+"""A larger one is believed for this many times as long as its walk took."""
+_FOLDERS_KEPT = 64
+
+
+class Listing:
+    def __init__(self, folder: str) -> None:
+        began = time.monotonic()
+        self.folder = folder
+        self.paths = files_under(folder)
+        """Of each file and folder below it, also by way of links."""
+        self.links: list[str] = []
+        self.files: dict[str, os.stat_result] = {}
+        """The regular files, and the links that lead to one."""
+        for path in self.paths:
+            with suppress(*ABSENT, PermissionError):
+                self._look_at(path)
+        ended = time.monotonic()
+        is_large = len(self.paths) > _ALWAYS_WALKED
+        self.believed_until = ended + _REST_FOR_EACH_WALK * (ended - began) if is_large else 0.0
+
+    def _look_at(self, path: str) -> None:
+        status = os.lstat(path)
+        if stat.S_ISLNK(status.st_mode):
+            self.links.append(path)
+            if not os.path.isfile(path):
+                return
+            status = os.stat(path)
+        if stat.S_ISREG(status.st_mode):
+            self.files[path] = status
+
+    @functools.cached_property
+    def size(self) -> int:
+        return sum(status.st_size for status in self.files.values())
+
+
+_listings: dict[str, Listing] = {}
+_walking = threading.Lock()
+
+
+def listing_of(folder: str) -> Listing:
+    """The same object for as long as it is believed, so what follows from it can be cached by it."""
+    with _walking:
+        listing = _listings.pop(folder, None)
+        if not listing or time.monotonic() > listing.believed_until:
+            listing = Listing(folder)
+        _listings[folder] = listing
+        if len(_listings) > _FOLDERS_KEPT:
+            del _listings[next(iter(_listings))]
+        return listing
+
+
+def forget_listings() -> None:
+    """Before a look that must not be out of date."""
+    _listings.clear()

@@ -5,7 +5,7 @@ import logging
 import os
 import shlex
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,11 +63,12 @@ def run(
     options: Document = None,
     labels: Document = None,
     str_label: str | None = None,
+    force: str | Sequence[str] = (),
     conf: Location | None = None,
     **settings: object,
 ) -> Run:
     """Run a workflow to its end, as `launcher run` does. One that fails is returned, not raised."""
-    with _request(wdl, str_label, inputs=inputs, options=options, labels=labels) as request:
+    with _request(wdl, str_label, force, inputs=inputs, options=options, labels=labels) as request:
         plan = Plan(request, _settings(conf, settings), _Logged())
     with on_stop_signal(interrupt):
         try:
@@ -83,12 +84,16 @@ def submit(
     options: Document = None,
     labels: Document = None,
     str_label: str | None = None,
+    force: str | Sequence[str] = (),
     hold: bool = False,
     conf: Location | None = None,
     **settings: object,
 ) -> Run:
     """Give a workflow to a server, as `launcher submit` does."""
-    with _request(wdl, str_label, inputs=inputs, options=options, labels=labels) as request, on_stop_signal(interrupt):
+    with (
+        _request(wdl, str_label, force, inputs=inputs, options=options, labels=labels) as request,
+        on_stop_signal(interrupt),
+    ):
         (submitted,) = submitting.submit([request], _settings(conf, settings), _Logged(), hold)
     return Run(*submitted, outputs={}, metadata=None)
 
@@ -133,11 +138,14 @@ def _settings(conf: Location | None, values: Mapping[str, object]) -> Settings:
 
 
 @contextmanager
-def _request(wdl: Location, str_label: str | None, **documents: Document) -> Iterator[Request]:
+def _request(
+    wdl: Location, str_label: str | None, force: str | Sequence[str], **documents: Document
+) -> Iterator[Request]:
+    patterns = (force,) if isinstance(force, str) else tuple(force)
     with tempfile.TemporaryDirectory(prefix="launcher-") as folder:
         files: dict[str, Any] = {}
         for name, document in documents.items():
             if isinstance(document, Mapping):
                 Path(folder, name).write_text(json.dumps(document, indent=1, default=os.fspath))
             files[name] = f"{folder}/{name}" if isinstance(document, Mapping) else document and os.fspath(document)
-        yield Request(os.fspath(wdl), str_label=str_label, **files)
+        yield Request(os.fspath(wdl), str_label=str_label, force=patterns, **files)

@@ -168,6 +168,14 @@ samples_option = click.option(
 )
 
 
+force_option = click.option(
+    "--force",
+    metavar="PATTERN",
+    multiple=True,
+    help="Run these tasks again, and replace their stored results. Name them as for --override. May be repeated.",
+)
+
+
 def workflow_arguments(function: Callable[..., Any]) -> Any:
     for decorator in (
         task_option,
@@ -209,6 +217,7 @@ def run_arguments(function: Callable[..., Any]) -> Any:
             "-s", "--str-label", metavar="LABEL", help="A label, such as the sample's name, to find the run by later."
         ),
         samples_option,
+        force_option,
     ):
         function = decorator(function)
     return workflow_arguments(function)

@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from msgspec.structs import replace
 
 from caper_like.base.errors import Refused
-from caper_like.base.quantities import count
+from caper_like.base.quantities import count, timestamp
 from caper_like.base.urls import redacted
 from caper_like.cli.options import (
     Context,
     command,
     command_line,
+    force_option,
     run_arguments,
     samples_option,
     task_option,
@@ -103,6 +105,7 @@ def print_dry_run(plan: "Plan", context: Context) -> int:
 @click.option("-s", "--str-label", metavar="LABEL", help="Give the new run this label instead of the old one.")
 @click.option("--failed", is_flag=True, help="Repeat only the runs that failed and have not been run again since.")
 @click.option("--latest", is_flag=True, help="Use the WDL as it is now, not the copy that was kept with the run.")
+@force_option
 @click.option(
     "--dry-run", is_flag=True, help="Check and download the inputs, and write Cromwell's files, but run no task."
 )
@@ -113,6 +116,7 @@ def rerun(
     str_label: str | None,
     failed: bool,
     latest: bool,
+    force: tuple[str, ...],
     dry_run: bool,
 ) -> int:
     """Repeat a run, reusing the tasks that finished.
@@ -140,9 +144,10 @@ def rerun(
         say("None of these runs has a failure that is still to be run again.")
         print_json([])
         return 0
-    plans = []
+    plans, asked_at = [], timestamp()
     for run in reversed(old):
         request = again.request_for(run, inputs, assignments, str_label)
+        request = replace(request, force=force, asked_at=asked_at)
         if latest:
             request = original_wdl.in_place_of_the_kept(request, run)
         else:

@@ -1,6 +1,6 @@
 """Which of the user's overrides count for each call of a workflow, and what they make of its runtime attributes."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
@@ -76,9 +76,10 @@ class Overrides:
         """Of those that will change nothing."""
         unmatched: set[str] = set()
         for each in self._settings.override:
-            if not any(_matches(each.pattern, call) for call in self._calls.values()):
+            if not calls_matching(each.pattern, self._calls.values()):
                 if each.pattern not in unmatched:
-                    yield Problem(f"{each.pattern} matches no task.", self._advice_on(each.pattern), each.place)
+                    advice = advice_on(each.pattern, self._calls.values())
+                    yield Problem(f"{each.pattern} matches no task.", advice, each.place)
                 unmatched.add(each.pattern)
             elif each.key == "image" and self._settings.environment == "host":
                 yield Problem(
@@ -88,13 +89,19 @@ class Overrides:
                 advice = f"It works where launcher submits the jobs: on this machine, {', '.join(CLUSTERS)}."
                 yield Problem(f"A task's {each.key} cannot be changed on this backend.", advice, each.place)
 
-    def _advice_on(self, pattern: str) -> str:
-        names = dict.fromkeys(name for call in self._calls.values() for name in _names_for(pattern, call))
-        if meant := nearest(pattern, names):
-            return f"Did you mean {meant}?"
-        if not names:
-            return "launcher knows of no task in this WDL. If it cannot read the WDL, edit its runtime sections."
-        return f"The tasks are {', '.join(list(names)[:30])}."
+
+def calls_matching(pattern: str, calls: Collection[Call]) -> list[Call]:
+    return [call for call in calls if _matches(pattern, call)]
+
+
+def advice_on(pattern: str, calls: Collection[Call]) -> str:
+    """For a pattern that matches none of the calls."""
+    names = dict.fromkeys(name for call in calls for name in _names_for(pattern, call))
+    if meant := nearest(pattern, names):
+        return f"Did you mean {meant}?"
+    if not names:
+        return "launcher knows of no task in this WDL. If it cannot read the WDL, edit the task itself."
+    return f"The tasks are {', '.join(list(names)[:30])}."
 
 
 def full_name(call: Call) -> str:

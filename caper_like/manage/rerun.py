@@ -58,6 +58,7 @@ def kept_request(
         rerun_of=name,
         had_engine=engines.name_of(run),
         origins=workflow.origins,
+        had_forced=run.record.forced,
     )
 
 

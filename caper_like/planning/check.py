@@ -24,6 +24,7 @@ from caper_like.localize.reading import read_bytes
 from caper_like.planning import workflow
 from caper_like.planning.choosing import Choice
 from caper_like.planning.engines import too_large_for
+from caper_like.planning.forcing import forced_calls
 from caper_like.planning.request import Destination, Request
 from caper_like.planning.samples import SampleInputs, Samples
 from caper_like.settings.catalogue import Settings
@@ -50,6 +51,8 @@ class Checked(NamedTuple):
     labels: dict[str, str]
     localizer: Localizer
     overrides: Overrides
+    forced: dict[str, str]
+    """For each call that is forced, by its full name, the time before which its results do not count."""
 
     @property
     def engine(self) -> Engine:
@@ -89,6 +92,10 @@ def check_all(
         loaded = workflow.load(request, chosen_options, settings, cache, reporter)
         problems += loaded.problems
     interface = loaded.interface if loaded else None
+    forced: dict[str, str] = {}
+    if loaded and not loaded.problems:  # else the WDL's tasks are not all known
+        with collecting(problems):
+            forced = forced_calls(request, interface, settings)
     given = document(request.inputs)
     with collecting(problems):
         assigned = from_arguments(request.assignments, interface)
@@ -152,6 +159,7 @@ def check_all(
         },
         localizer,
         Overrides(settings, interface),
+        forced,
     )
     every_run = [
         shared._replace(request=replace(request, str_label=each.label), inputs=values | each.own.values)

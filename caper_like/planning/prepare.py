@@ -94,7 +94,9 @@ class Plan:
         checked, settings = self.checked, loading.remember(self.settings)
         settings.pop(loading.OVERRIDE_SOURCES, None)
         files = checked.localizer.versions(checked.inputs, checked.interface)
-        asked = checked.options, checked.labels, settings, self._metadata_copy, files
+        asked: list[object] = [checked.options, checked.labels, settings, self._metadata_copy, files]
+        if checked.request.force:
+            asked.append(sorted(set(checked.request.force)))
         return digest(
             self.checked.inputs_digest,
             checked.bundle.digest,
@@ -120,6 +122,7 @@ class Plan:
             rerun_of=request.rerun_of,
             inputs_digest=self.checked.inputs_digest,
             request_digest=self.request_digest,
+            forced=self.checked.forced,
             secret_keys=list(secrets_of(self.settings)),
             command=list(request.command or ("launcher", "rerun", run_id)),
             cwd=os.getcwd(),

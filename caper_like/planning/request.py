@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+from caper_like.base.quantities import timestamp
 
 Destination = Literal["here", "server", "leader", "foreign server"]
 
@@ -29,3 +31,8 @@ class Request(Struct, frozen=True):
     """For a rerun: where the user had each of the kept WDL files."""
     samples: str | None = None
     """A sheet, each row of which is a run of its own."""
+    force: tuple[str, ...] = ()
+    """Patterns of the tasks that are to run again."""
+    asked_at: str = field(default_factory=timestamp)
+    had_forced: dict[str, str] = {}
+    """For a rerun: the calls that the earlier run forced, with their times."""

@@ -134,7 +134,7 @@ def exists(path: Path | str) -> bool:
 
 
 def is_link(path: str) -> bool:
-    """These four also raise when they cannot tell. They take any text, since a String may only look like a path."""
+    """These five also raise when they cannot tell. They take any text, since a String may only look like a path."""
     return stat.S_ISLNK(_if_reachable(lambda: os.lstat(path).st_mode, 0))
 
 
@@ -144,6 +144,10 @@ def is_folder(path: str) -> bool:
 
 def is_file(path: str) -> bool:
     return stat.S_ISREG(_if_reachable(lambda: os.stat(path).st_mode, 0))
+
+
+def status_of(path: str) -> os.stat_result | None:
+    return _if_reachable(lambda: os.stat(path), None)
 
 
 def real_path(path: str) -> str:

@@ -11,6 +11,7 @@ from caper_like.base.errors import Problem
 from caper_like.base.files import FORMAT, read_json, write_json
 from caper_like.jobs.resources import Resources
 from caper_like.reuse.inputs import InputsStamp
+from caper_like.reuse.versions import Version
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 STREAMS_TO_FILES = ") >stdout 2>stderr\n"
@@ -85,8 +86,10 @@ class Task(Struct, omit_defaults=True):
     """Its continueOnReturnCode, where the engine has told it."""
     scratch: str | None = None
     """The folder on the node that it is to work in, with its variables not yet expanded."""
-    dependencies: dict[str, str] | None = None
+    dependencies: dict[str, Version] | None = None
     """The version of each file, program and variable that it reads, as it was when the task was handed over."""
+    changed: list[str] = []
+    """Those of them that kept a finished task from being reused in its place."""
 
     @property
     def own_dir(self) -> Path:

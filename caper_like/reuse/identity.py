@@ -6,8 +6,9 @@ import os
 import re
 from collections.abc import Callable
 
-from caper_like.base.files import digest, files_under, is_file, is_folder, real_path
+from caper_like.base.files import digest, is_folder, real_path
 from caper_like.reuse import lists
+from caper_like.reuse.listing import Listing, listing_of
 from caper_like.reuse.twins import Twins
 from caper_like.settings.catalogue import UNFINISHED_RUNS, Settings
 
@@ -23,6 +24,7 @@ class Identities:
         unfinished_runs = None if settings.file_db else settings.own_dir / UNFINISHED_RUNS
         self._twins = Twins(settings.calls_dir / "twins", unfinished_runs)
         self._of_content = functools.cache(self._read)
+        self._of_listing = functools.lru_cache(maxsize=64)(self._identify)
 
     def of_file(self, path: str, is_inside: bool = False) -> str:
         """A file inside a folder or a list counts by its time of last change even where only paths are compared."""
@@ -54,7 +56,11 @@ class Identities:
         return self._twins.shared_identity(path, identity, f"{by} {self._strategy}")
 
     def of_folder(self, top: str) -> str:
-        parts = (f"{path[len(top) :]} {is_file(path) and self.of_file(path, True)}" for path in files_under(top))
+        return self._of_listing(listing_of(top))
+
+    def _identify(self, listing: Listing) -> str:
+        top = listing.folder
+        parts = (f"{path[len(top) :]} {path in listing.files and self.of_file(path, True)}" for path in listing.paths)
         return digest(*parts, length=32)
 
     def of_list(self, written: str, locate: Callable[[str], str] = str) -> str | None:

@@ -1,24 +1,16 @@
 """Noticing an input that changes while its task waits or runs. The result then belongs to neither version."""
 
+import functools
 import os
+import stat
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from caper_like.base.files import (
-    ABSENT,
-    digest,
-    exists,
-    files_under,
-    is_folder,
-    is_link,
-    names_in,
-    real_path,
-    write_bytes,
-)
+from caper_like.base.files import digest, exists, is_link, names_in, real_path, status_of, write_bytes
 from caper_like.reuse import lists
+from caper_like.reuse.listing import Listing, listing_of
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 
@@ -34,24 +26,27 @@ class InputsStamp(Struct, omit_defaults=True):
 
 def stamp_inputs(call_folder: str, hashed_at: float | None = None) -> InputsStamp | None:
     """None for a task without input files."""
-    if not (found := dict(_files_of(paths := _linked_in(call_folder)))):
+    paths = linked_in(call_folder)
+    if not paths:
         return None
-    stamp = InputsStamp(_digest_of(found), max((each.st_ctime_ns for each in found.values() if each), default=0), paths)
-    # A task's output may be newer only because the clocks differ.
-    given = (
-        (path, each) for path, each in found.items() if each and "/call-" not in path and not lists.is_written(path)
-    )
-    for path, status in given if hashed_at else ():
-        if status.st_ctime <= time.time() and _was_rewritten(path, status, int((hashed_at or 0) * 10**9)):
+    found = _Look(paths)
+    stamp = InputsStamp(found.digest, found.newest, paths)
+    since = int((hashed_at or 0) * 10**9)
+    for path, status in found.files() if hashed_at and found.newest > since else ():
+        # A task's output may be newer only because the clocks differ.
+        is_given = "/call-" not in path and not lists.is_written(path)
+        if status and is_given and status.st_ctime <= time.time() and _was_rewritten(path, status, since):
             stamp.changed = path
     return stamp
 
 
 def changed_input(call_folder: str, stamp: InputsStamp) -> str | None:
-    found = dict(_files_of(stamp.paths))
-    suspects = (path for path, now in found.items() if not now or _was_rewritten(path, now, stamp.newest))
-    culprit = stamp.changed or next(suspects, None)
-    return culprit or (None if _digest_of(found) == stamp.digest else f"One of the files in {call_folder}/inputs")
+    found = _Look(stamp.paths)
+    is_alike = found.digest == stamp.digest
+    if stamp.changed or (is_alike and found.newest <= stamp.newest):
+        return stamp.changed or None
+    suspects = (path for path, now in found.files() if not now or _was_rewritten(path, now, stamp.newest))
+    return next(suspects, None if is_alike else f"One of the files in {call_folder}/inputs")
 
 
 def spoil(call_folder: str, culprit: str) -> None:
@@ -67,28 +62,39 @@ def _mark_in(call_folder: str) -> str:
     return f"{call_folder}/{HIDDEN_FOLDER}/input-changed"
 
 
-def _linked_in(call_folder: str) -> list[str]:
+def linked_in(call_folder: str) -> list[str]:
     """An input that was copied is the task's own."""
     top = f"{call_folder}/inputs"
     links = (f"{top}/{folder}/{name}" for folder in names_in(top) for name in names_in(f"{top}/{folder}"))
     return [os.readlink(link) for link in links if is_link(link)]
 
 
-def _files_of(paths: list[str]) -> Iterator[tuple[str, os.stat_result | None]]:
-    for path in paths:
-        for each in (path, *(lists.paths_in(path) if lists.is_written(path) else ())):
-            for file in [file for file in files_under(each) if not is_folder(file)] if is_folder(each) else [each]:
-                status = None
-                with suppress(*ABSENT, PermissionError):
-                    status = os.stat(file)
-                if status or file == each:  # a folder may hold a link that leads nowhere
-                    yield file, status
+class _Look:
+    """At the files of some inputs. One that is gone has no status."""
+
+    def __init__(self, paths: list[str]) -> None:
+        listed = (each for path in paths if lists.is_written(path) for each in lists.paths_in(path))
+        statuses = {path: status_of(path) for path in (*paths, *listed)}
+        self._folders = [listing_of(path) for path, now in statuses.items() if now and stat.S_ISDIR(now.st_mode)]
+        self._files = {path: now for path, now in statuses.items() if not now or not stat.S_ISDIR(now.st_mode)}
+        digests, changes = zip(_summary(self._files), *map(_summary_of_folder, self._folders), strict=True)
+        self.digest: str = digest(*digests) if self._folders else digests[0]
+        self.newest: int = max(changes)
+
+    def files(self) -> Iterator[tuple[str, os.stat_result | None]]:
+        yield from self._files.items()
+        for folder in self._folders:
+            yield from folder.files.items()
 
 
-def _digest_of(found: dict[str, os.stat_result | None]) -> str:
-    return digest(
-        *sorted(f"{path} {now and (now.st_ino, now.st_size, now.st_mtime_ns)}" for path, now in found.items())
-    )
+def _summary(files: Mapping[str, os.stat_result | None]) -> tuple[str, int]:
+    facts = (f"{path} {now and (now.st_ino, now.st_size, now.st_mtime_ns)}" for path, now in files.items())
+    return digest(*sorted(facts)), max((now.st_ctime_ns for now in files.values() if now), default=0)
+
+
+@functools.lru_cache(maxsize=64)
+def _summary_of_folder(listing: Listing) -> tuple[str, int]:
+    return _summary(listing.files)
 
 
 def _was_rewritten(path: str, status: os.stat_result, since: int) -> bool:

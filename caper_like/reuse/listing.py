@@ -7,7 +7,7 @@ import threading
 import time
 from contextlib import suppress
 
-from caper_like.base.files import ABSENT, files_under
+from caper_like.base.files import ABSENT, digest, files_under
 
 _ALWAYS_WALKED = 64
 """Entries. A folder with no more is walked whenever it is asked about."""
@@ -46,21 +46,34 @@ class Listing:
     def size(self) -> int:
         return sum(status.st_size for status in self.files.values())
 
+    @functools.cached_property
+    def stamp(self) -> str:
+        """Changes with the name, the content or the permissions of anything in it."""
+        files = (f"{each.st_ino} {each.st_size} {each.st_mtime_ns} {each.st_ctime_ns}" for each in self.files.values())
+        return digest(*self.paths, *files, length=16)
+
 
 _listings: dict[str, Listing] = {}
 _walking = threading.Lock()
 
 
 def listing_of(folder: str) -> Listing:
-    """The same object for as long as it is believed, so what follows from it can be cached by it."""
+    """The same object until a change is seen, so what follows from it can be cached by it."""
     with _walking:
         listing = _listings.pop(folder, None)
         if not listing or time.monotonic() > listing.believed_until:
-            listing = Listing(folder)
+            listing = _renewed(listing, Listing(folder))
         _listings[folder] = listing
         if len(_listings) > _FOLDERS_KEPT:
             del _listings[next(iter(_listings))]
         return listing
+
+
+def _renewed(old: Listing | None, new: Listing) -> Listing:
+    if not old or old.stamp != new.stamp:
+        return new
+    old.believed_until = new.believed_until
+    return old
 
 
 def forget_listings() -> None:

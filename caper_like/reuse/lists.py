@@ -1,16 +1,27 @@
-"""Files from `write_lines` and the like, which often list other files."""
+"""Files that list other files: those from `write_lines` and the like, and the lists and tables among the inputs."""
 
+import functools
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
-from caper_like.base.files import is_file, is_folder, read_bytes
+from caper_like.base.files import ABSENT, is_file, is_folder, read_bytes, status_of
 
 WRITTEN = re.compile(r"write_[a-z]+_[0-9a-f]{32}\.tmp")
 """Both engines name such a file by the MD5 of its content."""
 _CELL = re.compile(r"(?<![^\t\n\" =,:'])/[^\t\n\"\0]+")
 """From a path's start to the end of its line, its cell of a table, or its JSON string."""
 _WORD = re.compile(r"(?<![^ =,:'])/[^ ,']+")
+_NO_LIST = re.compile(
+    r".*\.(gz|bz2|xz|zst|zip|tar|[bs]am|cram|bai|crai|[bv]cf|tbi|f(ast)?[aq]|fna|fai|dict|g[tf]f3?|log|err|html?|pdf)"
+    r"|stderr",
+    re.IGNORECASE,
+)
+"""Data and logs. Their headers name the files that they were made from, which no later task reads."""
+_LARGEST_TABLE, _START_OF_A_TABLE = 32 * 2**20, 2**16
+_IN_A_TABLE = re.compile(r"(?:(?<![^\t\n\" =,;:'\[])|(?<=file://))/(?!/)[^\t\n\",;'\]\0]+")
+_COMMENT = re.compile(r"^[#@].*", re.MULTILINE)
 
 
 def is_written(path: str) -> bool:
@@ -40,6 +51,31 @@ def with_paths_replaced(written: str, identify: Callable[[str], str], locate: Ca
 
     text = _text_of(written)
     return None if (changed := _CELL.sub(of_cell, text)) == text else changed
+
+
+def paths_in_a_table(path: str) -> tuple[str, ...]:
+    """The files that any text file lists by their full paths, in a cell of their own or among words."""
+    status = status_of(path)
+    if not status or not 0 < status.st_size <= _LARGEST_TABLE or _NO_LIST.fullmatch(os.path.basename(path)):
+        return ()
+    return _listed_in(path, status.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=4096)
+def _listed_in(path: str, changed: int) -> tuple[str, ...]:
+    with suppress(*ABSENT, PermissionError, IsADirectoryError), open(path, "rb") as stream:
+        start = stream.read(_START_OF_A_TABLE)
+        if b"\0" not in start and _files_in(start):
+            return _files_in(start + stream.read())
+    return ()
+
+
+def _files_in(table: bytes) -> tuple[str, ...]:
+    text = _COMMENT.sub("", table.decode("utf-8-sig", errors="replace").replace("\r", "\n"))
+    found: dict[str, None] = {}
+    for cell in dict.fromkeys(map(str.strip, _IN_A_TABLE.findall(text))):
+        found |= dict.fromkeys([cell] if is_file(cell) else filter(is_file, _WORD.findall(cell)))
+    return tuple(found)
 
 
 def _text_of(written: str) -> str:

@@ -1,0 +1,187 @@
+"""What a shell command names: files, programs and variables. It is read as bash would split it, and never run."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from enum import Flag, auto
+
+_TOKEN = re.compile(
+    r"""(?P<blank>[ \t]+|\\\n|\#[^\n]*)
+    |(?P<here><<(?!<)-?[ \t]*\\?["']?(?P<end_of_here>[A-Za-z_][\w-]*)["']?)
+    |(?P<end>[<>$]\(|[\n;|()`]|&(?!>))
+    |(?P<redirection>(?:\d*|&)(?:<<<|>>|[<>])[&|]?)
+    |(?P<word>(?:[^\s;|&()<>`'"\\$]++|\$(?!\()|\\[^\n]|'[^']*+'|"(?:[^"\\]++|\\.)*+")++)
+    |.""",
+    re.VERBOSE | re.DOTALL,
+)
+_QUOTED = re.compile(r"""'([^']*+)'|"((?:[^"\\]++|\\.)*+)"|\\(.)""", re.DOTALL)
+_SUBSTITUTION = re.compile(r"\$\(|`")
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_VARIABLE = re.compile(
+    r"""(?:\$\{?[#!]?(?!ENV\{)|(?:environ|ENVIRON|getenv|ENV)(?:\.get)?[\[({]\s*["']?)([A-Za-z_]\w*)"""
+)
+_EXPANSION = re.compile(r"\$(\w+)|\$\{(\w+)(?::?[-=?]([^{}]*))?\}")
+_PATH = re.compile(r"(?:(?<![\w./~$}*-])|(?<=file://)|(?<=^-[A-Za-z]))/(?!/)[^\s,:;=|'\"()<>\0]+")
+_NAME = re.compile(r"(?<![\w./$+-])[A-Za-z0-9][\w.+-]*+(?![/=])")
+_DEEPEST = 3
+_LONGEST_VALUE = 4096
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_BEFORE_A_PROGRAM = _names("! { } if then elif else while until do time exec command export local declare readonly")
+_STARTING_OTHERS = _names("xargs parallel env nice nohup timeout stdbuf srun mpirun which type eval bash sh find")
+_PRINTING = _names("echo printf")
+_READING = _names("cat zcat bzcat xzcat grep zgrep head tail wc cut paste join comm diff cmp md5sum sha256sum source .")
+_WRITING = _names("tee touch rm rmdir mkdir mktemp truncate flock mv")
+_COPYING = _names("cp rsync ln")
+_INTERPRETER = re.compile(r"(python|perl)[\d.]*|Rscript|ruby|julia|node|(ba|z|da)?sh")
+
+
+class Use(Flag):
+    """What a command does with a path, as far as its words tell."""
+
+    READ = auto()
+    PRINTED = auto()
+    WRITTEN = auto()
+    UNKNOWN = auto()
+
+
+class Mentions:
+    def __init__(self, command: str, environment: Mapping[str, str]) -> None:
+        self.paths: dict[str, Use] = {}
+        """Full paths and patterns, whether or not they exist."""
+        self.programs: set[str] = set()
+        self.other_words: set[str] = set()
+        """Any of these may be a program too, as in a Python script that the command holds."""
+        self.variables: set[str] = set()
+        """Those that it reads before it sets them."""
+        self.assigned: dict[str, str] = {}
+        self._environment = environment
+        self._read(command, depth=0, is_shell=True)
+
+    def _read(self, text: str, depth: int, is_shell: bool) -> None:
+        words: list[str] = []
+        redirection = ""
+        for kind, token in _tokens(text):
+            if kind == "word" and redirection:
+                self._redirect(redirection, token)
+            elif kind == "word":
+                words.append(token)
+            elif kind == "here" and depth < _DEEPEST:
+                self._read(token, depth + 1, is_shell=False)
+            elif kind == "end" and words:
+                self._simple_command(words, depth, is_shell)
+                words = []
+            redirection = token if kind == "redirection" else ""
+
+    def _redirect(self, redirection: str, word: str) -> None:
+        use = Use.UNKNOWN if "<<<" in redirection else Use.WRITTEN if ">" in redirection else Use.READ
+        self._note_paths(self._value_of(word), use)
+
+    def _simple_command(self, words: list[str], depth: int, is_shell: bool) -> None:
+        program, arguments = "", list[str]()
+        for word in words:
+            value = self._value_of(word)
+            self._read_quoted_code(word, program, depth, is_shell)
+            if program:
+                arguments.append(value)
+            elif _ASSIGNMENT.fullmatch(word):
+                self._assign(*value.split("=", 1))
+            elif word not in _BEFORE_A_PROGRAM and not word.startswith("-"):
+                program = value
+        if program:
+            self._note_call(program, arguments, is_shell)
+
+    def _assign(self, name: str, value: str) -> None:
+        if name.endswith("PATH") and name not in self.assigned:
+            self.variables.discard(name)  # it is only being added to
+        self.assigned[name] = value[:_LONGEST_VALUE] if name != "PATH" else value
+        if not name.endswith("PATH"):
+            self._note_paths(value, Use.PRINTED)
+            self.other_words.update(_NAME.findall(value))
+
+    def _note_call(self, program: str, arguments: list[str], is_shell: bool) -> None:
+        name = os.path.basename(program)
+        if is_shell and not program.startswith("/"):
+            self.programs.add(program)
+        self.other_words.update(_NAME.findall(program))
+        self._note_paths(program, Use.READ if is_shell else Use.UNKNOWN)
+        if name == "printenv":
+            self.variables.update(set(arguments) - self.assigned.keys())
+        elif name in ("for", "read"):
+            self.assigned |= dict.fromkeys(arguments[: 1 if name == "for" else None], "\x00")
+        for position, argument in enumerate(arguments):
+            self._note_paths(argument, _use_by(name, position, len(arguments)))
+            if name in _STARTING_OTHERS and is_shell:
+                self.programs.add(argument)
+            elif name not in _PRINTING:
+                self.other_words.update(_NAME.findall(argument))
+
+    def _read_quoted_code(self, word: str, program: str, depth: int, is_shell: bool) -> None:
+        """Such as `bash -c "..."`, and `"$(...)"`."""
+        if depth == _DEEPEST or not ('"' in word or "'" in word):
+            return
+        for single, double, _ in _QUOTED.findall(word):
+            if os.path.basename(program) in _STARTING_OTHERS and " " in single + double:
+                self._read(single or double, depth + 1, is_shell)
+            elif start := _SUBSTITUTION.search(double):
+                self._read(double[start.start() :], depth + 1, is_shell)
+
+    def _value_of(self, word: str) -> str:
+        """Without its quotes, and with the variables that are known. An unknown one becomes a NUL."""
+        self.variables.update(name for name in _VARIABLE.findall(word) if name not in self.assigned)
+        if word.startswith("~/"):
+            word = f"$HOME{word[1:]}"
+        text = _QUOTED.sub(lambda part: "".join(part.groups("")), word)
+        return _EXPANSION.sub(self._expanded, text) if "$" in text else text
+
+    def _expanded(self, variable: re.Match[str]) -> str:
+        name = variable[1] or variable[2]
+        return self.assigned.get(name, self._environment.get(name)) or variable[3] or "\0"
+
+    def _note_paths(self, text: str, use: Use) -> None:
+        if "/" not in text:
+            return
+        whole = text.partition("=")[2] if text.startswith("-") else text
+        found = {match[0] for match in _PATH.finditer(text) if not _touches_an_unknown(match)}
+        if whole.startswith("/") and not set(whole) & set("\0\n"):
+            found.add(whole)  # it may hold spaces
+        for path in found:
+            self.paths[path] = self.paths.get(path, use) | use
+
+
+def _touches_an_unknown(path: re.Match[str]) -> bool:
+    return "\0" in path.string[max(path.start() - 1, 0) : path.end() + 1]
+
+
+def _use_by(program: str, position: int, arguments: int) -> Use:
+    if program in _COPYING:
+        return Use.WRITTEN if position == arguments - 1 else Use.READ
+    if program in _READING or (position == 0 and _INTERPRETER.fullmatch(program)):
+        return Use.READ
+    if program in _WRITING:
+        return Use.WRITTEN
+    return Use.PRINTED if program in _PRINTING else Use.UNKNOWN
+
+
+def _tokens(text: str) -> Iterator[tuple[str, str]]:
+    """The body of a here-document comes as one token, after the end of its line."""
+    position = 0
+    ends_of_heres: list[str] = []
+    while position < len(text):
+        token = _TOKEN.match(text, position)
+        assert token
+        position = token.end()
+        if token["here"]:
+            ends_of_heres.append(token["end_of_here"])
+        elif token.lastgroup not in (None, "blank"):
+            yield str(token.lastgroup), token[0]
+        while token[0] == "\n" and ends_of_heres:
+            end = re.compile(rf"^[ \t]*{ends_of_heres.pop(0)}[ \t]*$|\Z", re.MULTILINE).search(text, position)
+            assert end
+            yield "here", text[position : end.start()]
+            position = end.end()
+    yield "end", ""

@@ -1,0 +1,127 @@
+"""Noting what a task depends on, and telling later whether any of it has changed."""
+
+import functools
+import glob
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+
+from msgspec.structs import replace
+
+from caper_like.base.files import digest, status_of
+from caper_like.base.secret_names import names_a_secret, without_assigned_secrets
+from caper_like.base.urls import redact
+from caper_like.reuse import programs, versions
+from caper_like.reuse.command import Mentions
+from caper_like.reuse.dependencies import (
+    FILE,
+    INPUT,
+    OUTPUT,
+    PATTERN,
+    PROGRAM,
+    SETTING,
+    VARIABLE,
+    WRITTEN,
+    Dependencies,
+    in_words,
+    is_same,
+    kind_of,
+    version_on_disk,
+)
+from caper_like.reuse.named_files import NamedFiles, Reading
+from caper_like.reuse.versions import ABSENCE, Version
+from caper_like.settings.catalogue import Settings
+
+_JOB_SETUP = f"{SETTING} job-setup"
+_OF_THE_MOMENT = re.compile(
+    r"(OLD)?PWD|PATH|TE?MP(DIR)?|_JAVA_OPTIONS|HOST(NAME)?|SHLVL|_|TERM|COLUMNS|LINES|DISPLAY|RANDOM|SECONDS|BASH.*|IFS"
+    r"|(SLURMD?|PBS|LSB|SGE|SSH|XDG|DBUS|JOB|LAUNCHER)_.*|NSLOTS|NCPUS|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS|L?SCRATCH"
+)
+"""They tell where and when a task runs, and not what it is to do."""
+
+
+class Surroundings:
+    """The files, programs and variables of this process, as a run with these settings finds them."""
+
+    def __init__(self, settings: Settings, variables: Callable[[], Mapping[str, str]]) -> None:
+        """`variables` gives those that a task on the host gets, after job-setup."""
+        self._setup, self._get_variables = settings.job_setup or "", variables
+        self._compares_inputs = settings.local_hash_strat == "path+modtime"  # else the key has all that is asked for
+
+    @functools.cached_property
+    def _variables(self) -> Mapping[str, str]:
+        return self._get_variables()
+
+    @functools.cached_property
+    def _set_by_the_setup(self) -> set[str]:
+        """Its text stands for these, whose values may differ each time, as with `mktemp`."""
+        return set(Mentions(self._setup, {}).assigned)
+
+    def of_task(self, reading: Reading, may_take_long: bool = True) -> Dependencies:
+        """It may read a few hundred MB. Where that may not be, it raises SlowToRead."""
+        mentions = Mentions(reading.command, self._variables if reading.sees_the_host else {})
+        found = NamedFiles(reading, may_take_long).versions(mentions)
+        if reading.sees_the_host:
+            names = sorted(name for name in mentions.variables if not _OF_THE_MOMENT.fullmatch(name))
+            found |= {f"{VARIABLE} {name}": self._of_variable(name) for name in names}
+            found[_JOB_SETUP] = self.version_of(_JOB_SETUP)
+        if reading.environment_kind == "host":
+            found |= self._programs_of(mentions)
+        return found
+
+    def _programs_of(self, mentions: Mentions) -> Dependencies:
+        """One in a folder that the command adds to PATH is a file that it names."""
+        usual = self._variables.get("PATH", os.defpath)
+        found = {}
+        for name, path in programs.named_in(mentions, mentions.assigned.get("PATH", usual)).items():
+            if "PATH" not in mentions.assigned or programs.find({name}, usual).get(name) == path:
+                found[f"{PROGRAM} {name}"] = programs.version_of(path)
+            elif not programs.is_a_basic_tool(path):
+                found[f"{FILE} {path}"] = replace(versions.of_path(path), is_only_read=True)
+        return found
+
+    def changed(self, dependencies: Mapping[str, Version], with_inputs: bool = False) -> list[str]:
+        """Those that are no longer as they were, in a user's words."""
+        skipped = (WRITTEN, OUTPUT) if with_inputs or self._compares_inputs else (WRITTEN, OUTPUT, INPUT)
+        return [
+            in_words(name)
+            for name, then in dependencies.items()
+            if kind_of(name) not in skipped and not is_same(name, then, self.version_of(name, then))
+        ]
+
+    def newer_than(self, dependencies: Iterable[str], moment: float) -> list[str]:
+        """For a result of format 1, which has no record of what it read."""
+
+        def is_newer(name: str) -> bool:
+            kind, _, subject = name.partition(" ")
+            paths = {FILE: [subject], PATTERN: glob.iglob(subject), PROGRAM: [self._program(subject) or ""]}
+            statuses = (status_of(path) for path in paths.get(kind, ()) if not programs.is_a_basic_tool(path))
+            return any(status.st_mtime > moment for status in statuses if status)
+
+        return [in_words(name) for name in dependencies if is_newer(name)]
+
+    def version_of(self, name: str, known: Version | None = None) -> Version:
+        kind, _, subject = name.partition(" ")
+        if kind == PROGRAM:
+            return programs.version_of(self._program(subject), known)
+        if kind == VARIABLE:
+            return self._of_variable(subject)
+        if kind == SETTING:
+            return Version(_hidden(self._setup, subject))
+        return version_on_disk(name, known)
+
+    def _program(self, name: str) -> str | None:
+        return programs.find({name}, self._variables.get("PATH", os.defpath)).get(name)
+
+    def _of_variable(self, name: str) -> Version:
+        value = None if name in self._set_by_the_setup else self._variables.get(name)
+        return Version(_hidden(value, name)) if value else ABSENCE
+
+
+@functools.lru_cache(maxsize=1024)
+def _hidden(value: str, name: str) -> str:
+    """Others may read the record, so guessing a password from it must be slow."""
+    if not names_a_secret(name) and without_assigned_secrets(redact(value)) == value:
+        return digest(value)
+    return hashlib.pbkdf2_hmac("sha256", os.fsencode(value), name.encode(), 300_000).hex()[:8]

@@ -1,0 +1,130 @@
+"""The version of a file, by which an edit is told from a `chmod`, and found even if it kept the size and the time."""
+
+import functools
+import glob
+import hashlib
+import itertools
+import os
+import stat
+from contextlib import suppress
+
+from msgspec import Struct
+
+from caper_like.base.files import ABSENT, digest, status_of
+from caper_like.reuse.listing import Listing, listing_of
+
+READ_WHOLE = 128 * 2**20
+"""Of a larger file, only samples are read."""
+_SAMPLES, _SAMPLE_BYTES = 16, 2**14
+_MOST_MATCHES = 100_000
+_MOST_MEMBERS = 200
+
+
+class Version(Struct, array_like=True, frozen=True, omit_defaults=True):
+    stamp: str
+    """Cheap to get. It changes with the content, but also with the permissions."""
+    outline: str = ""
+    """Of the size, the time of the last edit, and samples of the content."""
+    content: str = ""
+    """Of all of it, where that was read."""
+    is_only_read: bool = False
+    """Whether the task is known not to write it."""
+
+    def is_same_as(self, other: "Version") -> bool:
+        if self.stamp == other.stamp:
+            return True
+        if self.content and other.content:
+            return self.content == other.content
+        return bool(self.outline) and self.outline == other.outline
+
+
+ABSENCE = Version("absent")
+
+
+def stamp_of(status: os.stat_result) -> str:
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def size_of(path: str) -> int:
+    status = status_of(path)
+    if status and stat.S_ISDIR(status.st_mode):
+        return listing_of(path).size
+    return status.st_size if status else 0
+
+
+def of_path(path: str, reads_whole: bool = True, known: Version | None = None) -> Version:
+    """Of a file, or a folder with all that it holds. Nothing is read if its stamp is that of `known`."""
+    status = status_of(path)
+    if not status:
+        return ABSENCE
+    if stat.S_ISDIR(status.st_mode):
+        listing = listing_of(path)
+        return known if known and known.stamp == listing.stamp else _of_folder(listing, reads_whole)
+    if not stat.S_ISREG(status.st_mode):
+        return Version("special")
+    if known and known.stamp == stamp_of(status):
+        return known
+    return _of_file(path, stamp_of(status), reads_whole and status.st_size <= READ_WHOLE)
+
+
+@functools.lru_cache(maxsize=20_000)
+def _of_file(path: str, stamp: str, reads_whole: bool) -> Version:
+    size, modified, _ = stamp.split()
+    samples, content = hashlib.sha256(f"{size} {modified}".encode()), ""
+    with suppress(*ABSENT, PermissionError), open(path, "rb", buffering=0) as stream:  # nor could a task read it
+        last = max(int(size) - _SAMPLE_BYTES, 0)
+        for offset in sorted({last * number // (_SAMPLES - 1) for number in range(_SAMPLES)}):
+            samples.update(os.pread(stream.fileno(), _SAMPLE_BYTES, offset))
+        if reads_whole:
+            content = hashlib.file_digest(stream, "sha256").hexdigest()[:20]
+    return Version(stamp, samples.hexdigest()[:16], content)
+
+
+@functools.lru_cache(maxsize=64)
+def _of_folder(listing: Listing, reads_whole: bool) -> Version:
+    files = listing.files.items()
+    outline = digest(*(f"{path} {status.st_size} {status.st_mtime_ns}" for path, status in files), length=16)
+    content = ""
+    if reads_whole and listing.size <= READ_WHOLE:
+        parts = (f"{path} {_of_file(path, stamp_of(status), True).content}" for path, status in files)
+        content = digest(*parts, length=20)
+    return Version(listing.stamp, outline, content)
+
+
+def of_pattern(pattern: str) -> Version:
+    """Of the files that a shell's pattern matches."""
+    statuses = {path: status_of(path) for path in sorted(itertools.islice(glob.iglob(pattern), _MOST_MATCHES))}
+    files = [
+        f"{path} {status.st_size} {status.st_mtime_ns}"
+        for path, status in statuses.items()
+        if status and stat.S_ISREG(status.st_mode)
+    ]
+    return Version(digest(*files, length=16)) if files else ABSENCE
+
+
+def of_members(folder: str) -> Version:
+    """Of a folder that a command only names. Its outline has a short word for each of its first files."""
+    status = status_of(folder)
+    members = [
+        f"{digest(path, length=8)}:{digest(each.st_size, each.st_mtime_ns, length=6)}"
+        for path, each in first_files_in(folder).items()
+    ]
+    return Version(digest(status.st_mtime_ns, *members), " ".join(members)) if status else ABSENCE
+
+
+def first_files_in(folder: str) -> dict[str, os.stat_result]:
+    """It may be as large as a whole disk."""
+    paths: list[str] = []
+    for parent, folders, names in itertools.islice(os.walk(folder), _MOST_MEMBERS):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        paths += (f"{parent}/{name}" for name in sorted(names)[: _MOST_MEMBERS - len(paths)])
+        if len(paths) == _MOST_MEMBERS:
+            break
+    statuses = {path: status_of(path) for path in paths}
+    return {path: status for path, status in statuses.items() if status}
+
+
+def has_an_edited_member(then: Version, now: Version) -> bool:
+    """Files that come and go do not count, or a folder for results or temporary files would never be the same."""
+    before, after = (dict(member.split(":") for member in each.outline.split()) for each in (then, now))
+    return any(after.get(name, stamp) != stamp for name, stamp in before.items())

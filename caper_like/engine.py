@@ -77,6 +77,14 @@ class Foreseen(Struct):
     hashes: dict[str, Any] = {}
     is_one: bool = True
     """If not, how many shards it stands for depends on a task that has yet to run."""
+    has_lost_files: bool = False
+    """It has finished before, but its outputs are no longer as it left them."""
+
+
+class Prospect(NamedTuple):
+    calls: list[Foreseen]
+    outputs: dict[str, Any]
+    """Those of the workflow that follow from finished tasks."""
 
 
 class Execution(Protocol):

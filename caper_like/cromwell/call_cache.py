@@ -4,6 +4,7 @@ Any number of runs can read all of them while they are written, with no lock, an
 """
 
 import functools
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -28,7 +29,8 @@ from caper_like.wdl.types import PATH_KINDS
 
 MOST_CALLS = 200_000
 _CANDIDATES = 3
-"""Kept for one set of hashes, in case the files of the first were deleted."""
+"""Kept for each replicate with one set of hashes, in case the first has lost its files, or had another tool."""
+_CALL_OR_SHARD = re.compile(r"/(?:call|shard)-[^/]+")
 _NOT_FOR_US = (*ABSENT, PermissionError)
 """A file that was cleaned up, or is a colleague's own."""
 _DAMAGE = (msgspec.DecodeError, UnicodeDecodeError)
@@ -51,6 +53,11 @@ class FinishedCall(Struct, omit_defaults=True):
     @property
     def folder(self) -> str:
         return self.files.get("callRootPath", "")
+
+    @property
+    def place(self) -> str:
+        """Which of a run's calls it is."""
+        return "".join(_CALL_OR_SHARD.findall(self.folder))
 
     @property
     def hashes(self) -> tuple[str, str | None]:
@@ -106,13 +113,14 @@ class CallCache:
         outdated = {
             call.hashes for each in sources for call in _calls_in(each.file, b'"image_stamp"') if is_outdated(call)
         }
-        offered: Counter[tuple[str, str | None]] = Counter()
+        offered: Counter[tuple[object, ...]] = Counter()
         seen: set[tuple[str, str, int]] = set()
         for call in (_relocated(call, each.moved) for each in sources for call in _calls_in(each.file)):
             if call.hashes in outdated and (not call.environment or is_outdated(call)):
                 continue
-            if offered[call.hashes] < _CANDIDATES and (identity := (call.workflow, call.name, call.shard)) not in seen:
-                offered[call.hashes] += 1
+            identity, kind = (call.workflow, call.name, call.shard), (call.hashes, call.place, not call.environment)
+            if offered[kind] < _CANDIDATES and identity not in seen:
+                offered[kind] += 1
                 seen.add(identity)
                 yield call
                 if len(seen) == MOST_CALLS:

@@ -49,6 +49,8 @@ class Database:
         self._noted: int | None = None
         self.is_read = False
         """Whether the last look at the journal came to its end."""
+        self.is_within_a_commit = False
+        """If so, the rest of an array of outputs may be yet to come."""
 
     def create(self, finished: Iterable[FinishedCall], other_rows: Iterable[tuple[str, Row]] = ()) -> None:
         """Of calls with the same hashes, Cromwell tries the first first."""
@@ -138,7 +140,9 @@ class Database:
                     yield _event(row)
                 else:
                     self._add_to_call(table, row)
-            elif self._calls and line.rstrip().endswith(b"COMMIT"):
+                self.is_within_a_commit = True
+            elif line.rstrip().endswith(b"COMMIT"):
+                self.is_within_a_commit = False
                 calls, self._calls = self._calls, {}
                 yield from (call for call in calls.values() if call.command_hash)
             if number == _LINES_AT_A_TIME:

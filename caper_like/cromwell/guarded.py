@@ -33,6 +33,7 @@ class GuardedServer:
         self.settings = installation.settings
         self._instance, self._heap_mb, self._reporter = Instance(installation, root, folder), heap_mb, reporter
         self._instance.database.recall_position()
+        self.runs = self._instance.runs
         if not retrying(lambda: has_a_gate(installation.prepared)):
             reporter.warn(_UNGUARDED)
         self._sockets: list[socket.socket] = []
@@ -58,6 +59,10 @@ class GuardedServer:
     @property
     def has_more_news(self) -> bool:
         return not self._is_starting and not self._instance.database.is_read
+
+    @property
+    def is_within_a_commit(self) -> bool:
+        return self.is_running and self._instance.database.is_within_a_commit
 
     @property
     def may_start(self) -> bool:

@@ -19,6 +19,7 @@ from caper_like.base.processes import Process
 from caper_like.cromwell import config, database, java
 from caper_like.cromwell.advisor import Advisor
 from caper_like.cromwell.call_cache import FinishedCall
+from caper_like.cromwell.hits import Hits
 from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.log import Listening, Log, Stall
 from caper_like.cromwell.process import Jvm
@@ -69,6 +70,8 @@ class Instance:
         self._inbox = Follower(self._inbox_path)
         self._log = Log(folder / "cromwell.log")
         self.jvm: Jvm | None = None
+        self.runs: list[Hits] = []
+        """Those whose questions about reuse are answered."""
 
     def _shut_out_the_last(self) -> None:
         """The Cromwell of an owner that is only frozen goes on writing."""
@@ -121,7 +124,7 @@ class Instance:
             *arguments,
         ]
         # Relative paths in a WDL's own defaults resolve against the working folder, as they do in Caper.
-        with Advisor(settings) as questions:
+        with Advisor(settings, self.runs) as questions:
             self.jvm = Jvm(command, environment, self._log.path, Path.cwd(), questions, inherited)
         with suppress(OSError):  # it runs by now, so this step cannot be repeated
             write_json(self._folder / _LAST_JVM, _Running(Process.of(self.jvm.pid), os.path.realpath(self._folder)))

@@ -115,12 +115,14 @@ class Served:
             message = "Cromwell gave this workflow up while the server could not read the run's files."
             execution.hear(Ending.of(LauncherError(message, f"Go on with: launcher rerun {run.record.run}")))
         self._executions.append(execution)
+        server.runs.append(execution.hits)
         self._router.add(execution)
         return execution
 
     def detach(self, execution: ServedExecution) -> None:
         if execution in self._executions:
             self._executions.remove(execution)
+            execution.server.runs.remove(execution.hits)
             self._router.drop(execution)
             if execution.is_unfinished:
                 execution.server.abort(execution.id)
@@ -150,7 +152,7 @@ class Served:
                 elif not isinstance(news, Listening):
                     self._router.deliver(news, server)
         for execution in self._executions:
-            if not execution.server.has_more_news:
+            if not execution.server.has_more_news and not execution.server.is_within_a_commit:
                 execution.heard_all(began)
         return any(server.has_more_news for server in self._servers.values())
 
@@ -162,6 +164,7 @@ class Served:
     def roll_back(self) -> None:
         for execution in self._executions:
             self._router.drop(execution)
+            execution.server.runs.remove(execution.hits)
         self._executions.clear()
         self.close(at_once=True)
         for server in self._servers.values():

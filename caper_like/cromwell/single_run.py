@@ -62,6 +62,7 @@ class SingleRun:
     def attach(self, run: Run, settings: Settings, workflow: WorkflowState, environments: Environments) -> Execution:
         self._execution = _OnlyExecution(run, settings, workflow, environments, self._root)
         self._execution.session = self
+        self._instance.runs[:] = [self._execution.hits]
         return self._execution
 
     def keep_up(self) -> None:
@@ -87,7 +88,7 @@ class SingleRun:
                 execution.hear(Ending.of(LauncherError(news.problem.message, news.problem.advice)))
             elif not isinstance(news, Listening):
                 execution.hear(news)
-        if self._instance.database.is_read:
+        if self._instance.database.is_read and (has_exited or not self._instance.database.is_within_a_commit):
             execution.heard_all(began, self._instance.death() if has_exited and not self._is_to_be_succeeded else None)
         return not self._instance.database.is_read
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 from caper_like.base.urls import redact
 from caper_like.diagnose.earlier import Earlier, History, runs_before
 from caper_like.diagnose.subject import Subject
+from caper_like.reuse.dependencies import have_changed
 from caper_like.reuse.inputs import is_spoilt
 from caper_like.reuse.lists import is_written
 from caper_like.runs.attributes import HASHED_ATTRIBUTES, attribute_as_written
@@ -56,6 +57,13 @@ def reuse_of(subject: Subject, shard: Shard) -> Reuse:
         return Reuse(reused=False, explanation="Call caching was off for it.")
     if not own:
         return Reuse(reused=False, explanation="Not reused.")
+    if subject.full_name_of(shard) in own.record.forced:
+        return Reuse(reused=False, explanation="Not reused: it was forced to run again.")
+    job = subject.job_of(first)
+    if job and job.task.changed:
+        return Reuse(
+            reused=False, changed=job.task.changed, explanation=f"Not reused: {have_changed(job.task.changed)}."
+        )
     runs = runs_before(own.record.out_dir, own.record.submission)
     history = History(runs, own.record.name, own.record.str_label, subject.inputs, subject.settings)
     if not (earlier := history.nearest(shard.name, shard.path, inputs := decoded(first.inputs))):
@@ -107,7 +115,9 @@ def compare(earlier: Earlier, engine: str, hashes: Mapping[str, Any], inputs: Ma
         return Comparison([], f"an input changed while it waited or ran in run {run}")
     if not then:
         return Comparison([], f"run {run} kept no tasks for reuse")
-    return Comparison([], f"it is as in run {run}, so its outputs there were changed or are gone, or its image changed")
+    return Comparison(
+        [], f"it is as in run {run}, so its outputs there were changed or are gone, or it is a further replicate"
+    )
 
 
 def _with_values(part: str, then: Mapping[str, Any], now: Mapping[str, Any]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from caper_like.base.errors import Refused
 from caper_like.base.reporter import Reporter
-from caper_like.embedded.attempt import Attempt, Setting
+from caper_like.embedded.attempt import Attempt, Setting, Turn
 from caper_like.embedded.background import Background, NotYet
 from caper_like.embedded.files import Locator
 from caper_like.embedded.graph import Instance, Scope, Step
@@ -38,7 +38,7 @@ def lay_out(bundle: Bundle, run: Run, name: str, inputs: dict[str, Any], like: r
     setting = Setting(like.task.root, folder, locator, lambda key: given if key == step.key else {}, {}, True)
     while True:
         try:
-            attempt = Attempt(step, 1, setting)
+            attempt = Attempt(Turn(step), setting)
             attempt.describe_itself(like.request, like.environment)
             attempt.lay_out(attempt.command())
             return attempt.for_the_dispatcher(None)

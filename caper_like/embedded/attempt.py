@@ -18,6 +18,8 @@ from caper_like.jobs import record
 from caper_like.jobs.record import Environment, Job, Verdict
 from caper_like.jobs.resources import BadAttribute, Resources, as_attributes
 from caper_like.jobs.words import ending_words
+from caper_like.reuse.named_files import Reading
+from caper_like.runs.metadata import texts_in
 from caper_like.wdl.dialects import SYNONYMS
 from caper_like.wdl.evaluation.evaluator import EvaluationError, Evaluator
 from caper_like.wdl.evaluation.values import (
@@ -55,12 +57,26 @@ class Setting(NamedTuple):
     """The attributes that the settings give a call, by its full name."""
 
 
+class Turn(NamedTuple):
+    """An attempt that is yet to be made."""
+
+    call: Step
+    number: int = 1
+    retries: int = 0
+    """An attempt that was overtaken by a change of its inputs is none."""
+    retry_of: str | None = None
+    """The folder of the attempt that failed."""
+    folder: str | None = None
+    """Where its job is, if that was begun for another shard or run."""
+
+
 class Attempt:
-    def __init__(self, call: Step, number: int, setting: Setting) -> None:
+    def __init__(self, turn: Turn, setting: Setting) -> None:
         """Evaluates the task's inputs, declarations and runtime section. Raises EvaluationError."""
+        self.turn, call, number = turn, turn.call, turn.number
         assert isinstance(call.node, Call) and isinstance(call.node.callee, Task)
         self.call, self.number, self.task, self._setting = call, number, call.node.callee, setting
-        self.folder, self._dialect = folder_of(call, number), self.task.source.dialect
+        self.folder, self._dialect = turn.folder or folder_of(call, number), self.task.source.dialect
         self.files = TaskFiles(setting.locator, setting.workflow_folder, self.folder)
         self.values: dict[str, Value] = {}
         """With each file by its own path."""
@@ -98,7 +114,7 @@ class Attempt:
         return Record(
             name=self.task.name,
             id=self.call.title,
-            attempt=self.number - 1,
+            attempt=self.turn.retries,
             meta=from_json(self.task.meta),
             parameter_meta=from_json(self.task.parameter_meta),
         )
@@ -151,9 +167,24 @@ class Attempt:
                 ext=Record(),
             )
 
+    def at(self, turn: Turn) -> "Attempt":
+        """The same task, for a turn that has another number or folder."""
+        return self if turn == self.turn else Attempt(turn, self._setting)
+
     def command(self) -> str:
         evaluator = Evaluator(self.task.source, self._placed.__getitem__, self.files)
         return evaluator.command(self.task.command, f"the command of {self.call.title}")
+
+    def reading(self, command: str, environment: Environment) -> Reading:
+        inputs = [*self.files.originals.values(), *self.files.written]
+        texts = [text for text in texts_in(as_json(self.values)) if text.startswith("/")]
+        texts = sorted(set(texts) - set(inputs))
+        return Reading(command, self.folder, environment.kind, inputs, texts, self.read_files)
+
+    @property
+    def read_files(self) -> list[str]:
+        """Those that its expressions have read, other than its inputs."""
+        return sorted(set(self.files.consulted) - set(self.files.originals.values()))
 
     def lay_out(self, command: str) -> None:
         variables = {
@@ -180,7 +211,7 @@ class Attempt:
             f"{work_dir}/rc",
             {name: text for name, text in self.attributes.items() if name in FOR_THE_DISPATCHER},
             self._setting.output_folder,
-            retry_of=folder_of(self.call, self.number - 1) if self.number > 1 else None,
+            retry_of=self.turn.retry_of,
             script_file=f"{work_dir}/script",
             reuse_key=reuse_key,
             accepted_codes=self.rules.accepted_codes,

@@ -53,6 +53,9 @@ class Background:
         result: T = future.result()
         return result
 
+    def has(self, name: Hashable) -> bool:
+        return name in self._futures
+
     def forget(self, name: Hashable) -> None:
         self._futures.pop(name, None)
 

@@ -1,54 +1,43 @@
 """Seeing each ready call of a task to its result: by reusing one, or through attempts that the dispatcher runs."""
 
-import os
 import time
-from collections import Counter, deque
-from collections.abc import Callable
+from collections import deque
 from typing import Any, NamedTuple
 
-from caper_like.base.errors import LauncherError
-from caper_like.base.files import Damaged
-from caper_like.embedded.attempt import Attempt, Setting, typed_outputs
-from caper_like.embedded.graph import Graph, Step
-from caper_like.embedded.options import Options
-from caper_like.embedded.results import Results
-from caper_like.embedded.reuse_key import Hasher, key_of
-from caper_like.embedded.telling import CallKey, Teller
-from caper_like.embedded.under_way import UnderWay
+from msgspec.structs import replace
+
+from caper_like.embedded.attempt import Attempt, Setting, Turn
+from caper_like.embedded.graph import Graph, Place, Step
+from caper_like.embedded.past import Note
+from caper_like.embedded.results import Result
+from caper_like.embedded.resuming import Resumption
+from caper_like.embedded.reuse import Identity, Lookup, Reuse
+from caper_like.embedded.telling import Teller
+from caper_like.embedded.turns import Turns
+from caper_like.engine import Withdrawal
 from caper_like.jobs import retries
-from caper_like.jobs.environments.chooser import Environments
-from caper_like.jobs.record import Environment, Job, read_job
-from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
+from caper_like.jobs.record import Job, read_job
+from caper_like.jobs.resources import Resources
 from caper_like.reuse.inputs import is_spoilt
-from caper_like.runs.events import CallState
-from caper_like.settings.catalogue import CLUSTERS, Settings
+from caper_like.runs.dependencies import RunDependencies
+from caper_like.settings.catalogue import Settings
 from caper_like.wdl.evaluation.evaluator import EvaluationError
-from caper_like.wdl.evaluation.values import BadValue
-from caper_like.wdl.reading.syntax import Call, Task
+from caper_like.wdl.evaluation.values import BadValue, Value
+from caper_like.wdl.reading.syntax import Call
 
 _LOOK_SECONDS = 0.2
+_MODES = {
+    (True, True): "ReadAndWriteCache",
+    (True, False): "ReadCache",
+    (False, True): "WriteCache",
+    (False, False): "CallCachingOff",
+}
 
 
-class Turn(NamedTuple):
-    """An attempt that is yet to be made."""
-
-    call: Step
-    number: int
-    request: Resources | None = None
-    """For a retry, which may ask for more."""
-
-
-class Past(NamedTuple):
-    """What earlier owners of the run left."""
-
-    calls: dict[CallKey, CallState]
-    outputs: dict[CallKey, dict[str, Any]]
-
-
-class Reuse(NamedTuple):
-    hasher: Hasher
-    results: Results
-    under_way: UnderWay
+class _Running(NamedTuple):
+    attempt: Attempt
+    note: Note
+    was_adopted: bool
 
 
 class Calls:
@@ -58,185 +47,176 @@ class Calls:
         self,
         settings: Settings,
         setting: Setting,
-        options: Options,
-        environments: Environments,
-        reuse: Reuse | None,
+        reuse: Reuse,
         teller: Teller,
-        past: Past | None,
+        resumption: Resumption | None,
+        dependencies: RunDependencies,
     ) -> None:
-        self._settings, self._setting, self._options, self._environments = settings, setting, options, environments
-        self._reuse, self._teller, self._past = reuse, teller, past
-        self._turns: dict[int, deque[Turn]] = {}
-        self._open = Counter[int]()
-        """How many turns of each call have begun and not ended."""
-        self._filling: dict[int, None] = {}
-        self._running: dict[str, Attempt] = {}
+        self._settings, self._setting, self._reuse, self._teller = settings, setting, reuse, teller
+        self._resumption, self._dependencies = resumption, dependencies
+        self.turns = Turns(settings)
+        self._running: dict[str, _Running] = {}
         self._early: dict[str, tuple[Job, bool]] = {}
         self.verdicts: deque[tuple[Job, bool]] = deque()
-        self._claims: dict[CallKey, str] = {}
-        self._behind_others: dict[str, list[Turn]] = {}
-        """By key, the turns that wait for another run to compute the same."""
-        self._to_take_again: deque[Turn] = deque()
+        self._claims: dict[Place, str] = {}
+        self._adoptions: set[Place] = set()
+        self._behind_others: dict[tuple[str, float], list[Turn]] = {}
+        """By key and the time that --force sets, the turns that wait for another run to compute the same."""
         self._next_look = 0.0
-        # A call has at most this many shards laid out on disk at a time, so a wide scatter costs little memory.
-        most = settings.max_concurrent_tasks + 1
-        self._window = most if settings.backend in CLUSTERS else min(most, max(32, 4 * (os.cpu_count() or 1)))
 
     def may_have_begun(self, step: Step) -> bool:
         """Under an earlier owner. A failure can come sooner the second time, and must not cut off running jobs."""
-        return self._past is not None and (not isinstance(step.node, Call) or _key_of(step) in self._past.calls)
+        if not self._resumption:
+            return False
+        return not isinstance(step.node, Call) or step.place in self._resumption.past.latest
 
     def add(self, call: Step) -> None:
-        key, number = _key_of(call), 1
-        if self._past and (before := self._past.calls.get(key)):
-            if before.status == "Done" and key in self._past.outputs:
-                assert isinstance(call.node, Call) and isinstance(call.node.callee, Task)
-                self.graph.finish(call, typed_outputs(call.node.callee, self._past.outputs.pop(key)))
-                return
-            number = before.attempt + (before.status == "RetryableFailure")
-        self._queue(Turn(call, number))
-
-    def next_turn(self) -> Turn | None:
-        """The caller must see that it is taken. Calls take turns, and each is filled up once half of its window is free."""
-        if self._to_take_again:
-            return self._to_take_again.popleft()
-        while self._filling:
-            del self._filling[call := next(iter(self._filling))]
-            if self._turns[call] and self._open[call] < self._window:
-                self._filling[call] = None
-                self._open[call] += 1
-                return self._turns[call].popleft()
-        return None
+        turn = self._resumption.first_turn(call) if self._resumption else Turn(call)
+        self.turns.add(turn)
+        if not self.may_have_begun(call):
+            self._teller.task_is_queued(call, turn.number)
 
     @property
     def has_work(self) -> bool:
-        return bool(self._filling or self.verdicts or self._to_take_again)
+        return bool(self.turns or self.verdicts)
 
     def look_at_other_runs(self) -> None:
         """A turn that has waited is taken again once the other run has finished the task, failed or died."""
-        if self._behind_others and self._reuse and time.monotonic() > self._next_look:
-            for key in [key for key in self._behind_others if not self._reuse.under_way.rival_for(key)]:
-                self._to_take_again += self._behind_others.pop(key)
+        if self._behind_others and time.monotonic() > self._next_look:
+            for wish in [wish for wish in self._behind_others if not self._reuse.under_way.rival_for(*wish)]:
+                self.turns.take_again(self._behind_others.pop(wish))
             self._next_look = time.monotonic() + _LOOK_SECONDS
+
+    def withdraw_unwanted_jobs(self, is_at_rest: bool) -> None:
+        if self._resumption:
+            self._teller.news += map(Withdrawal, self._resumption.unwanted_jobs(is_at_rest))
 
     def take(self, turn: Turn) -> None:
         """If this raises, it can be called again."""
         try:
-            self._begin(Attempt(turn.call, turn.number, self._setting), turn)
+            attempt = Attempt(turn, self._setting)
+            if self._resumption and self._resumption.is_to_check(turn.call):
+                self._resume(attempt, self._resumption)
+            else:
+                self._begin(attempt)
         except (EvaluationError, BadValue) as error:
             message = str(error) if isinstance(error, EvaluationError) else f"In {turn.call.title}, {error}."
-            self._fail(turn.call, turn.number, message)
+            self._fail(turn.call, self._number_of_a_failure(turn), message)
 
     def judge(self, job: Job, may_retry: bool) -> None:
         """If this raises, it can be called again."""
-        if not (attempt := self._running.get(job.task.folder)):
+        running = self._running.get(job.task.folder)
+        if not running:
             self._early[job.task.folder] = job, may_retry  # it was begun by an earlier owner, and its turn will come
             return
-        call, number = attempt.call, attempt.number
-        if complaint := attempt.complaint_about(job):
-            if may_retry and number <= attempt.rules.max_retries and not self.graph.has_given_up(call.scope.instance):
-                request = retries.next_request(job, self._settings)
-                self._teller.task_failed(call, number, complaint, is_retried=True)
-                self._queue(Turn(call, number + 1, request), deque.appendleft)
-                self._close(call)
-            else:
-                self._fail(call, number, complaint)
+        attempt = running.attempt
+        call, turn = attempt.call, attempt.turn
+        complaint = attempt.complaint_about(job)
+        has_retries_left = turn.retries < attempt.rules.max_retries
+        if not complaint:
+            self._succeed(running, job)
+        elif may_retry and has_retries_left and not self.graph.has_given_up(call.scope.instance):
+            self._teller.task_failed(call, turn.number, complaint, is_retried=True)
+            self.turns.add(Turn(call, turn.number + 1, turn.retries + 1, attempt.folder), is_urgent=True)
+            self._teller.task_is_queued(call, turn.number + 1)
+            self.turns.close(call)
         else:
-            self._succeed(attempt, job)
+            self._fail(call, turn.number, complaint)
         del self._running[job.task.folder]
 
-    def _queue(self, turn: Turn, put: Callable[[deque[Turn], Turn], None] = deque.append) -> None:
-        put(self._turns.setdefault(call := id(turn.call.node), deque()), turn)
-        self._teller.task_is_queued(turn.call, turn.number)
-        if self._open[call] < self._window:
-            self._filling[call] = None
+    def _resume(self, attempt: Attempt, resumption: Resumption) -> None:
+        call = attempt.call
+        identity = self._reuse.identify(attempt, resumption.past.replicate_at(call.place))
+        sequel = resumption.sequel_to(attempt, identity)
+        if overtaken := sequel.overtaken:
+            self._teller.attempt_was_overtaken(call, overtaken.number, overtaken.has_ended)
+        own = resumption.past.latest.get(call.place)
+        is_new = own is not None and own.number != sequel.turn.number
+        if is_new:
+            self._teller.task_is_queued(call, sequel.turn.number)
+        if sequel.result is None or sequel.outputs is None:
+            if sequel.has_a_job:
+                self._adoptions.add(call.place)
+            self.turns.take_again([sequel.turn])
+        elif own and own.has_begun and not is_new:
+            self._finish(call, sequel.result, sequel.outputs)
+        else:  # the list has changed, and it finished as another shard
+            self._take_result(attempt, sequel.turn.number, identity, Lookup(sequel.result, sequel.outputs))
 
-    def _close(self, call: Step) -> None:
-        self._open[key := id(call.node)] -= 1
-        # On a cluster the window is the user's cap on jobs, which should stay filled.
-        if self._turns[key] and (
-            self._open[key] <= self._window // 2 or self._window > self._settings.max_concurrent_tasks
-        ):
-            self._filling[key] = None
-
-    def _begin(self, attempt: Attempt, turn: Turn) -> None:
-        environment, request = self._foresee(attempt, turn.request)
-        reuse = None if attempt.is_volatile else self._reuse
-        reads, writes = bool(reuse) and self._options.reads_cache, bool(reuse) and self._options.writes_cache
-        reads &= attempt.number == 1
-        caching: dict[str, Any] = {"effectiveCallCachingMode": _MODES[reads, writes], "allowResultReuse": writes}
-        key = None
-        if reuse and environment:
-            caching["hashes"] = reuse.hasher.hashes(attempt, environment)
-            key = key_of(caching["hashes"])
-        has_begun = self._has_begun(attempt)
-        may_be_spared = reads and not has_begun
-        if reuse and key:
-            if may_be_spared and self._is_reused(attempt, key, caching, reuse.results):
-                return
-            rival = reuse.under_way.claim(key, attempt.folder) if writes else reuse.under_way.rival_for(key)
+    def _begin(self, attempt: Attempt) -> None:
+        reuse, place = self._reuse, attempt.call.place
+        identity, is_adopted = reuse.identify(attempt), place in self._adoptions
+        may_be_spared = reuse.reads(attempt) and not is_adopted
+        lookup = reuse.look_up(attempt, identity) if may_be_spared else Lookup()
+        if not lookup.result and place not in self._claims:
+            rival = reuse.rival_for(attempt, identity)
             if may_be_spared and rival:
-                self._behind_others.setdefault(key, []).append(turn)
+                self._behind_others.setdefault((identity.own_key, reuse.forced_at(attempt)), []).append(attempt.turn)
                 self._teller.task_waits_for(rival, attempt)
                 return
-            self._claims[_key_of(attempt.call)] = key
-            if may_be_spared and self._is_reused(attempt, key, caching, reuse.results):  # it has finished just now
-                return
-        attempt.describe_itself(request, environment or Environment())
+            self._claims[place] = identity.own_key
+            lookup = reuse.look_up(attempt, identity) if may_be_spared else lookup  # it may have finished just now
+        if lookup.result:
+            self._take_result(attempt, attempt.number, identity, lookup)
+        else:
+            self._hand_over(attempt, identity, lookup.changed, is_adopted)
+
+    def _hand_over(self, attempt: Attempt, identity: Identity, changed: list[str], is_adopted: bool) -> None:
+        attempt.describe_itself(self._request_of(attempt, identity), identity.environment)
         command = attempt.command()
-        if not has_begun:
+        task = attempt.for_the_dispatcher(identity.own_key if self._reuse.writes(attempt) else None)
+        if not is_adopted:
+            task.dependencies, task.changed = self._reuse.dependencies_of(attempt, command, identity), changed
             attempt.lay_out(command)
-        self._teller.task_began(attempt, command, caching | ({"hit": False, "result": "Cache Miss"} if reads else {}))
-        self._teller.news.append(attempt.for_the_dispatcher(key if writes else None))
-        self._running[attempt.folder] = attempt
+        caching = self._caching(attempt, identity)
+        if self._reuse.reads(attempt):
+            caching |= {"hit": False, "result": "Cache Miss"}
+        note = Note(identity.key, identity.replicate, attempt.turn.retries)
+        self._teller.task_began(attempt, command, caching, note)
+        self._teller.news.append(task)
+        self._adoptions.discard(attempt.call.place)
+        self._running[attempt.folder] = _Running(attempt, note, is_adopted)
         if verdict := self._early.pop(attempt.folder, None):
             self.verdicts.append(verdict)
 
-    def _is_reused(self, attempt: Attempt, key: str, caching: dict[str, Any], results: Results) -> bool:
-        if (
-            not (result := results.find(key))
-            or (outputs := results.link(result, attempt, self._setting.workflow_folder)) is None
-        ):
-            return False
+    def _request_of(self, attempt: Attempt, identity: Identity) -> Resources:
+        failed = read_job(attempt.turn.retry_of) if attempt.turn.retry_of else None
+        return retries.next_request(failed, self._settings) if failed else identity.request
+
+    def _caching(self, attempt: Attempt, identity: Identity) -> dict[str, Any]:
+        reads, writes = self._reuse.reads(attempt), self._reuse.writes(attempt)
+        caching = {"effectiveCallCachingMode": _MODES[reads, writes], "allowResultReuse": writes}
+        return caching | ({"hashes": identity.hashes} if reads or writes else {})
+
+    def _take_result(self, attempt: Attempt, number: int, identity: Identity, lookup: Lookup) -> None:
+        result = lookup.result
+        assert result
+        caching = self._caching(attempt, identity) | {"result": f"Cache Hit: {result.call}"}
+        note = Note(identity.key, identity.replicate, result=self._reuse.as_linked(result, lookup.outputs))
         self._release(attempt.call)
-        caching["result"] = f"Cache Hit: {result.call}"
-        self._teller.task_was_reused(attempt, result.folder, result.return_code, caching, outputs)
-        self._close(attempt.call)
-        self.graph.finish(attempt.call, outputs)
-        return True
+        attempt.number = number
+        self._teller.task_was_reused(attempt, self._reuse.folder_of(result), caching, lookup.outputs, note)
+        self._finish(attempt.call, result, lookup.outputs)
 
-    def _release(self, call: Step) -> None:
-        if self._reuse and (key := self._claims.get(_key_of(call))):
-            self._reuse.under_way.release(key)
-            del self._claims[_key_of(call)]
-
-    def _foresee(self, attempt: Attempt, request: Resources | None) -> tuple[Environment | None, Resources]:
-        """What the dispatcher will give the task. If it will refuse it, that is for the dispatcher to say."""
-        try:
-            request = request or from_attributes(attempt.attributes, self._settings.backend).capped(self._settings)
-            return self._environments.choose(attempt.attributes), request
-        except (BadAttribute, LauncherError):
-            return None, Resources()
-
-    def _has_begun(self, attempt: Attempt) -> bool:
-        """Whether an earlier owner may have submitted it. Its script must then be left alone."""
-        try:
-            return self._past is not None and read_job(attempt.folder) is not None
-        except Damaged:
-            return True
-
-    def _succeed(self, attempt: Attempt, job: Job) -> None:
+    def _succeed(self, running: _Running, job: Job) -> None:
+        attempt = running.attempt
         try:
             outputs = attempt.outputs(job.last.exit_code or 0)
         except EvaluationError as error:
             self._fail(attempt.call, attempt.number, str(error))
             return
-        if self._reuse and job.task.reuse_key and not (job.inputs and is_spoilt(attempt.folder)):
-            self._reuse.results.add(job.task.reuse_key, attempt, job, outputs)  # by its inputs when the job began
+        result = self._reuse.result_of(attempt, job, outputs, was_watched=not running.was_adopted)
+        is_doubtful = bool(job.inputs) and is_spoilt(attempt.folder)
+        if job.task.reuse_key and not is_doubtful:
+            self._reuse.keep(job.task.reuse_key, result, attempt)
         self._release(attempt.call)
-        self._teller.task_succeeded(attempt, outputs)
-        self._close(attempt.call)
-        self.graph.finish(attempt.call, outputs)
+        self._teller.task_succeeded(attempt, replace(running.note, result=result))
+        self._finish(attempt.call, result, outputs)
+
+    def _finish(self, call: Step, result: Result, outputs: dict[str, Value]) -> None:
+        self._dependencies.add(result.dependencies or {})
+        self._close(call)
+        self.graph.finish(call, outputs)
 
     def _fail(self, call: Step, number: int, message: str) -> None:
         self._release(call)
@@ -244,14 +224,19 @@ class Calls:
         self._close(call)
         self.graph.fail(call, message)
 
+    def _number_of_a_failure(self, turn: Turn) -> int:
+        """An attempt that is on record as done stays so."""
+        if not self._resumption or not self._resumption.is_to_check(turn.call):
+            return turn.number
+        self._resumption.give_up(turn.call)
+        own = self._resumption.past.latest.get(turn.call.place)
+        return turn.number + bool(own and own.status in ("Done", "RetryableFailure"))
 
-def _key_of(call: Step) -> CallKey:
-    return call.scope.instance.id, call.name, call.scope.shard
+    def _close(self, call: Step) -> None:
+        self._reuse.close(call)
+        self.turns.close(call)
 
-
-_MODES = {
-    (True, True): "ReadAndWriteCache",
-    (True, False): "ReadCache",
-    (False, True): "WriteCache",
-    (False, False): "CallCachingOff",
-}
+    def _release(self, call: Step) -> None:
+        if key := self._claims.get(call.place):
+            self._reuse.under_way.release(key)
+            del self._claims[call.place]

@@ -1,6 +1,6 @@
 """One run in the embedded engine. It works in short spells, in its host's thread.
 
-It keeps no files of its own. A later owner evaluates the workflow again, and takes finished calls from the run's events.
+It keeps no files of its own. A later owner evaluates the workflow again, and finds earlier attempts in the run's events.
 """
 
 import functools
@@ -16,24 +16,29 @@ import msgspec
 from msgspec import Struct
 
 from caper_like.base.errors import LauncherError, Unavailable
-from caper_like.base.files import FORMAT, append, read_json
+from caper_like.base.files import FORMAT, append, exists, read_json, real_path
 from caper_like.base.reporter import Reporter
 from caper_like.embedded.attempt import Setting, files_of
 from caper_like.embedded.background import Background, NotYet
-from caper_like.embedded.calls import Calls, Past, Reuse
+from caper_like.embedded.calls import Calls
 from caper_like.embedded.files import Locator, WorkflowFiles, make_folders
 from caper_like.embedded.graph import Graph, Instance, Step
 from caper_like.embedded.options import Options
+from caper_like.embedded.past import Past
 from caper_like.embedded.program import given_by, sample_of, workflow_of
-from caper_like.embedded.results import Results
-from caper_like.embedded.reuse_key import Hasher
-from caper_like.embedded.telling import Teller, recorded_outputs
-from caper_like.embedded.under_way import UnderWay
+from caper_like.embedded.resuming import Resumption
+from caper_like.embedded.reuse import Reuse, Seeker
+from caper_like.embedded.telling import Teller
 from caper_like.engine import Ending, News
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Job
 from caper_like.localize.cache import Cache
+from caper_like.reuse import versions
+from caper_like.reuse.dependencies import INPUT
+from caper_like.reuse.listing import forget_listings
+from caper_like.reuse.lists import is_written
 from caper_like.runs import submitted
+from caper_like.runs.dependencies import RunDependencies
 from caper_like.runs.events import WorkflowState
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import Settings
@@ -65,7 +70,6 @@ class EmbeddedExecution:
         self._teller, self._options = Teller(self._root, record.backend, reporter), Options(staged.options, record.cwd)
         self._background, self._downloads = Background(settings.file_error_wait, reporter), Cache(settings, reporter)
         self._downloads.user = run.unfinished_mark
-        self._under_way = UnderWay(settings, str(run.folder))
         locator = Locator(record.cwd, self._downloads, self._background)
         self._files = WorkflowFiles(locator, f"{record.plain_out_dir}/{run.staged.relative_to(record.out_dir)}/written")
         self._given_to = given_by(self._inputs, staged.bundle)
@@ -74,14 +78,11 @@ class EmbeddedExecution:
         setting = Setting(
             record.plain_out_dir, self._root.folder, locator, self._given_to, defaults, softly, overridden
         )
-        reuse = None
-        if settings.db == "file" and not settings.disable_call_caching:
-            results = Results(
-                settings, record.plain_out_dir, record.run, sample_of(self._inputs), environments, reporter
-            )
-            reuse = Reuse(Hasher(settings, self._background), results, self._under_way)
-        past = Past(state.calls, recorded_outputs(run.events)) if state.root else None
-        self._calls = Calls(settings, setting, self._options, environments, reuse, self._teller, past)
+        seeker = Seeker(record.run, str(run.folder), sample_of(self._inputs), record.forced)
+        self._reuse = Reuse(settings, setting, self._options, seeker, environments, self._background, reporter)
+        resumption = Resumption(Past(run.events), self._reuse, record.plain_out_dir) if state.root else None
+        self._dependencies = RunDependencies(run)
+        self._calls = Calls(settings, setting, self._reuse, self._teller, resumption, self._dependencies)
         self._graph: Graph | None = None
         self._again: deque[Callable[[], None]] = deque()
         self._parked: list[tuple[Future[Any], Callable[[], None]]] = []
@@ -102,6 +103,7 @@ class EmbeddedExecution:
         return bool(self._teller.news or (is_busy and not self.is_stopped))
 
     def begin(self) -> None:
+        forget_listings()
         self._again.append(lambda: make_folders(self._root.folder, self._run.record.plain_out_dir))
         self._graph = self._calls.graph = Graph(
             self._root, self._given_to, self._files, self, self._options.goes_on_after_failure
@@ -122,6 +124,9 @@ class EmbeddedExecution:
                 yield news.popleft()
             if time.monotonic() > until or not self._do_one_thing():
                 break
+        self._note_what_the_workflow_read()
+        is_at_rest = self.has_begun and not (self.has_work or self._parked or self.is_stopped)
+        self._calls.withdraw_unwanted_jobs(is_at_rest)
         self._write_log()
         if self._ending:
             yield self._ending
@@ -141,7 +146,7 @@ class EmbeddedExecution:
 
     def close(self) -> None:
         self.abort()
-        self._under_way.release_all()
+        self._reuse.under_way.release_all()
 
     # What its graph tells.
 
@@ -183,11 +188,22 @@ class EmbeddedExecution:
             return functools.partial(calls.judge, *calls.verdicts.popleft())
         if not graph or self.is_stopped:
             return None
-        if turn := calls.next_turn():
+        if turn := calls.turns.next():
             return functools.partial(calls.take, turn)
         return functools.partial(graph.take, graph.ready.popleft()) if graph.ready else None
 
+    def _note_what_the_workflow_read(self) -> None:
+        if consulted := self._files.consulted:
+            given = {path for path in consulted if "/call-" not in path and not is_written(path)}
+            self._dependencies.add({f"{INPUT} {real_path(path)}": versions.of_path(path) for path in given})
+            consulted.clear()
+
     def _end(self, status: str) -> None:
+        self._note_what_the_workflow_read()
+        self._dependencies.replace_the_record()
+        if status == "Succeeded" and (error := self._dependencies.conflict() or self._missing_output()):
+            self._ending = Ending.of(error)
+            return
         ending = Ending(status)
         if self._options.wants_copies:
             self._write_log()
@@ -201,6 +217,13 @@ class EmbeddedExecution:
         if not ending.error:
             self._teller.instance_ended(self._root, status)
         self._ending = ending
+
+    def _missing_output(self) -> LauncherError | None:
+        for file in files_of(self._root.outputs):
+            if file.startswith(f"{self._root.folder}/") and "/execution/" in file and not exists(file):
+                advice = f"Make it again with: launcher rerun {self._run.handle}"
+                return LauncherError(f"The output {file} was deleted before the run had ended.", advice)
+        return None
 
     def _write_log(self) -> None:
         if log := self._teller.log:

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import exists, walk, write_bytes
+from caper_like.base.files import exists, write_bytes
 from caper_like.base.urls import is_remote, redact
 from caper_like.embedded import globbing
 from caper_like.embedded.background import Background
 from caper_like.localize.cache import Cache
+from caper_like.reuse.listing import listing_of
 from caper_like.wdl.evaluation.values import BadValue, File
 
 LARGEST_READ = 256 * 2**20
@@ -54,30 +55,39 @@ class WorkflowFiles:
     def __init__(self, locator: Locator, folder: str) -> None:
         """`folder` is where the write_ functions put their files."""
         self._locator, self.folder = locator, folder
+        self.consulted: list[str] = []
+        """The files that expressions have read or measured."""
+        self.written: list[str] = []
 
     def locate(self, path: str) -> str:
         return self._locator.locate(path)
 
     def read(self, path: str) -> bytes:
-        with using(path := self.locate(path)), open(path, "rb") as stream:
-            if (size := os.fstat(stream.fileno()).st_size) > LARGEST_READ:
-                raise BadValue(f"{path} is larger than 256 MiB, the most that a WDL may read. Pass it on as a File")
-            if size > _SLOW_TO_READ:
+        path = self.locate(path)
+        with using(path), open(path, "rb") as stream:
+            size = os.fstat(stream.fileno()).st_size
+            if _SLOW_TO_READ < size <= LARGEST_READ:
                 self._locator.tell(
                     f"Reading {os.path.basename(path)} into a value of the WDL. It is large, so this takes a while."
                 )
-            return stream.read(size or 2**20)  # files such as those in /proc tell no size
+            content = b"" if size > LARGEST_READ else stream.read(size or LARGEST_READ + 1)  # a pipe tells no size
+        if max(size, len(content)) > LARGEST_READ:
+            raise BadValue(f"{path} is larger than 256 MiB, the most that a WDL may read. Pass it on as a File")
+        self.consulted.append(path)
+        return content
 
     def size(self, path: str) -> int:
-        with using(path := self.locate(path)):
-            if not stat.S_ISDIR((status := os.stat(path)).st_mode):
-                return status.st_size
-            return sum(os.stat(f"{folder}/{name}").st_size for folder, _, names in walk(path) for name in names)
+        path = self.locate(path)
+        with using(path):
+            status = os.stat(path)
+        self.consulted.append(path)
+        return listing_of(path).size if stat.S_ISDIR(status.st_mode) else status.st_size
 
     def write(self, name: str, content: bytes) -> File:
         if not exists(path := f"{self.folder}/{name}"):
             self._make_folder()
             write_bytes(path, content)
+        self.written.append(path)
         return File(path)
 
     def glob(self, pattern: str) -> list[File]:

@@ -4,27 +4,29 @@ import functools
 import os
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import wait
+from typing import Any
 
-from caper_like.base.errors import LauncherError, Problem, Refused
+from caper_like.base.errors import Problem, Refused
+from caper_like.base.files import real_path
 from caper_like.base.reporter import Reporter
-from caper_like.embedded.attempt import Attempt, Setting
+from caper_like.embedded.attempt import Attempt, Setting, Turn
 from caper_like.embedded.background import Background, NotYet
 from caper_like.embedded.files import Locator, WorkflowFiles
 from caper_like.embedded.graph import Graph, Instance, Step
 from caper_like.embedded.options import Options
 from caper_like.embedded.program import given_by, sample_of, workflow_of
-from caper_like.embedded.results import Results
-from caper_like.embedded.reuse_key import Hasher, key_of
-from caper_like.embedded.under_way import UnderWay
-from caper_like.engine import Foreseen, Work
+from caper_like.embedded.reuse import NeedsAPull, Reuse, Seeker
+from caper_like.engine import Foreseen, Prospect, Work
 from caper_like.jobs.plain_path import plain_path
 from caper_like.localize.preview import Preview
+from caper_like.reuse.dependencies import have_changed
+from caper_like.reuse.listing import forget_listings
 from caper_like.runs import document
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl.evaluation.evaluator import EvaluationError
-from caper_like.wdl.evaluation.values import BadValue, Value, as_json
+from caper_like.wdl.evaluation.values import BadValue, Value, as_json, map_files
 from caper_like.wdl.reading.syntax import Call, Declaration, Node, Section, Workflow, nested
 
 Path = tuple[document.Step, ...]
@@ -45,29 +47,44 @@ class _Locator(Locator):
         return found
 
 
-def foresee(work: Work, settings: Settings, downloads: Preview, reporter: Reporter) -> list[Foreseen]:
+def foresee(
+    work: Work, forced: Mapping[str, str], settings: Settings, downloads: Preview, reporter: Reporter
+) -> Prospect:
     """Raises Refused for an expression that would fail the run."""
+    forget_listings()
     with tempfile.TemporaryDirectory(prefix="launcher-") as scratch:
-        return _Forecast(work, settings, downloads, reporter, scratch).calls()
+        forecast = _Forecast(work, forced, settings, downloads, reporter, scratch)
+        return Prospect(forecast.calls(), forecast.outputs())
 
 
 class _Forecast:
-    def __init__(self, work: Work, settings: Settings, downloads: Preview, reporter: Reporter, scratch: str) -> None:
+    def __init__(
+        self,
+        work: Work,
+        forced: Mapping[str, str],
+        settings: Settings,
+        downloads: Preview,
+        reporter: Reporter,
+        scratch: str,
+    ) -> None:
         workflow, given = workflow_of(work.bundle), given_by(work.inputs, work.bundle)
-        options, self._environments = Options(work.options, os.getcwd()), work.environments
+        options = Options(work.options, os.getcwd())
         self._background = Background(settings.file_error_wait, reporter)
         locator, out_dir = _Locator(downloads, self._background), str(plain_path(settings.local_out_dir))
         defaults, overridden = options.default_attributes, work.overrides.attributes
         self._setting = Setting(out_dir, scratch, locator, given, defaults, links_softly=True, overridden=overridden)
-        self._reuses = settings.db == "file" and not settings.disable_call_caching and options.reads_cache
-        self._hasher, self._under_way = Hasher(settings, self._background), UnderWay(settings)
-        self._results = Results(settings, out_dir, "", sample_of(work.inputs), work.environments, reporter)
-        self._results.links_softly = True
+        seeker = Seeker("", "", sample_of(work.inputs), forced)
+        self._reuse = Reuse(settings, self._setting, options, seeker, work.environments, self._background, reporter)
         self._found: list[Foreseen] = []
         self._instances: list[Instance] = []
         self._awaiting_a_download: dict[Step, str] = {}
-        root = Instance(workflow, id := str(uuid.uuid4()), f"{scratch}/{id}", workflow.name)
-        self._graph = _WatchedGraph(root, given, WorkflowFiles(locator, f"{scratch}/written"), self, True)
+        self._root = Instance(workflow, id := str(uuid.uuid4()), f"{scratch}/{id}", workflow.name)
+        self._graph = _WatchedGraph(self._root, given, WorkflowFiles(locator, f"{scratch}/written"), self, True)
+
+    def outputs(self) -> dict[str, Any]:
+        """As far as they are known, with each file by its real path."""
+        outputs = as_json(map_files(self._root.outputs, real_path))
+        return {f"{self._root.workflow.name}.{name}": value for name, value in outputs.items()}
 
     def calls(self) -> list[Foreseen]:
         while self._graph.ready:
@@ -90,7 +107,7 @@ class _Forecast:
 
     def task_is_ready(self, call: Step) -> None:
         try:
-            self._found.append(self._fate_of(Attempt(call, 1, self._setting)))
+            self._found.append(self._fate_of(Attempt(Turn(call), self._setting)))
         except BadValue as error:
             raise EvaluationError(f"In {call.title}, {error}.") from None
         except _NotDownloaded as file:
@@ -105,19 +122,22 @@ class _Forecast:
     def _fate_of(self, attempt: Attempt) -> Foreseen:
         call = attempt.call
         fate = functools.partial(Foreseen, call.name, _path_of(call))
-        if not self._reuses or attempt.is_volatile:
-            return fate("run", "it is volatile, and always runs" if self._reuses else "reuse is turned off")
+        reuse = self._reuse
+        if not reuse.reads(attempt):
+            return fate("run", "it is volatile, and always runs" if attempt.is_volatile else "reuse is turned off")
+        identity = reuse.identify(attempt)
         try:
-            hashes = self._hasher.hashes(attempt, self._environments.choose(attempt.attributes))
-        except LauncherError as error:
-            raise BadValue(str(error).rstrip(".")) from None
-        result = self._results.find(key := key_of(hashes))
-        if result and (outputs := self._results.link(result, attempt, self._setting.workflow_folder)) is not None:
-            self._graph.finish(call, outputs)
-            return fate("reuse", f"it finished in run {result.run}")
-        if rival := self._under_way.rival_for(key):
+            lookup = reuse.look_up(attempt, identity)
+        except NeedsAPull as image:
+            return fate("wait", f"the image {image} must be pulled again, to see whether it has changed")
+        if lookup.result:
+            self._graph.finish(call, lookup.outputs)
+            return fate("reuse", f"it finished in run {lookup.result.run}")
+        if rival := reuse.rival_for(attempt, identity):
             return fate("wait", f"run {rival} is computing it")
-        return fate("run", "", as_json(attempt.values), hashes)
+        if reuse.forced_at(attempt) or lookup.changed:
+            return fate("run", have_changed(lookup.changed) if lookup.changed else "it is forced")
+        return fate("run", "", as_json(attempt.values), identity.hashes, has_lost_files=lookup.has_lost_files)
 
     def _patiently(self, work: Callable[[], None]) -> None:
         while True:

@@ -25,6 +25,8 @@ from caper_like.wdl.reading.syntax import (
 from caper_like.wdl.types import Type
 
 WIDEST_SCATTER = 1_000_000
+Place = tuple[str, str, int]
+"""Of a call in one run: its workflow's id, its name and its shard."""
 
 
 class Instance:
@@ -113,6 +115,10 @@ class Step(Struct, eq=False):
     @property
     def key(self) -> str:
         return f"{self.scope.instance.key}.{self.short_name}"
+
+    @property
+    def place(self) -> "Place":
+        return self.scope.instance.id, self.name, self.scope.shard
 
     def evaluator(self, files: Files) -> Evaluator:
         return Evaluator(self.scope.instance.workflow.source, self.scope.value_of, files)

@@ -3,11 +3,9 @@
 Looking one up costs the same beside any number of runs, and a run sees at once what another has finished.
 """
 
-import errno
 import functools
 import os
-import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,11 +13,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from caper_like.base.errors import Problem
 from caper_like.base.files import (
     ABSENT,
-    FORMAT,
     NewerFormat,
+    digest,
     exists,
     is_folder,
     names_in,
@@ -27,16 +24,15 @@ from caper_like.base.files import (
     walk,
     write_bytes,
 )
-from caper_like.base.reporter import Reporter
-from caper_like.embedded.attempt import Attempt, files_of, typed_outputs
 from caper_like.embedded.files import make_folders
-from caper_like.embedded.globbing import link_file
-from caper_like.jobs.environments.chooser import Environments
-from caper_like.jobs.record import Environment, Job
-from caper_like.reuse.outputs import Stamp, is_no_newer, is_unchanged, is_withheld, stamps_of
+from caper_like.jobs.record import Environment
+from caper_like.reuse.dependencies import Dependencies
+from caper_like.reuse.inputs import is_spoilt
+from caper_like.reuse.outputs import Stamp, is_unchanged
 from caper_like.runs.relocation import Relocation
 from caper_like.settings.catalogue import Settings
-from caper_like.wdl.evaluation.values import BadValue, File, Value, as_json, map_files
+
+_MOST_OTHERS = 16
 
 
 class Result(Struct, omit_defaults=True):
@@ -52,123 +48,121 @@ class Result(Struct, omit_defaults=True):
     return_code: int = 0
     environment: Environment = Environment()
     image_stamp: str = ""
+    dependencies: Dependencies | None = None
+    """None in format 1."""
+    time: float = 0.0
+    """When its job was submitted. In format 1, when it was stored."""
+    forced_at: float = 0.0
+    """Results with the same key from before this time have been replaced."""
     sizes: dict[str, int] = {}
     """What the release before stamps kept in their place."""
 
 
 class Results:
-    def __init__(
-        self,
-        settings: Settings,
-        output_folder: str,
-        run: str,
-        sample: str,
-        environments: Environments,
-        reporter: Reporter,
-    ) -> None:
+    """A key has one result for all, and may have others: with other dependencies, or one that a sample made itself."""
+
+    def __init__(self, settings: Settings, output_folder: str, sample: str) -> None:
         """`sample` is a digest of the run's inputs."""
-        self._folder, self._output_folder, self._run, self._sample = folder_for(settings), output_folder, run, sample
+        self._folder, self.output_folder, self._sample = folder_for(settings), output_folder, sample
         self._is_shared = settings.file_db is not None
-        self.links_softly = settings.local_hash_strat.startswith("path")  # so that its path leads to the original's
-        self._reporter, self._has_warned = reporter, False
-        self._stamp_of = functools.cache(environments.stamp)
 
-    def find(self, key: str) -> Result | None:
-        return next(filter(None, map(self._read, self._files_for(key))), None)
+    def candidates(self, key: str, forced_at: float = 0.0) -> Iterator[tuple[str, Result]]:
+        """Each with its file, the most fitting first."""
+        for_this_sample, for_all, others = self._places_for(key)
+        common = self._read(for_all)
+        oldest = max(forced_at, common.forced_at if common else 0.0)
 
-    def outputs(self, result: Result, attempt: Attempt) -> dict[str, Value]:
-        """Where the task left them. Raises BadValue."""
-        return dict(map_files(typed_outputs(attempt.task, result.outputs), self._relocator(result)))
+        def stored() -> Iterator[tuple[str, Result | None]]:
+            yield for_this_sample, self._read(for_this_sample)
+            yield for_all, common
+            for name in sorted(names_in(others), reverse=True):
+                yield f"{others}/{name}", self._read(f"{others}/{name}")
 
-    def link(self, result: Result, attempt: Attempt, workflow_folder: str) -> dict[str, Value] | None:
-        """The outputs, linked into the folder of the call that reuses them. None if `cleanup` has got there first."""
+        return ((file, result) for file, result in stored() if result and result.time >= oldest)
 
-        def linked(file: File) -> File:
-            if not file.startswith(f"{result.folder}/"):
-                return file
-            link = f"{attempt.folder}/cacheCopy{file[len(result.folder) :]}"
-            # What lies inside a folder that is linked is there already.
-            if not any(link.startswith(f"{folder}/") for folder in folders):
-                make_folders(os.path.dirname(link), workflow_folder)
-                link_file(file, link, self.links_softly or is_folder(file))
-            return type(file)(link)
-
-        outputs = self.outputs(result, attempt)
-        inside = (file for file in files_of(outputs) if file.startswith(f"{result.folder}/") and is_folder(file))
-        folders = [f"{attempt.folder}/cacheCopy{file[len(result.folder) :]}" for file in inside]
-        links: dict[str, Value] = dict(map_files(outputs, linked))
-        if (files := files_of(links)) and (is_withheld(result.folder) or not all(map(exists, files))):
-            shutil.rmtree(f"{attempt.folder}/cacheCopy", ignore_errors=True)
-            return None
-        return links
-
-    def add(self, key: str, attempt: Attempt, job: Job, outputs: Mapping[str, Value]) -> None:
-        """A task that succeeded does not fail because it may not be kept for reuse."""
-        try:
-            self._add(key, attempt, job, outputs)
-        except OSError as error:
-            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
-                raise
-            if not self._has_warned:
-                message = f"{attempt.call.title} cannot be kept for reuse: {error.filename}: {error.strerror}."
-                self._reporter.warn(Problem(message, "The run goes on. Check the permissions before the next one."))
-            self._has_warned = True
-
-    def _add(self, key: str, attempt: Attempt, job: Job, outputs: Mapping[str, Value]) -> None:
+    def add(self, key: str, result: Result, holds: Callable[[Result], bool]) -> None:
         """Two samples that ran side by side may each have made a shared step's output.
 
         All that came after was made from a sample's own, so the second result is kept too, for that sample.
         """
-        call = attempt.call
-        result = Result(
-            FORMAT,
-            self._run,
-            self._output_folder,
-            f"{call.scope.instance.id}:{call.name}:{call.scope.shard}",
-            attempt.folder,
-            as_json(dict(outputs)),
-            stamps_of(files_of(outputs)),
-            job.last.exit_code or 0,
-            job.environment,
-            job.image_stamp,
-        )
-        for_this_sample, for_all = self._files_for(key)
-        rival = self._read(for_all)
-        file = for_this_sample if rival and rival.folder != result.folder else for_all
+        for_this_sample, file, others = self._places_for(key)
+        if rival := self._read(file):
+            result.forced_at = max(result.forced_at, rival.forced_at)
+        if rival and self._is_worth_keeping(rival, result) and holds(rival):
+            file, rival = for_this_sample, self._read(for_this_sample)
+        if rival and self._is_worth_keeping(rival, result):
+            self._set_aside(file, rival, others)
+        self.write(file, result)
+
+    def write(self, file: str, result: Result) -> None:
+        data = msgspec.json.encode(result)
+        self._in_its_folder(file, lambda: write_bytes(file, data))
+
+    def replicate_at(self, key: str, title: str) -> int:
+        """Which of the identical calls of a run this one has been."""
+        with suppress(*ABSENT, PermissionError):
+            return int(os.readlink(self._replicate_link(key, title)))
+        return 0
+
+    def note_replicate(self, key: str, title: str, number: int) -> None:
+        link = self._replicate_link(key, title)
+        with suppress(FileNotFoundError):
+            os.unlink(link)
+        with suppress(FileExistsError):
+            self._in_its_folder(link, lambda: os.symlink(str(number), link))
+
+    def is_whole(self, result: Result) -> bool:
+        """Whether its files are as the task left them."""
+        here = self.relocation(result).of_path
+        folder = here(result.folder)
+        with suppress(*ABSENT, PermissionError):  # cleaned up, or a colleague's own
+            return (
+                exists(folder)
+                and all(is_unchanged(here(path), then) for path, then in result.stamps.items())
+                and all(_is_as_it_was(here(path), size, result.time) for path, size in result.sizes.items())
+                and not (any("/call-" not in path for path in result.stamps) and is_spoilt(folder))
+            )
+        return False
+
+    def relocation(self, result: Result) -> Relocation:
+        """A result that lies in this output folder came along if that was moved or copied."""
+        return Relocation(self.output_folder if self._is_shared else result.output_folder, self.output_folder)
+
+    def _is_worth_keeping(self, rival: Result, new: Result) -> bool:
+        return rival.folder != new.folder and rival.time >= new.forced_at and self.is_whole(rival)
+
+    def _set_aside(self, file: str, result: Result, others: str) -> None:
+        """It holds again once the tool or the file that it read is put back."""
+        make_folders(others, self._folder)
+        with suppress(FileNotFoundError):  # another run has got there first
+            os.rename(file, f"{others}/{result.time:017.6f}.json")
+            for name in sorted(names_in(others))[:-_MOST_OTHERS]:
+                os.unlink(f"{others}/{name}")
+
+    def _in_its_folder(self, file: str, write: Callable[[], None]) -> None:
         try:
-            write_bytes(file, data := msgspec.json.encode(result))
+            write()
         except FileNotFoundError:
             top = os.path.dirname(self._folder)
             if self._is_shared:
                 os.makedirs(top, exist_ok=True)
             make_folders(os.path.dirname(file), top if self._is_shared else os.path.dirname(top))
-            write_bytes(file, data)
+            write()
 
-    def _files_for(self, key: str) -> tuple[str, str]:
+    def _places_for(self, key: str) -> tuple[str, str, str]:
         stem = f"{self._folder}/{key[:2]}/{key}"
-        return f"{stem}-{self._sample}.json", f"{stem}.json"
+        return f"{stem}-{self._sample}.json", f"{stem}.json", f"{stem}.others"
+
+    def _replicate_link(self, key: str, title: str) -> str:
+        return f"{self._folder}/{key[:2]}/{key}-{digest(title)}.replicate"
 
     def _read(self, file: str) -> Result | None:
-        """Only a result whose files and image are as they were."""
-        with suppress(*ABSENT, PermissionError, NewerFormat, BadValue):  # cleaned up, or a colleague's own
-            if result := read_json_if_whole(file, Result):
-                here = self._relocator(result)
-                result.folder = here(File(result.folder))
-                is_whole = (
-                    exists(result.folder)
-                    and all(is_unchanged(here(File(path)), then) for path, then in result.stamps.items())
-                    and all(_is_as_it_was(here(File(path)), size, file) for path, size in result.sizes.items())
-                )
-                if is_whole and (
-                    not result.image_stamp or self._stamp_of(result.environment) in (None, result.image_stamp)
-                ):
-                    return result
+        with suppress(*ABSENT, PermissionError, NewerFormat):
+            result = read_json_if_whole(file, Result)
+            if result and not result.time:
+                result.time = os.stat(file).st_mtime
+            return result
         return None
-
-    def _relocator(self, result: Result) -> "functools.partial[File]":
-        """A result that lies in this output folder came along if that was moved or copied."""
-        old = self._output_folder if self._is_shared else result.output_folder
-        return functools.partial(_relocated, Relocation(old, self._output_folder))
 
 
 def folder_for(settings: Settings) -> str:
@@ -177,18 +171,17 @@ def folder_for(settings: Settings) -> str:
 
 def files_from(run: str, keys: set[str], settings: Settings) -> Iterator[str]:
     """Those that hold a run's results."""
+    read = functools.partial(read_json_if_whole, kind=Result)
     for prefix in {key[:2] for key in keys}:
         folder = Path(folder_for(settings), prefix)
-        for name in names_in(folder):
-            if name[:40] in keys and (result := read_json_if_whole(folder / name, Result)) and result.run == run:
-                yield str(folder / name)
+        for path in (folder / name for name in names_in(folder) if name[:40] in keys):
+            files = [path / name for name in names_in(path)] if path.suffix == ".others" else [path]
+            results = {file: read(file) for file in files if file.suffix == ".json"}
+            yield from (str(file) for file, result in results.items() if result and result.run == run)
 
 
-def _relocated(moved: Relocation, file: File) -> File:
-    return type(file)(moved.of_path(file))
-
-
-def _is_as_it_was(path: str, size: int, result_file: str) -> bool:
+def _is_as_it_was(path: str, size: int, stored: float) -> bool:
     if not is_folder(path):
-        return os.stat(path).st_size == size and is_no_newer(path, result_file)
+        status = os.stat(path)
+        return status.st_size == size and status.st_mtime <= stored
     return size == sum(os.lstat(f"{folder}/{name}").st_size + 1 for folder, _, names in walk(path) for name in names)

@@ -3,11 +3,13 @@
 import functools
 import hashlib
 import os
+import re
 import stat
 from typing import Any
 
 import msgspec
 
+from caper_like.base.files import real_path
 from caper_like.embedded.attempt import Attempt
 from caper_like.embedded.background import Background, side_by_side
 from caper_like.embedded.files import using
@@ -23,6 +25,8 @@ Hashes = dict[str, Any]
 """Under the names that Cromwell's metadata has for them, so that `inspect` compares either engine's."""
 
 _KEY_FORMAT = 1
+_REUSED_OUTPUT = re.compile(r'(?<=")/[^"]*/cacheCopy/[^"]+')
+"""As the value of a String. Its link has another path in each run."""
 _READ_AT_ONCE = 2**20
 _READING = "Reading large inputs, to see which tasks can be reused. With local-hash-strat=path+modtime this is skipped."
 
@@ -57,7 +61,8 @@ class Hasher:
 
         def of_value(value: Value) -> str:
             encoded = msgspec.json.encode(as_json(map_files(value, identity)))
-            return _hash(encoded.replace(attempt.folder.encode(), b"").decode())
+            text = encoded.replace(attempt.folder.encode(), b"").decode()
+            return _hash(_REUSED_OUTPUT.sub(lambda path: real_path(path[0]), text) if "/cacheCopy/" in text else text)
 
         fixed, inputs, own = self._of_text(attempt.task), {}, {}
         linked = set(attempt.files.originals.values())

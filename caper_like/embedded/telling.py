@@ -2,27 +2,24 @@
 
 from collections import deque
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from caper_like.base.files import Follower
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.embedded.attempt import Attempt
-from caper_like.embedded.graph import Instance, Step
+from caper_like.embedded.graph import Instance, Place, Step
+from caper_like.embedded.past import Note
 from caper_like.engine import News
-from caper_like.runs.events import WAITING_FOR_A_RUN, Event, backend_in_metadata, read_events
+from caper_like.runs.events import FOR_A_LATER_OWNER, WAITING_FOR_A_RUN, Event, backend_in_metadata
 from caper_like.wdl.evaluation.values import Value, as_json
-
-CallKey = tuple[str, str, int]
 
 
 class Teller:
     def __init__(self, root: Instance, backend: str, reporter: Reporter) -> None:
         self._root, self._backend, self._reporter = root, backend_in_metadata(backend), reporter
-        self._have_waited: set[CallKey] = set()
+        self._have_waited: set[Place] = set()
         self.news: deque[News] = deque()
         self.log: list[str] = []
 
@@ -87,38 +84,47 @@ class Teller:
 
     def task_waits_for(self, run: str, attempt: Attempt) -> None:
         call = attempt.call
-        self._have_waited.add((call.scope.instance.id, call.name, call.scope.shard))
+        self._have_waited.add(call.place)
         self.of_call(call, attempt.number, backendStatus=f"{WAITING_FOR_A_RUN}{run}")
         self._reporter.note_once(f"Run {run} is already computing {call.name}. Waiting for it, to reuse the result.")
         self._note(f"Waiting for run {run} to compute {call.title}.")
 
     def _no_longer_waits(self, attempt: Attempt, status: str) -> None:
         call = attempt.call
-        if (call.scope.instance.id, call.name, call.scope.shard) in self._have_waited:
+        if call.place in self._have_waited:
             self.of_call(call, attempt.number, backendStatus=status)
             if status == "Running":
                 self._reporter.note_once(f"The other run has not finished {call.name}, so it runs here.")
 
-    def task_began(self, attempt: Attempt, command: str, caching: Mapping[str, Any]) -> None:
+    def task_began(self, attempt: Attempt, command: str, caching: Mapping[str, Any], note: Note) -> None:
         self._no_longer_waits(attempt, "Running")
-        details = _described(attempt, attempt.folder, caching) | {"commandLine": command}
+        details = _described(attempt, attempt.folder, caching) | {"commandLine": command, FOR_A_LATER_OWNER: note}
         facts = {"runtimeAttributes:continueOnReturnCode": attempt.rules.accepted_codes}
         self.of_call(attempt.call, attempt.number, details, callRoot=attempt.folder, **facts, executionStatus="Running")
         self._note(f"Starting {attempt.call.title}{f', attempt {attempt.number}' * (attempt.number > 1)}.")
 
     def task_was_reused(
-        self, attempt: Attempt, folder: str, code: int, caching: Mapping[str, Any], outputs: Mapping[str, Value]
+        self, attempt: Attempt, folder: str, caching: Mapping[str, Any], outputs: Mapping[str, Value], note: Note
     ) -> None:
+        assert note.result
         self._no_longer_waits(attempt, "Done")
-        details = _described(attempt, folder, caching) | {"returnCode": code, "outputs": as_json(dict(outputs))}
-        details |= {"start": (now := timestamp()), "end": now, "callRoot": attempt.folder}
+        now = timestamp()
+        details = _described(attempt, folder, caching) | {"start": now, "end": now, "callRoot": attempt.folder}
+        details |= {"returnCode": note.result.return_code, "outputs": as_json(dict(outputs)), FOR_A_LATER_OWNER: note}
         self.of_call(attempt.call, attempt.number, details, **{"callCaching:hit": "true"}, executionStatus="Done")
         self._note(f"Reusing {folder} for {attempt.call.title}.")
 
-    def task_succeeded(self, attempt: Attempt, outputs: Mapping[str, Value]) -> None:
+    def task_succeeded(self, attempt: Attempt, note: Note) -> None:
+        assert note.result
         self._no_longer_waits(attempt, "Done")
-        details = {"outputs": as_json(dict(outputs)), "backendStatus": "Done", "end": timestamp()}
+        details = {"outputs": note.result.outputs, "backendStatus": "Done", "end": timestamp(), FOR_A_LATER_OWNER: note}
         self.of_call(attempt.call, attempt.number, details, executionStatus="Done")
+
+    def attempt_was_overtaken(self, call: Step, attempt: int, has_ended: bool) -> None:
+        if not has_ended:
+            self.of_call(call, attempt, end="", executionStatus="Aborted")
+        self._reporter.note_once(f"{call.name} has changed since the run was stopped, so it is looked at anew.")
+        self._note(f"Attempt {attempt} at {call.title} no longer fits its inputs, outputs or tools.")
 
     def task_failed(self, call: Step, attempt: int, message: str, is_retried: bool) -> None:
         details = {"failures": _failures(message), "retryableFailure": is_retried}
@@ -129,15 +135,6 @@ class Teller:
 
     def _note(self, *lines: str) -> None:
         self.log += (f"{timestamp()} {line}\n" for line in lines)
-
-
-def recorded_outputs(events: Path) -> dict[CallKey, dict[str, Any]]:
-    """Of the calls that an earlier owner of the run saw to their end."""
-    outputs = {}
-    for event in read_events(Follower(events)):
-        if event.call and event.kind == "json" and "outputs" in (details := msgspec.json.decode(event.value)):
-            outputs[event.workflow, event.call, event.shard] = details["outputs"]
-    return outputs
 
 
 def _described(attempt: Attempt, folder_of_logs: str, caching: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,8 +13,10 @@ from caper_like.base.errors import LauncherError
 from caper_like.base.files import ABSENT
 from caper_like.base.heartbeat import lives
 from caper_like.base.patience import retrying
+from caper_like.base.quantities import seconds_of
 from caper_like.embedded.files import make_folders
-from caper_like.jobs.record import Phase, read_job
+from caper_like.jobs.record import Job, Phase, read_job
+from caper_like.runs.jobs import is_sound
 from caper_like.runs.record import ENDED, Run
 from caper_like.settings.catalogue import Settings
 
@@ -28,16 +30,32 @@ class UnderWay:
         self._own: set[str] = set()
         self._runs: dict[str, tuple[float, Run | None]] = {}
 
-    def rival_for(self, key: str) -> str | None:
-        """The id of another run that is computing this task."""
+    def rival_for(self, key: str, forced_at: float = 0.0) -> str | None:
+        """The id of another run that is computing this task. A run from before `forced_at` is of no use."""
         with suppress(*ABSENT, PermissionError, LauncherError):
-            run_folder, _, call_folder = retrying(lambda: os.readlink(f"{self._folder}/{key}")).partition("\n")
-            if run_folder != self._run_folder and (run := self._if_at_work(run_folder)):
+            run_folder, call_folder = self._holder_of(key)
+            run = self._if_at_work(run_folder) if run_folder != self._run_folder else None
+            if run and (seconds_of(run.record.submission) or 0) >= forced_at:
                 is_held_up = run.record.status == "Paused" and not _is_running(call_folder)
                 return None if is_held_up else run.record.run
         return None
 
-    def claim(self, key: str, call_folder: str) -> str | None:
+    def uncollected_job(self, key: str) -> tuple[str, Job] | None:
+        """One that has succeeded since its run was lost, with that run's id."""
+        with suppress(*ABSENT, PermissionError, LauncherError):
+            run_folder, call_folder = self._holder_of(key)
+            if run_folder == self._run_folder or self._if_at_work(run_folder):
+                return None
+            run, job = Run.open(run_folder), read_job(call_folder)
+            if run and run.record.status not in ENDED and job and job.task.reuse_key == key and is_sound(run, job):
+                return run.record.run, job
+        return None
+
+    def _holder_of(self, key: str) -> tuple[str, str]:
+        run_folder, _, call_folder = retrying(lambda: os.readlink(f"{self._folder}/{key}")).partition("\n")
+        return run_folder, call_folder
+
+    def claim(self, key: str, call_folder: str, forced_at: float = 0.0) -> str | None:
         """Returns the id of the run that has it already, if there is one."""
         link = f"{self._folder}/{key}"
         for _ in range(3):
@@ -48,7 +66,7 @@ class UnderWay:
                     make_folders(self._folder, self._above)
                     continue
                 except FileExistsError:
-                    if rival := self.rival_for(key):
+                    if rival := self.rival_for(key, forced_at):
                         return rival
                     os.unlink(link)
                     continue

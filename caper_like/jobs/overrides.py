@@ -60,8 +60,7 @@ class Overrides:
 
     def name_in(self, folder: str) -> str:
         """The full name of the call that has this folder, on either engine."""
-        calls = (part.removeprefix("call-") for part in folder.split("/") if part.startswith("call-"))
-        return ".".join([self._workflow, *(call for call in calls if not call.startswith("ScatterAt"))])
+        return full_name_in(self._workflow, folder)
 
     def in_effect(self, only: str | None = None) -> list[InEffect]:
         found = []
@@ -102,6 +101,11 @@ def advice_on(pattern: str, calls: Collection[Call]) -> str:
     if not names:
         return "launcher knows of no task in this WDL. If it cannot read the WDL, edit the task itself."
     return f"The tasks are {', '.join(list(names)[:30])}."
+
+
+def full_name_in(workflow: str, folder: str) -> str:
+    calls = (part.removeprefix("call-") for part in folder.split("/") if part.startswith("call-"))
+    return ".".join([workflow, *(call for call in calls if not call.startswith("ScatterAt"))])
 
 
 def full_name(call: Call) -> str:

@@ -17,18 +17,7 @@ from caper_like.lifecycle import foreground, taking_up
 from caper_like.lifecycle.unattended import end_unattended
 from caper_like.runs import hosts, submitted
 from caper_like.runs.jobs import open_jobs, uncollected_jobs
-from caper_like.runs.record import ABORT, ENDED, LOST, Run
-
-
-class _WithoutProgress(Reporter):
-    def __init__(self, reporter: Reporter) -> None:
-        self._reporter = reporter
-
-    def note(self, message: str) -> None:
-        self._reporter.note(message)
-
-    def warn(self, problem: Problem) -> None:
-        self._reporter.warn(problem)
+from caper_like.runs.record import ABORT, ENDED, Run
 
 
 def abort(runs: list[Run], reporter: Reporter) -> list[int]:
@@ -41,6 +30,14 @@ def abort(runs: list[Run], reporter: Reporter) -> list[int]:
                 if run.is_hosted:
                     raise
     return [_see_to_the_end(run, reporter) for run in runs]
+
+
+def end_if_idle(run: Run, reporter: Reporter) -> bool:
+    """End a run without a host whose jobs have all ended, so that the run that replaces it can reuse them."""
+    if not taking_up.is_idle(run):
+        return False
+    abort([run], reporter)
+    return True
 
 
 def _see_to_the_end(run: Run, reporter: Reporter) -> int:
@@ -57,9 +54,14 @@ def _see_to_the_end(run: Run, reporter: Reporter) -> int:
 def _keep_what_finished(run: Run, reporter: Reporter) -> int:
     """Only its engine can put a lost run's finished tasks in the call cache. Returns how many jobs it cancelled."""
     try:
-        if run.status == LOST and not run.record.server and ABORT in run.requests() and uncollected_jobs(run):
+        if (
+            run.host_state() in ("dead", "stopped")
+            and run.record.status not in ENDED
+            and ABORT in run.requests()
+            and uncollected_jobs(run)
+        ):
             running = [job for job in open_jobs(run) if job.last.job_id and not note_success(job)]
-            foreground.resume_here(run, _WithoutProgress(reporter))
+            foreground.collect(run, reporter)
             return 0 if open_jobs(run) else len(running)
     except (Superseded, taking_up.AlreadyTakenUp):
         raise

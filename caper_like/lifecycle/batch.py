@@ -1,25 +1,22 @@
 """Making the runs of a sample sheet: only for the rows that are new, have changed, or did not succeed."""
 
-import functools
-import os
 import uuid
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from caper_like.base.errors import LauncherError, Problem
-from caper_like.base.quantities import count, seconds_of
+from caper_like.base.quantities import count
 from caper_like.base.reporter import Reporter
 from caper_like.base.signals import heeding
 from caper_like.engine import ABORTED, Ending
-from caper_like.jobs.record import Environment
+from caper_like.lifecycle.abort import end_if_idle
 from caper_like.lifecycle.ending import end
+from caper_like.lifecycle.finished import FinishedSamples
 from caper_like.lifecycle.handing_in import hand_in
 from caper_like.lifecycle.unattended import end_unattended
+from caper_like.planning import engines
 from caper_like.planning.prepare import Plan
 from caper_like.runs import batches, index
-from caper_like.runs.jobs import jobs_of
-from caper_like.runs.metadata import outputs_of, texts_in
 from caper_like.runs.record import ABORT, ENDED, Run
 
 
@@ -31,13 +28,14 @@ class Batch:
         sample = str(settings.local_out_dir), plans[0].checked.bundle.workflow_name
         self._earlier = {plan: run for plan in plans if (run := newest.get((*sample, plan.label)))}
         same = {plan: run for plan, run in self._earlier.items() if run.record.request_digest == plan.request_digest}
-        stamp_of = functools.cache(plans[0].environments.stamp)
-        self.finished = {plan: run for plan, run in same.items() if _still_holds(run, plan, stamp_of)}
+        samples = FinishedSamples(plans[0])
+        self.finished = {plan: run for plan, run in same.items() if samples.still_stands(run, plan)}
         unended = {plan: run for plan, run in same.items() if run.record.status not in ENDED}
         self.elsewhere = {
             plan: run for plan, run in unended.items() if not _has_no_host(run) or run.record.server == str(server)
         }
         left = {plan: run for plan, run in unended.items() if plan not in self.elsewhere and not server}
+        left = {plan: run for plan, run in left.items() if engines.can_go_on(run, settings)}
         lost = next((run.record.server for run in left.values() if batches.is_folder(run.record.server)), None)
         self.taken_up = {plan: run for plan, run in left.items() if lost and run.record.server == lost}
         self.folder = Path(lost) if lost else settings.own_dir / batches.FOLDER / f"batch-{index.new_id()}"
@@ -98,6 +96,8 @@ class Batch:
 
     def _make_way(self, earlier: Run) -> None:
         """An unfinished run of the same sample, which the new one replaces."""
+        if _has_no_host(earlier) and end_if_idle(earlier, self._reporter):
+            return
         if earlier.record.server == str(self.folder):
             earlier.ask(ABORT)
         elif _has_no_host(earlier) and not earlier.has_begun:
@@ -111,23 +111,3 @@ class Batch:
 
 def _has_no_host(run: Run) -> bool:
     return run.host_state() in ("dead", "stopped")
-
-
-def _still_holds(run: Run, plan: Plan, stamp_of: Callable[[Environment], str | None]) -> bool:
-    """Whether a run of the very same request succeeded, and a new one would only reuse all of it."""
-    record, checked = run.record, plan.checked
-    if record.status != "Succeeded" or run.moved or plan.settings.disable_call_caching:
-        return False
-    outputs = [text for text in texts_in(outputs_of(run)) if text.startswith(f"{record.out_dir}/") and "/call-" in text]
-    listed = filter(os.path.isfile, checked.localizer.files_in_sheets(checked.inputs, checked.interface))
-    try:
-        return (
-            os.path.exists(record.metadata or "")
-            and all(os.stat(path).st_mtime <= (seconds_of(record.end) or 0) + 0.001 for path in outputs)
-            and all(os.stat(path).st_mtime <= (seconds_of(record.submission) or 0) for path in listed)
-            and all(
-                stamp_of(job.environment) in (None, job.image_stamp) for job in (jobs_of(run) if record.images else ())
-            )
-        )
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        return False

@@ -19,10 +19,21 @@ from caper_like.lifecycle.host import Host
 from caper_like.planning.engines import engine_of
 from caper_like.planning.prepare import Plan
 from caper_like.runs import submitted
-from caper_like.runs.record import ENDED, LOST, Run
+from caper_like.runs.record import ABORT, ENDED, LOST, Run
 
 OnStart = Callable[[Run], None]
 """Told of a run once it is this process's, before anything is downloaded."""
+
+
+class _WithoutProgress(Reporter):
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+
+    def note(self, message: str) -> None:
+        self._reporter.note(message)
+
+    def warn(self, problem: Problem) -> None:
+        self._reporter.warn(problem)
 
 
 def run_here(
@@ -33,7 +44,7 @@ def run_here(
     If the same request was run before and lost, that run goes on. Raises AlreadyTakenUp if another process has it.
     """
     plan.engine.install()  # an engine that cannot be installed should leave no run behind
-    if run := taking_up.lost_run_of(plan, reporter):
+    if run := taking_up.lost_run_of(plan, reporter, lambda lost: _collect_if_possible(lost, reporter)):
         reporter.note(f"Run {run.record.run} of this same command was lost. Taking it up, with its jobs.")
     else:
         run = plan.create_run()
@@ -53,6 +64,17 @@ def resume_here(
     engine.install()
     taking_up.seize(run, reporter)
     return _host(run, engine, plan, reporter, on_end, on_start)
+
+
+def collect(run: Run, reporter: Reporter) -> None:
+    """Abort a run without a host by way of its engine, which alone can keep its last tasks for reuse."""
+    run.ask(ABORT)
+    resume_here(run, _WithoutProgress(reporter))
+
+
+def _collect_if_possible(run: Run, reporter: Reporter) -> None:
+    with suppress(OSError, LauncherError):  # its last tasks then run again
+        collect(run, reporter)
 
 
 def _host(run: Run, engine: Engine, plan: Plan | None, reporter: Reporter, on_end: OnEnd, on_start: OnStart) -> Run:

@@ -1,6 +1,6 @@
 """Becoming the owner of a run whose process has died, to go on with it under the same id."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,9 +11,10 @@ from caper_like.base.processes import Process
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.jobs.watcher import note_own_records
+from caper_like.planning import engines
 from caper_like.planning.prepare import Plan
 from caper_like.runs import index, submitted
-from caper_like.runs.jobs import open_jobs
+from caper_like.runs.jobs import open_jobs, uncollected_jobs
 from caper_like.runs.record import ABORT, ENDED, LOST, PAUSE, Run
 
 
@@ -45,8 +46,19 @@ def seize(run: Run, reporter: Reporter) -> None:
         run.update(status=status, owner=Process.current(), problems=[], resumed=[*run.record.resumed, timestamp()])
 
 
-def lost_run_of(plan: Plan, reporter: Reporter) -> Run | None:
-    """The lost run of the very same request, which is then this process's. Raises AlreadyTakenUp."""
+def is_idle(run: Run) -> bool:
+    """Whether every job of a run without a host has ended."""
+    jobs = open_jobs(run)
+    for job in jobs:
+        note_own_records(job)
+    return run.has_begun and not run.moved and not any(job.is_submitted for job in jobs)
+
+
+def lost_run_of(plan: Plan, reporter: Reporter, collect: Callable[[Run], None]) -> Run | None:
+    """The lost run of the very same request, which is then this process's. Raises AlreadyTakenUp.
+
+    `collect` ends one that the request replaces, where only that lets its last tasks be reused.
+    """
     for run in index.unfinished_with(plan.checked.inputs_digest, plan.settings.own_dir):
         record, status = run.record, run.status
         is_same = record.request_digest == plan.request_digest and not record.server
@@ -55,9 +67,12 @@ def lost_run_of(plan: Plan, reporter: Reporter) -> Run | None:
             raise AlreadyTakenUp(run)
         if status != LOST or run.moved:
             continue
-        if is_same and is_wanted and plan.settings.can_take_up_a_run:
+        if is_same and is_wanted and plan.settings.can_take_up_a_run and engines.can_go_on(run, plan.settings):
             seize(run, reporter)
             return run
+        if record.engine == plan.engine.name == engines.CROMWELL and is_idle(run) and uncollected_jobs(run):
+            collect(run)
+            continue
         why = "" if is_same else " Its WDL, settings or input files were not the same."
         message = f"Run {record.run} had these inputs and was lost, so its jobs may still be running.{why}"
         reporter.warn(Problem(message, f"This is a new run. End that one with: launcher abort {record.run}"))

@@ -10,11 +10,12 @@ from caper_like.base.reporter import Reporter
 from caper_like.diagnose.earlier import History, runs_before
 from caper_like.diagnose.ranges import path_ranges
 from caper_like.diagnose.reuse import compare
-from caper_like.engine import Foreseen, Work
+from caper_like.engine import Foreseen
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.localize.preview import Preview
 from caper_like.planning import engines, preflight
 from caper_like.planning.check import Checked, check_all
+from caper_like.planning.prospect import prospect_of
 from caper_like.planning.request import Request
 from caper_like.runs.jobs import hours_of
 from caper_like.runs.record import LOST, Run
@@ -64,13 +65,9 @@ def forecast(request: Request, settings: Settings, reporter: Reporter) -> Foreca
         :_RUNS_MEASURED
     ]
     for checked in every_run:
-        label, localizer = checked.request.str_label, checked.localizer.anew() if request.samples else checked.localizer
-        inputs = localizer.localize(checked.inputs, checked.interface).values
-        work = Work(
-            checked.bundle, inputs, checked.options, checked.labels, environments, checked.overrides, True, None
-        )
+        label = checked.request.str_label
         groups: dict[tuple[str, str], list[Foreseen]] = {}
-        for each in engines.foresee(work, settings, downloads, reporter):
+        for each in prospect_of(checked, environments, downloads, reporter).calls:
             groups.setdefault((each.name, each.action), []).append(each)
         own = by_label[label] if request.samples else runs
         _mention_lost_runs(own, checked, reporter)

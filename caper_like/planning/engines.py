@@ -8,9 +8,10 @@ from typing import Any
 
 from caper_like.base.errors import Place, Problem, Refused
 from caper_like.base.reporter import Reporter
-from caper_like.engine import Engine, Foreseen, Work
+from caper_like.engine import Engine, Prospect, Work
 from caper_like.jobs.record import Job, Task
 from caper_like.localize.preview import Preview
+from caper_like.runs.events import WorkflowState
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl import parser
@@ -34,11 +35,22 @@ def engine_of(run: Run, settings: Settings, reporter: Reporter) -> Engine:
     return engine_named(name_of(run), settings, reporter)
 
 
-def foresee(work: Work, settings: Settings, downloads: Preview, reporter: Reporter) -> list[Foreseen]:
+def foresee(
+    work: Work, forced: Mapping[str, str], settings: Settings, downloads: Preview, reporter: Reporter
+) -> Prospect:
     """Only the embedded engine can tell what it would do without doing it."""
     from caper_like.embedded import forecast
 
-    return forecast.foresee(work, settings, downloads, reporter)
+    return forecast.foresee(work, forced, settings, downloads, reporter)
+
+
+def can_go_on(run: Run, settings: Settings) -> bool:
+    """Whether a lost run is still worth taking up. The embedded engine redoes by itself what no longer holds."""
+    if run.record.engine != CROMWELL or not run.has_begun:
+        return True
+    from caper_like.cromwell.going_on import obstacle_to_going_on
+
+    return not obstacle_to_going_on(run, WorkflowState.from_file(run.events), settings)
 
 
 def cromwell_release(engine: Engine) -> int:

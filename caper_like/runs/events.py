@@ -26,6 +26,8 @@ WAITING_FOR_A_RUN = "WaitingForRun "
 """Starts the backendStatus of a call that another run is computing. That run's id follows."""
 HANDED_OVER = "0"
 """The job id that our providers give Cromwell. No scheduler has such a job: the true id is in the job's record."""
+FOR_A_LATER_OWNER = "launcherNote"
+"""A member of a call's details that only its engine reads. It is left out of the metadata."""
 _LONGEST_FAILURE = 1000
 
 
@@ -102,8 +104,8 @@ class WorkflowState:
     status: str = ""
     has_end: bool = False
     has_failures: bool = False
-    has_outputs: bool = False
-    """Cromwell also tells of an empty set of them."""
+    outputs: set[str] = field(default_factory=set)
+    """The names of those that have been told."""
     calls: dict[tuple[str, str, int], CallState] = field(default_factory=dict)
     workflows: set[str] = field(default_factory=set)
     """Its own id and those of its subworkflows."""
@@ -132,8 +134,8 @@ class WorkflowState:
                 self.root = event.value
             elif event.key == "end":
                 self.has_end = True
-            elif event.key.partition(":")[0] == "outputs":
-                self.has_outputs = True
+            elif event.key.startswith("outputs:"):
+                self.outputs.add(re.split(r"[:\[]", event.key, maxsplit=2)[1])
             elif event.key.startswith("failures") and event.key.endswith(":message"):
                 self.has_failures = True
 

@@ -11,6 +11,7 @@ from caper_like.base.errors import Problem
 from caper_like.base.files import ABSENT, Damaged, write_json
 from caper_like.jobs.record import Job, Phase, read_job
 from caper_like.jobs.watcher import edited_output, note_success
+from caper_like.reuse.inputs import changed_input
 from caper_like.runs.events import JUDGED, WorkflowState
 from caper_like.runs.record import Hours, Run
 from caper_like.settings.catalogue import HIDDEN_FOLDER
@@ -39,6 +40,13 @@ def uncollected_jobs(run: Run) -> list[Job]:
         jobs = (job_in(run, folder) for folder in run.job_folders() if folder not in done)
         return [job for job in jobs if job and note_success(job) and not edited_output(job)]
     return []
+
+
+def is_sound(run: Run, job: Job) -> bool:
+    """Whether a job that nobody has watched has succeeded, with its inputs and outputs as they were."""
+    if not note_success(job) or edited_output(job):
+        return False
+    return not (job.inputs and changed_input(job.task.folder, job.inputs))
 
 
 def located(run: Run, job: Job) -> Job:

@@ -17,7 +17,7 @@ from caper_like.base.quantities import count, timestamp
 from caper_like.jobs.record import Phase, Verdict, read_job
 from caper_like.runs.assembler import CALLS_BEGIN, Assembler, Json, Memory
 from caper_like.runs.document import decoded, parse
-from caper_like.runs.events import FINAL, HANDED_OVER, UNFINISHED
+from caper_like.runs.events import FINAL, FOR_A_LATER_OWNER, HANDED_OVER, UNFINISHED
 from caper_like.runs.record import ENDED, Run
 from caper_like.runs.relocation import Relocation
 
@@ -40,6 +40,7 @@ def write(run: Run, status: str, output: BinaryIO, memory: Memory | None = None)
     record = run.record
 
     def amend(call: Json) -> None:
+        call.pop(FOR_A_LATER_OWNER, None)
         _add_job(run, call)
         if status in ENDED and call.get("executionStatus") in UNFINISHED:
             call |= {"executionStatus": "Aborted", "end": record.end or timestamp()}

@@ -91,16 +91,22 @@ def test_a_job_that_never_ran_gets_no_rc_that_could_be_accepted(cromwell, monkey
     assert Path(task.work_dir, "rc").read_text().startswith(rc)
 
 
-@pytest.mark.parametrize(
-    ("status", "late_key"),
-    [("Failed", "failures[3]:message"), ("Succeeded", "outputs:w.out"), ("Succeeded", "outputs")],
-)
-def test_an_ending_waits_for_its_reason_or_its_outputs(cromwell, status, late_key):
-    def endings_after_a_second_of_silence():
-        cromwell.execution.heard_all(until=time.monotonic() + 1)
-        return [ending.status for ending in cromwell.endings()]
+def endings_after_silence(cromwell, seconds):
+    cromwell.execution.heard_all(until=time.monotonic() + seconds)
+    return cromwell.endings()
 
-    cromwell.tell(None, {"status": status, "end": timestamp()})
-    assert endings_after_a_second_of_silence() == []
-    cromwell.tell(None, {late_key: "words"})
-    assert endings_after_a_second_of_silence() == [status]
+
+@pytest.mark.parametrize(("status", "late_key"), [("Failed", "failures[3]:message"), ("Succeeded", "outputs:w.out[0]")])
+def test_an_ending_waits_for_its_reason_or_its_outputs(cromwell, status, late_key):
+    cromwell.execution._declared_outputs = {"w.out"}
+    cromwell.tell(None, {"outputs": "", "status": status, "end": timestamp()})  # Cromwell tells of none at the start
+    assert endings_after_silence(cromwell, 1) == []
+    assert cromwell.tell(None, {late_key: "words"}) == []  # the rest of the array may follow
+    assert [ending.status for ending in endings_after_silence(cromwell, 0.001)] == [status]
+
+
+def test_silence_makes_no_success(cromwell):
+    cromwell.execution._declared_outputs = {"w.bam", "w.bai"}
+    cromwell.tell(None, {"outputs:w.bam": "a.bam", "status": "Succeeded", "end": timestamp()})
+    (ending,) = endings_after_silence(cromwell, 60)
+    assert ending.status == "Failed" and "has not told its output w.bai" in str(ending.error)

@@ -1,0 +1,129 @@
+"""Whether one run may reuse a finished call that Cromwell has found, by the rule that the embedded engine follows."""
+
+import glob
+import re
+import threading
+from collections import deque
+from pathlib import Path
+
+from caper_like.base.quantities import seconds_of
+from caper_like.cromwell import origins
+from caper_like.cromwell.origins import Origin
+from caper_like.cromwell.readings import Readings
+from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.overrides import full_name_in
+from caper_like.reuse.dependencies import Dependencies, have_changed
+from caper_like.reuse.surroundings import Surroundings
+from caper_like.runs.images import Images
+from caper_like.runs.record import Run
+
+_WORKFLOW_ID = re.compile(r"(?<=/)[0-9a-f-]{36}(?=/call-)")
+_PAST_THE_CALL = re.compile(r"(/attempt-\d+)?(/cacheCopy)?$")
+
+
+class Hits:
+    """The advisor's threads ask it."""
+
+    def __init__(self, run: Run, surroundings: Surroundings, readings: Readings, environments: Environments) -> None:
+        self._run, self._surroundings, self._readings = run, surroundings, readings
+        self._images = Images(environments)
+        self._taken: dict[str, str] = {}
+        """For each result that a call of this run has, that call's folder."""
+        self._lock = threading.Lock()
+        self.changed: dict[str, list[str]] = {}
+        """By a call's folder, what kept a finished one from being reused."""
+        self.accepted: deque[Dependencies] = deque()
+
+    def is_for(self, links: str) -> bool:
+        return f"/{self._run.record.id}/" in links
+
+    def objection_to(self, source: str, links: str) -> str | None:
+        """Of reusing the call in the folder `source`, whose outputs and logs have just been linked into `links`."""
+        call_folder, origin = _call_of(links), origins.origin_of(source)
+        if not origin:
+            return "That task's files are gone."
+        objection = self._as_a_replicate(origin, source, call_folder)
+        objection = objection or self._as_a_result(origin, source, call_folder) or origins.damage_to(source, links)
+        if objection:
+            return objection
+        with self._lock:
+            if self._taken.setdefault(_name_of(origin.folder), call_folder) != call_folder:
+                return "Another call of this run has that result."
+        if origin.dependencies is None:  # from now on it is like any other
+            origin.dependencies = self._dependencies_now(origin)
+            origins.save(origin, origin.folder)
+        origins.save(origin, links)
+        self.accepted.append(origin.dependencies)
+        self.changed.pop(call_folder, None)
+        return None
+
+    def note_taken(self, links: str) -> None:
+        """By a call that was reused under an earlier owner of the run."""
+        if origin := origins.origin_of(links):
+            self._taken[_name_of(origin.folder)] = _call_of(links)
+
+    def _as_a_replicate(self, origin: Origin, source: str, call_folder: str) -> str | None:
+        """Identical calls of one run each have a result of their own, and that of the same call if there is one."""
+        if _root_of(call_folder) in (_root_of(origin.folder), _root_of(source)):
+            return "It is a replicate, which runs by itself."
+        if self._taken.get(_name_of(origin.folder), call_folder) != call_folder:
+            return "Another call of this run has that result."
+        if origin.hashes and _place_of(source) != _place_of(call_folder):
+            for folder in _attempts_at(_place_of(call_folder), beside=source):
+                own = origins.origin_of(folder)
+                if own and own.hashes == origin.hashes and self._could_be_reused(own, folder, call_folder):
+                    return "That run has a result of this very call."
+        return None
+
+    def _could_be_reused(self, origin: Origin, source: str, call_folder: str) -> bool:
+        is_free = _name_of(origin.folder) not in self._taken
+        return is_free and not self._as_a_result(origin, source, call_folder) and not origins.damage_to(source)
+
+    def _as_a_result(self, origin: Origin, source: str, call_folder: str) -> str | None:
+        forced_at = seconds_of(self._run.record.forced.get(self._name_in(call_folder))) or 0
+        if origin.time < forced_at:
+            origins.note_successor(origin, call_folder)
+            return "This call is forced to run again."
+        if origins.is_replaced(origin):
+            return "That result has been replaced."
+        if origin.dependencies is None:
+            changed = self._surroundings.newer_than(self._dependencies_now(origin), origin.time)
+        else:
+            changed = self._surroundings.changed(origin.dependencies)
+        if not changed and not self._images.is_unchanged(origin.environment, origin.image_stamp):
+            changed = ["its image"]
+        if changed:
+            self.changed.setdefault(call_folder, changed)
+        return f"Since then, {have_changed(changed)}." if changed else None
+
+    def _name_in(self, call_folder: str) -> str:
+        return full_name_in(self._run.record.name, _name_of(call_folder))
+
+    def _dependencies_now(self, origin: Origin) -> Dependencies:
+        return self._surroundings.of_task(self._readings.of_task(origin.folder, origin.environment.kind))
+
+
+def _call_of(folder: str) -> str:
+    return _PAST_THE_CALL.sub("", folder, count=1)
+
+
+def _root_of(folder: str) -> str:
+    workflow_id = _WORKFLOW_ID.search(folder)
+    return workflow_id[0] if workflow_id else folder
+
+
+def _name_of(folder: str) -> str:
+    """The same wherever its output folder has been moved."""
+    return folder[folder.index(_root_of(folder)) :]
+
+
+def _place_of(folder: str) -> str:
+    """The calls and shards that lead to it, as a pattern."""
+    return _WORKFLOW_ID.sub("*", _call_of(folder).partition(_root_of(folder))[2])
+
+
+def _attempts_at(place: str, beside: str) -> list[str]:
+    """In the same run as another call."""
+    root = glob.escape(beside.partition(_root_of(beside))[0] + _root_of(beside))
+    records = (glob.glob(f"{root}{place}{below}/.launcher/origin.json") for below in ("", "/cacheCopy", "/attempt-*"))
+    return [str(Path(file).parents[1]) for found in records for file in found]

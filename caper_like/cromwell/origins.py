@@ -1,0 +1,132 @@
+"""What launcher keeps in a call's folder about its result, since Cromwell's own call cache has only its key."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from caper_like.base.files import (
+    ABSENT,
+    FORMAT,
+    Damaged,
+    exists,
+    is_link,
+    read_bytes,
+    read_json_if_whole,
+    real_path,
+    walk,
+    write_bytes,
+    write_json,
+)
+from caper_like.cromwell.call_cache import FinishedCall
+from caper_like.jobs.record import Environment, read_job
+from caper_like.reuse.dependencies import Dependencies
+from caper_like.reuse.inputs import is_spoilt
+from caper_like.reuse.outputs import Stamp, is_no_newer, is_unchanged, is_withheld, stamps_of
+from caper_like.settings.catalogue import HIDDEN_FOLDER
+from caper_like.wdl.types import PATH_KINDS
+
+_RC = "/execution/rc"
+
+
+class Origin(Struct, omit_defaults=True):
+    """A call that was reused has that of the task which ran."""
+
+    format: int
+    folder: str
+    time: float
+    """When its job was submitted."""
+    dependencies: Dependencies | None
+    """None in format 1."""
+    environment: Environment = Environment()
+    image_stamp: str = ""
+    hashes: str = ""
+    """The same for calls that Cromwell takes for the same."""
+
+
+def origin_of(call_folder: str) -> Origin | None:
+    """None where its files are gone."""
+    for folder in dict.fromkeys((call_folder, ran_in(call_folder))):
+        if origin := read_json_if_whole(_file(folder, "origin.json"), Origin):
+            if not exists(origin.folder):  # its output folder was moved
+                origin.folder = ran_in(call_folder)
+            return origin
+    with suppress(*ABSENT):
+        folder = ran_in(call_folder)
+        origin = Origin(FORMAT, folder, os.stat(folder + _RC).st_mtime, None)
+        with suppress(Damaged):
+            if job := read_job(folder):
+                origin.environment, origin.image_stamp = job.environment, job.image_stamp
+        return origin
+    return None
+
+
+def save(origin: Origin, call_folder: str) -> None:
+    with suppress(FileNotFoundError, PermissionError):  # cleaned up, or a colleague's own
+        Path(call_folder, HIDDEN_FOLDER).mkdir(exist_ok=True)
+        write_json(_file(call_folder, "origin.json"), origin)
+
+
+def ran_in(call_folder: str) -> str:
+    return real_path(call_folder + _RC).removesuffix(_RC)
+
+
+def note_finished(call: FinishedCall) -> None:
+    """A call that only links to another's files goes by that one's stamps."""
+    if origin := read_json_if_whole(_file(call.folder, "origin.json"), Origin):
+        origin.hashes = f"{call.command_hash} {call.files_hash}"
+        save(origin, call.folder)
+    if not is_link(call.folder + _RC):
+        with suppress(FileNotFoundError, PermissionError):
+            stamps = stamps_of(output_files(call))
+            by_name = {path.removeprefix(f"{call.folder}/"): stamp for path, stamp in stamps.items()}
+            Path(call.folder, HIDDEN_FOLDER).mkdir(exist_ok=True)
+            write_json(_file(call.folder, "outputs.json"), by_name)
+
+
+def output_files(call: FinishedCall) -> list[str]:
+    return [value for _, value, kind in call.outputs if value and value.startswith("/") and kind in PATH_KINDS]
+
+
+def note_successor(origin: Origin, call_folder: str) -> None:
+    """That call is forced to run again. Once it has finished, this result is replaced."""
+    with suppress(FileNotFoundError, PermissionError):
+        if not is_replaced(origin):
+            write_bytes(_file(origin.folder, "replaced-by"), os.fsencode(call_folder))
+
+
+def is_replaced(origin: Origin) -> bool:
+    successor = os.fsdecode(read_bytes(_file(origin.folder, "replaced-by")) or b"")
+    if not successor:
+        return False
+    attempts = (Path(successor), *Path(successor).glob("attempt-*"), Path(successor, "cacheCopy"))
+    return not exists(successor) or any(exists(_file(str(each), "origin.json")) for each in attempts)
+
+
+def damage_to(source: str, links: str | None = None) -> str | None:
+    """Why the files of a finished call cannot be used. Cromwell may just have linked them into the folder `links`."""
+    if is_spoilt(ran_in(source)):
+        return "An input changed while that task waited or ran."
+    if is_withheld(ran_in(source)) or is_withheld(source):
+        return "That task's files are being cleaned up."
+    return changed_output(source, links)
+
+
+def changed_output(source: str, links: str | None = None) -> str | None:
+    folder = ran_in(source)
+    stamps = read_json_if_whole(_file(folder, "outputs.json"), dict[str, Stamp])
+    stamped = {real_path(os.path.join(folder, name)): stamp for name, stamp in (stamps or {}).items()}
+    changed = [path for path, then in stamped.items() if not is_unchanged(path, then)]
+    # The links of a call that was itself reused may have been replaced. A hard link is the source's own file.
+    linked = (f"{parent}/{name}" for parent, _, names in walk(f"{links}/execution") for name in names) if links else ()
+    for link in linked:
+        file = real_path(link if is_link(link) else source + link.removeprefix(links or ""))
+        is_known = file in stamped or (stamps is not None and file.startswith(f"{folder}/"))
+        if not is_known and not (exists(link) and is_no_newer(link, source + _RC)):
+            changed.append(file)
+    return f"{changed[0]} has changed since its task ended." if changed else None
+
+
+def _file(call_folder: str, name: str) -> str:
+    return f"{call_folder}/{HIDDEN_FOLDER}/{name}"

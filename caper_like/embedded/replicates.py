@@ -1,0 +1,32 @@
+"""Identical calls in one run are replicates, as in a simulation. Each has a number, and so a key and a result of its own."""
+
+from collections.abc import Callable
+
+from caper_like.base.files import digest
+from caper_like.embedded.graph import Place
+
+
+class Replicates:
+    def __init__(self) -> None:
+        self._taken: dict[str, int] = {}
+        """By key, with a bit for each number."""
+        self._of_open_calls: dict[Place, tuple[str, int]] = {}
+
+    def number_of(self, place: Place, key: str, usual: Callable[[], int]) -> int:
+        """The one that the call usually has, so that it finds its own result in whatever order the calls come."""
+        held = self._of_open_calls.get(place)
+        if held and held[0] == key:
+            return held[1]
+        taken, number = self._taken.get(key, 0), usual()
+        if taken >> number & 1:
+            number = (~taken & (taken + 1)).bit_length() - 1  # the lowest that is free
+        self._taken[key] = taken | 1 << number
+        self._of_open_calls[place] = key, number
+        return number
+
+    def close(self, place: Place) -> None:
+        self._of_open_calls.pop(place, None)
+
+
+def replicate_key(key: str, number: int) -> str:
+    return digest(key, number, length=len(key)) if number else key

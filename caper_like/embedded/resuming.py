@@ -1,0 +1,113 @@
+"""What a later owner of a run makes of an earlier attempt at a call: it keeps its result, adopts its job, or starts anew."""
+
+from typing import NamedTuple
+
+from caper_like.base.files import FORMAT, Damaged, exists
+from caper_like.embedded.attempt import Attempt, Turn, files_of, typed_outputs
+from caper_like.embedded.graph import Place, Step
+from caper_like.embedded.past import Past, PastAttempt
+from caper_like.embedded.results import Result
+from caper_like.embedded.reuse import Identity, Reuse
+from caper_like.jobs.record import Job, Verdict, read_job
+from caper_like.jobs.watcher import note_own_records
+from caper_like.runs.dependencies import dependencies_of
+from caper_like.wdl.evaluation.values import BadValue, Value, as_json
+
+
+class Sequel(NamedTuple):
+    turn: Turn
+    overtaken: PastAttempt | None = None
+    """The call's own last attempt, if that no longer fits."""
+    has_a_job: bool = False
+    """Which may have been submitted, so its script must be left alone."""
+    result: Result | None = None
+    outputs: dict[str, Value] | None = None
+
+
+class Resumption:
+    def __init__(self, past: Past, reuse: Reuse, output_folder: str) -> None:
+        self.past, self._reuse, self._output_folder = past, reuse, output_folder
+        self._undecided: dict[Place, PastAttempt | None] = {}
+        """Taken from the past by a call that then had to wait."""
+        self._unchecked: set[Place] = set()
+        self._unfit: list[str] = []
+        self._has_named_the_untaken = False
+
+    def first_turn(self, call: Step) -> Turn:
+        self._unchecked.add(call.place)
+        own = self.past.latest.get(call.place)
+        if not own:
+            return Turn(call)
+        return Turn(call, own.number, own.note.retries if own.note else own.number - 1)
+
+    def is_to_check(self, call: Step) -> bool:
+        return call.place in self._unchecked
+
+    def give_up(self, call: Step) -> None:
+        self._unchecked.discard(call.place)
+
+    def sequel_to(self, attempt: Attempt, identity: Identity) -> Sequel:
+        """If this raises, it can be called again."""
+        place = attempt.call.place
+        if place not in self._undecided:
+            self._undecided[place] = self.past.take(identity.key, identity.replicate, place, as_json(attempt.values))
+        sequel = self._decide(attempt, identity, self._undecided[place])
+        del self._undecided[place]
+        self._unchecked.discard(place)
+        return sequel
+
+    def unwanted_jobs(self, is_at_rest: bool) -> list[str]:
+        """The folder of each, once. When nothing is left to evaluate, every call that had a job has come again."""
+        folders, self._unfit = self._unfit, []
+        if is_at_rest and not self._unchecked and not self._has_named_the_untaken:
+            self._has_named_the_untaken = True
+            folders += self.past.abandon_the_untaken()
+        return folders
+
+    def _decide(self, attempt: Attempt, identity: Identity, before: PastAttempt | None) -> Sequel:
+        call = attempt.call
+        own = self.past.latest.get(call.place)
+        overtaken = own if own and own.has_begun else None
+        anew = Sequel(Turn(call, attempt.number + bool(overtaken)), overtaken)
+        if not before:
+            return anew
+        retries = before.note.retries if before.note else before.number - 1
+        if before.status == "RetryableFailure":
+            retry = anew.turn._replace(retries=retries + 1, retry_of=before.folder)
+            return Sequel(retry, None if before is own else overtaken)
+        same = Sequel(attempt.turn) if before is own else anew
+        turn = same.turn._replace(retries=retries, folder=before.folder)
+        if before.status == "Done":
+            result = (before.note and before.note.result) or _result_of_format_1(before, self._output_folder)
+            outputs = self._outputs_that_hold(result, attempt, identity)
+            return anew if outputs is None else same._replace(result=result, outputs=outputs)
+        try:
+            job = read_job(before.folder)
+        except Damaged:
+            return same._replace(turn=turn, has_a_job=True)
+        if not job:
+            return same._replace(turn=same.turn._replace(retries=retries))
+        if self._no_longer_fits(job, before is own):
+            self._unfit.append(before.folder)
+            return anew
+        return same._replace(turn=turn, has_a_job=True)
+
+    def _outputs_that_hold(self, result: Result, attempt: Attempt, identity: Identity) -> dict[str, Value] | None:
+        if self._reuse.objections_to(result, attempt, identity):
+            return None
+        try:
+            outputs = typed_outputs(attempt.task, result.outputs)
+        except BadValue:
+            return None
+        return outputs if self._reuse.is_whole(result) and all(map(exists, files_of(outputs))) else None
+
+    def _no_longer_fits(self, job: Job, is_own: bool) -> bool:
+        if not is_own and Verdict.ABORTED in (job.verdict, job.withdrawn):
+            return True
+        note_own_records(job)
+        dependencies = dependencies_of(job, was_watched=False) if job.last.started else None
+        return bool(dependencies and self._reuse.surroundings.changed(dependencies))
+
+
+def _result_of_format_1(attempt: PastAttempt, output_folder: str) -> Result:
+    return Result(FORMAT, "", output_folder, "", attempt.folder, attempt.outputs, time=attempt.time)

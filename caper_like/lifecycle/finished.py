@@ -1,0 +1,112 @@
+"""Whether a sample's last run still stands, so that a cohort need not give it another."""
+
+import os
+import re
+from typing import Any
+
+import msgspec
+
+from caper_like.base.errors import LauncherError
+from caper_like.base.files import status_of
+from caper_like.base.quantities import seconds_of
+from caper_like.base.reporter import Reporter
+from caper_like.engine import Prospect
+from caper_like.localize.preview import Preview
+from caper_like.planning import engines
+from caper_like.planning.prepare import Plan
+from caper_like.planning.prospect import prospect_of
+from caper_like.reuse.dependencies import FILE
+from caper_like.reuse.lists import is_written
+from caper_like.runs import metadata
+from caper_like.runs.dependencies import RunDependencies, surroundings_for
+from caper_like.runs.images import Images
+from caper_like.runs.jobs import jobs_of
+from caper_like.runs.metadata import outputs_of, texts_in
+from caper_like.runs.record import Run
+from caper_like.settings.catalogue import HIDDEN_FOLDER
+
+_VOLATILE = re.compile(r"""\bvolatile\s*:\s*["']?true""")
+
+
+class FinishedSamples:
+    def __init__(self, first: Plan) -> None:
+        self._settings, self._environments = first.settings, first.environments
+        self._downloads, self._images = Preview(first.settings, Reporter()), Images(first.environments)
+        self._surroundings = surroundings_for(first.settings)
+
+    def still_stands(self, run: Run, plan: Plan) -> bool:
+        """Of a run of the very same request."""
+        if run.record.status != "Succeeded" or run.moved or not _has_its_outputs(run):
+            return False
+        if plan.engine.name == engines.EMBEDDED and self._settings.db == "file":
+            try:
+                prospect = prospect_of(plan.checked, self._environments, self._downloads, Reporter())
+            except LauncherError:  # the new run will say why
+                return False
+            if not _is_cleaned_up(prospect):
+                return _has_nothing_to_run(prospect) and _resolved(prospect.outputs) == _resolved(outputs_of(run))
+        return self._may_reuse_all(run, plan) and not self._has_changed_dependencies(run)
+
+    def _may_reuse_all(self, run: Run, plan: Plan) -> bool:
+        checked = plan.checked
+        reads_cache = str(checked.options.get("read_from_cache")).lower() != "false"
+        is_volatile = any(_VOLATILE.search(document.text) for document in checked.bundle.documents.values())
+        is_forced = any(moment > run.record.submission for moment in checked.forced.values())
+        return reads_cache and not (is_volatile or is_forced or self._settings.disable_call_caching)
+
+    def _has_changed_dependencies(self, run: Run) -> bool:
+        """Cromwell cannot tell what it would run. So those of all the run's tasks are asked at once."""
+        for job in jobs_of(run) if run.record.images else ():
+            if self._images.needs_a_pull(job.environment, job.image_stamp):
+                return True
+            if not self._images.is_unchanged(job.environment, job.image_stamp):
+                return True
+        if dependencies := RunDependencies.of(run):
+            return any(dependencies.changed(self._surroundings))
+        document = msgspec.json.decode(metadata.encoded(run))
+        named = {f"{FILE} {text}" for text in texts_in(document) if text.startswith("/") and not _is_ours(text)}
+        return bool(self._surroundings.newer_than(named, seconds_of(run.record.end) or 0))
+
+
+def _has_nothing_to_run(prospect: Prospect) -> bool:
+    return all(call.action == "reuse" for call in prospect.calls)
+
+
+def _is_cleaned_up(prospect: Prospect) -> bool:
+    """Whether tasks would run only to make files again that `cleanup` has deleted."""
+    running = [call for call in prospect.calls if call.action == "run"]
+    return bool(running) and all(call.has_lost_files for call in running)
+
+
+def _has_its_outputs(run: Run) -> bool:
+    record = run.record
+    outputs = [text for text in texts_in(outputs_of(run)) if text.startswith(f"{record.out_dir}/") and "/call-" in text]
+    try:
+        is_as_it_was = all(os.stat(path).st_mtime <= (seconds_of(record.end) or 0) + 0.001 for path in outputs)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return False
+    return is_as_it_was and os.path.exists(record.metadata or "")
+
+
+def _resolved(outputs: dict[str, Any]) -> dict[str, list[Any]]:
+    """Each run has its own links to the same files, and its own lists from `write_lines`."""
+
+    def resolved(value: Any) -> Any:
+        if isinstance(value, dict):
+            return [[resolved(key), resolved(item)] for key, item in value.items()]
+        if isinstance(value, list):
+            return [resolved(item) for item in value]
+        if not isinstance(value, str) or not value.startswith("/") or "\0" in value:
+            return value
+        return "a list" if is_written(value) else _identity(value)
+
+    return {name: resolved(value) for name, value in outputs.items()}
+
+
+def _identity(path: str) -> object:
+    status = status_of(path)
+    return (status.st_dev, status.st_ino) if status else os.path.basename(path)
+
+
+def _is_ours(path: str) -> bool:
+    return "/call-" in path or f"/{HIDDEN_FOLDER}/runs/" in path or "\0" in path or os.path.isdir(path)

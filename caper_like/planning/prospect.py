@@ -1,0 +1,17 @@
+"""What a checked request would reuse and run, if it were run now."""
+
+from caper_like.base.reporter import Reporter
+from caper_like.engine import Prospect, Work
+from caper_like.jobs.environments.chooser import Environments
+from caper_like.localize.localizer import Localizer
+from caper_like.localize.preview import Preview
+from caper_like.planning import engines
+from caper_like.planning.check import Checked
+
+
+def prospect_of(checked: Checked, environments: Environments, downloads: Preview, reporter: Reporter) -> Prospect:
+    """It needs the embedded engine, and downloads no data. Raises Refused for an expression that would fail the run."""
+    settings = checked.engine.settings
+    inputs = Localizer(downloads, settings, reporter).localize(checked.inputs, checked.interface).values
+    work = Work(checked.bundle, inputs, checked.options, checked.labels, environments, checked.overrides, True, None)
+    return engines.foresee(work, checked.forced, settings, downloads, reporter)

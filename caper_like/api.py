@@ -23,6 +23,7 @@ from caper_like.manage.listing import Catalogue
 from caper_like.planning.prepare import Plan
 from caper_like.planning.request import Request
 from caper_like.runs import index, record
+from caper_like.runs.finder import Finder, NoSuchRun, Purpose
 from caper_like.runs.metadata import outputs_of
 from caper_like.runs.watch import watch
 from caper_like.server import submitting
@@ -52,7 +53,8 @@ class Run:
         """The run once it has ended, or is lost."""
         if not self.run:
             raise Refused("Only launcher's own runs can be waited for.", "Ask that server for the workflow's status.")
-        watch([found := index.find(self.run)], _Logged())
+        found = _finder(None, {}).one(self.run)
+        watch([found], _Logged())
         return _described(found)
 
 
@@ -98,12 +100,13 @@ def submit(
     return Run(*submitted, outputs={}, metadata=None)
 
 
-def find(name: str | None = None) -> list[Run]:
-    """The runs that a RUN argument names, or all of them, the newest first."""
+def find(name: str | None = None, *, conf: Location | None = None, **settings: object) -> list[Run]:
+    """All the runs that a RUN argument names, or those of every project, the newest first."""
     try:
-        return [_described(each) for each in (index.find_all(name) if name else index.all_runs())]
-    except index.NoSuchRun:
+        found = _finder(conf, settings).every(name) if name else index.all_runs()
+    except NoSuchRun:
         return []
+    return [_described(each) for each in found]
 
 
 def diagnose(run: Run | Location, *, conf: Location | None = None, **settings: object) -> dict[str, Any]:
@@ -123,6 +126,10 @@ class _Logged(Reporter):
 
 def _described(found: record.Run) -> Run:
     return Run(found.record.run, found.record.id, found.status, outputs_of(found), found.record.metadata)
+
+
+def _finder(conf: Location | None, settings: Mapping[str, object]) -> Finder:
+    return Finder(lambda: _settings(conf, settings), Purpose.SHOW, _Logged())
 
 
 def _settings(conf: Location | None, values: Mapping[str, object]) -> Settings:

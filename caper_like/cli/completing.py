@@ -5,18 +5,23 @@ from collections.abc import Callable
 import click
 from click.shell_completion import CompletionItem
 
-from caper_like.runs import index
+from caper_like.base.errors import LauncherError
+from caper_like.base.reporter import Reporter
+from caper_like.runs.projects import Projects
+from caper_like.runs.record import Run
+from caper_like.settings import loading
 from caper_like.settings.catalogue import BACKENDS
 
 _RECENT_RUNS = 200
+_KEEP_TO_THE_PROJECT = ("abort", "cleanup", "outputs", "pause", "rerun", "resume", "unhold")
 
 
 class _Completed(click.types.StringParamType):
-    def __init__(self, complete: Callable[[str], list[CompletionItem]]) -> None:
+    def __init__(self, complete: Callable[[click.Context, str], list[CompletionItem]]) -> None:
         self._complete = complete
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
-        return self._complete(incomplete)
+        return self._complete(ctx, incomplete)
 
 
 def add_completion(parameter: click.Parameter) -> None:
@@ -28,22 +33,53 @@ def add_completion(parameter: click.Parameter) -> None:
     if "RUN" in word:
         parameter.type = _Completed(_runs)
     elif len(choices) > 1:
-        parameter.type = _Completed(lambda typed: [CompletionItem(each) for each in choices if each.startswith(typed)])
+        parameter.type = _Completed(
+            lambda _, typed: [CompletionItem(each) for each in choices if each.startswith(typed)]
+        )
     elif word.startswith(("WDL", "FILE", "PATH", "ZIP", "[KEY")):
         parameter.type = _Completed(_files)
 
 
-def _files(typed: str) -> list[CompletionItem]:
+def _files(context: click.Context, typed: str) -> list[CompletionItem]:
     return [CompletionItem(typed, type="file")]
 
 
-def _runs(typed: str) -> list[CompletionItem]:
-    names = {"last": "the newest run"}
-    for record in (run.record for run in index.all_runs()[:_RECENT_RUNS]):
-        # The shell inserts a word as it is, so a label that needs quoting is left out.
-        label = record.str_label if (record.str_label or "").replace("-", "_").isidentifier() else None
-        for name in filter(None, (record.run, label, record.id if typed else None)):
-            names.setdefault(name, f"{record.name}, {record.submission[:16]}")
-    return [CompletionItem(name, help=about) for name, about in names.items() if name.startswith(typed)] or _files(
-        typed
-    )
+def _runs(context: click.Context, typed: str) -> list[CompletionItem]:
+    """Ids from anywhere, and the labels that this command would accept."""
+    projects = Projects()
+    here, listed = _runs_here(context, projects)[:_RECENT_RUNS], projects.listed[:_RECENT_RUNS]
+    labels = _labels(here, typed)
+    if not labels and context.command.name not in _KEEP_TO_THE_PROJECT:
+        labels = _labels(listed, typed)
+    names = {"last": "the newest run"} | labels
+    for run in (*here, *listed):
+        for name in filter(None, (run.record.run, run.record.id if typed else None)):
+            names.setdefault(name, _about(run))
+    offers = [CompletionItem(name, help=about) for name, about in names.items() if name.startswith(typed)]
+    return offers or _files(context, typed)
+
+
+def _runs_here(context: click.Context, projects: Projects) -> list[Run]:
+    """By the flags that have been typed so far."""
+    flags = {}
+    for key in ("local-out-dir", "profile"):
+        values = context.params.get(key.replace("-", "_"))
+        if isinstance(values, tuple) and values:
+            flags[key] = values[-1]
+    conf = context.params.get("conf")
+    try:
+        file = loading.configuration_file(conf if isinstance(conf, str) else None)
+        return projects.current(loading.load(file, flags, Reporter()))
+    except (LauncherError, OSError):
+        return []  # the command itself will say what is wrong
+
+
+def _labels(runs: list[Run], typed: str) -> dict[str, str]:
+    """The shell inserts a word as it is, so a label that needs quoting is left out."""
+    newest = {run.record.str_label or "": run for run in reversed(runs)}
+    plain = (label for label in newest if label.replace("-", "_").isidentifier())
+    return {label: _about(newest[label]) for label in plain if label.startswith(typed)}
+
+
+def _about(run: Run) -> str:
+    return f"{run.record.name}, {run.record.submission[:16]}, in {run.record.out_dir}"

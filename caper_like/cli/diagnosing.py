@@ -8,8 +8,10 @@ import click
 from caper_like.base.errors import Refused
 from caper_like.base.files import in_new_folder, replacing
 from caper_like.base.quantities import count
+from caper_like.cli.managing import every_run_option
 from caper_like.cli.options import Context, command
 from caper_like.cli.output import as_text, print_json, result, say, styled
+from caper_like.runs.finder import names_a_cohort
 from caper_like.settings.catalogue import CLIENT
 
 
@@ -18,8 +20,14 @@ from caper_like.settings.catalogue import CLIENT
 @click.option("--show-stdout", is_flag=True, help="Also show the end of each failed task's stdout.")
 @click.option("--show-completed-task", is_flag=True, help="Also list the tasks that finished.")
 @click.option("--all", "show_all", is_flag=True, help="Show every cause in full, not only the first three.")
+@every_run_option
 def troubleshoot(
-    context: Context, names: tuple[str, ...], show_stdout: bool, show_completed_task: bool, show_all: bool
+    context: Context,
+    names: tuple[str, ...],
+    show_stdout: bool,
+    show_completed_task: bool,
+    show_all: bool,
+    every_run: bool,
 ) -> None:
     """Explain why a run failed, and what to do next.
 
@@ -29,13 +37,13 @@ def troubleshoot(
     from caper_like.cli.report import report_lines
     from caper_like.diagnose.report import diagnose
     from caper_like.manage.listing import Catalogue
-    from caper_like.runs import index
 
     catalogue = Catalogue(context.settings, context.reporter)
-    reports = [diagnose(subject, show_stdout) for name in names or ("last",) for subject in catalogue.subjects(name)]
+    subjects = (subject for name in names or ("last",) for subject in catalogue.subjects(name, every_run))
+    reports = [diagnose(subject, show_stdout) for subject in subjects]
     if context.as_json:
         print_json(reports[0] if len(reports) == 1 else reports)
-    elif len(reports) > 1 and all(map(index.names_a_cohort, names)):
+    elif len(reports) > 1 and all(map(names_a_cohort, names)):
         from caper_like.cli import cohort
 
         lines = [*cohort.cause_lines(reports, show_all), *cohort.waiting_lines(reports)]
@@ -59,7 +67,7 @@ def inspect(context: Context, name: str, task: str | None) -> None:
     from caper_like.cli.report import inspection_lines
     from caper_like.diagnose import inspection, tasks
 
-    subject, task = tasks.resolve(name, task, context.settings)
+    subject, task = tasks.resolve(name, task, context.settings, context.finder())
     details = inspection.inspect(subject, tasks.one(subject, task))
     if context.as_json:
         print_json(details)
@@ -95,7 +103,7 @@ def logs(
     from caper_like.diagnose.export import export as write_export
     from caper_like.diagnose.logs import Selection
 
-    subject, task = tasks.resolve(name, task, context.settings)
+    subject, task = tasks.resolve(name, task, context.settings, context.finder())
     if scheduler and (task or failed or not subject.run):
         advice = "Name one of your runs, and leave out TASK and --failed."
         raise Refused("--scheduler shows the commands of a whole run.", advice)
@@ -140,7 +148,7 @@ def replay(context: Context, name: str, task: str | None, shell: bool, latest: b
     from caper_like.planning.engines import lay_out_alone
     from caper_like.runs.document import decoded
 
-    subject, task = tasks.resolve(name, task, context.settings)
+    subject, task = tasks.resolve(name, task, context.settings, context.finder())
     shard = tasks.one(subject, task)
     lay_out = None
     if subject.run and latest:

@@ -10,17 +10,19 @@ import click
 from caper_like.base.errors import Refused
 from caper_like.base.quantities import count
 from caper_like.cli.options import Context, command
-from caper_like.cli.output import STATUS_COLOURS, as_text, local_time, print_json, result, say, styled, table
+from caper_like.cli.output import STATUS_COLOURS, as_text, local_time, print_json, result, say, some_of, styled, table
 from caper_like.manage.listing import Catalogue, Entry, entry_of, filtered
-from caper_like.runs import batches, index
+from caper_like.runs import batches
+from caper_like.runs.finder import Finder, Purpose
 from caper_like.runs.record import ENDED, LOST, Run
-from caper_like.settings.catalogue import CLIENT, Settings
+from caper_like.settings.catalogue import CLIENT
 
 _CAPERS_COLUMNS = "id,status,name,str_label,user,parent,submission"
 _TERMINAL_COLUMNS = "run,status,name,str_label,submission,id"
 _CAPERS_NAMES = {"workflow_id": "id", "parentWorkflowId": "parent"}
 
 runs_argument = click.argument("names", nargs=-1, required=True, metavar="RUN...")
+every_run_option = click.option("--every-run", is_flag=True, help="Take every run with the label, not only the latest.")
 
 
 @command(CLIENT, name="list")
@@ -47,13 +49,14 @@ runs_argument = click.argument("names", nargs=-1, required=True, metavar="RUN...
 def list_runs(
     context: Context, names: tuple[str, ...], columns: str | None, show_subworkflow: bool, **filters: Any
 ) -> None:
-    """List your runs, the newest first."""
+    """List your runs of every project, the newest first."""
     entries = filtered(Catalogue(context.settings, context.reporter).entries(names, show_subworkflow), **filters)
     if context.as_json:
         print_json(entries)
         return
     on_terminal = sys.stdout.isatty()
-    header = [name.strip() for name in (columns or (_TERMINAL_COLUMNS if on_terminal else _CAPERS_COLUMNS)).split(",")]
+    columns = columns or (_terminal_columns(entries) if on_terminal else _CAPERS_COLUMNS)
+    header = [name.strip() for name in columns.split(",")]
     keys = [_CAPERS_NAMES.get(name, name) for name in header]
     if unknown := [key for key in keys if key not in Entry.__struct_fields__]:
         raise Refused(f"There is no column {unknown[0]}.", f"Choose from {', '.join(Entry.__struct_fields__)}.")
@@ -66,6 +69,12 @@ def list_runs(
         cells = attrgetter(*keys, "status")  # with one name it would not give a tuple
         lines = ("\0".join(map(str, cells(entry)[:-1])) for entry in entries)
         result(as_text("\n".join(["\0".join(header), *lines]).replace("\t", " ").replace("\0", "\t")))
+
+
+def _terminal_columns(entries: Sequence[Entry]) -> str:
+    """Two projects may use one label, and then only the folder tells their runs apart."""
+    projects = {entry.project for entry in entries}
+    return f"{_TERMINAL_COLUMNS},project" if len(projects) > 1 else _TERMINAL_COLUMNS
 
 
 def _cell(key: str, value: Any) -> str:
@@ -86,7 +95,7 @@ def metadata(context: Context, name: str) -> None:
     catalogue = Catalogue(context.settings, context.reporter)
     runs, theirs = catalogue.select([name])
     if runs:
-        click.echo(encoded(index.find(name)), nl=False)
+        click.echo(encoded(catalogue.finder.one(name)), nl=False)
     elif len(theirs) == 1 and catalogue.server:
         print_json(catalogue.server.metadata(theirs[0].id or ""))
     else:
@@ -96,7 +105,8 @@ def metadata(context: Context, name: str) -> None:
 @command(CLIENT)
 @runs_argument
 @click.option("--task", metavar="TASK", help="Stop only this task. Other running tasks finish, and then the run fails.")
-def abort(context: Context, names: tuple[str, ...], task: str | None) -> None:
+@every_run_option
+def abort(context: Context, names: tuple[str, ...], task: str | None, every_run: bool) -> None:
     """Stop runs and cancel their jobs.
 
     RUN is a label, a run's id, or `last`. Finished tasks are kept for reuse. This also cancels the jobs of a run that
@@ -104,11 +114,12 @@ def abort(context: Context, names: tuple[str, ...], task: str | None) -> None:
     """
     from caper_like.lifecycle.abort import abort as abort_run
 
+    catalogue = Catalogue(context.settings, context.reporter, Purpose.CHANGE)
     if task:
-        _abort_task(context, index.select(names, newest_of_label=True), task)
+        _abort_task(context, _unended(catalogue.finder, names, every_run), task)
         return
-    catalogue = Catalogue(context.settings, context.reporter)
-    runs, theirs = catalogue.select(names)
+    runs, theirs = catalogue.select(names, every_run)
+    _mention_the_earlier(runs, catalogue.select(names, every_run=True)[0])
     had_ended = [run.status in ENDED for run in runs]
     for run, was_over, leftovers in zip(runs, had_ended, abort_run(runs, context.reporter), strict=True):
         jobs = f" Cancelled {count(leftovers, 'job')} that it had left behind." if leftovers else ""
@@ -135,12 +146,14 @@ def _abort_task(context: Context, runs: list[Run], name: str) -> None:
 
 @command(CLIENT)
 @runs_argument
-def unhold(context: Context, names: tuple[str, ...]) -> None:
+@every_run_option
+def unhold(context: Context, names: tuple[str, ...], every_run: bool) -> None:
     """Start runs that were submitted with --hold."""
     from caper_like.lifecycle.control import after_release, release
 
-    catalogue = Catalogue(context.settings, context.reporter)
-    runs, theirs = catalogue.select(names)
+    catalogue = Catalogue(context.settings, context.reporter, Purpose.CHANGE)
+    runs, theirs = catalogue.select(names, every_run)
+    _mention_the_earlier(runs, catalogue.select(names, every_run=True)[0])
     for run in [run for run in runs if run.status == "On Hold"] or runs:
         release(run)
         say(after_release(run))
@@ -149,7 +162,8 @@ def unhold(context: Context, names: tuple[str, ...]) -> None:
 
 @command(needs_settings=False)
 @runs_argument
-def pause(context: Context, names: tuple[str, ...]) -> None:
+@every_run_option
+def pause(context: Context, names: tuple[str, ...], every_run: bool) -> None:
     """Pause runs, so that they start no new tasks.
 
     RUN is a label, a run's id, or `last`. Running tasks go on, and queued jobs are held. Continue with `launcher
@@ -157,7 +171,8 @@ def pause(context: Context, names: tuple[str, ...]) -> None:
     """
     from caper_like.lifecycle import control
 
-    for run in (runs := _unended(names)):
+    runs = _unended(context.finder(Purpose.CHANGE), names, every_run)
+    for run in runs:
         name = run.record.run
         if control.pause(run):
             say(f"Run {name} is paused. Its running tasks go on. Continue with: launcher resume {name}")
@@ -170,7 +185,8 @@ def pause(context: Context, names: tuple[str, ...]) -> None:
 
 @command(needs_settings=False)
 @runs_argument
-def resume(context: Context, names: tuple[str, ...]) -> int:
+@every_run_option
+def resume(context: Context, names: tuple[str, ...], every_run: bool) -> int:
     """Continue a run that was paused, or lost in a crash.
 
     RUN is a label, a run's id, or `last`. A lost run goes on in the background with the jobs that it had, so no job
@@ -180,13 +196,10 @@ def resume(context: Context, names: tuple[str, ...]) -> int:
     from caper_like.cli.hosting import resume_detached
     from caper_like.lifecycle import control
     from caper_like.server import leader
-    from caper_like.settings import loading
-
-    def todays_settings() -> Settings:
-        return loading.load(loading.configuration_file(context.conf), {}, context.reporter)
 
     taken_up: set[str | None] = set()
-    for run in (runs := _unended(names)):
+    runs = _unended(context.finder(Purpose.CHANGE), names, every_run)
+    for run in runs:
         was_paused = run.status not in ENDED and control.unpause(run)
         if run.record.server in taken_up:
             continue  # along with another run of its batch
@@ -201,7 +214,7 @@ def resume(context: Context, names: tuple[str, ...]) -> int:
                 return code
             run.refresh()
         elif run.status == LOST or (run.status == "Paused" and not run.is_hosted):
-            leader.resume(run, todays_settings, context.reporter)
+            leader.resume(run, context.load_settings, context.reporter)
         elif was_paused or run.status == "Paused":
             say(f"Run {run.record.run} goes on.")
         else:
@@ -211,10 +224,19 @@ def resume(context: Context, names: tuple[str, ...]) -> int:
     return 0
 
 
-def _unended(names: Sequence[str]) -> list[Run]:
+def _unended(finder: Finder, names: Sequence[str], every_run: bool) -> list[Run]:
     """A pattern also matches old runs, which are no reason to refuse."""
-    runs = index.select(names)
+    runs = finder.select(names, every_run)
+    _mention_the_earlier(runs, finder.select(names, every_run=True))
     return [run for run in runs if run.status not in ENDED] or runs
+
+
+def _mention_the_earlier(chosen: Sequence[Run], every: Sequence[Run]) -> None:
+    """A label means its latest run, so an earlier one would go on unnoticed."""
+    folders = {run.folder for run in chosen}
+    earlier = [run.record.run for run in every if run.folder not in folders and run.status not in ENDED]
+    if earlier:
+        say(f"Earlier runs with that label have not ended: {some_of(earlier)}. Add --every-run to include them.")
 
 
 def _tell_their_server(catalogue: Catalogue, entries: list[Entry], action: str) -> list[Entry]:

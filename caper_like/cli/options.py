@@ -14,6 +14,7 @@ from caper_like.base.urls import redact
 from caper_like.cli.completing import add_completion
 from caper_like.cli.output import print_json, result
 from caper_like.cli.reporter import LineReporter
+from caper_like.runs.finder import Finder, Purpose
 from caper_like.settings import declaration, loading
 from caper_like.settings.catalogue import SETTINGS, Settings
 from caper_like.settings.declaration import Setting
@@ -32,6 +33,11 @@ class Context(NamedTuple):
     reporter: LineReporter
     as_json: bool
     conf: str | None
+    load_settings: Callable[[], Settings]
+    """For a command that reads them only if it must."""
+
+    def finder(self, purpose: Purpose = Purpose.SHOW) -> Finder:
+        return Finder(self.load_settings, purpose, self.reporter)
 
     def print(self, value: object, text: str) -> None:
         """The command's result, as JSON if that was asked for."""
@@ -72,8 +78,12 @@ class _Command(click.Command):
 
     @functools.cached_property
     def flags(self) -> list[_SettingFlag]:
-        accepted = (s for s in SETTINGS.values() if s.group in self._all_groups or s.key in _EVERYWHERE)
-        return [_SettingFlag(setting, hidden=setting.group not in self._groups) for setting in accepted]
+        shown = {key for key, setting in SETTINGS.items() if setting.group in self._groups}
+        if self.name == "ui" or any("RUN" in (parameter.metavar or "") for parameter in self.params):
+            shown.add("local-out-dir")  # the project in which names are looked up
+        keys = shown.union(_EVERYWHERE)
+        accepted = (s for s in SETTINGS.values() if s.group in self._all_groups or s.key in keys)
+        return [_SettingFlag(setting, hidden=setting.key not in shown) for setting in accepted]
 
     @functools.cached_property
     def _shared(self) -> list[click.Option]:
@@ -130,10 +140,9 @@ def command(
                         reason = UNUSED_SWITCHES[key]
                         reporter.warn(Problem(f"This flag is ignored: {reason}.", place=Place(f"--{key}")))
                 texts = {flag.setting.key: flag.text(arguments.pop(flag.name or "")) for flag in made.flags}
-                settings = (
-                    loading.load(loading.configuration_file(conf), texts, reporter) if needs_settings else Settings()
-                )
-                code = function(Context(settings, reporter, as_json, conf), **arguments)
+                load = functools.cache(lambda: loading.load(loading.configuration_file(conf), texts, reporter))
+                settings = load() if needs_settings else Settings()
+                code = function(Context(settings, reporter, as_json, conf, load), **arguments)
             finally:
                 reporter.close()
             raise click.exceptions.Exit(code or 0)

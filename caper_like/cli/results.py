@@ -8,10 +8,10 @@ import click
 
 from caper_like.base.errors import Problem, Refused
 from caper_like.base.files import in_new_folder, write_text
-from caper_like.cli.managing import runs_argument
+from caper_like.cli.managing import every_run_option, runs_argument
 from caper_like.cli.options import Context, command
 from caper_like.cli.output import as_text, print_json, result, say, some_of
-from caper_like.runs import index
+from caper_like.runs.finder import Purpose, names_a_cohort
 from caper_like.runs.record import ENDED, Run
 from caper_like.settings.catalogue import CLIENT, FOLDERS, PRICES
 
@@ -39,7 +39,7 @@ def status(context: Context, name: str, show_all: bool) -> None:
         fields = {field: getattr(entry, field) for field in entry.__struct_fields__}
         return fields | {"counts": overview.counts, "calls": tree, "overrides": overview.subject.overrides.in_effect()}
 
-    runs = index.cohort([name])
+    runs = context.finder().latest([name])
     overviews = [Overview(Subject.of_run(run, context.settings)) for run in runs]
     if len(runs) == 1:
         tree = overviews[0].tree()
@@ -79,7 +79,7 @@ def outputs(context: Context, names: tuple[str, ...], folder: Path | None, **fla
     """
     if not folder and (flag := next(filter(flags.get, flags), None)):
         raise Refused(f"--{flag.replace('_', '-')} needs a folder to gather the files in.", "Add --to DIR.")
-    runs, by_sample = _samples_named(names, context)
+    runs, by_sample = _samples_named(names, Purpose.USE if folder else Purpose.SHOW, context)
     runs = _with_outputs(runs, flags["partial"], context)
     if folder:
         from caper_like.manage.deliverable import Wishes, deliver
@@ -108,14 +108,16 @@ def outputs(context: Context, names: tuple[str, ...], folder: Path | None, **fla
     context.print(labelled if by_sample else values[runs[0]], as_text("\n".join(lines)))
 
 
-def _samples_named(names: Sequence[str], context: Context) -> tuple[list[Run], bool]:
+def _samples_named(names: Sequence[str], purpose: Purpose, context: Context) -> tuple[list[Run], bool]:
     """And whether they are a cohort. A pattern for a sheet's samples is one, even while it matches only the first."""
-    runs = index.cohort(names)
-    if len(folders := sorted({run.record.out_dir for run in runs})) > 1:
+    finder = context.finder(purpose)
+    runs = finder.latest(names)
+    folders = sorted({finder.projects.folder_of(run) for run in runs})
+    if len(folders) > 1:
         message = f"These runs are from {len(folders)} output folders: {some_of(folders)}."
         context.reporter.warn(Problem(message, "If only one project is meant, name its batch."))
     is_of_a_sheet = any(word.startswith("--samples") for word in runs[0].record.command)
-    return runs, len(runs) > 1 or (is_of_a_sheet and any(map(index.names_a_cohort, names)))
+    return runs, len(runs) > 1 or (is_of_a_sheet and any(map(names_a_cohort, names)))
 
 
 def _with_outputs(runs: list[Run], partial: bool, context: Context) -> list[Run]:
@@ -129,13 +131,14 @@ def _with_outputs(runs: list[Run], partial: bool, context: Context) -> list[Run]
     if left_out:
         names = some_of([f"{run.record.str_label or run.record.run} ({run.status})" for run in left_out])
         context.reporter.warn(Problem(f"Left out: {names}.", "Run this again once they have finished, to add them."))
-    return [run for run in runs if run not in left_out]
+    return [run for run in runs if run.status in wanted]
 
 
 @command(PRICES, hidden_groups=(CLIENT,))
 @runs_argument
 @click.option("--as-config", is_flag=True, help="Print the suggested requests as lines for the configuration file.")
-def usage(context: Context, names: tuple[str, ...], as_config: bool) -> None:
+@every_run_option
+def usage(context: Context, names: tuple[str, ...], as_config: bool, every_run: bool) -> None:
     """Compare the cores and memory that tasks asked for and used.
 
     RUN is a label, a run's id, or `last`. The last column suggests what to ask for next time.
@@ -146,9 +149,9 @@ def usage(context: Context, names: tuple[str, ...], as_config: bool) -> None:
     from caper_like.manage.status import Overview
 
     catalogue = Catalogue(context.settings, context.reporter)
-    subjects = {subject.source: subject for name in names for subject in catalogue.subjects(name)}
+    subjects = {subject.source: subject for name in names for subject in catalogue.subjects(name, every_run)}
     usages = [measured.usage(Overview(subject), context.settings) for subject in subjects.values()]
-    shown = [measured.combined(usages)] if len(usages) > 1 and all(map(index.names_a_cohort, names)) else usages
+    shown = [measured.combined(usages)] if len(usages) > 1 and all(map(names_a_cohort, names)) else usages
     text = as_text(measured.as_config(usages)) if as_config else "\n\n".join(map(usage_text, shown))
     context.print(usages[0] if len(usages) == 1 else usages, text)
 
@@ -176,7 +179,7 @@ def report(context: Context, name: str, file: Path) -> None:
     """
     from caper_like.web import cohort_report, run_page
 
-    runs, is_a_cohort = _samples_named([name], context)
+    runs, is_a_cohort = _samples_named([name], Purpose.SHOW, context)
     page = (
         cohort_report.report_of(runs, context.settings)
         if is_a_cohort
@@ -203,7 +206,10 @@ def cleanup(context: Context, names: tuple[str, ...], delete: bool, everything: 
 
     if not names and not cache:
         raise Refused("Clean up what?", "Name runs, or give --cache.")
-    runs, of_the_cache = index.select(names) if names else [], [cleaning.plan_cache(context.settings)] if cache else []
+    runs, of_the_cache = (
+        context.finder(Purpose.CHANGE).select(names) if names else [],
+        [cleaning.plan_cache(context.settings)] if cache else [],
+    )
     sweeps = (cleaning.clean_runs if delete else cleaning.plan_runs)(runs, everything) if runs else []
     sweeps += of_the_cache
     for sweep in of_the_cache if delete else ():

@@ -23,6 +23,7 @@ from caper_like.cli.options import (
 )
 from caper_like.cli.output import as_text, print_json, result, say
 from caper_like.planning.request import Request
+from caper_like.runs.finder import Purpose
 from caper_like.settings.catalogue import (
     CLOUD,
     DISPATCHED,
@@ -139,8 +140,9 @@ def rerun(
     assignments = [word for word in words if re.match(r"[\w.]+=", word)]
     if not (names := [word for word in words if word not in assignments]):
         raise Refused("Which run?", "Name one, as in: launcher rerun last")
-    old = index.select(names, newest_of_label=not failed)
-    if not (old := again.still_failed(old) if failed else old):
+    finder = context.finder(Purpose.USE)
+    old = index.newest_first(again.still_failed(names, finder) if failed else finder.latest(names))
+    if not old:
         say("None of these runs has a failure that is still to be run again.")
         print_json([])
         return 0
@@ -191,9 +193,11 @@ def watch(context: Context, names: tuple[str, ...]) -> int:
     from caper_like.cli.endings import follow, follow_a_batch, print_results
     from caper_like.runs import batches, index
 
+    runs = context.finder().latest(names)
     if len(names) == 1 and batches.is_id(names[0]):
-        return follow_a_batch(index.latest(names[0]), context, names[0])
-    follow(runs := index.select(names, newest_of_label=True), context)
+        return follow_a_batch(runs, context, names[0])
+    runs = index.newest_first(runs)
+    follow(runs, context)
     return print_results(runs)
 
 

@@ -20,9 +20,10 @@ from caper_like.diagnose.secrets import Secrets
 from caper_like.jobs.overrides import Overrides
 from caper_like.jobs.record import Job
 from caper_like.jobs.watcher import note_own_records
-from caper_like.runs import document, index, metadata, submitted
+from caper_like.runs import document, metadata, submitted
 from caper_like.runs.assembler import Memory
 from caper_like.runs.document import Attempt, Shard, Workflow, decoded
+from caper_like.runs.finder import Finder
 from caper_like.runs.jobs import job_in, located
 from caper_like.runs.record import ENDED, Run
 from caper_like.runs.submitted import SubmittedWorkflow
@@ -160,30 +161,27 @@ def _key_of(argument: str) -> str:
     return argument.replace("--override=", "--override ").partition("=")[0]
 
 
-def subjects(name: str, settings: Settings) -> list[Subject]:
-    """All that a RUN argument names."""
-    if is_remote(name):
-        with suppress(Refused):
-            return [Subject.of_run(run, settings) for run in index.latest(name)]
-        url = f"{name.rstrip('/')}/metadata.json" if _WORKFLOW_FOLDER.search(name) else name
-        return [Subject(document.parse(download(url, settings), redact(url)), None, redact(url), settings)]
+def subjects(name: str, settings: Settings, finder: Finder, every_run: bool = False) -> list[Subject]:
+    """The latest run of each sample that a RUN argument names, or the workflow of a metadata.json."""
     path = Path(name, "metadata.json") if os.path.isdir(name) else Path(name)
     try:
-        return [Subject.of_run(run, settings) for run in index.latest(name)]
+        runs = finder.every(name) if every_run else finder.latest([name])
     except Refused:
+        if is_remote(name):
+            url = f"{name.rstrip('/')}/metadata.json" if _WORKFLOW_FOLDER.search(name) else name
+            return [Subject(document.parse(download(url, settings), redact(url)), None, redact(url), settings)]
         if not os.path.exists(path):
             if "/" in name or name.endswith(".json"):
                 raise Refused(f"There is no {path}.", "Check the path, or see your runs with: launcher list") from None
             raise
-    return [Subject(document.parse(_mapped(path), str(path)), None, str(path), settings)]
+        return [Subject(document.parse(_mapped(path), str(path)), None, str(path), settings)]
+    return [Subject.of_run(run, settings) for run in runs]
 
 
-def subject(name: str, settings: Settings) -> Subject:
-    return (
-        subjects(name, settings)[0]
-        if os.path.exists(name) or is_remote(name)
-        else Subject.of_run(index.find(name), settings)
-    )
+def subject(name: str, settings: Settings, finder: Finder) -> Subject:
+    if os.path.exists(name) or is_remote(name):
+        return subjects(name, settings, finder)[0]
+    return Subject.of_run(finder.one(name), settings)
 
 
 def download(url: str, settings: Settings, last: int | None = None) -> bytes:

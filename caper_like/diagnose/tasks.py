@@ -5,8 +5,8 @@ import re
 from caper_like.base.errors import Refused, nearest
 from caper_like.diagnose.ranges import call_ranges
 from caper_like.diagnose.subject import Subject, subject
-from caper_like.runs import index
 from caper_like.runs.document import Shard
+from caper_like.runs.finder import Finder
 from caper_like.runs.jobs import jobs_of
 from caper_like.settings.catalogue import Settings
 
@@ -14,13 +14,13 @@ _JOB_ID = re.compile(r"\d+(_\d+|\[\d+\])?([.;][\w.-]+)?")
 _FAILED = ("Failed", "RetryableFailure")
 
 
-def resolve(run: str, task: str | None, settings: Settings) -> tuple[Subject, str | None]:
+def resolve(run: str, task: str | None, settings: Settings, finder: Finder) -> tuple[Subject, str | None]:
     """The RUN and TASK arguments, of which a job id alone is both."""
-    if not task and _JOB_ID.fullmatch(run):
-        for candidate in index.all_runs():
+    if not task and _JOB_ID.fullmatch(run) and not finder.is_a_label_here(run):
+        for candidate in finder.projects.listed:
             if any(_same_job(run, each.job_id) for job in jobs_of(candidate) for each in job.tries):
                 return Subject.of_run(candidate, settings), run
-    return subject(run, settings), task
+    return subject(run, settings, finder), task
 
 
 def matching(found: Subject, name: str) -> list[Shard]:

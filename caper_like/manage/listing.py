@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from msgspec import Struct
 from caper_like.base.errors import Problem, Refused, Unavailable
 from caper_like.base.reporter import Reporter
 from caper_like.runs import hosts, index
+from caper_like.runs.finder import Finder, Purpose
 from caper_like.runs.record import ENDED, LOST, STATUSES, Run
 from caper_like.server import discovery
 from caper_like.settings.catalogue import Settings
@@ -40,6 +41,8 @@ class Entry(Struct, gc=False):
     metadata: str | None = None
     parent: str | None = None
     engine: str = "cromwell"
+    project: str | None = None
+    """Its output folder."""
 
 
 def entries_of(runs: Iterable[Run]) -> list[Entry]:
@@ -70,6 +73,7 @@ def entry_of(run: Run, status: str = "") -> Entry:
         r.metadata,
         None,
         r.engine,
+        r.out_dir,
     )
 
 
@@ -96,6 +100,7 @@ def subworkflows_of(run: Run, settings: Settings) -> list[Entry]:
                     None,
                     parent,
                     record.engine,
+                    record.out_dir,
                 )
                 yield from within(inner, inner.id)
             elif inner:
@@ -134,8 +139,9 @@ def filtered(
 class Catalogue:
     """Resolves RUN arguments. A foreign server is asked only about what our own records lack."""
 
-    def __init__(self, settings: Settings, reporter: Reporter) -> None:
+    def __init__(self, settings: Settings, reporter: Reporter, purpose: Purpose = Purpose.SHOW) -> None:
         self._settings, self._reporter = settings, reporter
+        self.finder = Finder(lambda: settings, purpose, reporter)
 
     @functools.cached_property
     def server(self) -> "Client | None":
@@ -150,7 +156,7 @@ class Catalogue:
 
     def entries(self, names: Sequence[str], with_subworkflows: bool) -> list[Entry]:
         if names:
-            runs, theirs = self.select(names)
+            runs, theirs = self._named(names, self.finder.in_any_project)
         else:
             runs, theirs = index.all_runs(self._leave_out), self._theirs(with_subworkflows)
         entries = entries_of(runs)
@@ -161,18 +167,20 @@ class Catalogue:
         entries += [entry for entry in theirs if entry.id not in known]
         return sorted(entries, key=lambda entry: entry.submission or "~", reverse=True)
 
-    def select(self, names: Sequence[str]) -> tuple[list[Run], list[Entry]]:
-        everything = index.all_runs()
+    def select(self, names: Sequence[str], every_run: bool = False) -> tuple[list[Run], list[Entry]]:
+        return self._named(names, lambda name: self.finder.select([name], every_run))
+
+    def _named(self, names: Sequence[str], find: Callable[[str], list[Run]]) -> tuple[list[Run], list[Entry]]:
         runs: dict[Path, Run] = {}
         theirs: dict[str | None, Entry] = {}
         for name in names:
             try:
-                runs |= {run.folder: run for run in index.find_all(name, everything)}
+                runs |= {run.folder: run for run in find(name)}
             except Refused:
                 if not (found := self.theirs_named(name)):
                     raise
                 theirs |= {entry.id: entry for entry in found}
-        return sorted(runs.values(), key=lambda run: run.record.submission, reverse=True), list(theirs.values())
+        return index.newest_first(runs.values()), list(theirs.values())
 
     def theirs_named(self, name: str) -> list[Entry]:
         if self.server and len(name) == 36 and name.count("-") == 4 and not set(name) & set("*?"):
@@ -182,20 +190,17 @@ class Catalogue:
         entries = self._theirs(False)
         if name == "last":
             return entries[:1]
-        return [
-            e
-            for e in entries
-            if (e.id or "").startswith(name) or any(fnmatchcase(text or "", name) for text in (e.id, e.str_label))
-        ]
+        labelled = [entry for entry in entries if fnmatchcase(entry.str_label or "", name)]
+        return labelled or [entry for entry in entries if (entry.id or "").startswith(name)]
 
-    def subjects(self, name: str) -> list["Subject"]:
+    def subjects(self, name: str, every_run: bool = False) -> list["Subject"]:
         import msgspec
 
         from caper_like.diagnose.subject import Subject, subjects
         from caper_like.runs import document
 
         try:
-            return subjects(name, self._settings)
+            return subjects(name, self._settings, self.finder, every_run)
         except Refused as refusal:
             if refusal.problems[0].place or not (found := self.theirs_named(name)) or not self.server:
                 raise

@@ -9,25 +9,26 @@ from caper_like.base.errors import Problem, Refused
 from caper_like.base.reporter import Reporter
 from caper_like.planning import engines
 from caper_like.planning.request import Request
-from caper_like.runs import batches, hosts, index, submitted
+from caper_like.runs import batches, hosts, submitted
+from caper_like.runs.finder import Finder
 from caper_like.runs.record import ENDED, LOST, Run
 from caper_like.runs.relocation import Relocation
 from caper_like.settings import loading
 from caper_like.settings.catalogue import SETTINGS, Settings
 
 
-def still_failed(runs: Sequence[Run]) -> list[Run]:
-    """Those that failed, and that no later run has replaced: their rerun, or one of their workflow under their label."""
-    records = [run.record for run in index.all_runs()]
-    repeated = {record.rerun_of for record in records}
-    newest = {(record.name, record.str_label): record.run for record in reversed(records)}
-    return [
-        run
-        for run in runs
-        if run.status == "Failed"
-        and (name := run.record.run) not in repeated
-        and (not run.record.str_label or newest.get((run.record.name, run.record.str_label), name) == name)
-    ]
+def still_failed(names: Sequence[str], finder: Finder) -> list[Run]:
+    """Those that failed, and that no later run has replaced: their rerun, or one of their sample in their project."""
+    projects = finder.projects
+    named = finder.latest(names)
+    folders = {projects.folder_of(run) for run in named}
+    neighbours = [run for folder in folders for run in projects.runs_under(folder)]
+    repeated = {run.record.rerun_of for run in (*projects.listed, *neighbours)}
+    newest = {projects.sample_of(run): run for run in reversed(neighbours)}
+    # Another sheet's sample of the same name replaces none of a batch's.
+    standing = {run.record.run for run in (*newest.values(), *finder.latest(filter(batches.is_id, names)))}
+    failed = [run for run in named if run.status == "Failed"]
+    return [run for run in failed if run.record.run not in repeated and run.record.run in standing]
 
 
 def request_for(run: Run, inputs: str | None, assignments: Sequence[str], str_label: str | None) -> Request:

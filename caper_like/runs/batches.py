@@ -31,10 +31,20 @@ def save(folder: Path, runs: list[str]) -> None:
         in_new_folder(link).symlink_to(folder)
 
 
-def runs_of(name: str) -> list[str]:
-    """Their ids; none if `name` is no batch."""
-    record = read_json(home() / FOLDER / name / "batch.json", _Record) if is_id(name) else None
+def listed_folder(name: str) -> Path | None:
+    """None for a batch that this home did not start, or whose output folder has moved."""
+    link = home() / FOLDER / name
+    return link.parent / link.readlink() if link.is_symlink() and exists(link) else None
+
+
+def runs_in(folder: Path) -> list[str]:
+    """The ids of the runs that it had at its start."""
+    record = read_json(folder / "batch.json", _Record)
     return record.runs if record else []
+
+
+def runs_of(name: str) -> list[str]:
+    return runs_in(home() / FOLDER / name)
 
 
 def names() -> list[str]:

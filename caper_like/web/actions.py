@@ -22,6 +22,7 @@ from caper_like.lifecycle import control
 from caper_like.lifecycle.abort import abort
 from caper_like.manage.rerun import are_samples_of_a_cohort
 from caper_like.runs import index, submitted, variables
+from caper_like.runs.finder import Finder
 from caper_like.runs.record import ENDED, LOST, PAUSE, Run
 
 _LAUNCHER = (sys.executable, "-P", "-m", "caper_like")
@@ -58,9 +59,9 @@ class Actions:
             self._reruns[key] = name, time.monotonic()
             return name
 
-    def rerun_the_failed(self, cohort: str) -> None:
+    def rerun_the_failed(self, cohort: str, finder: Finder) -> None:
         with self._locks[cohort]:
-            failed = [run for run in index.latest(cohort) if run.status == "Failed"]
+            failed = [run for run in finder.latest([cohort]) if run.status == "Failed"]
             for together in [failed] if are_samples_of_a_cohort(failed) else ([run] for run in failed):
                 _start(together, [], None)
 

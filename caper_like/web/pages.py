@@ -4,12 +4,14 @@ import functools
 import io
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
 import flask
 from flask import Response, request
 
-from caper_like.base.errors import Refused
+from caper_like.base.errors import Place, Refused
+from caper_like.base.reporter import Reporter
 from caper_like.diagnose import tasks
 from caper_like.diagnose.export import export
 from caper_like.diagnose.secrets import Secrets
@@ -20,8 +22,11 @@ from caper_like.manage.original_wdl import changed_file
 from caper_like.manage.status import Overview
 from caper_like.runs import index
 from caper_like.runs.document import decoded
+from caper_like.runs.finder import Finder, Purpose
+from caper_like.runs.projects import Projects
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import Settings
+from caper_like.settings.declaration import Given
 from caper_like.web import answers, cohort_page, console, file_page, run_page, task_page
 from caper_like.web.actions import Actions, EditableInputs
 from caper_like.web.paging import Page
@@ -60,13 +65,16 @@ def pages(settings: Settings, is_a_servers: bool = False) -> flask.Blueprint:
 
     @routes.get("/cohort")
     def cohort() -> Response:
-        samples = index.latest(name := request.args.get("name", ""), listed.runs())
-        return answers.page(cohort_page.page_of(name, samples, request.args, subjects.of))
+        name = request.args.get("name", "")
+        found = cohort_page.find(name, _of_the_project(settings, request.args), Projects(listed.runs()))
+        return answers.page(cohort_page.page_of(name, found, request.args, subjects.of))
 
     @routes.post("/cohort/rerun")
     def rerun_the_failed() -> Response:
-        actions.rerun_the_failed(name := request.form["name"])
-        return _see(address("/cohort", name=name))
+        name = request.form["name"]
+        finder = Finder(lambda: _of_the_project(settings, request.form), Purpose.USE, Reporter())
+        actions.rerun_the_failed(name, finder)
+        return _see(address("/cohort", name=name, project=request.form.get("project")))
 
     @of_a_run("")
     def one_run(subject: Subject, run: Run) -> str:
@@ -150,6 +158,14 @@ def pages(settings: Settings, is_a_servers: bool = False) -> flask.Blueprint:
         return _see(address(f"/runs/{name}", released=action == "release"))
 
     return routes
+
+
+def _of_the_project(settings: Settings, query: Mapping[str, str]) -> Settings:
+    """The page lists every project, so its links and buttons name theirs, as --local-out-dir does."""
+    folder = query.get("project")
+    if not folder:
+        return settings
+    return Settings(settings.given | {"local-out-dir": Given(Path(folder), folder, Place("--local-out-dir"))})
 
 
 def _see(location: str) -> Response:

@@ -11,6 +11,7 @@ from caper_like.base.errors import LauncherError
 from caper_like.manage.usage import price
 from caper_like.planning.samples import as_a_label
 from caper_like.runs import batches, hosts, index
+from caper_like.runs.projects import Projects
 from caper_like.runs.record import ENDED, Run
 from caper_like.settings.catalogue import Settings
 from caper_like.web.paging import Page
@@ -79,7 +80,7 @@ class RunList:
             tab=tab,
             sizes={name: len(each) for name, each in tabs.items()},
             search=query.get("q", ""),
-            cohorts=[] if words else _newest_cohorts(),
+            cohorts=[] if words else _newest_cohorts(found),
         )
 
     def _forget_the_deleted(self, shown: list[Listed]) -> bool:
@@ -106,11 +107,22 @@ def _newest_first(listed: list[Listed]) -> list[Listed]:
     return sorted(listed, key=lambda each: each.run.record.submission, reverse=True)
 
 
-def _newest_cohorts() -> list[tuple[str, int, Run]]:
+def _newest_cohorts(listed: list[Listed]) -> list[tuple[str, int, Run]]:
     """Each batch's name, its size and one of its runs."""
     found = []
     for name in batches.names()[:_COHORTS_SHOWN]:
         with suppress(LauncherError, OSError):
-            if (members := batches.runs_of(name)) and (first := next(filter(None, map(_open, members)), None)):
+            members = batches.runs_of(name)
+            first = next(filter(None, map(_open, members)), None) or _a_rerun_in(name, listed)
+            if first:
                 found.append((name, len(members), first))
     return found
+
+
+def _a_rerun_in(batch: str, listed: list[Listed]) -> Run | None:
+    """For a batch whose first runs have all been deleted."""
+    folder = batches.listed_folder(batch)
+    if not folder:
+        return None
+    samples, _ = Projects([each.run for each in listed]).of_batch(folder)
+    return samples[0][0] if samples else None

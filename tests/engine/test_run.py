@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from caper_like.runs import index
 from caper_like.web.files import input_files
 from tests.support.cli import EXAMPLES, REPOSITORY, one_task, write
+from tests.support.inside import run_named
 
 TWO_STEPS = """version 1.0
 workflow w {
@@ -225,5 +225,5 @@ def test_one_task_is_run_alone(launcher):
     )
     run = launcher("run", "tasks.wdl", "--task", "count", f"count.text={write('text', 'a' + chr(10))}", "unit=rows")
     assert run.json["outputs"] == {"count.counted": {"lines": 2}, "count.named": "rows"}
-    assert input_files(index.find(run.json["run"])) == {str(Path("text").absolute())}
+    assert input_files(run_named(run.json["run"])) == {str(Path("text").absolute())}
     assert launcher("rerun", "last").reused() == {"count.count": [True]}

@@ -14,7 +14,7 @@ from caper_like.diagnose.report import diagnose
 from caper_like.diagnose.subject import subjects
 from caper_like.runs.document import Shard, Step
 from tests.support.cli import write
-from tests.support.inside import problems_of, settings_with
+from tests.support.inside import finder, problems_of, settings_with
 
 EARLY_FAILURE = {
     "id": "0f6a1c52-7d3e-4b19-9a40-5c2e8d71b3aa",
@@ -53,7 +53,7 @@ def workflow(calls, name="w", status="Failed", **more):
 
 
 def report_of(document):
-    return diagnose(subjects(str(write("metadata.json", document)), settings_with())[0])
+    return diagnose(subjects(str(write("metadata.json", document)), settings_with(), finder())[0])
 
 
 IN_LOGS = [
@@ -238,7 +238,7 @@ def test_a_missing_output_comes_with_the_error_that_the_command_went_past():
 def test_no_signature_is_sought_in_a_long_line():
     """Some take time with the square of a line's length. Its end, where the error is, stays."""
     path = write("metadata.json", workflow({"w.t": [attempt(stderr="ACGT" * 4000 + ": not found", code=127)]}))
-    (subject,) = subjects(str(path), settings_with())
+    (subject,) = subjects(str(path), settings_with(), finder())
     text = Case.of_shard(subject, *subject.tasks).text
     assert len(text) < 1100 and diagnose(subject).problems[0].cause == "tools-missing"
 
@@ -255,7 +255,7 @@ def test_files_that_are_gone_or_have_moved(work):
     document = workflow({"w.t": [attempt(stderr="No space left on device")]}, workflowRoot=f"{work}/root")
     write("root/metadata.json", document)
     shutil.move("root", "moved")
-    assert diagnose(subjects("moved", settings_with())[0]).problems[0].cause == "disk-full"
+    assert diagnose(subjects("moved", settings_with(), finder())[0]).problems[0].cause == "disk-full"
     (problem,) = report_of(document).problems
     assert (problem.cause, problem.usage.exit_code) == ("unknown", 1) and "empty or gone" in problem.advice
 

@@ -14,9 +14,9 @@ from caper_like.base.reporter import Reporter
 from caper_like.manage import manifest
 from caper_like.manage.checksums import Checksums
 from caper_like.manage.deliverable import Wishes, deliver
-from caper_like.runs import index
 from tests.support.cli import one_task, write
 from tests.support.cohort import cohort
+from tests.support.inside import finder
 
 pytestmark = pytest.mark.usefixtures("embedded")
 
@@ -91,7 +91,7 @@ def test_an_interrupted_copy_leaves_no_file(launcher, monkeypatch, work):
     launcher("run", *cohort({"a": ""}))
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(shutil, "copy2", cut_off)
-        deliver(index.cohort(["a"]), work / "out", Wishes(by_sample=True, copy=True), Reporter())
+        deliver(finder().latest(["a"]), work / "out", Wishes(by_sample=True, copy=True), Reporter())
     assert not [path for path in Path("out").rglob("*") if path.is_file()]
 
 

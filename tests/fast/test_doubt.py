@@ -25,7 +25,7 @@ from tests.support import scripted, stand_in
 from tests.support.cli import eventually, is_gone, write
 from tests.support.counted import ran
 from tests.support.faults import Fault, deciding, failing
-from tests.support.inside import Heard, Jobs, problems_of
+from tests.support.inside import Heard, Jobs, problems_of, run_named
 from tests.support.scheduler_suite import until_exists, wrap
 
 pytestmark = pytest.mark.usefixtures("scripted_engine", "no_quick_retries")
@@ -112,7 +112,7 @@ def test_a_run_that_gives_up_says_why_and_leaves_its_job_running(launcher):
     assert finding["message"] == problem.message
     write("go", "")
     assert (outputs_of(scripted.take_over(run)), ran()) == (scripted.RIGHT_OUTPUTS, scripted.STEPS)
-    assert index.find("last").record.problems == []
+    assert run_named("last").record.problems == []
 
 
 def test_a_request_to_stop_a_task_is_kept_until_its_record_has_it(server):
@@ -216,7 +216,7 @@ class TestSecrets:
 
     def test_when_it_is_aborted_with_no_server_up(self):
         run = to_ours(scripted.plan(**self.FLAGS), Path("server").absolute(), Heard())
-        abort([index.find(run.record.run)], Reporter())
+        abort([run_named(run.record.run)], Reporter())
         self.check("Aborted")
 
     def test_when_its_leader_cannot_be_queued(self, work, monkeypatch):

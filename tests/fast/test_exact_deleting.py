@@ -21,7 +21,7 @@ from caper_like.runs.jobs import jobs_of
 from tests.support import scripted
 from tests.support.cli import eventually, is_gone, write
 from tests.support.faults import EachOnce, deciding, failing_at
-from tests.support.inside import problems_of, settings_with
+from tests.support.inside import finder, problems_of, run_named, settings_with
 from tests.support.released import FORMATS, snapshot, unpack
 from tests.support.scheduler_suite import until_exists
 
@@ -35,7 +35,7 @@ def out():
 
 def folder_of(label):
     """Of a workflow, below its output folder."""
-    return f"w/{index.find(label).record.id}"
+    return f"w/{run_named(label).record.id}"
 
 
 def files_in(folder):
@@ -58,7 +58,7 @@ def test_cleaning_a_copy_leaves_the_original(launcher, out, work, flags):
 
 
 def test_a_copy_of_a_workflows_folder_alone_is_no_run(launcher, out):
-    shutil.copytree(out / folder_of("succeeded"), copied := out / "saved" / index.find("succeeded").record.id)
+    shutil.copytree(out / folder_of("succeeded"), copied := out / "saved" / run_named("succeeded").record.id)
     before = snapshot(out)
     launcher("cleanup", copied, "--all", "--delete", code=2)
     assert snapshot(out) == before
@@ -68,7 +68,7 @@ def test_a_copy_whose_workflows_are_a_link_to_the_originals_loses_only_its_recor
     shutil.copytree(out / ".launcher", "copy/.launcher", symlinks=True)
     Path("copy/w").symlink_to(out / "w")
     before = snapshot(out)
-    launcher("cleanup", f"copy/.launcher/runs/{index.find('succeeded').record.run}", "--all", "--delete")
+    launcher("cleanup", f"copy/.launcher/runs/{run_named('succeeded').record.run}", "--all", "--delete")
     assert snapshot(out) == before and len(index.runs_under(work / "copy")) == 3
 
 
@@ -94,7 +94,7 @@ def test_no_passing_error_makes_cleanup_delete_more(out, no_quick_retries):
     output.unlink(), output.symlink_to(needed)
     shutil.rmtree(replaced := out / folder_of("failed"))
     replaced.symlink_to(write("data/precious", "").parent)
-    runs = index.select(["succeeded", "failed"])
+    runs = finder().select(["succeeded", "failed"])
 
     def doomed():
         return {path for sweep in cleanup.plan_runs(runs, everything=False) for path in sweep.files}
@@ -108,7 +108,7 @@ def test_no_passing_error_makes_cleanup_delete_more(out, no_quick_retries):
 
 
 def test_nothing_is_deleted_beside_a_run_that_cannot_be_read(launcher, out):
-    write(index.find("served").folder / "run.json", "")
+    write(run_named("served").folder / "run.json", "")
     before = snapshot(out)
     assert "damaged" in launcher("cleanup", "succeeded", "--delete", code=3).err and snapshot(out) == before
 
@@ -122,7 +122,7 @@ def live(scripted_engine):
         def start(**flags):
             future = pool.submit(scripted.run, **flags)
             task_pid()
-            eventually(lambda: [job for job in jobs_of(index.find("last")) if job.last.started])
+            eventually(lambda: [job for job in jobs_of(run_named("last")) if job.last.started])
             return future
 
         yield start
@@ -166,7 +166,7 @@ def test_a_folder_that_is_deleted_mid_run_is_not_made_again(live):
 
 def test_on_a_full_disk_abort_says_so_and_cleanup_makes_room(out):
     """The run has ended, but its job's end could not be written."""
-    run = index.find("failed")
+    run = run_named("failed")
     (record,) = (out / folder_of("failed")).glob("call-second/*/job.json")
     job = json.loads(record.read_text())
     del job["tries"][0]["verdict"]

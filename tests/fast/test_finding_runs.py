@@ -8,7 +8,7 @@ from caper_like.base.processes import Process
 from caper_like.runs import index
 from caper_like.runs.record import Run, RunRecord
 from tests.support.cli import write
-from tests.support.inside import problems_of
+from tests.support.inside import finder, problems_of, run_named
 
 
 def make(run_id, day, status="Succeeded", **fields):
@@ -53,14 +53,14 @@ def runs():
     ],
 )
 def test_ways_to_name_a_run(runs, name, found):
-    assert "".join(run.record.run[0] for run in index.find_all(name)) == found
+    assert "".join(run.record.run[0] for run in finder().every(name)) == found
 
 
 def test_an_ambiguous_name_is_refused_but_a_reused_label_means_the_newest(runs):
-    assert "kbbb2222, kaaa1111" in problems_of(index.find, "k")[0].message
-    assert "several" in problems_of(index.find, "l*")[0].message
-    assert "launcher list" in problems_of(index.find, "zzz")[0].advice
-    assert index.find("liver").record.run == "kbbb2222"
+    assert "kbbb2222, kaaa1111" in problems_of(run_named, "k")[0].message
+    assert "several" in problems_of(run_named, "l*")[0].message
+    assert "launcher list" in problems_of(run_named, "zzz")[0].advice
+    assert run_named("liver").record.run == "kbbb2222"
 
 
 def test_a_run_is_lost_once_its_process_is():

@@ -15,6 +15,7 @@ from caper_like.jobs.schedulers import scheduler_for
 from caper_like.localize.cache import Cache
 from caper_like.planning.check import check
 from caper_like.planning.request import Request
+from caper_like.runs.finder import Finder, Purpose
 from caper_like.settings import loading
 from tests.support.cli import eventually, write
 
@@ -32,6 +33,14 @@ class Heard(Reporter):
 
 def settings_with(**flags):
     return loading.load(None, {key.replace("_", "-"): str(value) for key, value in flags.items()}, Reporter())
+
+
+def finder(purpose=Purpose.SHOW, reporter=None, **flags):
+    return Finder(lambda: settings_with(**flags), purpose, reporter or Reporter())
+
+
+def run_named(name):
+    return finder().one(name)
 
 
 def checked(wdl="w.wdl", inputs=None, *assignments, settings=None, inputs_needed=True, **files):

@@ -1,0 +1,258 @@
+"""What a RUN argument means. Ids and paths work from anywhere. Labels, patterns and `last` belong to their project."""
+
+import enum
+import functools
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from caper_like.base.errors import Problem, Refused
+from caper_like.base.reporter import Reporter
+from caper_like.runs import batches, index
+from caper_like.runs.projects import Projects
+from caper_like.runs.record import Run
+from caper_like.settings.catalogue import Settings
+
+_WORKFLOW_ID = re.compile(r"[0-9a-f-]{36}")
+_SAFE_PREFIX = re.compile(r".{8,}|(?!\d+$).{4,}")
+"""A shorter one, or a number, may well be the name of a sample that is not here."""
+_MOST_NAMED = 8
+
+
+class Purpose(enum.Enum):
+    SHOW = enum.auto()
+    """May look in the user's other projects, and then says so."""
+    USE = enum.auto()
+    """Delivers or repeats runs, and so keeps to the current project."""
+    CHANGE = enum.auto()
+    """Stops, continues or deletes runs, and so also keeps to the user's own."""
+
+
+class NoSuchRun(Refused):
+    """A name matches nothing, as opposed to too much."""
+
+
+class Match(NamedTuple):
+    runs: list[Run]
+    """All of them, the newest first."""
+    latest: list[Run]
+    """One for each sample, in the order of their labels."""
+
+
+def is_pattern(name: str) -> bool:
+    return bool({"*", "?"} & set(name)) and "://" not in name and not os.path.exists(name)
+
+
+def names_a_cohort(name: str) -> bool:
+    return batches.is_id(name) or is_pattern(name)
+
+
+class _Labels:
+    def __init__(self, runs: list[Run]) -> None:
+        self._newest = runs[:1]
+        self._runs: dict[str, list[Run]] = {}
+        for run in runs:
+            self._runs.setdefault(run.record.str_label or "", []).append(run)
+
+    def named(self, name: str) -> list[Run]:
+        if name == "last":
+            return self._newest
+        if not is_pattern(name):
+            return self._runs.get(name, []) if name else []
+        pattern = name.replace("[", "[[]")
+        labels = [label for label in self._runs if fnmatchcase(label, pattern)]
+        return index.newest_first(run for label in labels for run in self._runs[label])
+
+
+class Finder:
+    def __init__(
+        self, settings: Callable[[], Settings], purpose: Purpose, reporter: Reporter, projects: Projects | None = None
+    ) -> None:
+        """`settings` is not called for a run's id, so that a mistake in them does not keep a run from being paused."""
+        self._load_settings, self._purpose, self._reporter = settings, purpose, reporter
+        self.projects = projects or Projects()
+
+    def every(self, name: str) -> list[Run]:
+        """All the runs that a name has stood for, the newest first."""
+        return self._match(name).runs
+
+    def one(self, name: str) -> Run:
+        found = self._match(name).latest
+        if len(found) > 1:
+            raise Refused(f"{name} matches several runs: {_listed(found)}.", "Name one of them.")
+        return found[0]
+
+    def latest(self, names: Iterable[str]) -> list[Run]:
+        """Each sample that the names stand for, by its latest run."""
+        return _distinct(run for name in names for run in self._match(name).latest)
+
+    def select(self, names: Iterable[str], every_run: bool = False) -> list[Run]:
+        """The newest first. A pattern or a batch gives all its runs, and a label its latest unless `every_run`."""
+        found: list[Run] = []
+        for name in names:
+            match = self._match(name)
+            found += match.runs if every_run or names_a_cohort(name) else match.latest
+        return index.newest_first(_distinct(found))
+
+    def in_any_project(self, name: str) -> list[Run]:
+        found = [] if name == "last" else self._everywhere.named(name)
+        return found or self.every(name)
+
+    def is_a_label_here(self, name: str) -> bool:
+        return bool(self._here.named(name))
+
+    @functools.cached_property
+    def runs_here(self) -> list[Run]:
+        runs = self.projects.current(self._settings)
+        return self.projects.own(runs) if self._purpose is Purpose.CHANGE else runs
+
+    @functools.cached_property
+    def _settings(self) -> Settings:
+        return self._load_settings()
+
+    @functools.cached_property
+    def _here(self) -> _Labels:
+        return _Labels(self.runs_here)
+
+    @functools.cached_property
+    def _everywhere(self) -> _Labels:
+        return _Labels(self.projects.listed)
+
+    @functools.cached_property
+    def _by_id(self) -> dict[str, Run]:
+        """The index comes last, because an id means the original and not a copy."""
+        runs = [*self.projects.runs_under(self._settings.local_out_dir), *self.projects.listed]
+        return {key: run for run in runs for key in _ids_of(run)}
+
+    def _match(self, name: str) -> Match:
+        run = self._run_at(Path(name)) or index.with_id(name)
+        if run:
+            return Match([run], [run])
+        of_batch = self._of_batch(name) if batches.is_id(name) else None
+        if of_batch:
+            return of_batch
+        runs = self._labelled_here(name) or self._identified(name) or self._labelled_elsewhere(name)
+        runs = runs or self._by_prefix(name)
+        if not runs:
+            # One that cannot be read may be the one that is meant.
+            problem = Problem(f"No run matches {name}.", "See your runs with: launcher list")
+            NoSuchRun.raise_any([problem, *index.unreadable()])
+        if not is_pattern(name):
+            return Match(runs, runs[:1])
+        newest = {self.projects.sample_of(run): run for run in reversed(runs)}
+        return Match(runs, _by_label(newest.values()))
+
+    def _run_at(self, path: Path) -> Run | None:
+        """The run of a run folder, a workflow folder or a metadata.json, even if another home's index lists it."""
+        if not os.path.exists(path) or not (path.is_dir() or path.name == "metadata.json"):
+            return None
+        folder = path if path.is_dir() else path.parent
+        if _WORKFLOW_ID.fullmatch(folder.resolve().name):
+            return self._run_of_workflow(folder)
+        run = Run.open(folder) if path.is_dir() and folder.resolve().parent.name == "runs" else None
+        if run and run.moved:
+            index.follow_move(run)
+        return run
+
+    def _run_of_workflow(self, folder: Path) -> Run | None:
+        """A copy of a workflow's folder alone is no run, even beside the original."""
+        spellings = list(dict.fromkeys((Path(os.path.abspath(folder)), folder.resolve())))
+        for spelt in spellings:
+            for run in self.projects.runs_under(spelt.parent.parent):
+                if (
+                    run.record.id == spelt.name
+                    and run.workflow_folder.exists()
+                    and folder.samefile(run.workflow_folder)
+                ):
+                    return run
+        for spelt in spellings:
+            Refused.raise_any(self.projects.unreadable_under(spelt.parent.parent))
+        return None
+
+    def _of_batch(self, name: str) -> Match | None:
+        folder = batches.listed_folder(name) or self._settings.own_dir / batches.FOLDER / name
+        samples, gone = self.projects.of_batch(folder)
+        if not samples:
+            return None
+        if gone:
+            message = f"Some samples of {name} are left out, as their runs are deleted or unreadable: {_some(gone)}."
+            self._reporter.warn(Problem(message, "If they were run again, name the newer batch."))
+        runs = index.newest_first(run for sample in samples for run in sample)
+        return Match(runs, _by_label(sample[0] for sample in samples))
+
+    def _labelled_here(self, name: str) -> list[Run]:
+        runs = self._here.named(name)
+        if name == "last":
+            Refused.raise_any(index.unreadable(self._settings.local_out_dir, newer_than=runs[0] if runs else None))
+        return runs
+
+    def _identified(self, name: str) -> list[Run]:
+        run = self._by_id.get(name.removesuffix("metadata.json").rstrip("/") if "://" in name else name)
+        return [run] if run else []
+
+    def _labelled_elsewhere(self, name: str) -> list[Run]:
+        """In the one project that used the name last. Two projects' samples are never mixed."""
+        here = self._settings.local_out_dir
+        runs = self._everywhere.named(name)
+        if not runs:
+            self._refuse_a_colleagues(name)
+            return []
+        if name == "last":
+            Refused.raise_any(index.unreadable(newer_than=runs[0]))
+        folder = self.projects.folder_of(runs[0])
+        flag = f"--local-out-dir {shlex.quote(folder)}"
+        if self._purpose is not Purpose.SHOW:
+            message = f"No run of this project ({here}) matches {name}, but run {runs[0].record.run} in {folder} does."
+            raise NoSuchRun(message, f"If you mean that project, give the run's id or path, or add: {flag}")
+        others = sorted({self.projects.folder_of(run) for run in runs} - {folder})
+        message = f"No run of this project matches {name}, so it is taken from another project, in {folder}."
+        advice = f"To choose another, give --local-out-dir: {_some(others)}." if others else ""
+        self._reporter.warn(Problem(message, advice))
+        return _Labels(self.projects.runs_under(folder)).named(name)
+
+    def _refuse_a_colleagues(self, name: str) -> None:
+        if self._purpose is Purpose.CHANGE:
+            for run in _Labels(self.projects.current(self._settings)).named(name)[:1]:
+                message = f"None of your runs matches {name}. Run {run.record.run} does, and is {run.record.user}'s."
+                raise NoSuchRun(message, "If you mean that one, give its id or path.")
+
+    def _by_prefix(self, name: str) -> list[Run]:
+        if not name or "://" in name:
+            return []
+        found = index.newest_first(_distinct(run for key, run in self._by_id.items() if key.startswith(name)))
+        if found and self._purpose is not Purpose.SHOW and not _SAFE_PREFIX.fullmatch(name):
+            message = f"No run has the label {name}, and that is too little of an id to act on."
+            raise NoSuchRun(message, "Give the whole id. See your runs with: launcher list")
+        if len(found) > 1:
+            raise Refused(f"{name} is the start of several runs: {_listed(found)}.", "Give more of the id.")
+        return found
+
+
+def _ids_of(run: Run) -> list[str]:
+    record = run.record
+    in_a_bucket = record.workflow_root if "://" in (record.workflow_root or "") else None
+    return [key for key in (record.run, record.id, in_a_bucket) if key]
+
+
+def _distinct(runs: Iterable[Run]) -> list[Run]:
+    return list({(run.record.out_dir, run.record.run): run for run in runs}.values())
+
+
+def _by_label(runs: Iterable[Run]) -> list[Run]:
+    def naturally(run: Run) -> list[str]:
+        parts = re.split(r"(\d+)", run.record.str_label or "")
+        return [part.rjust(20) if part.isdecimal() else part for part in parts]
+
+    return sorted(runs, key=naturally)
+
+
+def _listed(runs: Sequence[Run]) -> str:
+    return _some([run.record.run for run in runs])
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")

@@ -82,7 +82,7 @@ def outputs(context: Context, names: tuple[str, ...], folder: Path | None, **fla
     runs, by_sample = _samples_named(names, Purpose.USE if folder else Purpose.SHOW, context)
     runs = _with_outputs(runs, flags["partial"], context)
     if folder:
-        from caper_like.manage.deliverable import Wishes, deliver
+        from caper_like.delivery.deliverable import Wishes, deliver
 
         placed = deliver(runs, folder.absolute(), Wishes(by_sample=by_sample, **flags), context.reporter)
         context.reporter.close()

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from rocrate.rocrate import ROCrate
 
 from caper_like.base.reporter import Reporter
-from caper_like.manage import manifest
-from caper_like.manage.checksums import Checksums
-from caper_like.manage.deliverable import Wishes, deliver
+from caper_like.delivery import manifest
+from caper_like.delivery.checksums import Checksums
+from caper_like.delivery.deliverable import Wishes, deliver
 from tests.support.cli import one_task, write
 from tests.support.cohort import cohort
 from tests.support.inside import finder

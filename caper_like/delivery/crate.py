@@ -15,12 +15,12 @@ from caper_like.base.files import digest, in_new_folder, write_bytes
 from caper_like.base.reporter import Reporter
 from caper_like.base.secret_names import HIDDEN
 from caper_like.base.urls import is_remote, redact
+from caper_like.delivery.checksums import Checksums
+from caper_like.delivery.manifest import MANIFEST, Entry
 from caper_like.diagnose.censor import Censor
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.record import Environment
-from caper_like.manage.checksums import Checksums
 from caper_like.manage.images import images_of
-from caper_like.manage.manifest import MANIFEST, Entry
 from caper_like.manage.outputs import leaves
 from caper_like.runs import index, submitted
 from caper_like.runs.record import Run

@@ -9,14 +9,14 @@ from typing import NamedTuple
 from caper_like.base.errors import Problem, Refused
 from caper_like.base.reporter import Reporter
 from caper_like.base.secret_names import HIDDEN
+from caper_like.delivery import manifest
+from caper_like.delivery.checksums import Checksums
+from caper_like.delivery.manifest import Entry
+from caper_like.delivery.placing import files_in, is_the_same, place, remove
 from caper_like.diagnose.censor import Censor
 from caper_like.diagnose.subject import Subject
 from caper_like.localize.cache import Cache
-from caper_like.manage import manifest
-from caper_like.manage.checksums import Checksums
-from caper_like.manage.manifest import Entry
 from caper_like.manage.outputs import Leaf, beside_their_data, finished_so_far, leaves, local_files, readable_names
-from caper_like.manage.placing import files_in, is_the_same, place, remove
 from caper_like.runs import submitted
 from caper_like.runs.metadata import outputs_of
 from caper_like.runs.record import Run
@@ -71,7 +71,7 @@ def deliver(runs: list[Run], folder: Path, wishes: Wishes, reporter: Reporter) -
     """Returns where each output went. Only what an earlier run of the same sample put there is ever replaced."""
     entries, sums = manifest.read(folder)
     if has_a_crate := wishes.crate or _CRATE in sums:
-        from caper_like.manage import crate
+        from caper_like.delivery import crate
 
         crate.insist_on_the_library()
     by_sample = wishes.by_sample or any(map(_is_in_a_samples_folder, entries))

@@ -1,0 +1,1 @@
+"""A folder of results to hand on."""

@@ -8,6 +8,7 @@ import click
 
 from caper_like.base.errors import Problem, Refused
 from caper_like.base.files import in_new_folder, write_text
+from caper_like.base.overwriting import REPORT, insist_on_replaceable
 from caper_like.cli.managing import every_run_option, runs_argument
 from caper_like.cli.options import Context, command
 from caper_like.cli.output import as_text, print_json, result, say, some_of
@@ -61,9 +62,9 @@ def status(context: Context, name: str, show_all: bool) -> None:
     "folder",
     metavar="DIR",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Link the output files into this folder, with a manifest and checksums.",
+    help="Gather the output files in this folder, with a manifest and checksums.",
 )
-@click.option("--copy", is_flag=True, help="With --to, copy the files instead of linking them.")
+@click.option("--copy", is_flag=True, help="With --to, copy the files instead of making hard links.")
 @click.option("--partial", is_flag=True, help="With --to, also gather the finished tasks of failed or aborted runs.")
 @click.option("--crate", is_flag=True, help="With --to, also record how the results were made, as an RO-Crate.")
 @click.option("--no-checksums", is_flag=True, help="With --to, save time by computing no checksums.")
@@ -179,6 +180,7 @@ def report(context: Context, name: str, file: Path) -> None:
     """
     from caper_like.web import cohort_report, run_page
 
+    insist_on_replaceable(file, REPORT, "-o")
     runs, is_a_cohort = _samples_named([name], Purpose.SHOW, context)
     page = (
         cohort_report.report_of(runs, context.settings)

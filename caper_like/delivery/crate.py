@@ -3,6 +3,7 @@
 import hashlib
 import importlib.util
 import json
+import os
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -47,6 +48,13 @@ _KINDS = {
 def insist_on_the_library() -> None:
     if not importlib.util.find_spec("rocrate"):
         raise Refused("--crate needs the package rocrate.", "Install launcher with its extra: pip install '.[crate]'")
+
+
+def insist_on_its_place(folder: Path, sums: Mapping[str, str]) -> None:
+    """`sums` lists what launcher has put in the folder. The WDL's files need no check: their folder is named by them."""
+    if os.path.lexists(folder / METADATA) and METADATA not in sums:
+        message = f"{folder / METADATA} exists, and launcher did not write it. It is left as it is."
+        raise Refused(message, "Move it away, or gather the outputs in another folder.")
 
 
 def write(folder: Path, entries: list[Entry], runs: Mapping[str, Run], checksums: Checksums) -> dict[str, str]:

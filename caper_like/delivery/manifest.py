@@ -12,6 +12,7 @@ from caper_like.base.errors import Place, Refused
 from caper_like.base.files import decode_text, read_bytes, write_bytes
 
 MANIFEST, SUMS = "manifest.tsv", "SHA256SUMS"
+PARTIAL = "partial"
 _A_FORMULA = re.compile(r"'*[-+=@\t\r]|'")
 _A_NUMBER = re.compile(r"-\d+(\.\d+)?(e[-+]?\d+)?")
 _SUM = re.compile(r"(\\?)([0-9a-f]{64})  (.*)")
@@ -28,19 +29,32 @@ class Entry(NamedTuple):
     run: str = ""
     status: str = ""
     workflow: str = ""
+    project: str = ""
+    submitted: str = ""
+
+
+_HEADERS = (Entry._fields, Entry._fields[: Entry._fields.index("project")])
+"""The second is that of the first release."""
 
 
 def read(folder: Path) -> tuple[list[Entry], dict[str, str]]:
     """What an earlier command wrote here: its entries, and each file's checksum."""
+    for path in (folder / MANIFEST, folder / SUMS):
+        if path.exists() and not path.is_file():
+            raise _not_ours(path)
     text = decode_text(read_bytes(path := folder / MANIFEST) or b"", str(path))
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     header, *rows = list(filter(None, csv.reader(io.StringIO(text), delimiter="\t"))) or [list(Entry._fields)]
     lines = (read_bytes(folder / SUMS) or b"").decode(errors="surrogateescape").split("\n")
     sums = {_unescaped(found[3]) if found[1] else found[3]: found[2] for found in map(_SUM.fullmatch, lines) if found}
-    if tuple(header) != Entry._fields or any(len(row) != len(header) for row in rows) or (any(lines) and not text):
-        advice = f"Move it and {SUMS} away, or gather the outputs in another folder."
-        raise Refused("This is not a list that launcher wrote, or it was edited since.", advice, Place(str(path)))
+    if tuple(header) not in _HEADERS or any(len(row) != len(header) for row in rows) or (any(lines) and not text):
+        raise _not_ours(path)
     return [Entry(*(cell.removeprefix("'") for cell in row)) for row in rows], sums
+
+
+def _not_ours(path: Path) -> Refused:
+    advice = f"Move {MANIFEST} and {SUMS} away, or gather the outputs in another folder."
+    return Refused("This is not a list that launcher wrote, or it was edited since.", advice, Place(str(path)))
 
 
 def write(folder: Path, entries: Iterable[Entry], sums: Mapping[str, str]) -> None:

@@ -1,83 +1,91 @@
-"""Putting an output, which may be a folder, in another place: by link or by copy, and never in part."""
+"""Putting an output, which may be a folder, in another place: as hard links or copies, and never in part."""
 
 import filecmp
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from caper_like.base.files import digest, walk
+from caper_like.base import removing
+from caper_like.base.disk import is_full
+from caper_like.base.errors import Unavailable
+from caper_like.base.files import ABSENT, digest
 from caper_like.base.quantities import format_megabytes
 from caper_like.base.reporter import Reporter
+from caper_like.delivery.sources import Source, SourceFile
 
 _WORTH_A_NOTE = 2**30
 
 
-def files_in(source: str) -> list[str]:
-    """Those that a copy would have."""
-    if not os.path.isdir(source):
-        return [source]
-    found: list[str] = []
-    for parent, folders, names in walk(source, follows_links=True):
-        left_out = _not_to_copy(parent, [*folders, *names])
-        folders[:] = (name for name in folders if name not in left_out)
-        found += (f"{parent}/{name}" for name in names if name not in left_out)
-    return sorted(found)
-
-
-def is_the_same(target: Path, source: str) -> bool:
-    with suppress(FileNotFoundError, NotADirectoryError):
-        pairs = ((f"{target}{path.removeprefix(source)}", path) for path in files_in(source))
-        return target.samefile(source) or all(filecmp.cmp(*pair) for pair in pairs)
-    return False
-
-
-def place(source: Path, target: Path, copy: bool, reporter: Reporter) -> None:
-    """A hard link is used where one can be made, because it outlives the run's folder."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = target.with_name(f".{digest(target.name)}.part")  # so that the next try finds what a kill left
+def is_the_same(target: Path, source: Source) -> bool:
+    """By content. It may still be a link that must be replaced."""
+    if source.folders and not target.is_dir():
+        return False
     try:
-        _delete(unfinished)
-        if copy and source.is_dir():
-            shutil.copytree(source, unfinished, ignore=_not_to_copy)
-        elif copy:
-            if source.stat().st_size > _WORTH_A_NOTE:
-                reporter.note(f"Copying {target.name} ({format_megabytes(source.stat().st_size / 2**20)}).")
-            shutil.copy2(source, unfinished)
-        else:
-            try:
-                os.link(source, unfinished)
-            except OSError:
-                unfinished.symlink_to(source)
-        if target.is_dir() or source.is_dir():
-            _delete(target)
-        unfinished.replace(target)
-    finally:
-        _delete(unfinished)
+        return all(_has_the_content(f"{target}{below}", file) for below, file in source.files.items())
+    except ABSENT:
+        return False
+
+
+def place(source: Source, target: Path, copy: bool, reporter: Reporter) -> None:
+    with _replacing(target) as unfinished:
+        for below in source.folders:
+            os.mkdir(unfinished + below)
+        for below, file in source.files.items():
+            _link_or_copy(file, unfinished + below, copy, reporter)
+
+
+def detach(source: Source, target: Path, copy: bool, reporter: Reporter) -> None:
+    """Replace the links that a target with the right content may not have. What the user has added to it stays."""
+    if target.is_symlink():
+        place(source, target, copy, reporter)
+        return
+    for below, file in source.files.items():
+        path = Path(f"{target}{below}")
+        is_shared = path.stat().st_nlink > 1
+        if is_shared and (copy or (not file.may_link and path.samefile(file.path))):
+            place(Source({"": file}, [], []), path, True, reporter)
 
 
 def remove(path: Path, top: Path) -> None:
     """With the folders below `top` that this leaves empty."""
     if path.parent.resolve().is_relative_to(top.resolve()):  # else it lies behind a link, in a run's own folder
-        _delete(path)
+        removing.remove(str(path))
         with suppress(OSError):
             for parent in (parent for parent in path.parents if parent != top and parent.is_relative_to(top)):
                 parent.rmdir()
 
 
-def _delete(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    path.unlink(missing_ok=True)
+def _has_the_content(path: str, file: SourceFile) -> bool:
+    return os.path.samefile(path, file.path) or filecmp.cmp(path, file.path)
 
 
-def _not_to_copy(parent: str, names: list[str]) -> set[str]:
-    """Pipes, and links that lead nowhere or in a circle."""
+@contextmanager
+def _replacing(target: Path) -> Iterator[str]:
+    unfinished = str(target.with_name(f".{digest(target.name)}.part"))  # so that the next try finds what a kill left
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        removing.remove(unfinished)
+        yield unfinished
+        if target.is_dir() or os.path.isdir(unfinished):
+            removing.remove(str(target))
+        os.replace(unfinished, target)
+    except OSError as error:
+        if not is_full(error):
+            raise
+        advice = "Free some space there, or give --to a folder on another disk. Then run the command again."
+        raise Unavailable(f"There is no room for {target}: {error.strerror}.", advice) from None
+    finally:
+        removing.remove(unfinished)
 
-    def is_worth_copying(path: Path) -> bool:
-        leads_back = path.is_symlink() and any(each.resolve().is_relative_to(path.resolve()) for each in path.parents)
-        return path.is_file() or (path.is_dir() and not leads_back)
 
-    return {
-        name for name in names if not os.path.exists(f"{parent}/{name}") or not is_worth_copying(Path(parent, name))
-    }
+def _link_or_copy(file: SourceFile, target: str, copy: bool, reporter: Reporter) -> None:
+    if file.may_link and not copy:
+        with suppress(OSError):  # as on another disk
+            os.link(file.path, target)
+            return
+    size = os.path.getsize(file.path)
+    if size > _WORTH_A_NOTE:
+        reporter.note(f"Copying {os.path.basename(file.path)} ({format_megabytes(size / 2**20)}).")
+    shutil.copy2(file.path, target)

@@ -1,0 +1,42 @@
+"""Where the user chooses a file's name, launcher replaces only an earlier file of the same kind."""
+
+import mmap
+import os
+import re
+import stat
+from pathlib import Path
+from typing import NamedTuple
+
+from caper_like.base.errors import Place, Refused
+from caper_like.base.files import ABSENT
+
+
+class Kind(NamedTuple):
+    name: str
+    mark: re.Pattern[bytes]
+    """Matches at the start of such a file, whichever release wrote it."""
+
+
+REPORT = Kind("a report", re.compile("<!doctype html>.{0,2000}? · launcher</title>".encode(), re.DOTALL))
+EXPORT = Kind("a zip of logs", re.compile(rb"PK\x03\x04.{26}diagnosis\.json", re.DOTALL))
+METADATA = Kind("a run's metadata", re.compile(rb'\s*\{(?=.*?"workflowName"\s*:)(?=.*?"calls"\s*:)', re.DOTALL))
+
+
+def insist_on_replaceable(path: Path, kind: Kind, flag: str) -> None:
+    if not _is_replaceable(path, kind):
+        message = f"{path} exists, and is not {kind.name} that launcher wrote. It is left as it is."
+        raise Refused(message, "Give another name, or move that file away first.", Place(flag))
+
+
+def _is_replaceable(path: Path, kind: Kind) -> bool:
+    """An empty file, as `mktemp` makes one, has nothing to lose."""
+    try:
+        status = os.stat(path)
+    except ABSENT:
+        return not os.path.islink(path)
+    if not stat.S_ISREG(status.st_mode):
+        return False
+    if not status.st_size:
+        return True
+    with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return kind.mark.match(content) is not None

@@ -1,4 +1,4 @@
-"""status, outputs, usage, report and cleanup."""
+"""status, outputs, usage and report."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,12 +9,13 @@ import click
 from caper_like.base.errors import Problem, Refused
 from caper_like.base.files import in_new_folder, write_text
 from caper_like.base.overwriting import REPORT, insist_on_replaceable
+from caper_like.cli.cleaning import cleanup
 from caper_like.cli.managing import every_run_option, runs_argument
 from caper_like.cli.options import Context, command
-from caper_like.cli.output import as_text, print_json, result, say, some_of
+from caper_like.cli.output import as_text, print_json, result, some_of
 from caper_like.runs.finder import Purpose, names_a_cohort
 from caper_like.runs.record import ENDED, Run
-from caper_like.settings.catalogue import CLIENT, FOLDERS, PRICES
+from caper_like.settings.catalogue import CLIENT, PRICES
 
 
 @command()
@@ -189,47 +190,6 @@ def report(context: Context, name: str, file: Path) -> None:
     )
     write_text(in_new_folder(file.absolute()), page)
     context.print({"file": file}, as_text(file))
-
-
-@command(FOLDERS, hidden_groups=(CLIENT,))
-@click.argument("names", nargs=-1, metavar="[RUN]...")
-@click.option("--delete", is_flag=True, help="Delete the files. Without this flag, they are only listed.")
-@click.option("--all", "everything", is_flag=True, help="Remove the whole run, including its outputs and its record.")
-@click.option("--cache", is_flag=True, help="Remove downloaded inputs and images, dry runs and replays.")
-@click.option("--num-threads", hidden=True, expose_value=False)
-def cleanup(context: Context, names: tuple[str, ...], delete: bool, everything: bool, cache: bool) -> None:
-    """Free disk space by deleting a run's intermediate files.
-
-    RUN is a label, a run's id, or `last`. Outputs and logs are kept, and so are files that other runs link to.
-    Nothing is deleted until you add --delete.
-    """
-    from caper_like.cli.tables import sweep_lines
-    from caper_like.manage import cleanup as cleaning
-
-    if not names and not cache:
-        raise Refused("Clean up what?", "Name runs, or give --cache.")
-    runs, of_the_cache = (
-        context.finder(Purpose.CHANGE).select(names) if names else [],
-        [cleaning.plan_cache(context.settings)] if cache else [],
-    )
-    sweeps = (cleaning.clean_runs if delete else cleaning.plan_runs)(runs, everything) if runs else []
-    sweeps += of_the_cache
-    for sweep in of_the_cache if delete else ():
-        cleaning.sweep(sweep)
-    lines = [line for each in sweeps for line in sweep_lines(each, delete)]
-    summaries = [
-        {
-            "subject": each.subject,
-            "files": each.files,
-            "bytes": each.bytes,
-            "kept_for_others": each.kept_for_others,
-            "deleted": delete,
-        }
-        for each in sweeps
-    ]
-    context.print(summaries, as_text("\n".join(lines)))
-    if not delete:
-        say(f"Nothing was deleted. Add --delete to do it{'' if context.as_json else '; --json lists every file'}.")
 
 
 def _replaced_by_usage(name: str) -> click.Command:

@@ -1,6 +1,5 @@
 """A run's tree and its usage, as text."""
 
-import itertools
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -8,7 +7,6 @@ from caper_like.base.disk import lacks_room
 from caper_like.base.quantities import count, format_amount, format_duration, format_megabytes
 from caper_like.base.reporter import NOT_YET_RUNNING
 from caper_like.cli.output import STATUS_COLOURS, as_text, local_time, problem_text, some_of, styled, table
-from caper_like.manage.cleanup import Sweep
 from caper_like.manage.plan import Forecast
 from caper_like.manage.status import STATES_BY_URGENCY, Node, Overview
 from caper_like.manage.usage import RunUsage
@@ -20,7 +18,6 @@ T = TypeVar("T")
 _SHARDS_SHOWN = 8
 _COLOURS = {"failed": "red", "running": "blue", "done": "green", "reused": "cyan", "aborted": "yellow"}
 _COLOURS |= {"run": "blue", "reuse": "cyan"}
-_PATHS_SHOWN = 5
 _WIDEST_CALL = 60
 
 
@@ -125,21 +122,3 @@ def forecast_text(forecast: Forecast) -> str:
 
 def _known(value: T | None, show: Callable[[T], str]) -> str:
     return "unknown" if value is None else show(value)
-
-
-def sweep_lines(sweep: Sweep, is_done: bool) -> Iterator[str]:
-    """A preview names each folder that would lose files, and the first of those files."""
-    size = f"{format_megabytes(sweep.bytes / 2**20)} in {count(len(sweep.files), 'file')}"
-    kept = f", and keeps {sweep.kept_for_others:,} that other runs link to" if sweep.kept_for_others else ""
-    yield f"{sweep.subject}: {'freed' if is_done else 'would free'} {size}{kept}"
-    if is_done:
-        return
-    by_folder: dict[str, list[str]] = {}
-    folders = set(sweep.folders)
-    for path in sweep.files:
-        above = itertools.accumulate(path.split("/"), lambda parent, name: f"{parent}/{name}")
-        by_folder.setdefault(next((each for each in above if each in folders), ""), []).append(path)
-    for folder, paths in by_folder.items():
-        yield from (f"  {path}" for path in sorted(paths)[:_PATHS_SHOWN])
-        if len(paths) > _PATHS_SHOWN:
-            yield f"  ... and {len(paths) - _PATHS_SHOWN:,} more{f' in {folder}' if folder else ''}"

@@ -10,13 +10,16 @@ from typing import NamedTuple
 
 from caper_like.base.files import is_file, is_folder, names_in
 from caper_like.base.quantities import seconds_of
+from caper_like.diagnose.subject import Subject
 from caper_like.manage.outputs import leaves
 from caper_like.runs import submitted
+from caper_like.runs.document import decoded
 from caper_like.runs.projects import Projects
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 _IN_A_WORKFLOW = re.compile(r"(.*)/[^/]+/([0-9a-f-]{36})")
+_AN_INPUTS_COPY = re.compile(r".*/call-[^/]+(?:/(?:shard|attempt)-\d+)*/inputs/-?\d+/([^/]+)(.*)", re.DOTALL)
 
 
 class SourceFile(NamedTuple):
@@ -77,7 +80,17 @@ class Sources:
         return os.path.realpath(chain[-1])
 
     def _is_a_tasks(self, real: str) -> bool:
-        """Whether it lies in a run's folder, and was not given to this run as an input."""
+        """Whether a task made it. Cromwell copies a Directory into the task's inputs/, where it is as its original."""
+        copy = _AN_INPUTS_COPY.fullmatch(real)
+        if not copy:
+            return self._is_in_a_run(real)
+        originals = [self._real(path + copy[2]) for path in self._tasks_inputs.get(copy[1], ())]
+        return bool(originals) and all(
+            self._is_in_a_run(path) and not _AN_INPUTS_COPY.fullmatch(path) for path in originals
+        )
+
+    def _is_in_a_run(self, real: str) -> bool:
+        """And was not given to this run as an input."""
         if not self._workflow_of(os.path.dirname(real)):
             return False
         return not any(folder in self._given for folder in _upwards(real))
@@ -95,6 +108,16 @@ class Sources:
         """The inputs that earlier runs made. All others lie outside runs' folders."""
         paths = (os.path.realpath(leaf.value) for leaf in leaves(submitted.inputs_of(self._run)) if leaf.is_path)
         return {path for path in paths if self._workflow_of(os.path.dirname(path))}
+
+    @functools.cached_property
+    def _tasks_inputs(self) -> dict[str, set[str]]:
+        """Their paths, by their names."""
+        found: dict[str, set[str]] = {}
+        for task in Subject.of_run(self._run, submitted.settings_of(self._run)).tasks:
+            for leaf in leaves(decoded(task.last.inputs)):
+                if leaf.is_path:
+                    found.setdefault(Path(leaf.value).name, set()).add(leaf.value)
+        return found
 
     def _start_of(self, out_dir: str, workflow_id: str) -> float:
         """The end of the millisecond in which its run was made."""

@@ -15,7 +15,7 @@ import pytest
 from caper_like.base.errors import Unavailable
 from caper_like.base.reporter import Reporter
 from caper_like.lifecycle.abort import abort
-from caper_like.manage import cleanup
+from caper_like.manage.cleanup import deleting, sweeps
 from caper_like.runs import index
 from caper_like.runs.jobs import jobs_of
 from tests.support import scripted
@@ -97,7 +97,7 @@ def test_no_passing_error_makes_cleanup_delete_more(out, no_quick_retries):
     runs = finder().select(["succeeded", "failed"])
 
     def doomed():
-        return {path for sweep in cleanup.plan_runs(runs, everything=False) for path in sweep.files}
+        return {path for sweep in sweeps.plan_runs(runs, everything=False) for path in sweep.files}
 
     with deciding(EachOnce(None)) as recorded:
         rightly = doomed()
@@ -110,7 +110,10 @@ def test_no_passing_error_makes_cleanup_delete_more(out, no_quick_retries):
 def test_nothing_is_deleted_beside_a_run_that_cannot_be_read(launcher, out):
     write(run_named("served").folder / "run.json", "")
     before = snapshot(out)
-    assert "damaged" in launcher("cleanup", "succeeded", "--delete", code=3).err and snapshot(out) == before
+    assert (
+        "damaged" in launcher("cleanup", "succeeded", "--delete", "--local-out-dir", out, code=3).err
+        and snapshot(out) == before
+    )
 
 
 @pytest.fixture
@@ -135,7 +138,7 @@ def test_the_downloads_of_another_homes_live_run_stay(live, monkeypatch, work, o
     live(**shared)
     monkeypatch.setenv(HOME, str(work / "other-home"))
     settings = settings_with(local_out_dir="elsewhere" if own_folder else ".", **shared)
-    assert "is Running, and uses" in problems_of(cleanup.plan_cache, settings)[0].message
+    assert "is Running, and uses" in problems_of(sweeps.plan_cache, settings)[0].message
 
 
 def test_aborting_a_copy_of_a_live_run_leaves_the_originals_jobs(live, work):
@@ -174,5 +177,5 @@ def test_on_a_full_disk_abort_says_so_and_cleanup_makes_room(out):
     with deciding(lambda point, path: errno.ENOSPC if point.operation in ("write", "mkdir") else None):
         (problem,) = problems_of(abort, [run], Reporter())
         assert "cannot be written down. The disk is full" in problem.message
-        cleanup.sweep(*cleanup.plan_runs([run], everything=False))
+        deleting.delete(*sweeps.plan_runs([run], everything=False), problems=[])
     assert "scratch.txt" not in files_in(out / folder_of("failed"))

@@ -1,0 +1,74 @@
+"""Which runs are cleaned."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from caper_like.base.errors import Problem, Refused
+from caper_like.base.host import this_host
+from caper_like.jobs.cancel import still_there
+from caper_like.jobs.schedulers import scheduler_for
+from caper_like.jobs.schedulers.base import NoAnswer
+from caper_like.jobs.watcher import ticket_of
+from caper_like.runs import submitted
+from caper_like.runs.finder import Finder, names_a_cohort
+from caper_like.runs.jobs import open_jobs
+from caper_like.runs.projects import Projects
+from caper_like.runs.record import ENDED, Run
+
+
+class Choice(NamedTuple):
+    runs: list[Run]
+    unfinished: list[Run]
+    """Samples of a cohort, which are left for later."""
+    earlier: list[Run]
+    """Runs that a label meant before its latest."""
+
+
+def choose(names: Sequence[str], finder: Finder, every_run: bool, superseded: bool) -> Choice:
+    """A run that is named by itself must be over. Of a cohort, those that are over are taken."""
+    every = finder.select(names, every_run=True) if names else finder.runs_here
+    if superseded:
+        named, alone = _superseded(every, finder.projects), []
+    else:
+        named = finder.select(names, every_run)
+        alone = finder.select([name for name in names if not names_a_cohort(name)], every_run)
+    unfinished = {run.folder: run for run in named if not _is_over(run)}
+    Refused.raise_any(_not_over(run) for run in alone if run.folder in unfinished)
+    taken = {run.folder for run in named}
+    earlier = [] if superseded else [run for run in every if run.folder not in taken]
+    return Choice([run for run in named if run.folder not in unfinished], list(unfinished.values()), earlier)
+
+
+def _superseded(runs: list[Run], projects: Projects) -> list[Run]:
+    """Those that have ended, and that a later, successful run of their workflow and label has replaced."""
+    last_success: dict[tuple[str, ...], str] = {}
+    for folder in {projects.folder_of(run) for run in runs}:
+        for run in projects.runs_under(folder):
+            if run.record.status == "Succeeded":
+                last_success.setdefault(projects.sample_of(run), run.record.submission)
+    ended = (run for run in runs if run.record.status in ENDED)
+    return [run for run in ended if run.record.submission < last_success.get(projects.sample_of(run), "")]
+
+
+def _not_over(run: Run) -> Problem:
+    state = "not over: it has jobs left" if run.status in ENDED else run.status
+    return Problem(f"Run {run.record.run} is {state}.", f"Wait for its end, or: launcher abort {run.handle}")
+
+
+def _is_over(run: Run) -> bool:
+    return run.status in ENDED and not _has_jobs_left(run)
+
+
+def _has_jobs_left(run: Run) -> bool:
+    """On a full disk, the end of a job cannot be written down. So for those that seem open, the scheduler is asked."""
+    if run.is_copy:
+        return False
+    jobs = [job for job in open_jobs(run) if job.is_submitted]
+    if not jobs:
+        return bool(run.record.cloud_jobs_left)
+    with suppress(NoAnswer):
+        scheduler = scheduler_for(submitted.settings_of(run))
+        if all(job.last.job_id and (scheduler.is_cluster or job.last.host in (None, this_host())) for job in jobs):
+            return bool(still_there([ticket_of(job) for job in jobs], scheduler))
+    return True

@@ -1,0 +1,62 @@
+"""The files that an output lists. Without them, the list is of no use."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from caper_like.base.files import ABSENT, is_file, is_folder
+from caper_like.base.patience import retrying
+from caper_like.reuse import lists
+from caper_like.runs.record import Run
+
+_FIRST_BYTES = 16 * 2**10
+"""A file that lists nothing by then is data, and is read no further."""
+_LONGEST_LINE = 2**24
+_CELL = re.compile(r'(?<![^\t",;])/[^\t",;\0]+')
+"""A path that is a whole line, a cell of a table or a JSON string. One in a log's sentence lists nothing."""
+_NAME = re.compile(r"(\./)?[\w/+ -]{1,200}(\.\w+)*\.[A-Za-z]\w*")
+"""A line that may be the name of a file beside the list, as `ls` prints it."""
+
+
+def listed_in(path: str, run: Run) -> list[str]:
+    if not is_file(path):
+        return []
+    with suppress(*ABSENT, PermissionError):
+        if lists.is_written(path):
+            return _in_a_written_file(path, run)
+        return retrying(lambda: _in_a_tasks_file(path, run))
+    return []
+
+
+def _in_a_written_file(path: str, run: Run) -> list[str]:
+    found: list[str] = []
+
+    def note(listed: str) -> str:
+        found.append(listed)
+        return listed
+
+    lists.with_paths_replaced(path, note, run.locate)
+    return found
+
+
+def _in_a_tasks_file(path: str, run: Run) -> list[str]:
+    with open(path, "rb") as stream:
+        start = stream.read(_FIRST_BYTES)
+        if b"\0" in start:
+            return []
+        folder = os.path.dirname(os.path.realpath(path))
+        if not any(any(_in_a_line(line, folder, run)) for line in start.splitlines()):
+            return []
+        stream.seek(0)
+        lines = iter(lambda: stream.readline(_LONGEST_LINE), b"")
+        return [listed for line in lines for listed in _in_a_line(line, folder, run)]
+
+
+def _in_a_line(line: bytes, folder: str, run: Run) -> Iterator[str]:
+    text = os.fsdecode(line).rstrip("\r\n")
+    if text.startswith("/") or "/call-" in text:
+        paths = (run.locate(cell) for cell in {text, *_CELL.findall(text)} if "\0" not in cell)
+        yield from (path for path in paths if "/call-" in path and (is_file(path) or is_folder(path)))
+    elif _NAME.fullmatch(text) and is_file(f"{folder}/{text}"):
+        yield os.path.normpath(f"{folder}/{text}")

@@ -1,0 +1,106 @@
+"""What runs still need, found by searching their outputs and folders for links."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from caper_like.base.errors import Problem, Unavailable
+from caper_like.base.files import Follower, is_folder, is_link, link_chain
+from caper_like.manage.cleanup.listed import listed_in
+from caper_like.manage.cleanup.shared import shared_outputs
+from caper_like.manage.cleanup.trees import files_under, located
+from caper_like.manage.outputs import leaves
+from caper_like.reuse.lists import is_written
+from caper_like.runs import index, submitted
+from caper_like.runs.metadata import outputs_as_recorded
+from caper_like.runs.record import ENDED, Run
+from caper_like.settings.catalogue import HIDDEN_FOLDER
+
+_OBJECT = re.compile(rb'(?:gs|s3)://[^"]+')
+_TASKS_OUTPUT = re.compile(rb'"(/[^"\\]*/call-[^"\\]*/execution/[^"\\]+)')
+
+
+class Needs(NamedTuple):
+    """Files, links, folders and objects in buckets."""
+
+    of_run: dict[Path, set[str]]
+    """By the folder of each run that stays."""
+    of_any: set[str]
+
+
+def needs_around(runs: Sequence[Run], everything: bool) -> Needs:
+    """With `everything`, these runs themselves need nothing any more."""
+    going = {run.folder for run in runs} if everything else set()
+    earliest = min((run.record.submission for run in runs), default="")
+    known = known_runs(Path(out_dir, HIDDEN_FOLDER, "runs") for out_dir in {run.record.out_dir for run in runs})
+    # Only a run that was still going when these began can link into them.
+    staying = (run for run in known if run.folder not in going and (run.record.end or "~") >= earliest)
+    of_run = {run.folder: needed_by(run) for run in staying}
+    shared = (_with_all_they_need(files, run) for run, files in shared_outputs(runs, known))
+    return Needs(of_run, set[str]().union(*of_run.values(), *shared))
+
+
+def known_runs(folders: Iterable[Path]) -> list[Run]:
+    """Those of this home, and those in some folders of runs. One that cannot be read may need any file."""
+    unreadable: list[Problem] = []
+    found = index.all_runs(unreadable.append)
+    for folder in folders:
+        found += index.runs_in(folder, unreadable.append)
+    Unavailable.raise_any(
+        Problem(f"Nothing is deleted, because another run may need it. {each.message}", each.advice, each.place)
+        for each in dict.fromkeys(unreadable)
+    )
+    return list({run.folder: run for run in found}.values())
+
+
+def needed_by(run: Run) -> set[str]:
+    """A run that has ended needs its outputs. A live run may yet need anything that it links to."""
+    has_ended = run.status in ENDED
+    values = leaves(outputs_as_recorded(run) if has_ended else submitted.inputs_of(run))
+    needed = _with_all_they_need((leaf.value for leaf in values if leaf.is_path or leaf.is_in_bucket), run)
+    if has_ended:
+        return needed
+    paths = list(filter(is_link, files_under(run.record.workflow_root or "")))
+    for line in Follower(run.events).lines():
+        needed.update(url.decode() for url in _OBJECT.findall(line))
+        paths += map(os.fsdecode, _TASKS_OUTPUT.findall(line))  # Cromwell reuses a Directory without a link
+    return needed | _with_all_they_need(paths, run)
+
+
+def _with_all_they_need(locations: Iterable[str], run: Run) -> set[str]:
+    """Every link and file on the way to them, to what they hold, and to what they list."""
+    needed: set[str] = set()
+    waiting = set(locations)
+    seen = set(waiting)
+    while waiting:
+        path = waiting.pop()
+        if not path.startswith("/"):
+            needed.add(path)
+            continue
+        way = list(_way_to(path, run))
+        needed.update(map(located, way))
+        further = set(_named_by(way[-1], run)) - seen
+        seen |= further
+        waiting |= further
+    return needed
+
+
+def _named_by(real: str, run: Run) -> Iterator[str]:
+    """Only what tasks made is read. A user's own folder is only searched for links."""
+    for file in files_under(real) if is_folder(real) else [real]:
+        if is_link(file):
+            yield file
+        elif "/call-" in file or is_written(file):
+            yield from listed_in(file, run)
+
+
+def _way_to(path: str, run: Run) -> Iterator[str]:
+    """The links of a run that was moved or copied name the old place. What they mean is the file that came along."""
+    for here in run.moved.link_chain(path) if run.moved else [path]:
+        for step in link_chain(here):
+            folders = (folder for folder in map(str, Path(step).parents) if "/call-" in folder)
+            for folder in filter(is_link, folders):
+                yield from filter(is_link, link_chain(folder))
+            yield step

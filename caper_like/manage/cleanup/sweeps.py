@@ -1,0 +1,122 @@
+"""Which files go."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from caper_like.base.errors import Problem, Refused
+from caper_like.base.files import is_folder, is_link, real_path
+from caper_like.base.reporter import Reporter
+from caper_like.base.urls import is_remote
+from caper_like.localize.cache import downloads_in, failure
+from caper_like.localize.store import StoreError
+from caper_like.localize.stores import bucket_for
+from caper_like.manage.cleanup.needs import known_runs, needed_by, needs_around
+from caper_like.manage.cleanup.trees import files_under, folders_under, is_within, located
+from caper_like.planning.engines import engine_of
+from caper_like.reuse.outputs import CLEANING
+from caper_like.runs import index, submitted
+from caper_like.runs.record import ENDED, Run
+from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
+
+_LOGS = re.compile(rf"metadata\.json|.*/execution(/(stdout|stderr|script|rc))?|.*/{re.escape(HIDDEN_FOLDER)}/[^/]+")
+_LOGS_ON_A_CLOUD = re.compile(
+    r"metadata\.json|.*/(stdout|stderr|script|rc|monitoring\.log|[^/]+-(std(out|err)\.log|rc\.txt))"
+)
+
+
+class Sweep(NamedTuple):
+    """What cleaning one thing would delete."""
+
+    subject: str
+    run: Run | None
+    files: list[str]
+    records: list[str]
+    """Those that make it a run. They go last, so that a cleanup that fails can be repeated."""
+    folders: list[str]
+    """Those that go if they are left empty, each before the one that holds it."""
+    bytes: int
+    kept_for_others: int
+
+
+def plan_runs(runs: Sequence[Run], everything: bool) -> list[Sweep]:
+    needs = needs_around(runs, everything)
+    return [_of_run(run, everything, needs.of_run.get(run.folder, set()), needs.of_any) for run in runs]
+
+
+def _of_run(run: Run, everything: bool, own_needs: set[str], all_needs: set[str]) -> Sweep:
+    settings, tops = submitted.settings_of(run), folders_of(run)
+    objects = {url: size for top in filter(is_remote, tops) for url, size in _objects_under(top, settings).items()}
+    listed = [(top, path) for top in tops for path in (objects if is_remote(top) else files_under(top))]
+    logs = _LOGS_ON_A_CLOUD if objects else _LOGS
+    files = [path for top, path in listed if everything or not logs.fullmatch(path[len(top) + 1 :])]
+    files = [path for path in files if os.path.basename(path) != CLEANING and not _is_needed(path, own_needs)]
+    spared = {path for path in files if _is_needed(path, all_needs)}
+    files = [path for path in files if path not in spared]
+    folders = [folder for top in tops if not is_remote(top) for folder in folders_under(top)]
+    folders = [folder for folder in folders if not is_within(folder, all_needs)]
+    records: list[str] = []
+    if everything:
+        folders += folders_under(str(run.folder))
+        # What file-db names may be the original's, and is left alone.
+        own = Settings({key: given for key, given in settings.given.items() if key != "file-db"})
+        records += [*files_under(str(run.folder)), *engine_of(run, own, Reporter()).cache_files(run)]
+        records += [str(index.link_of(run))] if index.is_listed(run) else []
+    freed = _bytes_freed(path for path in (*files, *records) if path not in objects)
+    freed += sum(objects.get(path, 0) for path in files)
+    return Sweep(run.record.run, run, files, records, folders, freed, len(spared))
+
+
+def _is_needed(path: str, needed: set[str]) -> bool:
+    """A folder that could not be entered goes whole, or not at all."""
+    if is_within(path, needed):
+        return True
+    is_closed = not is_remote(path) and not is_link(path) and is_folder(path)
+    return is_closed and any(each.startswith(f"{path}/") for each in needed)
+
+
+def folders_of(run: Run) -> list[str]:
+    """Where its tasks' files are. The record could be edited, or a folder replaced by a link."""
+    named = {run.record.workflow_root or "", os.path.dirname(run.record.metadata or "")}
+    named = {each for each in named if os.path.basename(each) == run.record.id and not is_link(each)}
+    folders = {each if is_remote(each) else real_path(each) for each in named}
+    inside = os.path.join(real_path(run.record.out_dir), "")
+    return sorted(each for each in folders if each.startswith(inside) or not run.is_copy)
+
+
+def plan_cache(settings: Settings) -> Sweep:
+    """Downloads, rewritten sheets, images, dry runs and replays. Other files in local-loc-dir are not ours."""
+    cache = settings.download_dir
+    runs = known_runs([settings.own_dir / "runs", settings.users_of_downloads])
+    Refused.raise_any(
+        Problem(f"Run {run.record.run} is {run.status}, and uses {cache}.", "Wait for it, or abort it.")
+        for run in runs
+        if run.status not in ENDED and submitted.settings_of(run).download_dir.resolve() == cache.resolve()
+    )
+    images = settings.image_dir or cache / "images"
+    scratch = [cache / "sheets", settings.own_dir / "dry-runs", settings.own_dir / "replays"]
+    downloads = [*downloads_in(cache), *(downloads_in(images) if settings.image_dir else ())]
+    pulled = (path for path in images.glob("*.sif") if re.search(r"-[0-9a-f]{12}\.sif$", path.name))
+    files = [located(path) for top in (*scratch, *downloads, *pulled) for path in files_under(str(top))]
+    needed = {path for run in runs if run.status == "Succeeded" for path in needed_by(run)}
+    going = [path for path in files if path not in needed]
+    tops = {*scratch, *(path.parent for path in downloads)}
+    folders = [folder for top in tops for folder in folders_under(str(top))]
+    return Sweep(str(cache), None, going, [], folders, _bytes_freed(going), len(files) - len(going))
+
+
+def _objects_under(folder: str, settings: Settings) -> dict[str, int]:
+    try:
+        return bucket_for(folder, settings).sizes_under(folder)
+    except StoreError as error:
+        raise failure("list", folder, error) from None
+
+
+def _bytes_freed(files: Iterable[str]) -> int:
+    """A file frees its space only when all its hard links go."""
+    statuses = [os.lstat(path) for path in files]
+    links = Counter((status.st_dev, status.st_ino) for status in statuses)
+    freed = {(s.st_dev, s.st_ino): s.st_size for s in statuses if links[s.st_dev, s.st_ino] == s.st_nlink}
+    return sum(freed.values())

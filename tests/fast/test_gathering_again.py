@@ -1,0 +1,103 @@
+"""What may replace the files of a gathered folder, or a file that the user names."""
+
+import errno
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from caper_like import api
+from caper_like.base.overwriting import METADATA, insist_on_replaceable
+from tests.support.cli import write
+from tests.support.inside import problems_of
+from tests.support.owned import awkward, command
+from tests.support.released import snapshot
+
+pytestmark = pytest.mark.usefixtures("embedded")
+
+WDL = """version 1.0
+workflow w { input { String line } call t { input: line = line } output { File o = t.o } }
+task t { input { String line } command <<< ~{line} >>> output { File o = "o.txt" } }
+"""
+RELEASED_HEADER = "sample\tname\tvalue\tpath\tsize\tsha256\trun\tstatus\tworkflow\n"
+
+
+def run(word, project=".", label="S1"):
+    return api.run(write("w.wdl", WDL), {"w.line": f"echo {word} >o.txt"}, str_label=label, local_out_dir=project)
+
+
+def gather(*runs):
+    command("outputs", *(each.run for each in runs), "--to", "out")
+    return Path("out/S1/o/o.txt").read_text()
+
+
+def as_the_release_wrote_it():
+    rows = Path("out/manifest.tsv").read_text().splitlines()[1:]
+    write("out/manifest.tsv", RELEASED_HEADER + "".join(row.rsplit("\t", 2)[0] + "\n" for row in rows))
+
+
+@pytest.mark.parametrize("is_released", [False, True])
+def test_only_a_later_run_of_the_same_project_replaces_a_sample(is_released):
+    older, gathered, other = run("older", "a"), run("gathered", "a"), run("other", "a", "S2")
+    foreign = run("foreign", "b")
+    gather(gathered, other)
+    if is_released:
+        as_the_release_wrote_it()
+    command("cleanup", gathered.run, "--all", "--delete")
+    before = snapshot("out")
+    assert "is newer than" in problems_of(gather, older)[0].message
+    assert "is not a run of" in problems_of(gather, foreign)[0].message
+    assert snapshot("out") == before
+    Path("a").rename("moved")
+    assert gather(run("newer", "moved")) == "newer\n"
+    shutil.rmtree("out/S1")
+    assert gather(foreign) == "foreign\n"
+
+
+def test_the_links_that_the_release_made_are_replaced(launcher):
+    result = launcher("run", *awkward(), "-s", "x").json
+    outputs, names = result["outputs"], hashlib.sha256(b"names\n").hexdigest()
+    write("out/manifest.tsv", f"{RELEASED_HEADER}x\td\t\td/d\t22\t\t{result['run']}\tcomplete\tw\n")
+    write("out/SHA256SUMS", f"{names}  d/d/private/patients.txt\n")
+    Path("out/d").mkdir(), Path("out/d/d").symlink_to(outputs["w.d"])
+    Path("out/linked").mkdir(), os.link("raw.txt", "out/linked/linked.txt")
+    command("outputs", "x", "--to", "out")
+    assert not Path("out/d/d").is_symlink() and Path("out/d/d/sub/x").read_text() == "data\n"
+    assert "patients" not in Path("out/SHA256SUMS").read_text() and Path("private/patients.txt").exists()
+    assert not os.path.samefile("raw.txt", "out/linked/linked.txt")
+
+
+def test_another_disk_gets_copies(monkeypatch):
+    def across_disks(source, target):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    result = run("one")
+    monkeypatch.setattr(os, "link", across_disks)
+    command("outputs", result.run, "--to", "out")
+    assert Path("out/o/o.txt").read_text() == "one\n" and Path("out/o/o.txt").lstat().st_nlink == 1
+    assert not Path("out/o/o.txt").is_symlink()
+
+
+def test_a_named_pipe_is_left_out_with_a_warning(launcher):
+    output = Path(run("one").outputs["w.o"])
+    output.unlink(), os.mkfifo(output)
+    assert "is a pipe" in launcher("outputs", "S1", "--to", "out").err
+    assert sorted(os.listdir("out")) == ["SHA256SUMS", "manifest.tsv"]
+    launcher("cleanup", "S1", "--delete")
+
+
+def test_a_file_that_launcher_did_not_write_is_never_replaced():
+    metadata = Path(run("one").metadata)
+    writers = {"r.html": ["report", "S1", "-o"], "l.zip": ["logs", "S1", "--export"]}
+    sheet = write("samples.tsv", "label\nS1\n")
+    for name, words in writers.items():
+        command(*words, name), command(*words, name)
+        assert "is not a" in problems_of(command, *words, sheet)[0].message
+    problems_of(command, "report", "S1", "-o", "l.zip")
+    problems_of(insist_on_replaceable, write("inputs.json", {"w.line": "true"}), METADATA, "-m")
+    insist_on_replaceable(metadata, METADATA, "-m")
+    crate = write("out/ro-crate-metadata.json", "mine")
+    problems_of(command, "outputs", "S1", "--to", "out", "--crate")
+    assert (sheet.read_text(), crate.read_text()) == ("label\nS1\n", "mine")

@@ -12,7 +12,7 @@ from msgspec import Struct
 from caper_like.base.errors import Problem, Refused, Unavailable
 from caper_like.base.reporter import Reporter
 from caper_like.runs import hosts, index
-from caper_like.runs.finder import Finder, Purpose
+from caper_like.runs.finder import Finder, Purpose, is_pattern
 from caper_like.runs.record import ENDED, LOST, STATUSES, Run
 from caper_like.server import discovery
 from caper_like.settings.catalogue import Settings
@@ -156,7 +156,7 @@ class Catalogue:
 
     def entries(self, names: Sequence[str], with_subworkflows: bool) -> list[Entry]:
         if names:
-            runs, theirs = self._named(names, self.finder.in_any_project)
+            runs, theirs = self._named(names, self.finder.in_any_project, every_run=True)
         else:
             runs, theirs = index.all_runs(self._leave_out), self._theirs(with_subworkflows)
         entries = entries_of(runs)
@@ -168,21 +168,23 @@ class Catalogue:
         return sorted(entries, key=lambda entry: entry.submission or "~", reverse=True)
 
     def select(self, names: Sequence[str], every_run: bool = False) -> tuple[list[Run], list[Entry]]:
-        return self._named(names, lambda name: self.finder.select([name], every_run))
+        return self._named(names, lambda name: self.finder.select([name], every_run), every_run)
 
-    def _named(self, names: Sequence[str], find: Callable[[str], list[Run]]) -> tuple[list[Run], list[Entry]]:
+    def _named(
+        self, names: Sequence[str], find: Callable[[str], list[Run]], every_run: bool
+    ) -> tuple[list[Run], list[Entry]]:
         runs: dict[Path, Run] = {}
         theirs: dict[str | None, Entry] = {}
         for name in names:
             try:
                 runs |= {run.folder: run for run in find(name)}
             except Refused:
-                if not (found := self.theirs_named(name)):
+                if not (found := self.theirs_named(name, every_run)):
                     raise
                 theirs |= {entry.id: entry for entry in found}
         return index.newest_first(runs.values()), list(theirs.values())
 
-    def theirs_named(self, name: str) -> list[Entry]:
+    def theirs_named(self, name: str, every_run: bool) -> list[Entry]:
         if self.server and len(name) == 36 and name.count("-") == 4 and not set(name) & set("*?"):
             # For its first seconds a workflow is in no listing, but can be aborted.
             listed = [entry for entry in self._theirs(True) if entry.id == name]
@@ -191,7 +193,13 @@ class Catalogue:
         if name == "last":
             return entries[:1]
         labelled = [entry for entry in entries if fnmatchcase(entry.str_label or "", name)]
-        return labelled or [entry for entry in entries if (entry.id or "").startswith(name)]
+        if not labelled:
+            return [
+                entry for entry in entries if self.finder.accepts_prefix(name) and (entry.id or "").startswith(name)
+            ]
+        if every_run or is_pattern(name):
+            return labelled
+        return [max(labelled, key=lambda entry: entry.submission or "~")]
 
     def subjects(self, name: str, every_run: bool = False) -> list["Subject"]:
         import msgspec
@@ -202,7 +210,7 @@ class Catalogue:
         try:
             return subjects(name, self._settings, self.finder, every_run)
         except Refused as refusal:
-            if refusal.problems[0].place or not (found := self.theirs_named(name)) or not self.server:
+            if refusal.problems[0].place or not (found := self.theirs_named(name, every_run)) or not self.server:
                 raise
         documents = {entry.id or "": msgspec.json.encode(self.server.metadata(entry.id or "")) for entry in found}
         return [

@@ -102,6 +102,9 @@ class Finder:
         found = [] if name == "last" else self._everywhere.named(name)
         return found or self.every(name)
 
+    def accepts_prefix(self, name: str) -> bool:
+        return self._purpose is Purpose.SHOW or bool(_SAFE_PREFIX.fullmatch(name))
+
     def is_a_label_here(self, name: str) -> bool:
         return bool(self._here.named(name))
 
@@ -224,7 +227,7 @@ class Finder:
         if not name or "://" in name:
             return []
         found = index.newest_first(_distinct(run for key, run in self._by_id.items() if key.startswith(name)))
-        if found and self._purpose is not Purpose.SHOW and not _SAFE_PREFIX.fullmatch(name):
+        if found and not self.accepts_prefix(name):
             message = f"No run has the label {name}, and that is too little of an id to act on."
             raise NoSuchRun(message, "Give the whole id. See your runs with: launcher list")
         if len(found) > 1:

@@ -45,11 +45,11 @@ def test_the_paused_run_can_be_aborted(disk, launcher):
     pid = int(eventually(lambda: Path("pid").exists() and Path("pid").read_text()))
     fill(disk)
     run.until_it_says("Paused.")
-    assert "cannot be written down" in launcher("abort", "last", code=3).err
+    assert "cannot be written down" in launcher("abort", "last", "--out-dir", disk, code=3).err
     run.wait(3)
     eventually(lambda: is_gone(pid))
     (disk / "filler").unlink()
-    launcher("abort", "last")
+    launcher("abort", "last", "--out-dir", disk)
     assert launcher.statuses() == ["Aborted"]
 
 

@@ -72,8 +72,8 @@ def needed_by(run: Run) -> set[str]:
 def _with_all_they_need(locations: Iterable[str], run: Run) -> set[str]:
     """Every link and file on the way to them, to what they hold, and to what they list."""
     needed: set[str] = set()
-    waiting = set(locations)
-    seen = set(waiting)
+    given = set(locations)
+    waiting, seen = set(given), set(given)
     while waiting:
         path = waiting.pop()
         if not path.startswith("/"):
@@ -81,9 +81,11 @@ def _with_all_they_need(locations: Iterable[str], run: Run) -> set[str]:
             continue
         way = list(_way_to(path, run))
         needed.update(map(located, way))
-        further = set(_named_by(way[-1], run)) - seen
-        seen |= further
-        waiting |= further
+        real = way[-1]
+        if path in given or "/call-" in real or is_written(real):  # a link may lead to all of a user's disk
+            further = set(_named_by(real, run)) - seen
+            seen |= further
+            waiting |= further
     return needed
 
 

@@ -7,9 +7,9 @@ from caper_like.base.errors import Refused
 from caper_like.base.reporter import Reporter
 from caper_like.planning.prepare import Plan
 from caper_like.planning.request import Request
-from caper_like.runs import index
 from caper_like.settings import loading
 from tests.support.cli import write
+from tests.support.inside import run_named
 
 WDL = """version 1.1
 workflow w {
@@ -31,12 +31,12 @@ def plan(settings=None, **request):
 
 
 def test_a_rerun_inherits_the_times_and_a_new_force_replaces_them(launcher):
-    first = index.find(api.run(write("w.wdl", WDL), force="say").run).record
+    first = run_named(api.run(write("w.wdl", WDL), force="say").run).record
     began = first.forced["w.align"]
     assert first.forced == {"w.align": began, "w.count": began}
     assert began <= first.submission
 
-    second = index.find(launcher("rerun", first.run, "--force", "co*").json["run"]).record
+    second = run_named(launcher("rerun", first.run, "--force", "co*").json["run"]).record
     assert second.forced["w.align"] == began
     assert first.end <= second.forced["w.count"] <= second.submission
 

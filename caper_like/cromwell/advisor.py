@@ -13,8 +13,10 @@ from contextlib import suppress
 from caper_like.base.errors import as_launcher_error
 from caper_like.base.patience import Patience
 from caper_like.base.reporter import Reporter
+from caper_like.cromwell import sharing
 from caper_like.cromwell.hits import Hits
 from caper_like.reuse.identity import Identities
+from caper_like.reuse.store import Store
 from caper_like.settings.catalogue import Settings
 
 _HEADER = struct.Struct(">ii")
@@ -24,7 +26,7 @@ _AT_A_TIME = 8
 class Advisor:
     def __init__(self, settings: Settings, runs: list[Hits]) -> None:
         """The caller keeps `runs` up to date."""
-        self._runs = runs
+        self._runs, self._store = runs, Store.of(settings)
         self._identities = Identities(settings)
         self._file_error_wait = settings.file_error_wait
         self._own_end, self._cromwells_end = socket.socketpair()
@@ -64,6 +66,8 @@ class Advisor:
             case ["folder", path]:
                 return self._identities.of_folder(path)
             case ["output", path, own_hash]:
+                if self._store.is_shared and self._identities.strategy.startswith("path"):
+                    own_hash = sharing.first_hash(path, own_hash, self._store)
                 return self._identities.as_its_twin(path, own_hash, by="cromwell")
             case ["reuse", source, links] if objection := self._objection_to(source, links):
                 shutil.rmtree(f"{links}/execution", ignore_errors=True)
@@ -72,6 +76,8 @@ class Advisor:
 
     def _objection_to(self, source: str, links: str) -> str | None:
         """The only run of a Cromwell may not have heard its workflow's id yet."""
+        if self._store.is_shared:
+            sharing.hold_what_is_linked(source, links, self._store)
         runs = list(self._runs)
         hits = next((each for each in runs if len(runs) == 1 or each.is_for(links)), None)
         return hits.objection_to(source, links) if hits else "This workflow is no live run."

@@ -22,9 +22,10 @@ from caper_like.base.urls import is_remote
 from caper_like.cromwell.commands import Commands, commands_in
 from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import Environment
+from caper_like.reuse.store import Store
 from caper_like.runs.record import Run
 from caper_like.runs.relocation import Relocation
-from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
+from caper_like.settings.catalogue import Settings
 from caper_like.wdl.types import PATH_KINDS
 
 MOST_CALLS = 200_000
@@ -78,17 +79,26 @@ class _Source(NamedTuple):
 
 
 class CallCache:
-    def __init__(self, folder: Path, run: str, inputs: Mapping[str, object], commands: Commands | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        run: str,
+        inputs: Mapping[str, object],
+        commands: Commands | None = None,
+        is_shared: bool = False,
+    ) -> None:
         """With `commands`, only runs that had one of them are looked at."""
-        self._folder, self._own = folder, folder / f"{run}.jsonl"
+        self._store, self._folder, self._own = Store(folder, is_shared), folder, folder / f"{run}.jsonl"
         digests = frozenset(digest(*item, length=8) for item in inputs.items())
         self._header = _Header(digests, time.time(), commands=commands)
 
     def add(self, call: FinishedCall) -> None:
         has_header = exists(self._own) and self._own.stat().st_size
-        if not has_header:  # a folder that was moved away is not made again
-            self._folder.mkdir(parents=self._folder.parent.name != HIDDEN_FOLDER, exist_ok=True)
+        if not has_header:
+            self._store.make_folder(self._store.folder)
         append(self._own, msgspec.json.Encoder().encode_lines([call] if has_header else [self._header, call]))
+        if not has_header:
+            self._store.share(str(self._own))
 
     @classmethod
     def for_settings(
@@ -97,7 +107,7 @@ class CallCache:
         """None where calls are not remembered, or a shared database remembers them."""
         if settings.db != "file" or settings.disable_call_caching:
             return None
-        return cls(settings.calls_dir, run, inputs, commands)
+        return cls(settings.calls_dir, run, inputs, commands, is_shared=settings.file_db is not None)
 
     def reusable(self, stamp_of: Callable[[Environment], str | None]) -> Iterator[FinishedCall]:
         """Earlier calls, less those whose image has changed behind its name. Raises OSError if it cannot tell."""
@@ -115,7 +125,7 @@ class CallCache:
         }
         offered: Counter[tuple[object, ...]] = Counter()
         seen: set[tuple[str, str, int]] = set()
-        for call in (_relocated(call, each.moved) for each in sources for call in _calls_in(each.file)):
+        for call in (relocated(call, each.moved) for each in sources for call in _calls_in(each.file)):
             if call.hashes in outdated and (not call.environment or is_outdated(call)):
                 continue
             identity, kind = (call.workflow, call.name, call.shard), (call.hashes, call.place, not call.environment)
@@ -126,8 +136,9 @@ class CallCache:
                 if len(seen) == MOST_CALLS:
                     return
 
-    def own_calls(self) -> Iterator[FinishedCall]:
-        return _calls_in(self._own)
+    def own_calls(self, root: str) -> Iterator[FinishedCall]:
+        """With their files in the output folder `root`, not in a shared store."""
+        return (relocated(call, Relocation(self._store.files, root)) for call in _calls_in(self._own))
 
     def has_calls_of(self, workflow: str) -> bool:
         heads = ((file, root) for file, _, root in self._heads() if root.startswith("/"))
@@ -180,7 +191,7 @@ class CallCache:
         return None
 
 
-def _relocated(call: FinishedCall, moved: Relocation | None) -> FinishedCall:
+def relocated(call: FinishedCall, moved: Relocation | None) -> FinishedCall:
     if moved:
         call.files = {key: moved.of_path(path) for key, path in call.files.items()}
         call.outputs = [

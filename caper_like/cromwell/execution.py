@@ -4,29 +4,20 @@ import re
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from caper_like.base.errors import LauncherError, Unavailable
-from caper_like.base.files import FORMAT, Damaged, exists
 from caper_like.base.quantities import seconds_of
-from caper_like.cromwell import handoff, origins
-from caper_like.cromwell.call_cache import CallCache, FinishedCall
-from caper_like.cromwell.commands import commands_in
+from caper_like.cromwell import handoff
+from caper_like.cromwell.call_cache import FinishedCall
 from caper_like.cromwell.going_on import obstacle_to_going_on
-from caper_like.cromwell.hits import Hits
 from caper_like.cromwell.instance import HandedOver
-from caper_like.cromwell.origins import Origin
-from caper_like.cromwell.readings import Readings
+from caper_like.cromwell.memory import Memory
 from caper_like.engine import ABORTED, Ending, News, Withdrawal
 from caper_like.jobs.environments.chooser import Environments
-from caper_like.jobs.record import Job, Task, Verdict, read_job
-from caper_like.reuse.dependencies import WRITTEN, kind_of, outside_outputs
-from caper_like.reuse.inputs import is_spoilt
-from caper_like.reuse.listing import forget_listings
+from caper_like.jobs.record import Job, Task
 from caper_like.runs import submitted
-from caper_like.runs.dependencies import RunDependencies, dependencies_of, surroundings_for
-from caper_like.runs.events import FINAL, Event, WorkflowState, accepts
+from caper_like.runs.events import FINAL, Event, WorkflowState
 from caper_like.runs.record import ABORT, Run
 from caper_like.settings.catalogue import Settings
 
@@ -43,9 +34,8 @@ class CromwellExecution:
     def __init__(
         self, run: Run, settings: Settings, workflow: WorkflowState, environments: Environments, root: Path
     ) -> None:
-        self.run, self.workflow, self._environments, self._root = run, workflow, environments, root
-        inputs, self._may_use_scratch = submitted.localized_inputs(run), settings.may_use_scratch
-        self._call_cache = CallCache.for_settings(settings, run.record.run, inputs, commands_in(run.submitted / "wdl"))
+        self.run, self.workflow, self._root = run, workflow, root
+        self._may_use_scratch = settings.may_use_scratch
         self._heard: deque[Heard] = deque()
         self._retried = {key: call.attempt for key, call in workflow.calls.items() if call.attempt > 1}
         """Under earlier owners. A Cromwell that picks the workflow up tells of the first attempts' failures again."""
@@ -56,22 +46,12 @@ class CromwellExecution:
         self.is_aborting = False
         kept = submitted.workflow_of(run)
         self._declared_outputs = set(kept.interface.outputs) if kept and kept.interface else set()
-        self._surroundings, self._readings = surroundings_for(settings), Readings(run)
-        self.hits = Hits(run, self._surroundings, self._readings, environments)
-        self._dependencies = RunDependencies.of(run) or RunDependencies(run)
-        self._overrides = submitted.overrides_of(run, settings)
-        self._handed_over: set[str] = set()
-        forget_listings()
+        self.memory = Memory(run, settings, workflow, environments, str(root))
         if workflow.root:
             self._go_on(settings)
-        else:
-            self._dependencies.add(self._readings.of_the_wdl())
 
     def _go_on(self, settings: Settings) -> None:
         """Cromwell matches earlier jobs to calls by their shard's number, which is right only if nothing has changed."""
-        for call in self.workflow.calls.values():
-            if call.reused and call.folder:
-                self.hits.note_taken(call.folder)
         if obstacle := obstacle_to_going_on(self.run, self.workflow, settings):
             self.abort()
             self.hear(ABORTED if ABORT in self.run.requests() else Ending.of(obstacle))
@@ -94,12 +74,6 @@ class CromwellExecution:
     def has_told_all(self) -> bool:
         return not self._heard
 
-    def reusable_calls(self) -> Iterator[FinishedCall]:
-        return self._call_cache.reusable(self._environments.stamp) if self._call_cache else iter(())
-
-    def own_calls(self) -> Iterator[FinishedCall]:
-        return self._call_cache.own_calls() if self._call_cache else iter(())
-
     # What its conductor asks.
 
     def news(self) -> Iterator[News]:
@@ -117,13 +91,11 @@ class CromwellExecution:
                 task.hashed_at, task.accepted_codes = seconds_of(call.start or None), call.accepted_codes
             is_known = self._knows_the_way_to(task) and task.accepted_codes  # its inputs are told before those
             if is_known or time.monotonic() - since > _JOURNAL_SECONDS:
-                self._note_dependencies(task)
+                self.memory.note_dependencies(task)
                 del self._held_back[task.folder]
                 yield task
-        while self.hits.accepted:
-            self._dependencies.add(self.hits.accepted.popleft())
         self._answer()
-        self._dependencies.save()
+        self.memory.save()
         if ending := self._ending():
             yield ending
 
@@ -132,26 +104,6 @@ class CromwellExecution:
 
     def abort(self) -> None:
         self.is_aborting = True
-
-    def _note_dependencies(self, task: Task) -> None:
-        if task.folder in self._handed_over or exists(task.own_dir / "job.json"):
-            return
-        self._overrides.apply_to(task)
-        with suppress(LauncherError):  # the dispatcher will refuse it
-            reading = self._readings.of_task(task.folder, self._environments.choose(task.attributes).kind)
-            task.dependencies = self._surroundings.of_task(reading)
-            self._dependencies.add({name: each for name, each in task.dependencies.items() if kind_of(name) == WRITTEN})
-        task.changed = self.hits.changed.pop(task.folder, [])
-        self._handed_over.add(task.folder)
-
-    def _note_origin(self, job: Job, accepted_codes: str | None) -> None:
-        """Before Cromwell learns of the job's end, and offers it to other calls."""
-        folder = job.task.folder
-        if job.verdict is Verdict.EXITED and accepts(accepted_codes or "0", job.last.exit_code or 0):
-            dependencies = dependencies_of(job, was_watched=folder in self._handed_over)
-            origin = Origin(FORMAT, folder, job.last.submitted or 0.0, dependencies, job.environment, job.image_stamp)
-            origins.save(origin, folder)
-            self._dependencies.add(dependencies or {})
 
     def _knows_the_way_to(self, task: Task) -> bool:
         """The ids in a task's path come by way of the journal. A later owner needs them to find the task's job."""
@@ -163,10 +115,10 @@ class CromwellExecution:
             is_stale = self._retried and heard.attempt < self._retried.get(
                 (heard.workflow, heard.call or "", heard.shard), 0
             )
-            self._dependencies.add(self._readings.hear(heard))
+            self.memory.hear(heard)
             return None if is_stale else heard
         if isinstance(heard, FinishedCall):
-            self._remember(heard)
+            self.memory.remember(heard)
             return None
         try:
             if isinstance(heard, HandedOver):
@@ -175,24 +127,6 @@ class CromwellExecution:
         except LauncherError as error:
             return Ending.of(error)
 
-    def _remember(self, call: FinishedCall) -> None:
-        if call.folder.startswith("/") and is_spoilt(call.folder):
-            return
-        if call.folder.startswith("/"):
-            origins.note_finished(call)
-            self._note_outside_outputs(call)
-        if self._call_cache:
-            with suppress(Damaged):  # without its image, it could be reused wrongly
-                if call.folder.startswith("/") and (job := read_job(call.folder)):
-                    call.environment, call.image_stamp = job.environment, job.image_stamp
-                self._call_cache.add(call)
-
-    def _note_outside_outputs(self, call: FinishedCall) -> None:
-        outside = [file for file in origins.output_files(call) if "/call-" not in file]
-        origin = origins.origin_of(call.folder) if outside else None
-        if origin:
-            self._dependencies.add(outside_outputs(outside, origin.folder, origin.time))
-
     def _answer(self) -> None:
         """A task's accepted codes come by way of the journal, which can be slower than the task."""
         for folder, (job, may_retry, since) in list(self._unanswered.items()):
@@ -200,7 +134,7 @@ class CromwellExecution:
             accepted = call.accepted_codes if call else None
             is_overdue = time.monotonic() - since > _JOURNAL_SECONDS
             if accepted is not None or is_overdue or not handoff.needs_accepted_codes(job, may_retry):
-                self._note_origin(job, accepted or job.task.accepted_codes)
+                self.memory.note_origin(job, accepted or job.task.accepted_codes)
                 handoff.give_back(job, may_retry, accepted)
                 del self._unanswered[folder]
 
@@ -215,7 +149,7 @@ class CromwellExecution:
                 )
                 return Ending.of(self._death or Unavailable("Cromwell gave the workflow up by itself.", advice))
             return None
-        if not self._heard_all_until and not self._death:
+        if (not self._heard_all_until and not self._death) or self.memory.is_copying:
             return None  # the journal has yet to be read to the end of a commit
         missing = self._missing_outputs() if workflow.status == "Succeeded" else []
         is_whole = workflow.has_end and not missing and (workflow.has_failures or workflow.status != "Failed")
@@ -224,7 +158,7 @@ class CromwellExecution:
         if missing:
             message = f"Cromwell says that the workflow succeeded, but has not told its output {missing[0]}."
             return Ending.of(Unavailable(message, f"Its tasks will be reused: launcher rerun {self.run.handle}"))
-        conflict = self._dependencies.conflict() if workflow.status == "Succeeded" else None
+        conflict = self.memory.dependencies.conflict() if workflow.status == "Succeeded" else None
         return Ending.of(conflict) if conflict else Ending(workflow.status)
 
     def _missing_outputs(self) -> list[str]:

@@ -89,6 +89,12 @@ def output_files(call: FinishedCall) -> list[str]:
     return [value for _, value, kind in call.outputs if value and value.startswith("/") and kind in PATH_KINDS]
 
 
+def output_folders(call_folder: str) -> list[str]:
+    folder = ran_in(call_folder)
+    stamps = read_json_if_whole(_file(folder, "outputs.json"), dict[str, Stamp]) or {}
+    return [os.path.join(folder, name) for name, stamp in stamps.items() if stamp.is_of_a_folder]
+
+
 def note_successor(origin: Origin, call_folder: str) -> None:
     """That call is forced to run again. Once it has finished, this result is replaced."""
     with suppress(FileNotFoundError, PermissionError):

@@ -34,7 +34,7 @@ class Resumed(Served):
     def _start(self, server: GuardedServer, executions: list[ServedExecution]) -> None:
         (execution,) = executions
         if execution.is_unfinished and execution.has_told_all:
-            server.start(lambda database: database.create(execution.reusable_calls(), _stored_rows(execution)))
+            server.start(lambda database: database.create(execution.memory.reusable_calls(), _stored_rows(execution)))
 
 
 def _stored_rows(execution: CromwellExecution) -> Iterator[tuple[str, Row]]:
@@ -81,7 +81,9 @@ def _stored_rows(execution: CromwellExecution) -> Iterator[tuple[str, Row]]:
         for attempt in range(1, call.attempt):
             failure: Row = {"JOB_SUCCESSFUL": False, "RETRYABLE_FAILURE": True, "EXCEPTION_MESSAGE": "It was retried."}
             yield "JOB_STORE_ENTRY", {**_job(*key, attempt), **failure}
-    finished = {(each.workflow, each.name, each.shard, each.attempt or 1): each for each in execution.own_calls()}
+    finished = {
+        (each.workflow, each.name, each.shard, each.attempt or 1): each for each in execution.memory.own_calls()
+    }
     for row, (job, each) in enumerate(finished.items(), start=-len(finished)):
         result: Row = {"JOB_STORE_ENTRY_ID": row, "JOB_SUCCESSFUL": True, "RETURN_CODE": each.return_code}
         yield "JOB_STORE_ENTRY", {**_job(*job), **result}

@@ -115,14 +115,14 @@ class Served:
             message = "Cromwell gave this workflow up while the server could not read the run's files."
             execution.hear(Ending.of(LauncherError(message, f"Go on with: launcher rerun {run.record.run}")))
         self._executions.append(execution)
-        server.runs.append(execution.hits)
+        server.runs.append(execution.memory.hits)
         self._router.add(execution)
         return execution
 
     def detach(self, execution: ServedExecution) -> None:
         if execution in self._executions:
             self._executions.remove(execution)
-            execution.server.runs.remove(execution.hits)
+            execution.server.runs.remove(execution.memory.hits)
             self._router.drop(execution)
             if execution.is_unfinished:
                 execution.server.abort(execution.id)
@@ -164,7 +164,7 @@ class Served:
     def roll_back(self) -> None:
         for execution in self._executions:
             self._router.drop(execution)
-            execution.server.runs.remove(execution.hits)
+            execution.server.runs.remove(execution.memory.hits)
         self._executions.clear()
         self.close(at_once=True)
         for server in self._servers.values():
@@ -208,7 +208,7 @@ class Served:
 
     def _finished_calls(self, server: GuardedServer) -> Iterable[FinishedCall]:
         if self._for_one_run:
-            return (call for each in self._executions for call in each.reusable_calls())
+            return (call for each in self._executions for call in each.memory.reusable_calls())
         cache = CallCache.for_settings(server.settings, "", {})
         return cache.reusable(Environments(self._settings, {}, self._reporter).stamp) if cache else ()
 

@@ -62,7 +62,7 @@ class SingleRun:
     def attach(self, run: Run, settings: Settings, workflow: WorkflowState, environments: Environments) -> Execution:
         self._execution = _OnlyExecution(run, settings, workflow, environments, self._root)
         self._execution.session = self
-        self._instance.runs[:] = [self._execution.hits]
+        self._instance.runs[:] = [self._execution.memory.hits]
         return self._execution
 
     def keep_up(self) -> None:
@@ -71,7 +71,9 @@ class SingleRun:
         if self._is_to_be_succeeded and (death := self._instance.death()):
             raise EngineKilled(death.problems[0].message)
         if not self.is_ready:
-            self._instance.run(self._folder / "wdl" / submitted.main_of(execution.run), execution.reusable_calls())
+            self._instance.run(
+                self._folder / "wdl" / submitted.main_of(execution.run), execution.memory.reusable_calls()
+            )
         elif not execution.workflow.root and time.monotonic() > self._slow_after:
             self._slow_after = float("inf")
             advice = (

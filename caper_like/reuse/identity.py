@@ -4,11 +4,13 @@ import functools
 import hashlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from caper_like.base.files import digest, is_folder, real_path
 from caper_like.reuse import lists
 from caper_like.reuse.listing import Listing, listing_of
+from caper_like.reuse.store import Store
+from caper_like.reuse.traces import Known
 from caper_like.reuse.twins import Twins
 from caper_like.settings.catalogue import UNFINISHED_RUNS, Settings
 
@@ -19,21 +21,37 @@ _BEFORE_THE_WORKFLOW_ID = re.compile(r".*?/(?=[0-9a-f-]{36}/call-)")
 class Identities:
     """Each method gives a text that is the same for the same input. Any may take as long as reading it does."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._strategy = settings.local_hash_strat
+    def __init__(self, settings: Settings, known: Mapping[str, Known] = {}) -> None:
+        """The caller keeps `known` up to date."""
+        self.strategy, self._known = settings.local_hash_strat, known
         unfinished_runs = None if settings.file_db else settings.own_dir / UNFINISHED_RUNS
-        self._twins = Twins(settings.calls_dir / "twins", unfinished_runs)
+        self._twins = Twins(Store.of(settings), unfinished_runs)
         self._of_content = functools.cache(self._read)
         self._of_listing = functools.lru_cache(maxsize=64)(self._identify)
 
     def of_file(self, path: str, is_inside: bool = False) -> str:
         """A file inside a folder or a list counts by its time of last change even where only paths are compared."""
+        identity = self._if_known(path) or self._of_the_file_itself(path, is_inside)
+        if self.strategy == "path" and not is_inside:
+            identity = identity.rsplit(" ", 2)[0]
+        return self.as_its_twin(path, identity)
+
+    def of_output(self, path: str) -> str:
+        """For its trace, which is taken before any twin is looked for."""
+        return self.of_folder(path) if is_folder(path) else self._if_known(path) or self._of_the_file_itself(path, True)
+
+    def _if_known(self, path: str) -> str | None:
+        known = self._known.get(path)
+        if not known:
+            return None
+        status = None if known.is_deleted or is_folder(path) else os.stat(path)
+        is_edited = status and (status.st_size, status.st_mtime_ns) != (known.stamp.size, known.stamp.modified)
+        return None if is_edited else known.trace.identity
+
+    def _of_the_file_itself(self, path: str, is_inside: bool) -> str:
         status = os.stat(path)
-        if self._strategy.startswith("path"):
-            # A reused output is a link to the original, and an output folder may be moved.
-            name = _BEFORE_THE_WORKFLOW_ID.sub("", real_path(path), count=1)
-            is_path_enough = self._strategy == "path" and not is_inside
-            return self.as_its_twin(path, name if is_path_enough else f"{name} {status.st_mtime_ns} {status.st_size}")
+        if self.strategy.startswith("path"):
+            return by_path(real_path(path), status.st_mtime_ns, status.st_size)
         try:
             return self._of_content(path, status.st_mtime_ns, status.st_size, status.st_ctime_ns)
         except PermissionError:
@@ -44,19 +62,19 @@ class Identities:
     def _read(self, path: str, modified: int, size: int, changed: int) -> str:
         """Once for each version of a file, though every shard may take the folder that holds it."""
         with open(path, "rb") as stream:
-            if self._strategy != "fingerprint":
+            if self.strategy != "fingerprint":
                 return hashlib.file_digest(stream, "sha256").hexdigest()
             start = hashlib.sha256(stream.read(_FINGERPRINT_BYTES)).hexdigest()
-        return self.as_its_twin(path, f"{start} {modified} {size}")
+        return f"{start} {modified} {size}"
 
     def as_its_twin(self, path: str, identity: str, by: str = "launcher") -> str:
         """`by` is who has worked the identity out."""
-        if self._strategy in ("file", "xxh64"):
+        if self.strategy in ("file", "xxh64"):
             return identity
-        return self._twins.shared_identity(path, identity, f"{by} {self._strategy}")
+        return self._twins.shared_identity(path, identity, f"{by} {self.strategy}")
 
     def of_folder(self, top: str) -> str:
-        return self._of_listing(listing_of(top))
+        return self._if_known(top) or self._of_listing(listing_of(top))
 
     def _identify(self, listing: Listing) -> str:
         top = listing.folder
@@ -69,7 +87,14 @@ class Identities:
         def identify(path: str) -> str:
             if lists.is_written(path):
                 return self.of_list(path, locate) or os.path.basename(path)
-            return f"{self.of_folder(path) if is_folder(path) else self.of_file(path, True)} {os.path.basename(path)}"
+            known = self._known.get(path)
+            is_a_folder = known.stamp.is_of_a_folder if known else is_folder(path)
+            return f"{self.of_folder(path) if is_a_folder else self.of_file(path, True)} {os.path.basename(path)}"
 
-        text = lists.with_paths_replaced(written, identify, locate)
+        text = lists.with_paths_replaced(written, identify, locate, self._known)
         return text and digest(text, length=32)
+
+
+def by_path(path: str, modified: int, size: int) -> str:
+    """A reused output is a link to the original, and an output folder may be moved."""
+    return f"{_BEFORE_THE_WORKFLOW_ID.sub('', path, count=1)} {modified} {size}"

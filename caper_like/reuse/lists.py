@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 
 from caper_like.base.files import ABSENT, is_file, is_folder, read_bytes, status_of
@@ -39,15 +39,23 @@ def paths_in(written: str) -> list[str]:
     return found
 
 
-def with_paths_replaced(written: str, identify: Callable[[str], str], locate: Callable[[str], str]) -> str | None:
-    """Its text, with what `identify` says in place of each file's path. None if it lists no file."""
+def with_paths_replaced(
+    written: str, identify: Callable[[str], str], locate: Callable[[str], str], known: Container[str] = ()
+) -> str | None:
+    """Its text, with what `identify` says in place of each file's path. None if it lists no file.
+
+    A path among `known` is a file, even if it has been deleted.
+    """
+
+    def is_listed(path: str) -> bool:
+        return path in known or _is_data(path)
 
     def of_word(word: re.Match[str]) -> str:
-        return identify(path) if _is_data(path := locate(word[0])) else word[0]
+        return identify(path) if is_listed(path := locate(word[0])) else word[0]
 
     def of_cell(cell: re.Match[str]) -> str:
         """A path may hold spaces, or stand among other words, as in `-I a.bam -I b.bam`."""
-        return identify(path) if _is_data(path := locate(cell[0])) else _WORD.sub(of_word, cell[0])
+        return identify(path) if is_listed(path := locate(cell[0])) else _WORD.sub(of_word, cell[0])
 
     text = _text_of(written)
     return None if (changed := _CELL.sub(of_cell, text)) == text else changed

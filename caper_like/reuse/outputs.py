@@ -31,6 +31,10 @@ class Stamp(Struct, array_like=True):
     modified: int
     content: str = ""
 
+    @property
+    def is_of_a_folder(self) -> bool:
+        return self.size == _FOLDER
+
 
 def stamps_of(paths: Iterable[str]) -> dict[str, Stamp]:
     stamps, left = {str(path): _without_reading(path) for path in paths}, _READ_FOR_A_TASK

@@ -10,13 +10,23 @@ import os
 import re
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 
-from caper_like.base.files import ABSENT, digest, in_new_folder, read_json_if_whole, real_path, stamp, write_json
+from caper_like.base.files import (
+    ABSENT,
+    digest,
+    names_in,
+    read_json_if_whole,
+    real_path,
+    stamp,
+)
 from caper_like.base.locks import holding
+from caper_like.reuse.store import Store
 
 _WORKFLOW_ID = re.compile(r"/[0-9a-f-]{36}(?=/call-)")
 _ATTEMPT = re.compile(r"/attempt-\d+(?=/execution/)")
@@ -30,9 +40,10 @@ class _First(Struct):
 
 
 class Twins:
-    def __init__(self, folder: Path, unfinished_runs: Path | None) -> None:
+    def __init__(self, store: Store, unfinished_runs: Path | None) -> None:
         """Without the folder that marks the unfinished runs, there may always be another."""
-        self._folder, self._unfinished_runs, self._since = folder, unfinished_runs, time.time()
+        self._store = store
+        self._folder, self._unfinished_runs, self._since = Path(store.folder, "twins"), unfinished_runs, time.time()
         self._known: dict[str, str] = {}
         self._locks: dict[str, threading.Lock] = {}
 
@@ -58,7 +69,7 @@ class Twins:
             return identity
         if not filecmp.cmp(first.path, path, shallow=False):
             return identity
-        write_json(verdict, first.identity)
+        self._store.write(str(verdict), msgspec.json.encode(first.identity))
         return first.identity
 
     def _first_in_its_place(self, path: str, identity: str, sort: str) -> _First | None:
@@ -71,9 +82,12 @@ class Twins:
 
         if (found := recent()) or not self._has_company():
             return found
-        with holding(in_new_folder(record), lambda holder: None):
+        self._store.make_folder(str(self._folder))
+        with holding(record, lambda holder: None):
             if not recent():
-                write_json(record, _First(path, stamp(Path(path)), identity, time.time()))
+                self._store.write(
+                    str(record), msgspec.json.encode(_First(path, stamp(Path(path)), identity, time.time()))
+                )
         return recent()
 
     def _has_company(self) -> bool:
@@ -81,3 +95,11 @@ class Twins:
             return True
         with os.scandir(self._unfinished_runs) as runs:
             return len(list(itertools.islice(runs, 2))) > 1
+
+
+def outdated_records(folder: Path) -> Iterator[str]:
+    """Those about a first file that is gone. Nothing can be compared with it any more."""
+    for record in (folder / name for name in names_in(folder) if name.startswith("first-") and "." not in name):
+        first = read_json_if_whole(record, _First)
+        if not first or not os.path.lexists(first.path):
+            yield str(record)

@@ -70,14 +70,22 @@ def of_path(path: str, reads_whole: bool = True, known: Version | None = None) -
 @functools.lru_cache(maxsize=20_000)
 def _of_file(path: str, stamp: str, reads_whole: bool) -> Version:
     size, modified, _ = stamp.split()
-    samples, content = hashlib.sha256(f"{size} {modified}".encode()), ""
-    with suppress(*ABSENT, PermissionError), open(path, "rb", buffering=0) as stream:  # nor could a task read it
-        last = max(int(size) - _SAMPLE_BYTES, 0)
-        for offset in sorted({last * number // (_SAMPLES - 1) for number in range(_SAMPLES)}):
-            samples.update(os.pread(stream.fileno(), _SAMPLE_BYTES, offset))
-        if reads_whole:
+    content = ""
+    if reads_whole:
+        with suppress(*ABSENT, PermissionError), open(path, "rb", buffering=0) as stream:
             content = hashlib.file_digest(stream, "sha256").hexdigest()[:20]
-    return Version(stamp, samples.hexdigest()[:16], content)
+    return Version(stamp, digest(modified, samples_of(path, int(size)), length=16), content)
+
+
+def samples_of(path: str, size: int) -> str:
+    """A digest of pieces from all over a file. One that this user cannot read, a task cannot read either."""
+    samples, last = hashlib.sha256(str(size).encode()), max(size - _SAMPLE_BYTES, 0)
+    with suppress(*ABSENT, PermissionError):
+        if size:  # a pipe has none, and is not opened
+            with open(path, "rb", buffering=0) as stream:
+                for offset in sorted({last * number // (_SAMPLES - 1) for number in range(_SAMPLES)}):
+                    samples.update(os.pread(stream.fileno(), _SAMPLE_BYTES, offset))
+    return samples.hexdigest()[:24]
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,0 +1,120 @@
+"""What a run on Cromwell remembers of its tasks, for itself and for later runs."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+
+from caper_like.base.errors import LauncherError
+from caper_like.base.files import FORMAT, Damaged, exists
+from caper_like.cromwell import origins, sharing
+from caper_like.cromwell.call_cache import CallCache, FinishedCall
+from caper_like.cromwell.commands import commands_in
+from caper_like.cromwell.hits import Hits
+from caper_like.cromwell.origins import Origin
+from caper_like.cromwell.readings import Readings
+from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.record import Job, Task, Verdict, read_job
+from caper_like.reuse.dependencies import WRITTEN, kind_of, outside_outputs
+from caper_like.reuse.inputs import is_spoilt
+from caper_like.reuse.listing import forget_listings
+from caper_like.reuse.store import Store
+from caper_like.runs import submitted
+from caper_like.runs.dependencies import RunDependencies, dependencies_of, surroundings_for
+from caper_like.runs.events import Event, WorkflowState, accepts
+from caper_like.runs.record import Run
+from caper_like.settings.catalogue import Settings
+
+_COPIER = ThreadPoolExecutor(1)
+
+
+class Memory:
+    def __init__(
+        self, run: Run, settings: Settings, workflow: WorkflowState, environments: Environments, root: str
+    ) -> None:
+        self._environments, self._overrides = environments, submitted.overrides_of(run, settings)
+        self._store, self._root = Store.of(settings), root
+        inputs, commands = submitted.localized_inputs(run), commands_in(run.submitted / "wdl")
+        self._call_cache = CallCache.for_settings(settings, run.record.run, inputs, commands)
+        self._surroundings, self._readings = surroundings_for(settings), Readings(run)
+        self.hits = Hits(run, self._surroundings, self._readings, environments)
+        self.dependencies = RunDependencies.of(run) or RunDependencies(run)
+        self._handed_over: set[str] = set()
+        self._copying: deque[Future[FinishedCall]] = deque()
+        forget_listings()
+        if not workflow.root:
+            self.dependencies.add(self._readings.of_the_wdl())
+        for call in workflow.calls.values():
+            if call.reused and call.folder:
+                self.hits.note_taken(call.folder)
+
+    def reusable_calls(self) -> Iterator[FinishedCall]:
+        return self._call_cache.reusable(self._environments.stamp) if self._call_cache else iter(())
+
+    def own_calls(self) -> Iterator[FinishedCall]:
+        return self._call_cache.own_calls(self._root) if self._call_cache else iter(())
+
+    @property
+    def is_copying(self) -> bool:
+        return bool(self._copying)
+
+    def hear(self, event: Event) -> None:
+        self.dependencies.add(self._readings.hear(event))
+
+    def note_dependencies(self, task: Task) -> None:
+        if task.folder in self._handed_over or exists(task.own_dir / "job.json"):
+            return
+        self._overrides.apply_to(task)
+        with suppress(LauncherError):  # the dispatcher will refuse it
+            reading = self._readings.of_task(task.folder, self._environments.choose(task.attributes).kind)
+            task.dependencies = self._surroundings.of_task(reading)
+            self.dependencies.add({name: each for name, each in task.dependencies.items() if kind_of(name) == WRITTEN})
+        task.changed = self.hits.changed.pop(task.folder, [])
+        self._handed_over.add(task.folder)
+
+    def note_origin(self, job: Job, accepted_codes: str | None) -> None:
+        """Before Cromwell learns of the job's end, and offers it to other calls."""
+        folder = job.task.folder
+        if job.verdict is Verdict.EXITED and accepts(accepted_codes or "0", job.last.exit_code or 0):
+            dependencies = dependencies_of(job, was_watched=folder in self._handed_over)
+            origin = Origin(FORMAT, folder, job.last.submitted or 0.0, dependencies, job.environment, job.image_stamp)
+            origins.save(origin, folder)
+            self.dependencies.add(dependencies or {})
+
+    def remember(self, call: FinishedCall) -> None:
+        is_local = call.folder.startswith("/")
+        if is_local and is_spoilt(call.folder):
+            return
+        if is_local:
+            origins.note_finished(call)
+            self._note_outside_outputs(call)
+        with suppress(Damaged):  # without its image, it could be reused wrongly
+            job = read_job(call.folder) if is_local else None
+            if job:
+                call.environment, call.image_stamp = job.environment, job.image_stamp
+            if self._call_cache and not (is_local and self._store.is_shared):
+                self._call_cache.add(call)
+            elif self._call_cache and job:  # one that was reused is in the store already
+                self._copying.append(_COPIER.submit(self._as_stored, call))
+
+    def save(self) -> None:
+        while self.hits.accepted:
+            self.dependencies.add(self.hits.accepted.popleft())
+        self.dependencies.save()
+        while self._call_cache and self._copying and self._copying[0].done():
+            with suppress(PermissionError):  # this user may only read the store
+                self._call_cache.add(self._copying[0].result())
+            self._copying.popleft()
+
+    def _as_stored(self, call: FinishedCall) -> FinishedCall:
+        """A call whose files the store cannot take is reused from its own folder."""
+        with suppress(OSError):
+            if self._store.takes_files_of(call.folder):
+                return sharing.put_in_the_store(call, self._root, self._store)
+        return call
+
+    def _note_outside_outputs(self, call: FinishedCall) -> None:
+        outside = [file for file in origins.output_files(call) if "/call-" not in file]
+        origin = origins.origin_of(call.folder) if outside else None
+        if origin:
+            self.dependencies.add(outside_outputs(outside, origin.folder, origin.time))

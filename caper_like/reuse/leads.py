@@ -1,0 +1,55 @@
+"""The files that an output cannot do without: those that its links lead to, those that it lists, and its index."""
+
+import functools
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from caper_like.base.files import is_folder, is_link, link_chain, real_path, walk
+from caper_like.reuse import lists
+
+_INDEX = re.compile(r"\.(bai|crai|csi|tbi|fai|gzi|idx|dict|pbi|md5|amb|ann|bwt|pac|sa|alt)$")
+
+
+def located(path: str) -> str:
+    """The one name of a file or link, however its folders are reached."""
+    folder, name = os.path.split(os.path.normpath(path))
+    return f"{_real_folder(folder)}/{name}" if not is_link(folder) else f"{real_path(folder)}/{name}"
+
+
+def needed_by(path: str) -> set[str]:
+    """With the path itself, each by its one name."""
+    needed: set[str] = set()
+    left = [path]
+    while left:
+        path = left.pop()
+        if located(path) not in needed:
+            needed.update(map(located, (*link_chain(path), *_linked_folders_above(path))))
+            left += _named_in(real_path(path))
+    return needed
+
+
+def indexes_of(path: str, beside: Iterable[str]) -> Iterator[str]:
+    """A workflow often reaches one by its name alone, as in `bam + ".bai"`."""
+    stems = path, os.path.splitext(path)[0]
+    return (other for other in beside if _INDEX.search(other) and _INDEX.sub("", other) in stems and other != path)
+
+
+def _named_in(path: str) -> Iterable[str]:
+    if is_folder(path):
+        inside = (f"{folder}/{name}" for folder, folders, names in walk(path) for name in (*folders, *names))
+        return [each for each in inside if is_link(each) and "/call-" in real_path(each)]
+    listed = lists.paths_in(path) if lists.is_written(path) else lists.paths_in_a_table(path)
+    return [each for each in listed if "/call-" in each]
+
+
+def _linked_folders_above(path: str) -> Iterator[str]:
+    while "/call-" in path:
+        path = os.path.dirname(path)
+        if is_link(path):
+            yield from link_chain(path)
+
+
+@functools.lru_cache(maxsize=1024)
+def _real_folder(folder: str) -> str:
+    return real_path(folder)

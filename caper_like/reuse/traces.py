@@ -1,0 +1,46 @@
+"""What stays known of a task's output once it is deleted, so that the tasks which read it are still found."""
+
+import os
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from caper_like.base.files import digest, is_folder
+from caper_like.reuse import versions
+from caper_like.reuse.listing import listing_of
+from caper_like.reuse.outputs import Stamp
+
+_READ_WHOLE = 2**20
+
+
+class Trace(Struct, array_like=True, omit_defaults=True):
+    identity: str
+    """As it goes into the keys of the tasks that read it."""
+    size: int
+    content: str
+    """Of a large file, only samples."""
+    is_inherited: bool = False
+    """It was made again with the same content, and goes by the identity that it first had."""
+
+
+class Known(NamedTuple):
+    """An output whose identity does not follow from what is on the disk."""
+
+    trace: Trace
+    stamp: Stamp
+    is_deleted: bool
+    original: str
+    """Its path in the task that made it."""
+    task_folder: str
+
+
+def trace_of(path: str, identity: str, stamp: Stamp) -> Trace:
+    if not is_folder(path):
+        return Trace(identity, stamp.size, stamp.content or versions.samples_of(path, stamp.size))
+    listing = listing_of(path)
+    files = (f"{os.path.relpath(file, path)} {_content_of(file, each.st_size)}" for file, each in listing.files.items())
+    return Trace(identity, listing.size, digest(*files, length=24))
+
+
+def _content_of(file: str, size: int) -> str:
+    return versions.of_path(file).content if size <= _READ_WHOLE else versions.samples_of(file, size)

@@ -50,6 +50,7 @@ def cleanup(
     """
     from caper_like.manage.cleanup import deleting
     from caper_like.manage.cleanup.choosing import choose
+    from caper_like.manage.cleanup.of_the_store import plan_store, plan_stores
     from caper_like.manage.cleanup.sweeps import plan_cache, plan_runs
 
     if not (names or superseded or cache):
@@ -61,7 +62,7 @@ def cleanup(
         runs = choice.runs
     if superseded and not runs:
         say(as_text(f"No run in {context.settings.local_out_dir} has been replaced by a later, successful one."))
-    of_the_cache = [plan_cache(context.settings)] if cache else []
+    of_the_cache = [plan_cache(context.settings), *plan_store(context.settings)] if cache else []
     problems: list[Problem] = []
     sweeps: list[Sweep] = []
     if delete:
@@ -69,7 +70,7 @@ def cleanup(
         sweeps += [deleting.delete(sweep, problems) for sweep in of_the_cache]
     else:
         sweeps += plan_runs(runs, everything) if runs else []
-        sweeps += of_the_cache
+        sweeps += [*plan_stores(sweeps), *of_the_cache]
         say(f"Nothing was deleted. Add --delete to do it{'' if context.as_json else '; --json lists every file'}.")
     context.print([_summary(sweep, delete) for sweep in sweeps], "\n".join(_lines(sweeps, delete)))
     Unavailable.raise_any(problems)
@@ -124,7 +125,7 @@ def _row(sweep: "Sweep") -> list[str]:
 
 def _name(sweep: "Sweep") -> str:
     """A long label loses its middle, since samples tend to differ at the end."""
-    name = (sweep.run.record.str_label or "-") if sweep.run else "(cache)"
+    name = (sweep.run.record.str_label or "-") if sweep.run else "(store)" if sweep.store else "(cache)"
     half = _WIDEST_NAME // 2
     return name if len(name) <= _WIDEST_NAME else f"{name[: half - 3]}...{name[-half:]}"
 

@@ -7,11 +7,14 @@ from contextlib import suppress
 
 from caper_like.base import removing
 from caper_like.base.errors import Problem
+from caper_like.base.files import in_new_folder, write_json
 from caper_like.base.quantities import count
 from caper_like.base.urls import is_remote
 from caper_like.localize.cache import failure
 from caper_like.localize.store import StoreError
 from caper_like.localize.stores import bucket_for
+from caper_like.manage.cleanup import remains
+from caper_like.manage.cleanup.of_the_store import plan_stores, still_unheld
 from caper_like.manage.cleanup.sweeps import Sweep, folders_of, plan_runs
 from caper_like.reuse.outputs import withheld_from_reuse
 from caper_like.runs import lineage, submitted
@@ -24,7 +27,8 @@ def clean_runs(runs: Sequence[Run], everything: bool, problems: list[Problem]) -
     """A run that is going on meanwhile either has its links seen, or reuses nothing from these."""
     folders = [top for run in runs for top in folders_of(run) if not is_remote(top)]
     with withheld_from_reuse(folders):
-        sweeps = [delete(sweep, problems) for sweep in plan_runs(runs, everything)]
+        planned = plan_runs(runs, everything)
+        sweeps = [delete(sweep, problems) for sweep in (*planned, *plan_stores(planned))]
     for folder in folders:
         with suppress(OSError):
             os.rmdir(folder)  # the mark kept it
@@ -33,6 +37,17 @@ def clean_runs(runs: Sequence[Run], everything: bool, problems: list[Problem]) -
 
 def delete(sweep: Sweep, problems: list[Problem]) -> Sweep:
     """Returns what was really deleted, and adds to `problems` if that is less."""
+    if not sweep.store:
+        return _delete(sweep, problems)
+    with still_unheld(sweep) as unheld:
+        deleted = _delete(unheld, problems)
+    for folder in sweep.folders:
+        with suppress(OSError):
+            os.rmdir(folder)  # the marks kept them
+    return deleted
+
+
+def _delete(sweep: Sweep, problems: list[Problem]) -> Sweep:
     objects = list(filter(is_remote, sweep.files))
     if sweep.run and objects:
         try:
@@ -46,6 +61,8 @@ def delete(sweep: Sweep, problems: list[Problem]) -> Sweep:
         if sweep.run and sweep.records:
             with suppress(OSError):  # a full disk must still be cleaned
                 lineage.leave_trace(sweep.run)
+                if sweep.remains:
+                    write_json(in_new_folder(remains.file_of(sweep.run.record.out_dir, sweep.subject)), sweep.remains)
         refused = _remove(sweep.records)
         left = list(refused)
     for folder in sweep.folders:

@@ -28,18 +28,20 @@ class Needs(NamedTuple):
     of_run: dict[Path, set[str]]
     """By the folder of each run that stays."""
     of_any: set[str]
+    staying: list[Run]
+    """Those that may have built on what is being cleaned."""
 
 
-def needs_around(runs: Sequence[Run], everything: bool) -> Needs:
-    """With `everything`, these runs themselves need nothing any more."""
+def needs_around(runs: Sequence[Run], everything: bool, since: Iterable[str] = ()) -> Needs:
+    """With `everything`, these runs need nothing any more. `since` has when removed runs began that have left files."""
     going = {run.folder for run in runs} if everything else set()
-    earliest = min((run.record.submission for run in runs), default="")
+    earliest = min((*since, *(run.record.submission for run in runs)), default="")
     known = known_runs(Path(out_dir, HIDDEN_FOLDER, "runs") for out_dir in {run.record.out_dir for run in runs})
     # Only a run that was still going when these began can link into them.
-    staying = (run for run in known if run.folder not in going and (run.record.end or "~") >= earliest)
+    staying = [run for run in known if run.folder not in going and (run.record.end or "~") >= earliest]
     of_run = {run.folder: needed_by(run) for run in staying}
     shared = (_with_all_they_need(files, run) for run, files in shared_outputs(runs, known))
-    return Needs(of_run, set[str]().union(*of_run.values(), *shared))
+    return Needs(of_run, set[str]().union(*of_run.values(), *shared), staying)
 
 
 def known_runs(folders: Iterable[Path]) -> list[Run]:

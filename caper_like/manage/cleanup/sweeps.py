@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from caper_like.base.errors import Problem, Refused
@@ -13,10 +14,14 @@ from caper_like.base.urls import is_remote
 from caper_like.localize.cache import downloads_in, failure
 from caper_like.localize.store import StoreError
 from caper_like.localize.stores import bucket_for
+from caper_like.manage.cleanup import remains
 from caper_like.manage.cleanup.needs import known_runs, needed_by, needs_around
+from caper_like.manage.cleanup.remains import Remains
 from caper_like.manage.cleanup.trees import files_under, folders_under, is_within, located
-from caper_like.planning.engines import engine_of
+from caper_like.planning.engines import CROMWELL, engine_of
 from caper_like.reuse.outputs import CLEANING
+from caper_like.reuse.store import Store
+from caper_like.reuse.twins import outdated_records
 from caper_like.runs import index, submitted
 from caper_like.runs.record import ENDED, Run
 from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
@@ -39,14 +44,23 @@ class Sweep(NamedTuple):
     """Those that go if they are left empty, each before the one that holds it."""
     bytes: int
     kept_for_others: int
+    remains: Remains | None = None
+    """Of a run that is removed, if later runs have built on it."""
+    store: Store | None = None
 
 
 def plan_runs(runs: Sequence[Run], everything: bool) -> list[Sweep]:
-    needs = needs_around(runs, everything)
-    return [_of_run(run, everything, needs.of_run.get(run.folder, set()), needs.of_any) for run in runs]
+    projects = {run.record.out_dir for run in runs if not run.is_copy}
+    left = [(out_dir, each) for out_dir in projects for each in remains.remains_in(out_dir)]
+    needs = needs_around(runs, everything, (each.submission for _, each in left))
+    neighbours = (run for run in needs.staying if run.record.out_dir in projects)
+    built_on = remains.workflows_named_by(neighbours) if everything or left else set()
+    sweeps = [_of_run(run, everything, needs.of_run.get(run.folder, set()), needs.of_any, built_on) for run in runs]
+    of_remains = [_of_remains(each, out_dir, needs.of_any, built_on) for out_dir, each in left]
+    return sweeps + [sweep for sweep in (*of_remains, *map(_of_twins, projects)) if sweep.files]
 
 
-def _of_run(run: Run, everything: bool, own_needs: set[str], all_needs: set[str]) -> Sweep:
+def _of_run(run: Run, everything: bool, own_needs: set[str], all_needs: set[str], built_on: set[str]) -> Sweep:
     settings, tops = submitted.settings_of(run), folders_of(run)
     objects = {url: size for top in filter(is_remote, tops) for url, size in _objects_under(top, settings).items()}
     listed = [(top, path) for top in tops for path in (objects if is_remote(top) else files_under(top))]
@@ -54,19 +68,59 @@ def _of_run(run: Run, everything: bool, own_needs: set[str], all_needs: set[str]
     files = [path for top, path in listed if everything or not logs.fullmatch(path[len(top) + 1 :])]
     files = [path for path in files if os.path.basename(path) != CLEANING and not _is_needed(path, own_needs)]
     spared = {path for path in files if _is_needed(path, all_needs)}
-    files = [path for path in files if path not in spared]
+    spared |= _held_elsewhere(files, Store.of(settings))
+    staying = _with_their_logs(spared, files) if run.record.engine == CROMWELL else spared
+    every_file, files = files, [path for path in files if path not in staying]
     folders = [folder for top in tops if not is_remote(top) for folder in folders_under(top)]
     folders = [folder for folder in folders if not is_within(folder, all_needs)]
     records: list[str] = []
+    left = None
     if everything:
         folders += folders_under(str(run.folder))
         # What file-db names may be the original's, and is left alone.
         own = Settings({key: given for key, given in settings.given.items() if key != "file-db"})
-        records += [*files_under(str(run.folder)), *engine_of(run, own, Reporter()).cache_files(run)]
+        of_its_tasks = list(engine_of(run, own, Reporter()).cache_files(run))
+        left = remains.remains_of(run, [top for top in tops if not is_remote(top)], every_file, of_its_tasks)
+        left = left if spared - objects.keys() or built_on.intersection(left.workflow_ids) else None
+        records += [*files_under(str(run.folder)), *([] if left else of_its_tasks)]
         records += [str(index.link_of(run))] if index.is_listed(run) else []
-    freed = _bytes_freed(path for path in (*files, *records) if path not in objects)
+    freed = bytes_freed(path for path in (*files, *records) if path not in objects)
     freed += sum(objects.get(path, 0) for path in files)
-    return Sweep(run.record.run, run, files, records, folders, freed, len(spared))
+    return Sweep(run.record.run, run, files, records, folders, freed, len(spared), left)
+
+
+def _of_remains(left: Remains, out_dir: str, needed: set[str], built_on: set[str]) -> Sweep:
+    tops = [os.path.normpath(os.path.join(real_path(out_dir), folder)) for folder in left.folders]
+    tops = [top for top in tops if os.path.basename(top) in left.workflow_ids]  # the record could be edited
+    every_file = [path for top in tops for path in files_under(top)]
+    staying = _with_their_logs({path for path in every_file if _is_needed(path, needed)}, every_file)
+    files = [path for path in every_file if path not in staying]
+    if not staying and not built_on.intersection(left.workflow_ids):
+        files += [*remains.records_left(left, out_dir), str(remains.file_of(out_dir, left.run))]
+    folders = [folder for top in tops for folder in folders_under(top) if not is_within(folder, needed)]
+    return Sweep(f"what was kept of run {left.run}", None, files, [], folders, bytes_freed(files), 0)
+
+
+def _of_twins(out_dir: str) -> Sweep:
+    folder = Path(out_dir, HIDDEN_FOLDER, "calls", "twins")
+    files = list(outdated_records(folder))
+    return Sweep(str(folder), None, files, [], [], bytes_freed(files), 0)
+
+
+def _with_their_logs(spared: set[str], files: Iterable[str]) -> set[str]:
+    """Cromwell reuses a task only with its logs."""
+    calls = {path.partition("/execution/")[0] for path in spared}
+    return spared | {
+        path for path in files if _LOGS.fullmatch(path) and os.path.dirname(os.path.dirname(path)) in calls
+    }
+
+
+def _held_elsewhere(files: list[str], store: Store) -> set[str]:
+    """By another project's run, where a shared store has no copy of its own."""
+    if not store.is_shared:
+        return set()
+    going = frozenset(files)
+    return {path for path in files if store.is_held(path, going) and not os.path.lexists(store.place_of(path))}
 
 
 def _is_needed(path: str, needed: set[str]) -> bool:
@@ -104,7 +158,7 @@ def plan_cache(settings: Settings) -> Sweep:
     going = [path for path in files if path not in needed]
     tops = {*scratch, *(path.parent for path in downloads)}
     folders = [folder for top in tops for folder in folders_under(str(top))]
-    return Sweep(str(cache), None, going, [], folders, _bytes_freed(going), len(files) - len(going))
+    return Sweep(str(cache), None, going, [], folders, bytes_freed(going), len(files) - len(going))
 
 
 def _objects_under(folder: str, settings: Settings) -> dict[str, int]:
@@ -114,7 +168,7 @@ def _objects_under(folder: str, settings: Settings) -> dict[str, int]:
         raise failure("list", folder, error) from None
 
 
-def _bytes_freed(files: Iterable[str]) -> int:
+def bytes_freed(files: Iterable[str]) -> int:
     """A file frees its space only when all its hard links go."""
     statuses = [os.lstat(path) for path in files]
     links = Counter((status.st_dev, status.st_ino) for status in statuses)

@@ -1,0 +1,71 @@
+"""What stays of a removed run that later runs have built on: the files that they need, and the memory of its tasks.
+
+It goes with the last of those runs.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from caper_like.base.files import FORMAT, Follower, names_in, read_bytes, read_json_if_whole
+from caper_like.reuse.store import REMAINS
+from caper_like.runs.record import ENDED, Run
+from caper_like.settings.catalogue import HIDDEN_FOLDER
+
+_ID = re.compile(rb"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+class Remains(Struct):
+    run: str
+    submission: str
+    workflow_ids: list[str]
+    """Its own, and those of its subworkflows."""
+    folders: list[str]
+    records: list[str]
+    """The files that remember its tasks. These and the folders are given from the output folder."""
+    format: int = FORMAT
+
+
+def remains_of(run: Run, folders: list[str], files: Iterable[str], records: Iterable[str]) -> Remains:
+    top = os.path.realpath(run.record.out_dir)
+    ids = {each.decode() for path in (*folders, *files) for each in _ID.findall(os.fsencode(path))}
+    return Remains(
+        run.record.run,
+        run.record.submission,
+        sorted(ids),
+        [os.path.relpath(folder, top) for folder in folders],
+        [os.path.relpath(record, run.record.out_dir) for record in records],
+    )
+
+
+def file_of(out_dir: str, run: str) -> Path:
+    return Path(out_dir, HIDDEN_FOLDER, "calls", REMAINS, run)
+
+
+def remains_in(out_dir: str) -> Iterator[Remains]:
+    for name in names_in(file_of(out_dir, "")):
+        if remains := read_json_if_whole(file_of(out_dir, name), Remains):
+            yield remains
+
+
+def records_left(remains: Remains, out_dir: str) -> Iterator[str]:
+    """A later run may have put its own result in the place of one."""
+    for record in (os.path.join(out_dir, each) for each in remains.records):
+        content = read_bytes(record)
+        if content is not None and (not record.endswith(".json") or f'"run":"{remains.run}"'.encode() in content):
+            yield record
+
+
+def workflows_named_by(runs: Iterable[Run]) -> set[str]:
+    """A run names the workflow of each task that it has reused."""
+    ids: set[bytes] = set()
+    for run in runs:
+        record = Path(run.record.metadata) if run.record.status in ENDED and run.record.metadata else run.events
+        with suppress(PermissionError):
+            for line in Follower(record).lines():
+                ids.update(_ID.findall(line))
+    return {each.decode() for each in ids}

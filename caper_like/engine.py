@@ -77,8 +77,6 @@ class Foreseen(Struct):
     hashes: dict[str, Any] = {}
     is_one: bool = True
     """If not, how many shards it stands for depends on a task that has yet to run."""
-    has_lost_files: bool = False
-    """It has finished before, but its outputs are no longer as it left them."""
 
 
 class Prospect(NamedTuple):

@@ -9,6 +9,7 @@ from caper_like.base.errors import Refused
 from caper_like.base.reporter import Reporter
 from caper_like.embedded.attempt import Attempt, Setting, Turn
 from caper_like.embedded.background import Background, NotYet
+from caper_like.embedded.deleted import DeletedFiles
 from caper_like.embedded.files import Locator
 from caper_like.embedded.graph import Instance, Scope, Step
 from caper_like.embedded.program import workflow_around, workflow_of
@@ -34,7 +35,12 @@ def lay_out(bundle: Bundle, run: Run, name: str, inputs: dict[str, Any], like: r
     given = {key: from_json(value) for key, value in inputs.items() if key in was_set and value is not None}
     workflow, settings, reporter = workflow_around(call.callee), submitted.settings_of(run), Reporter()
     step = Step(workflow.body[0], Scope(Instance(workflow, str(uuid.uuid4()), folder, ""), {}, None))
-    locator = Locator(run.record.cwd, Cache(settings, reporter), Background(settings.file_error_wait, reporter))
+    locator = Locator(
+        run.record.cwd,
+        Cache(settings, reporter),
+        Background(settings.file_error_wait, reporter),
+        DeletedFiles(settings),
+    )
     setting = Setting(like.task.root, folder, locator, lambda key: given if key == step.key else {}, {}, True)
     while True:
         try:

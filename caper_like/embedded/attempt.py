@@ -122,6 +122,8 @@ class Attempt:
     def _declare(self, declaration: Declaration, given: Mapping[str, Value]) -> None:
         def place(file: File) -> File:
             """A declaration of the task's own may name a file that its command is yet to write."""
+            if file in self._setting.locator.deleted.files:
+                return self.files.place(file)
             if declaration.is_input:
                 with using(path := self.files.locate(file)):
                     os.stat(path)

@@ -1,13 +1,17 @@
 """Seeing each ready call of a task to its result: by reusing one, or through attempts that the dispatcher runs."""
 
+import functools
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from caper_like.embedded.attempt import Attempt, Setting, Turn
+from caper_like.embedded.attempt import Attempt, Setting, Turn, files_of
+from caper_like.embedded.deleted import FilesNeeded
 from caper_like.embedded.graph import Graph, Place, Step
+from caper_like.embedded.intermediates import Intermediates
 from caper_like.embedded.past import Note
 from caper_like.embedded.results import Result
 from caper_like.embedded.resuming import Resumption
@@ -18,7 +22,6 @@ from caper_like.engine import Withdrawal
 from caper_like.jobs import retries
 from caper_like.jobs.record import Job, read_job
 from caper_like.jobs.resources import Resources
-from caper_like.reuse.inputs import is_spoilt
 from caper_like.runs.dependencies import RunDependencies
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl.evaluation.evaluator import EvaluationError
@@ -36,8 +39,9 @@ _MODES = {
 
 class _Running(NamedTuple):
     attempt: Attempt
+    key: str
     note: Note
-    was_adopted: bool
+    was_watched: bool
 
 
 class Calls:
@@ -50,10 +54,13 @@ class Calls:
         reuse: Reuse,
         teller: Teller,
         resumption: Resumption | None,
+        intermediates: Intermediates | None,
         dependencies: RunDependencies,
     ) -> None:
         self._settings, self._setting, self._reuse, self._teller = settings, setting, reuse, teller
-        self._resumption, self._dependencies = resumption, dependencies
+        self._resumption, self._intermediates, self.dependencies = resumption, intermediates, dependencies
+        self._untold: list[Callable[[], None]] = []
+        """Reuses of tasks whose files are deleted. Most that must run after all are known before anything is told."""
         self.turns = Turns(settings)
         self._running: dict[str, _Running] = {}
         self._early: dict[str, tuple[Job, bool]] = {}
@@ -87,6 +94,19 @@ class Calls:
                 self.turns.take_again(self._behind_others.pop(wish))
             self._next_look = time.monotonic() + _LOOK_SECONDS
 
+    def tell_of_deleted_results(self) -> None:
+        while self._untold:
+            self._untold.pop()()
+
+    @property
+    def handed_over(self) -> set[str]:
+        return {*self._running, *self._early}
+
+    def take_verdicts_from(self, earlier: "Calls") -> None:
+        """Those of the last pass. The dispatcher tells of each job's end only once."""
+        self._early |= earlier._early
+        self.verdicts += earlier.verdicts
+
     def withdraw_unwanted_jobs(self, is_at_rest: bool) -> None:
         if self._resumption:
             self._teller.news += map(Withdrawal, self._resumption.unwanted_jobs(is_at_rest))
@@ -99,6 +119,9 @@ class Calls:
                 self._resume(attempt, self._resumption)
             else:
                 self._begin(attempt)
+        except FilesNeeded:
+            self._release(turn.call)
+            self.turns.close(turn.call)  # it comes again in the next pass
         except (EvaluationError, BadValue) as error:
             message = str(error) if isinstance(error, EvaluationError) else f"In {turn.call.title}, {error}."
             self._fail(turn.call, self._number_of_a_failure(turn), message)
@@ -122,6 +145,8 @@ class Calls:
             self.turns.close(call)
         else:
             self._fail(call, turn.number, complaint)
+        if attempt.call in self.graph.unfinished:  # it has failed, and a further pass will want to know
+            self._early[job.task.folder] = job, may_retry
         del self._running[job.task.folder]
 
     def _resume(self, attempt: Attempt, resumption: Resumption) -> None:
@@ -129,7 +154,9 @@ class Calls:
         identity = self._reuse.identify(attempt, resumption.past.replicate_at(call.place))
         sequel = resumption.sequel_to(attempt, identity)
         if overtaken := sequel.overtaken:
-            self._teller.attempt_was_overtaken(call, overtaken.number, overtaken.has_ended)
+            self._teller.attempt_was_overtaken(
+                call, overtaken.number, overtaken.has_ended, not resumption.is_a_further_pass
+            )
         own = resumption.past.latest.get(call.place)
         is_new = own is not None and own.number != sequel.turn.number
         if is_new:
@@ -139,7 +166,7 @@ class Calls:
                 self._adoptions.add(call.place)
             self.turns.take_again([sequel.turn])
         elif own and own.has_begun and not is_new:
-            self._finish(call, sequel.result, sequel.outputs)
+            self._finish(attempt, identity.own_key, sequel.result, sequel.outputs, own.folder)
         else:  # the list has changed, and it finished as another shard
             self._take_result(attempt, sequel.turn.number, identity, Lookup(sequel.result, sequel.outputs))
 
@@ -168,6 +195,8 @@ class Calls:
         if not is_adopted:
             task.dependencies, task.changed = self._reuse.dependencies_of(attempt, command, identity), changed
             attempt.lay_out(command)
+        if self._intermediates:
+            task.begun = self._intermediates.begun_of(list(attempt.files.originals.values()))
         caching = self._caching(attempt, identity)
         if self._reuse.reads(attempt):
             caching |= {"hit": False, "result": "Cache Miss"}
@@ -175,7 +204,8 @@ class Calls:
         self._teller.task_began(attempt, command, caching, note)
         self._teller.news.append(task)
         self._adoptions.discard(attempt.call.place)
-        self._running[attempt.folder] = _Running(attempt, note, is_adopted)
+        was_watched = not is_adopted or bool(self._resumption and attempt.folder in self._resumption.watched)
+        self._running[attempt.folder] = _Running(attempt, identity.own_key, note, was_watched)
         if verdict := self._early.pop(attempt.folder, None):
             self.verdicts.append(verdict)
 
@@ -192,11 +222,15 @@ class Calls:
         result = lookup.result
         assert result
         caching = self._caching(attempt, identity) | {"result": f"Cache Hit: {result.call}"}
-        note = Note(identity.key, identity.replicate, result=self._reuse.as_linked(result, lookup.outputs))
+        note = Note(identity.key, identity.replicate, result=result)
         self._release(attempt.call)
-        attempt.number = number
-        self._teller.task_was_reused(attempt, self._reuse.folder_of(result), caching, lookup.outputs, note)
-        self._finish(attempt.call, result, lookup.outputs)
+        attempt.number, folder = number, self._reuse.folder_of(result)
+        tell = functools.partial(self._teller.task_was_reused, attempt, folder, caching, lookup.outputs, note)
+        if any(file in self._setting.locator.deleted.files for file in files_of(lookup.outputs)):
+            self._untold.append(tell)
+        else:
+            tell()
+        self._finish(attempt, identity.own_key, result, lookup.outputs, attempt.folder)
 
     def _succeed(self, running: _Running, job: Job) -> None:
         attempt = running.attempt
@@ -205,18 +239,26 @@ class Calls:
         except EvaluationError as error:
             self._fail(attempt.call, attempt.number, str(error))
             return
-        result = self._reuse.result_of(attempt, job, outputs, was_watched=not running.was_adopted)
-        is_doubtful = bool(job.inputs) and is_spoilt(attempt.folder)
-        if job.task.reuse_key and not is_doubtful:
-            self._reuse.keep(job.task.reuse_key, result, attempt)
+        result = self._reuse.result_of(attempt, running.key, job, outputs, running.was_watched)
         self._release(attempt.call)
         self._teller.task_succeeded(attempt, replace(running.note, result=result))
-        self._finish(attempt.call, result, outputs)
+        self._finish(attempt, running.key, result, outputs, attempt.folder, job.task.begun)
 
-    def _finish(self, call: Step, result: Result, outputs: dict[str, Value]) -> None:
-        self._dependencies.add(result.dependencies or {})
-        self._close(call)
-        self.graph.finish(call, outputs)
+    def _finish(
+        self,
+        attempt: Attempt,
+        key: str,
+        result: Result,
+        outputs: dict[str, Value],
+        folder: str,
+        begun: float | None = None,
+    ) -> None:
+        self.dependencies.add(result.dependencies or {})
+        if self._intermediates:
+            is_kept = self._reuse.is_needed_often(key)
+            self._intermediates.task_ended(attempt.call, folder, outputs, begun or result.time, is_kept)
+        self._close(attempt.call)
+        self.graph.finish(attempt.call, outputs)
 
     def _fail(self, call: Step, number: int, message: str) -> None:
         self._release(call)

@@ -21,8 +21,10 @@ from caper_like.base.reporter import Reporter
 from caper_like.embedded.attempt import Setting, files_of
 from caper_like.embedded.background import Background, NotYet
 from caper_like.embedded.calls import Calls
+from caper_like.embedded.deleted import DeletedFiles, FilesNeeded
 from caper_like.embedded.files import Locator, WorkflowFiles, make_folders
-from caper_like.embedded.graph import Graph, Instance, Step
+from caper_like.embedded.graph import Graph, Instance, Scope, Step
+from caper_like.embedded.intermediates import Intermediates
 from caper_like.embedded.options import Options
 from caper_like.embedded.past import Past
 from caper_like.embedded.program import given_by, sample_of, workflow_of
@@ -37,9 +39,11 @@ from caper_like.reuse import versions
 from caper_like.reuse.dependencies import INPUT
 from caper_like.reuse.listing import forget_listings
 from caper_like.reuse.lists import is_written
+from caper_like.reuse.store import Store
 from caper_like.runs import submitted
 from caper_like.runs.dependencies import RunDependencies
-from caper_like.runs.events import WorkflowState
+from caper_like.runs.events import Event, WorkflowState
+from caper_like.runs.freeing import Freeing, OtherSamples
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl.bundle import Bundle
@@ -47,6 +51,7 @@ from caper_like.wdl.evaluation.values import Value
 
 STAGED = "work.json"
 _SPELL_SECONDS = 0.05
+_REST_FOR_EACH_PASS = 20
 
 
 class Staged(Struct):
@@ -70,19 +75,23 @@ class EmbeddedExecution:
         self._teller, self._options = Teller(self._root, record.backend, reporter), Options(staged.options, record.cwd)
         self._background, self._downloads = Background(settings.file_error_wait, reporter), Cache(settings, reporter)
         self._downloads.user = run.unfinished_mark
-        locator = Locator(record.cwd, self._downloads, self._background)
+        self._deleted = DeletedFiles(settings, keeps_texts=self._options.writes_cache)
+        locator = Locator(record.cwd, self._downloads, self._background, self._deleted)
         self._files = WorkflowFiles(locator, f"{record.plain_out_dir}/{run.staged.relative_to(record.out_dir)}/written")
         self._given_to = given_by(self._inputs, staged.bundle)
         defaults = {"maxRetries": settings.max_retries, **self._options.default_attributes}
         softly, overridden = settings.soft_glob_output, submitted.overrides_of(run, settings).attributes
-        setting = Setting(
+        self._settings = settings
+        self._setting = setting = Setting(
             record.plain_out_dir, self._root.folder, locator, self._given_to, defaults, softly, overridden
         )
         seeker = Seeker(record.run, str(run.folder), sample_of(self._inputs), record.forced)
         self._reuse = Reuse(settings, setting, self._options, seeker, environments, self._background, reporter)
         resumption = Resumption(Past(run.events), self._reuse, record.plain_out_dir) if state.root else None
-        self._dependencies = RunDependencies(run)
-        self._calls = Calls(settings, setting, self._reuse, self._teller, resumption, self._dependencies)
+        self._reuse.keeper.deletes_intermediates = settings.delete_intermediates or self._options.deletes_intermediates
+        self._calls = self._calls_for_a_pass(resumption)
+        self._last_event: Event | None = None
+        self._next_pass = 0.0
         self._graph: Graph | None = None
         self._again: deque[Callable[[], None]] = deque()
         self._parked: list[tuple[Future[Any], Callable[[], None]]] = []
@@ -102,17 +111,22 @@ class EmbeddedExecution:
         is_busy = self._graph and (self._graph.ready or self._again or self._calls.has_work)
         return bool(self._teller.news or (is_busy and not self.is_stopped))
 
+    @property
+    def _is_at_rest(self) -> bool:
+        return self.has_begun and not (self.has_work or self._parked or self.is_stopped)
+
     def begin(self) -> None:
         forget_listings()
         self._again.append(lambda: make_folders(self._root.folder, self._run.record.plain_out_dir))
-        self._graph = self._calls.graph = Graph(
-            self._root, self._given_to, self._files, self, self._options.goes_on_after_failure
-        )
+        self._begin_a_pass()
 
     # What its conductor asks.
 
     def news(self) -> Iterator[News]:
+        self._delete_intermediates()  # first, because the last spell's events are on disk by now
         until, news = time.monotonic() + _SPELL_SECONDS, self._teller.news
+        if self._deleted.is_outdated and self._is_at_rest and time.monotonic() > self._next_pass:
+            self._start_over()
         self._calls.look_at_other_runs()
         if self._parked:
             self._background.tell_of_slow_work()
@@ -121,12 +135,15 @@ class EmbeddedExecution:
                 self._again.append(work) if future.done() else self._parked.append((future, work))
         while True:
             while news:
+                self._last_event = news[0] if isinstance(news[0], Event) else self._last_event
                 yield news.popleft()
             if time.monotonic() > until or not self._do_one_thing():
                 break
         self._note_what_the_workflow_read()
-        is_at_rest = self.has_begun and not (self.has_work or self._parked or self.is_stopped)
-        self._calls.withdraw_unwanted_jobs(is_at_rest)
+        is_settled = self._is_at_rest and not self._deleted.is_outdated
+        self._calls.withdraw_unwanted_jobs(is_settled)
+        if is_settled:
+            self._calls.tell_of_deleted_results()
         self._write_log()
         if self._ending:
             yield self._ending
@@ -156,6 +173,10 @@ class EmbeddedExecution:
     def input_is_known(self, instance: Instance, name: str, value: Value) -> None:
         self._teller.input_is_known(instance, name, value)
 
+    def value_is_known(self, where: Scope | Instance, name: str, value: Value) -> None:
+        if self._intermediates:
+            self._intermediates.value_is_known(where, name, value)
+
     def may_have_begun(self, step: Step) -> bool:
         return self._calls.may_have_begun(step)
 
@@ -168,6 +189,37 @@ class EmbeddedExecution:
         else:
             self._teller.instance_ended(instance, status)
 
+    # A pass through the workflow. A further one begins when a task needs a file that has been deleted.
+
+    def _calls_for_a_pass(self, resumption: Resumption | None) -> Calls:
+        self._intermediates: Intermediates | None = None
+        if self._reuse.keeper.deletes_intermediates:
+            freeing = Freeing(self._run, Store.of(self._settings))
+            self._intermediates = Intermediates(self._root, freeing, OtherSamples(self._run), self._deleted)
+        parts = self._reuse, self._teller, resumption, self._intermediates, RunDependencies(self._run)
+        return Calls(self._settings, self._setting, *parts)
+
+    def _begin_a_pass(self) -> None:
+        goes_on = self._options.goes_on_after_failure
+        self._graph = self._calls.graph = Graph(self._root, self._given_to, self._files, self, goes_on)
+
+    def _start_over(self) -> None:
+        began, past, earlier = time.monotonic(), Past(self._run.events), self._calls
+        if past.last_event != self._last_event:  # they have yet to be written
+            return
+        self._reuse.start_over()
+        self._root = Instance(self._root.workflow, self._root.id, self._root.folder, self._root.key)
+        self._calls = self._calls_for_a_pass(
+            Resumption(past, self._reuse, self._setting.output_folder, earlier.handed_over)
+        )
+        self._calls.take_verdicts_from(earlier)
+        self._begin_a_pass()
+        self._next_pass = time.monotonic() + _REST_FOR_EACH_PASS * (time.monotonic() - began)
+
+    def _delete_intermediates(self, at_last: bool = False) -> None:
+        if self._intermediates and self._graph and not self._deleted.is_outdated and not self.is_stopped:
+            self._intermediates.delete_what_is_done_with(self._graph, at_last)
+
     def _do_one_thing(self) -> bool:
         """Returns whether there was one. What meets an OSError stays first in line."""
         if not (work := self._again.popleft() if self._again else self._next_work()):
@@ -176,6 +228,8 @@ class EmbeddedExecution:
             work()
         except NotYet as waiting:
             self._parked.append((waiting.future, work))
+        except FilesNeeded:
+            pass  # the step comes again in the next pass
         except OSError:
             self._again.appendleft(work)
             raise
@@ -195,15 +249,19 @@ class EmbeddedExecution:
     def _note_what_the_workflow_read(self) -> None:
         if consulted := self._files.consulted:
             given = {path for path in consulted if "/call-" not in path and not is_written(path)}
-            self._dependencies.add({f"{INPUT} {real_path(path)}": versions.of_path(path) for path in given})
+            self._calls.dependencies.add({f"{INPUT} {real_path(path)}": versions.of_path(path) for path in given})
             consulted.clear()
 
     def _end(self, status: str) -> None:
         self._note_what_the_workflow_read()
-        self._dependencies.replace_the_record()
-        if status == "Succeeded" and (error := self._dependencies.conflict() or self._missing_output()):
+        if status == "Succeeded":
+            self._deleted.need_as_outputs(self._root.outputs)
+        self._calls.tell_of_deleted_results()
+        self._calls.dependencies.replace_the_record()
+        if status == "Succeeded" and (error := self._calls.dependencies.conflict() or self._missing_output()):
             self._ending = Ending.of(error)
             return
+        self._delete_intermediates(at_last=True)
         ending = Ending(status)
         if self._options.wants_copies:
             self._write_log()

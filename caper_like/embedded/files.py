@@ -11,6 +11,7 @@ from caper_like.base.files import exists, write_bytes
 from caper_like.base.urls import is_remote, redact
 from caper_like.embedded import globbing
 from caper_like.embedded.background import Background
+from caper_like.embedded.deleted import DeletedFiles
 from caper_like.localize.cache import Cache
 from caper_like.reuse.listing import listing_of
 from caper_like.wdl.evaluation.values import BadValue, File
@@ -36,8 +37,8 @@ def using(path: str) -> Iterator[None]:
 class Locator:
     """Finds the file that a File value means."""
 
-    def __init__(self, cwd: str, cache: Cache, background: Background) -> None:
-        self._cwd, self._cache, self._background = cwd, cache, background
+    def __init__(self, cwd: str, cache: Cache, background: Background, deleted: DeletedFiles) -> None:
+        self._cwd, self._cache, self._background, self.deleted = cwd, cache, background, deleted
         self.tell = background.tell
 
     def locate(self, path: str, beside: str | None = None) -> str:
@@ -48,6 +49,7 @@ class Locator:
                 raise BadValue(str(error).rstrip(".")) from None
         if not path or "\0" in path:
             raise BadValue(f"{redact(path)!r} is not the name of a file")
+        self.deleted.need_the_folder_of(path)
         return os.path.join(beside or self._cwd, path.removeprefix("file://"))
 
 
@@ -63,7 +65,9 @@ class WorkflowFiles:
         return self._locator.locate(path)
 
     def read(self, path: str) -> bytes:
-        path = self.locate(path)
+        path, deleted = self.locate(path), self._locator.deleted
+        if path in deleted.files:
+            return deleted.text_of(path)
         with using(path), open(path, "rb") as stream:
             size = os.fstat(stream.fileno()).st_size
             if _SLOW_TO_READ < size <= LARGEST_READ:
@@ -74,10 +78,14 @@ class WorkflowFiles:
         if max(size, len(content)) > LARGEST_READ:
             raise BadValue(f"{path} is larger than 256 MiB, the most that a WDL may read. Pass it on as a File")
         self.consulted.append(path)
+        if "/call-" in path and not path.startswith(f"{self.folder}/"):
+            deleted.keep_text(path, content)
         return content
 
     def size(self, path: str) -> int:
         path = self.locate(path)
+        if known := self._locator.deleted.files.get(path):
+            return known.trace.size
         with using(path):
             status = os.stat(path)
         self.consulted.append(path)

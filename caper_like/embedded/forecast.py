@@ -4,26 +4,30 @@ import functools
 import os
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
+from contextlib import suppress
 from typing import Any
 
 from caper_like.base.errors import Problem, Refused
 from caper_like.base.files import real_path
 from caper_like.base.reporter import Reporter
-from caper_like.embedded.attempt import Attempt, Setting, Turn
+from caper_like.embedded.attempt import Attempt, Setting, Turn, files_of
 from caper_like.embedded.background import Background, NotYet
+from caper_like.embedded.deleted import DeletedFiles, FilesNeeded
 from caper_like.embedded.files import Locator, WorkflowFiles
-from caper_like.embedded.graph import Graph, Instance, Step
+from caper_like.embedded.graph import Graph, Instance, Scope, Step
 from caper_like.embedded.options import Options
 from caper_like.embedded.program import given_by, sample_of, workflow_of
 from caper_like.embedded.reuse import NeedsAPull, Reuse, Seeker
+from caper_like.embedded.uses import Uses, is_wanted
 from caper_like.engine import Foreseen, Prospect, Work
 from caper_like.jobs.plain_path import plain_path
 from caper_like.localize.preview import Preview
 from caper_like.reuse.dependencies import have_changed
 from caper_like.reuse.listing import forget_listings
 from caper_like.runs import document
+from caper_like.runs.metadata import texts_in
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl.evaluation.evaluator import EvaluationError
 from caper_like.wdl.evaluation.values import BadValue, Value, as_json, map_files
@@ -37,8 +41,8 @@ class _NotDownloaded(Exception):
 
 
 class _Locator(Locator):
-    def __init__(self, downloads: Preview, background: Background) -> None:
-        super().__init__(os.getcwd(), downloads, background)
+    def __init__(self, downloads: Preview, background: Background, deleted: DeletedFiles) -> None:
+        super().__init__(os.getcwd(), downloads, background, deleted)
         self._downloads = downloads
 
     def locate(self, path: str, beside: str | None = None) -> str:
@@ -70,16 +74,36 @@ class _Forecast:
         workflow, given = workflow_of(work.bundle), given_by(work.inputs, work.bundle)
         options = Options(work.options, os.getcwd())
         self._background = Background(settings.file_error_wait, reporter)
-        locator, out_dir = _Locator(downloads, self._background), str(plain_path(settings.local_out_dir))
+        self._deleted = DeletedFiles(settings)
+        locator, out_dir = _Locator(downloads, self._background, self._deleted), str(plain_path(settings.local_out_dir))
         defaults, overridden = options.default_attributes, work.overrides.attributes
         self._setting = Setting(out_dir, scratch, locator, given, defaults, links_softly=True, overridden=overridden)
         seeker = Seeker("", "", sample_of(work.inputs), forced)
         self._reuse = Reuse(settings, self._setting, options, seeker, work.environments, self._background, reporter)
-        self._found: list[Foreseen] = []
+        self._workflow, self._files = workflow, WorkflowFiles(locator, f"{scratch}/written")
+
+    def _go_through(self) -> None:
+        """As in a run, a pass ends without a result if a task needs a file that has been deleted."""
+        self._found: dict[Step, Foreseen] = {}
+        self._outputs: dict[Step, Sequence[str]] = {}
+        self._inputs: dict[Step, list[str]] = {}
+        self._values: list[tuple[Scope | Instance, str, Value]] = []
         self._instances: list[Instance] = []
         self._awaiting_a_download: dict[Step, str] = {}
-        self._root = Instance(workflow, id := str(uuid.uuid4()), f"{scratch}/{id}", workflow.name)
-        self._graph = _WatchedGraph(self._root, given, WorkflowFiles(locator, f"{scratch}/written"), self, True)
+        self._reuse.start_over()
+        id = str(uuid.uuid4())
+        self._root = Instance(self._workflow, id, f"{self._setting.workflow_folder}/{id}", self._workflow.name)
+        self._graph = Graph(self._root, self._setting.given, self._files, self, True)
+        while self._graph.ready:
+            step = self._graph.ready.popleft()
+            try:
+                self._patiently(functools.partial(self._graph.take, step))
+            except _NotDownloaded as file:
+                self._awaiting_a_download[step] = str(file)
+            except FilesNeeded:
+                continue
+        with suppress(FilesNeeded):
+            self._deleted.need_as_outputs(self._root.outputs)
 
     def outputs(self) -> dict[str, Any]:
         """As far as they are known, with each file by its real path."""
@@ -87,18 +111,34 @@ class _Forecast:
         return {f"{self._root.workflow.name}.{name}": value for name, value in outputs.items()}
 
     def calls(self) -> list[Foreseen]:
-        while self._graph.ready:
-            step = self._graph.ready.popleft()
-            try:
-                self._patiently(functools.partial(self._graph.take, step))
-                del self._graph.untaken[step]
-            except _NotDownloaded as file:
-                self._awaiting_a_download[step] = str(file)
+        self._go_through()
+        while self._deleted.is_outdated:
+            self._go_through()
         failures = dict.fromkeys(message for each in self._instances for message in each.failures)
         Refused.raise_any(
             Problem(message, "A run would fail there. Correct the WDL or the input.") for message in failures
         )
-        return [*self._found, *(each for step in self._graph.untaken for each in self._held_up_in(step))]
+        held_up = [step for step in self._graph.unfinished if step not in self._found]
+        self._note_what_may_be_needed(held_up)
+        return [*self._found.values(), *(each for step in held_up for each in self._held_up_in(step))]
+
+    def _note_what_may_be_needed(self, held_up: list[Step]) -> None:
+        """Whether a step that waits will need a deleted file is known only when its turn comes."""
+        if not self._deleted.files:
+            return
+        wanted = Uses().still_wanted_by(
+            [*held_up, *(call for call, fate in self._found.items() if fate.action == "wait")]
+        )
+        values = (value for where, name, value in self._values if is_wanted(where, name, wanted))
+        paths = {text for value in values for text in texts_in(as_json(value))}
+        makers = {file: call for call, files in self._outputs.items() for file in files if file in self._deleted.files}
+        left = [makers[path] for path in paths if path in makers]
+        while left:
+            call = left.pop()
+            if self._found[call].action == "reuse":
+                reason = "its files are deleted, and it runs again if a task that waits needs them"
+                self._found[call] = Foreseen(call.name, _path_of(call), "wait", reason)
+                left += (makers[path] for path in self._inputs[call] if path in makers)
 
     # What its graph tells.
 
@@ -107,14 +147,18 @@ class _Forecast:
 
     def task_is_ready(self, call: Step) -> None:
         try:
-            self._found.append(self._fate_of(Attempt(Turn(call), self._setting)))
+            self._found[call] = self._fate_of(Attempt(Turn(call), self._setting))
         except BadValue as error:
             raise EvaluationError(f"In {call.title}, {error}.") from None
         except _NotDownloaded as file:
-            self._found.append(Foreseen(call.name, _path_of(call), "run", f"{file} has yet to be downloaded"))
+            self._found[call] = Foreseen(call.name, _path_of(call), "run", f"{file} has yet to be downloaded")
 
     def may_have_begun(self, step: Step) -> bool:
         return False
+
+    def value_is_known(self, where: Scope | Instance, name: str, value: Value) -> None:
+        if self._deleted.files and name:
+            self._values.append((where, name, value))
 
     def input_is_known(self, instance: Instance, name: str, value: Value) -> None: ...
     def instance_ended(self, instance: Instance, status: str) -> None: ...
@@ -124,6 +168,7 @@ class _Forecast:
         fate = functools.partial(Foreseen, call.name, _path_of(call))
         reuse = self._reuse
         if not reuse.reads(attempt):
+            self._need_the_inputs(attempt)
             return fate("run", "it is volatile, and always runs" if attempt.is_volatile else "reuse is turned off")
         identity = reuse.identify(attempt)
         try:
@@ -131,13 +176,21 @@ class _Forecast:
         except NeedsAPull as image:
             return fate("wait", f"the image {image} must be pulled again, to see whether it has changed")
         if lookup.result:
+            self._outputs[call], self._inputs[call] = files_of(lookup.outputs), list(attempt.files.originals.values())
             self._graph.finish(call, lookup.outputs)
             return fate("reuse", f"it finished in run {lookup.result.run}")
         if rival := reuse.rival_for(attempt, identity):
             return fate("wait", f"run {rival} is computing it")
+        self._need_the_inputs(attempt)
+        if lookup.is_needed_again:
+            return fate("run", "its files were deleted, and are needed again")
         if reuse.forced_at(attempt) or lookup.changed:
             return fate("run", have_changed(lookup.changed) if lookup.changed else "it is forced")
-        return fate("run", "", as_json(attempt.values), identity.hashes, has_lost_files=lookup.has_lost_files)
+        return fate("run", "", as_json(attempt.values), identity.hashes)
+
+    def _need_the_inputs(self, attempt: Attempt) -> None:
+        texts = list(texts_in(as_json(attempt.values))) if self._deleted.files else []
+        self._deleted.need_those_named_in(texts, list(attempt.files.originals.values()))
 
     def _patiently(self, work: Callable[[], None]) -> None:
         while True:
@@ -152,16 +205,6 @@ class _Forecast:
         reason = f"it waits for {awaited or 'a download'}"
         for name, path, is_one in _tasks_in(step.node, step.scope.instance.workflow, _path_of(step)):
             yield Foreseen(name, path, "wait", reason, is_one=is_one)
-
-
-class _WatchedGraph(Graph):
-    @functools.cached_property
-    def untaken(self) -> dict[Step, None]:
-        return {}
-
-    def _await(self, step: Step) -> None:
-        self.untaken[step] = None
-        super()._await(step)
 
 
 def _path_of(step: Step) -> Path:

@@ -131,6 +131,7 @@ def _title_of(instance: Instance) -> str:
 class Listener(Protocol):
     def instance_began(self, instance: Instance) -> None: ...
     def input_is_known(self, instance: Instance, name: str, value: Value) -> None: ...
+    def value_is_known(self, where: Scope | Instance, name: str, value: Value) -> None: ...
     def may_have_begun(self, step: Step) -> bool: ...
     def task_is_ready(self, call: Step) -> None: ...
     def instance_ended(self, instance: Instance, status: str) -> None: ...
@@ -146,6 +147,8 @@ class Graph:
     ) -> None:
         self._given, self._files, self._listener, self._goes_on = given, files, listener, goes_on_after_failure
         self.ready: deque[Step] = deque()
+        self.unfinished: dict[Step, None] = {}
+        """Those that wait, are ready or are under way, and those that have failed."""
         self._begin(root, given(root.key))
         self._settle(root)
 
@@ -167,6 +170,7 @@ class Graph:
             self.fail(step, str(error))
 
     def finish(self, call: Step, outputs: Mapping[str, Value]) -> None:
+        del self.unfinished[call]
         self._publish(call, outputs)
         self._leave(call.scope.instance)
 
@@ -190,10 +194,12 @@ class Graph:
             value = literal.value if literal.value == value else value  # `Float d = 7` stays an Int, so d / 2 is 3
         if step.is_output:
             instance.outputs[name] = value
+            self._listener.value_is_known(instance, "", value)
         elif declaration.is_input and scope.instance is instance.owner and scope.shard < 0:
             self._listener.input_is_known(instance, name, value)
         if name in scope.names:
             self._set(scope, name, value)
+        del self.unfinished[step]
         self._leave(instance)
 
     def _enter(self, step: Step, section: Section) -> None:
@@ -205,6 +211,7 @@ class Graph:
         else:
             for name in section.names:
                 self._set(scope, name, None)
+        del self.unfinished[step]
         self._leave(instance)
 
     def _scatter(self, step: Step, section: Section, items: list[Value]) -> None:
@@ -216,6 +223,7 @@ class Graph:
         for index, item in enumerate(items):
             shard = Scope(instance, section.names, step.scope, index)
             shard.values[section.variable], shard.gathering = item, gathering
+            self._listener.value_is_known(shard, section.variable, item)
             self._start(section.body, shard)
         for name in () if items else section.names:
             self._set(step.scope, name, [])
@@ -226,6 +234,7 @@ class Graph:
         assert isinstance(call.callee, Workflow)
         given = inputs_of(step, self._given, self._files)
         self._begin(child := self._child(step, call.callee, call.callee.name, step.key), given)
+        del self.unfinished[step]
         self._leave(step.scope.instance)
         self._settle(child)
 
@@ -242,6 +251,8 @@ class Graph:
     def _begin(self, instance: Instance, given: dict[str, Value]) -> None:
         workflow, instance.given = instance.workflow, given
         self._listener.instance_began(instance)
+        for name, value in given.items():
+            self._listener.value_is_known(instance, name, value)
         self._start(workflow.body, body := Scope(instance, workflow.names, None))
         # An output that is named like something in the body does not hide it.
         outputs = Scope(
@@ -257,6 +268,7 @@ class Graph:
             self._await(Step(node, scope))
 
     def _await(self, step: Step) -> None:
+        self.unfinished[step] = None
         for name in step.node.needs:
             if name not in (holder := step.scope.holder_of(name)).values:
                 holder.waiting.setdefault(name, []).append(step)
@@ -268,6 +280,7 @@ class Graph:
 
     def _set(self, scope: Scope, name: str, value: Value) -> None:
         scope.values[name] = value
+        self._listener.value_is_known(scope, name, value)
         for step in scope.waiting.pop(name, ()):
             self._await(step)
         if (gathering := scope.gathering) and scope.parent:

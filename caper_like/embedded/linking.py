@@ -2,37 +2,47 @@
 
 import os
 import shutil
+from collections.abc import Container, Iterable
 
-from caper_like.base.files import exists, is_folder
-from caper_like.embedded.attempt import files_of
+from caper_like.base.files import digest, exists, is_folder
 from caper_like.embedded.files import make_folders
 from caper_like.embedded.globbing import link_file
 from caper_like.reuse.outputs import is_withheld
-from caper_like.wdl.evaluation.values import File, Value, map_files
+from caper_like.reuse.store import Store
 
 
-def linked(
-    outputs: dict[str, Value], source: str, call_folder: str, workflow_folder: str, softly: bool
-) -> dict[str, Value] | None:
-    """`source` is the finished task's folder. None if `cleanup` has got there first."""
-    own = [file for file in files_of(outputs) if file.startswith(f"{source}/")]
-    links: dict[str, str] = {file: f"{call_folder}/cacheCopy{file.removeprefix(source)}" for file in own}
-    folders = set(filter(is_folder, own))
+def links_for(files: Iterable[str], source: str, call_folder: str, with_passed_on: bool) -> dict[str, str]:
+    """By each file's own path. `source` is the finished task's folder, and an output outside it may be its input."""
+    links = {}
+    for file in files:
+        if file.startswith(f"{source}/"):
+            links[file] = f"{call_folder}/cacheCopy{file.removeprefix(source)}"
+        elif with_passed_on and "/call-" in file:
+            folder, name = os.path.split(file)
+            links[file] = f"{call_folder}/cacheCopy/passed-on/{digest(folder)}/{name}"
+    return links
+
+
+def make_links(
+    links: dict[str, str], deleted: Container[str], workflow_folder: str, softly: bool, holding_in: Store | None
+) -> None:
+    folders = {file for file in links if file not in deleted and is_folder(file)}
     for file, link in links.items():
-        if not _lies_in(folders, file):  # else it is there already
-            make_folders(os.path.dirname(link), workflow_folder)
-            link_file(file, link, softly or file in folders)
+        if file in deleted or _lies_in(folders, file):  # that one is there already
+            continue
+        make_folders(os.path.dirname(link), workflow_folder)
+        link_file(file, link, softly or file in folders)
+        if holding_in:
+            holding_in.hold(file, by=link)
 
-    def link_to(file: File) -> File:
-        return type(file)(links.get(file, file))
 
-    reused: dict[str, Value] = dict(map_files(outputs, link_to))
-    files = files_of(reused)
-    if files and (is_withheld(source) or not all(map(exists, files))):
+def have_held(paths: list[str], source: str, call_folder: str) -> bool:
+    """If not, something that deletes has got there first, and the links are removed."""
+    if paths and (is_withheld(source) or not all(map(exists, paths))):
         shutil.rmtree(f"{call_folder}/cacheCopy", ignore_errors=True)
-        return None
-    return reused
+        return False
+    return True
 
 
-def _lies_in(folders: set[File], path: str) -> bool:
+def _lies_in(folders: set[str], path: str) -> bool:
     return bool(folders) and any(path[:end] in folders for end, letter in enumerate(path) if letter == "/")

@@ -15,11 +15,10 @@ _FOLDERS = ("final_workflow_outputs_dir", "final_call_logs_dir", "final_workflow
 _CHOICES = {
     "workflow_failure_mode": ("nonewcalls", "continuewhilepossible"),
     "final_workflow_outputs_mode": ("copy",),
+    "delete_intermediate_output_files": ("true", "false"),
     **dict.fromkeys(("read_from_cache", "write_to_cache", "use_relative_output_paths"), ("true", "false")),
 }
-_ONLY_ON_A_CLOUD = re.compile(
-    r"(google|gcp|jes|aws|monitoring|enable)_.*|delete_intermediate_output_files|use_reference_disks"
-)
+_ONLY_ON_A_CLOUD = re.compile(r"(google|gcp|jes|aws|monitoring|enable)_.*|use_reference_disks")
 _WORK_FOLDER = re.compile(r".*/call-[^/]+/(shard-\d+/)?(attempt-\d+/)?(cacheCopy/)?execution/")
 
 
@@ -42,6 +41,7 @@ class Options:
             return str(given.get(key)).lower() == word
 
         self.reads_cache, self.writes_cache = not says("read_from_cache", "false"), not says("write_to_cache", "false")
+        self.deletes_intermediates = says("delete_intermediate_output_files", "true")
         self.goes_on_after_failure = says("workflow_failure_mode", "continuewhilepossible")
         self.default_attributes = given.get("default_runtime_attributes", {})
         self._cwd, self._is_relative = cwd, says("use_relative_output_paths", "true")

@@ -49,7 +49,9 @@ class Past:
         self.latest: dict[Place, PastAttempt] = {}
         self._by_key: dict[str, list[PastAttempt]] = {}
         self._keyless: dict[Place, PastAttempt] = {}
+        self.last_event: Event | None = None
         for event in read_events(Follower(events)):
+            self.last_event = event
             if event.call:
                 self._apply(event, (event.workflow, event.call, event.shard))
 
@@ -92,6 +94,7 @@ class Past:
 
     def _add_details(self, attempt: PastAttempt, details: dict[str, Any]) -> None:
         attempt.folder = details.get("callRoot", attempt.folder)
+        attempt.outputs = details.get("outputs", attempt.outputs)
         was_noted = attempt.note is not None
         if FOR_A_LATER_OWNER in details:
             attempt.note = msgspec.convert(details[FOR_A_LATER_OWNER], Note)
@@ -101,7 +104,6 @@ class Past:
             self._by_key.setdefault(attempt.note.key, []).append(attempt)
 
     def _add_details_of_format_1(self, attempt: PastAttempt, details: dict[str, Any]) -> None:
-        attempt.outputs = details.get("outputs", attempt.outputs)
         if hashes := details.get("callCaching", {}).get("hashes"):
             attempt.note = Note(key_of(hashes), retries=attempt.number - 1)
         elif "callCaching" in details:

@@ -22,17 +22,20 @@ from caper_like.base.files import (
     names_in,
     read_json_if_whole,
     walk,
-    write_bytes,
 )
-from caper_like.embedded.files import make_folders
+from caper_like.embedded.deleted import file_of_text
 from caper_like.jobs.record import Environment
 from caper_like.reuse.dependencies import Dependencies
+from caper_like.reuse.identity import by_path
 from caper_like.reuse.inputs import is_spoilt
 from caper_like.reuse.outputs import Stamp, is_unchanged
+from caper_like.reuse.store import REMAINS, Store
+from caper_like.reuse.traces import Trace
 from caper_like.runs.relocation import Relocation
 from caper_like.settings.catalogue import Settings
 
 _MOST_OTHERS = 16
+_DELETED = ".deleted.json"
 
 
 class Result(Struct, omit_defaults=True):
@@ -54,6 +57,11 @@ class Result(Struct, omit_defaults=True):
     """When its job was submitted. In format 1, when it was stored."""
     forced_at: float = 0.0
     """Results with the same key from before this time have been replaced."""
+    traces: dict[str, Trace] = {}
+    strategy: str = ""
+    """The local-hash-strat that the identities in its traces follow."""
+    is_perishable: bool = False
+    """Its run deletes the files that no other run holds."""
     sizes: dict[str, int] = {}
     """What the release before stamps kept in their place."""
 
@@ -63,22 +71,23 @@ class Results:
 
     def __init__(self, settings: Settings, output_folder: str, sample: str) -> None:
         """`sample` is a digest of the run's inputs."""
-        self._folder, self.output_folder, self._sample = folder_for(settings), output_folder, sample
-        self._is_shared = settings.file_db is not None
+        self.store, self.output_folder, self._sample = Store.of(settings), output_folder, sample
+        self._folder, self._strategy = folder_for(settings), settings.local_hash_strat
 
     def candidates(self, key: str, forced_at: float = 0.0) -> Iterator[tuple[str, Result]]:
-        """Each with its file, the most fitting first."""
+        """Each with its file, the most fitting first.
+
+        One that was made again after its files were deleted comes after the first, from which the most has been made.
+        """
         for_this_sample, for_all, others = self._places_for(key)
-        common = self._read(for_all)
+        common, names = self._read(for_all), sorted(names_in(others))
         oldest = max(forced_at, common.forced_at if common else 0.0)
-
-        def stored() -> Iterator[tuple[str, Result | None]]:
-            yield for_this_sample, self._read(for_this_sample)
-            yield for_all, common
-            for name in sorted(names_in(others), reverse=True):
-                yield f"{others}/{name}", self._read(f"{others}/{name}")
-
-        return ((file, result) for file, result in stored() if result and result.time >= oldest)
+        earlier = [f"{others}/{name}" for name in names if name.endswith(_DELETED)]
+        later = [f"{others}/{name}" for name in reversed(names) if not name.endswith(_DELETED)]
+        for file in (for_this_sample, *earlier, for_all, *later):
+            result = common if file == for_all else self._read(file)
+            if result and result.time >= oldest:
+                yield file, result
 
     def add(self, key: str, result: Result, holds: Callable[[Result], bool]) -> None:
         """Two samples that ran side by side may each have made a shared step's output.
@@ -88,15 +97,14 @@ class Results:
         for_this_sample, file, others = self._places_for(key)
         if rival := self._read(file):
             result.forced_at = max(result.forced_at, rival.forced_at)
-        if rival and self._is_worth_keeping(rival, result) and holds(rival):
+        if rival and self._is_worth_keeping(rival, result) and not self.deleted_files(rival) and holds(rival):
             file, rival = for_this_sample, self._read(for_this_sample)
         if rival and self._is_worth_keeping(rival, result):
             self._set_aside(file, rival, others)
         self.write(file, result)
 
     def write(self, file: str, result: Result) -> None:
-        data = msgspec.json.encode(result)
-        self._in_its_folder(file, lambda: write_bytes(file, data))
+        self.store.write(file, msgspec.json.encode(result))
 
     def replicate_at(self, key: str, title: str) -> int:
         """Which of the identical calls of a run this one has been."""
@@ -109,45 +117,56 @@ class Results:
         with suppress(FileNotFoundError):
             os.unlink(link)
         with suppress(FileExistsError):
-            self._in_its_folder(link, lambda: os.symlink(str(number), link))
+            self.store.link(str(number), link)
 
-    def is_whole(self, result: Result) -> bool:
-        """Whether its files are as the task left them."""
+    def deleted_files(self, result: Result) -> list[str] | None:
+        """Of its outputs, as it names them. None if it is of no use, as when one of them has been edited."""
         here = self.relocation(result).of_path
         folder = here(result.folder)
         with suppress(*ABSENT, PermissionError):  # cleaned up, or a colleague's own
-            return (
-                exists(folder)
-                and all(is_unchanged(here(path), then) for path, then in result.stamps.items())
-                and all(_is_as_it_was(here(path), size, result.time) for path, size in result.sizes.items())
-                and not (any("/call-" not in path for path in result.stamps) and is_spoilt(folder))
-            )
-        return False
+            if not exists(folder) and not self._outlives_its_folder(result):
+                return None
+            if any("/call-" not in path for path in result.stamps) and is_spoilt(folder):
+                return None
+            changed = [path for path, then in result.stamps.items() if not is_unchanged(here(path), then)]
+            if any(exists(here(path)) or not self.trace_of(result, path) for path in changed):
+                return None
+            if all(_is_as_it_was(here(path), size, result.time) for path, size in result.sizes.items()):
+                return changed
+        return None
+
+    def trace_of(self, result: Result, path: str) -> Trace | None:
+        if result.strategy:
+            return result.traces.get(path) if result.strategy == self._strategy else None
+        stamp = result.stamps[path]  # in format 1, the default strategy needs nothing else
+        if stamp.is_of_a_folder or not self._strategy.startswith("path") or not path.startswith(f"{result.folder}/"):
+            return None
+        return Trace(by_path(path, stamp.modified, stamp.size), stamp.size, stamp.content)
 
     def relocation(self, result: Result) -> Relocation:
-        """A result that lies in this output folder came along if that was moved or copied."""
-        return Relocation(self.output_folder if self._is_shared else result.output_folder, self.output_folder)
+        """A result that lies in this output folder, or in a shared store, came along if that was moved or copied."""
+        if not self.store.is_shared:
+            return Relocation(result.output_folder, self.output_folder)
+        is_in_the_store = result.output_folder.endswith(".calls")
+        return Relocation(result.output_folder if is_in_the_store else self.store.folder, self.store.folder)
+
+    def _outlives_its_folder(self, result: Result) -> bool:
+        """`cleanup` leaves a mark where later runs have built on it. A folder that is removed by hand is to be redone."""
+        return result.output_folder.endswith(".calls") or os.path.lexists(f"{self.store.folder}/{REMAINS}/{result.run}")
 
     def _is_worth_keeping(self, rival: Result, new: Result) -> bool:
-        return rival.folder != new.folder and rival.time >= new.forced_at and self.is_whole(rival)
+        identities = [sorted(trace.identity for trace in each.traces.values()) for each in (rival, new)]
+        is_made_again = bool(new.traces) and identities[0] == identities[1] and bool(self.deleted_files(rival))
+        is_replaced = rival.folder == new.folder or rival.time < new.forced_at or is_made_again
+        return not is_replaced and self.deleted_files(rival) is not None
 
     def _set_aside(self, file: str, result: Result, others: str) -> None:
         """It holds again once the tool or the file that it read is put back."""
-        make_folders(others, self._folder)
+        self.store.make_folder(others)
         with suppress(FileNotFoundError):  # another run has got there first
-            os.rename(file, f"{others}/{result.time:017.6f}.json")
+            os.rename(file, f"{others}/{result.time:017.6f}{_DELETED if self.deleted_files(result) else '.json'}")
             for name in sorted(names_in(others))[:-_MOST_OTHERS]:
                 os.unlink(f"{others}/{name}")
-
-    def _in_its_folder(self, file: str, write: Callable[[], None]) -> None:
-        try:
-            write()
-        except FileNotFoundError:
-            top = os.path.dirname(self._folder)
-            if self._is_shared:
-                os.makedirs(top, exist_ok=True)
-            make_folders(os.path.dirname(file), top if self._is_shared else os.path.dirname(top))
-            write()
 
     def _places_for(self, key: str) -> tuple[str, str, str]:
         stem = f"{self._folder}/{key[:2]}/{key}"
@@ -177,7 +196,11 @@ def files_from(run: str, keys: set[str], settings: Settings) -> Iterator[str]:
         for path in (folder / name for name in names_in(folder) if name[:40] in keys):
             files = [path / name for name in names_in(path)] if path.suffix == ".others" else [path]
             results = {file: read(file) for file in files if file.suffix == ".json"}
-            yield from (str(file) for file, result in results.items() if result and result.run == run)
+            for file, result in results.items():
+                if result and result.run == run:
+                    yield str(file)
+                    texts = (file_of_text(Store.of(settings), trace.identity) for trace in result.traces.values())
+                    yield from filter(exists, texts)
 
 
 def _is_as_it_was(path: str, size: int, stored: float) -> bool:

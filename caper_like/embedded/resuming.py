@@ -1,9 +1,10 @@
 """What a later owner of a run makes of an earlier attempt at a call: it keeps its result, adopts its job, or starts anew."""
 
+from collections.abc import Set
 from typing import NamedTuple
 
-from caper_like.base.files import FORMAT, Damaged, exists
-from caper_like.embedded.attempt import Attempt, Turn, files_of, typed_outputs
+from caper_like.base.files import FORMAT, Damaged
+from caper_like.embedded.attempt import Attempt, Turn, typed_outputs
 from caper_like.embedded.graph import Place, Step
 from caper_like.embedded.past import Past, PastAttempt
 from caper_like.embedded.results import Result
@@ -25,7 +26,9 @@ class Sequel(NamedTuple):
 
 
 class Resumption:
-    def __init__(self, past: Past, reuse: Reuse, output_folder: str) -> None:
+    def __init__(self, past: Past, reuse: Reuse, output_folder: str, watched: Set[str] | None = None) -> None:
+        """In a further pass by the same owner, `watched` has the folders of the jobs that it has handed over."""
+        self.is_a_further_pass, self.watched = watched is not None, watched or set()
         self.past, self._reuse, self._output_folder = past, reuse, output_folder
         self._undecided: dict[Place, PastAttempt | None] = {}
         """Taken from the past by a call that then had to wait."""
@@ -79,8 +82,10 @@ class Resumption:
         turn = same.turn._replace(retries=retries, folder=before.folder)
         if before.status == "Done":
             result = (before.note and before.note.result) or _result_of_format_1(before, self._output_folder)
-            outputs = self._outputs_that_hold(result, attempt, identity)
+            outputs = self._outputs_that_hold(before, result, attempt, identity)
             return anew if outputs is None else same._replace(result=result, outputs=outputs)
+        if before.folder in self.watched:
+            return same._replace(turn=turn, has_a_job=True)
         try:
             job = read_job(before.folder)
         except Damaged:
@@ -92,14 +97,14 @@ class Resumption:
             return anew
         return same._replace(turn=turn, has_a_job=True)
 
-    def _outputs_that_hold(self, result: Result, attempt: Attempt, identity: Identity) -> dict[str, Value] | None:
-        if self._reuse.objections_to(result, attempt, identity):
-            return None
+    def _outputs_that_hold(
+        self, before: PastAttempt, result: Result, attempt: Attempt, identity: Identity
+    ) -> dict[str, Value] | None:
         try:
-            outputs = typed_outputs(attempt.task, result.outputs)
+            outputs = typed_outputs(attempt.task, before.outputs)
         except BadValue:
             return None
-        return outputs if self._reuse.is_whole(result) and all(map(exists, files_of(outputs))) else None
+        return outputs if self._reuse.take_over(result, outputs, attempt, identity) else None
 
     def _no_longer_fits(self, job: Job, is_own: bool) -> bool:
         if not is_own and Verdict.ABORTED in (job.verdict, job.withdrawn):

@@ -4,23 +4,21 @@ Two tasks are the same if they have the same key and number among replicates, an
 of the earlier as they were.
 """
 
-import errno
 import functools
-import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from caper_like.base.errors import LauncherError, Problem
-from caper_like.base.files import FORMAT
+from caper_like.base.errors import LauncherError
+from caper_like.base.files import exists
 from caper_like.base.quantities import seconds_of
 from caper_like.base.reporter import Reporter
+from caper_like.embedded import linking
 from caper_like.embedded.attempt import Attempt, Setting, files_of, typed_outputs
 from caper_like.embedded.background import Background, NotYet
 from caper_like.embedded.graph import Step
-from caper_like.embedded.linking import linked
+from caper_like.embedded.keeping import Keeper
 from caper_like.embedded.options import Options
 from caper_like.embedded.replicates import Replicates, replicate_key
 from caper_like.embedded.results import Result, Results
@@ -29,17 +27,16 @@ from caper_like.embedded.under_way import UnderWay
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Environment, Job
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
-from caper_like.reuse.dependencies import Dependencies, outside_outputs
-from caper_like.reuse.named_files import Reading, SlowToRead
-from caper_like.reuse.outputs import stamps_of
-from caper_like.runs.dependencies import dependencies_of, surroundings_for
+from caper_like.reuse.dependencies import Dependencies
+from caper_like.reuse.inputs import is_spoilt
+from caper_like.reuse.named_files import SlowToRead
+from caper_like.reuse.traces import Known
+from caper_like.runs.dependencies import surroundings_for
 from caper_like.runs.images import Images
-from caper_like.settings import loading
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl.evaluation.evaluator import EvaluationError
-from caper_like.wdl.evaluation.values import BadValue, File, Value, as_json, map_files
+from caper_like.wdl.evaluation.values import BadValue, File, Value, files_in, map_files
 
-_WORKFLOW_ID = re.compile(r"(?<=/)[0-9a-f-]{36}(?=/call-)")
 _READING = "Reading the files that a task depends on, to notice later if they change."
 
 
@@ -62,7 +59,8 @@ class Lookup(NamedTuple):
     """Linked into the folder of the call that reuses them."""
     changed: list[str] = []  # noqa: RUF012
     """What keeps a result with the same key from being reused."""
-    has_lost_files: bool = False
+    is_needed_again: bool = False
+    """It has finished before, but a task that must run needs a file of it that has been deleted."""
 
 
 class NeedsAPull(Exception):
@@ -90,19 +88,30 @@ class Reuse:
         background: Background,
         reporter: Reporter,
     ) -> None:
-        self._settings, self._setting, self._seeker, self._reporter = settings, setting, seeker, reporter
+        self._settings, self._setting, self._seeker = settings, setting, seeker
         is_on = settings.db == "file" and not settings.disable_call_caching
         self._reads, self._writes = is_on and options.reads_cache, is_on and options.writes_cache
-        # With reuse off, a key only serves a later owner of the run, and is not worth reading every input for.
-        self._hasher = Hasher(
-            settings if is_on else loading.changed(settings, local_hash_strat="path+modtime"), background
+        self._deleted, self._background = setting.locator.deleted, background
+        self._hasher, self._environments, self._images = (
+            Hasher(background, self._deleted),
+            environments,
+            Images(environments),
         )
-        self._environments, self._images = environments, Images(environments)
         self._results, self._replicates = Results(settings, setting.output_folder, seeker.sample), Replicates()
         self.surroundings, self.under_way = surroundings_for(settings), UnderWay(settings, seeker.folder)
+        self.keeper = Keeper(
+            seeker.run, self._results, self.surroundings, self._deleted.identities, background, reporter
+        )
         # So that a link's path leads to the original's.
         self._links_softly = settings.local_hash_strat.startswith("path") or not seeker.run
-        self._background, self._has_warned = background, False
+        self._needed_again: dict[str, list[Result]] = {}
+        """By key, the results whose deleted files are being made again."""
+        self._times_made_again = Counter[str]()
+
+    def start_over(self) -> None:
+        """For another pass through the workflow."""
+        self._replicates = Replicates()
+        self._deleted.start_over()
 
     def reads(self, attempt: Attempt) -> bool:
         return self._reads and not attempt.is_volatile and not attempt.turn.retries
@@ -126,7 +135,7 @@ class Reuse:
 
         number = self._replicates.number_of(call.place, key, usual)
         if number != usual() and self.writes(attempt):
-            with self._if_it_may_be_kept(attempt):
+            with self.keeper.if_allowed(attempt):
                 self._results.note_replicate(key, call.title, number)
         return Identity(hashes, key, number, environment, request)
 
@@ -135,20 +144,37 @@ class Reuse:
 
     def look_up(self, attempt: Attempt, identity: Identity) -> Lookup:
         """Raises NotYet or NeedsAPull."""
-        changed, has_lost_files = list[str](), False
+        changed, is_needed_again = list[str](), False
         for file, result in self._candidates(attempt, identity):
             objections = self.objections_to(result, attempt, identity)
-            if objections:
-                changed = changed or objections
+            changed = changed or objections
+            deleted = None if objections else self._results.deleted_files(result)
+            if deleted and self._is_needed_again(result, identity):
+                is_needed_again = True
                 continue
-            outputs = self._link(result, attempt) if self._results.is_whole(result) else None
+            outputs = None if deleted is None else self._link(result, deleted, attempt)
             if outputs is None:
-                has_lost_files = True
                 continue
             if result.dependencies is None or not file:
                 self._complete(result, file, attempt, identity)
             return Lookup(result, outputs)
-        return Lookup(changed=[] if has_lost_files else changed, has_lost_files=has_lost_files)
+        return Lookup(changed=[] if is_needed_again else changed, is_needed_again=is_needed_again)
+
+    def take_over(self, result: Result, outputs: dict[str, Value], attempt: Attempt, identity: Identity) -> bool:
+        """Whether a result that this run has had, with these paths, still holds. Raises NotYet."""
+        originals = self._outputs_of(result, attempt)
+        if originals is None or self.objections_to(result, attempt, identity):
+            return False
+        if self._results.deleted_files(result) is None:
+            return False
+        paths = dict(zip(files_in(list(originals.values())), files_in(list(outputs.values())), strict=True))
+        known = self._known(result, {str(original): str(path) for original, path in paths.items()})
+        deleted = [path for path in paths.values() if not exists(path)]
+        if any(path not in known for path in deleted) or (deleted and self._is_needed_again(result, identity)):
+            return False
+        for path, each in known.items():
+            self._deleted.add(path, each)
+        return True
 
     def objections_to(self, result: Result, attempt: Attempt, identity: Identity) -> list[str]:
         """What has changed since a task with the same key ran. Raises NotYet or NeedsAPull."""
@@ -166,16 +192,10 @@ class Reuse:
                 raise NotYet(pull)
         return [] if self._images.is_unchanged(result.environment, result.image_stamp) else ["its image"]
 
-    def is_whole(self, result: Result) -> bool:
-        return self._results.is_whole(result)
-
-    def as_linked(self, result: Result, outputs: Mapping[str, Value]) -> Result:
-        """A reused result as this run has it, for a later owner. Its stamps stay those of the originals."""
-        return replace(result, outputs=as_json(dict(outputs)))
-
     def dependencies_of(self, attempt: Attempt, command: str, identity: Identity) -> Dependencies:
-        """Raises NotYet while large files are read."""
+        """Of a task that must run. Raises FilesNeeded, or NotYet while large files are read."""
         reading, name = attempt.reading(command, identity.environment), ("dependencies", attempt.folder)
+        self._deleted.need_those_named_in([command, *reading.texts], list(reading.inputs))
         if not self._background.has(name):
             with suppress(SlowToRead):
                 return self.surroundings.of_task(reading, may_take_long=False)
@@ -190,39 +210,41 @@ class Reuse:
             return self.under_way.claim(key, attempt.folder, forced_at)
         return self.under_way.rival_for(key, forced_at) if self.reads(attempt) else None
 
-    def result_of(self, attempt: Attempt, job: Job, outputs: Mapping[str, Value], was_watched: bool) -> Result:
-        files, started = files_of(outputs), job.last.started or job.last.submitted or 0.0
-        dependencies = dependencies_of(job, was_watched)
-        if dependencies is not None:
-            if read_files := attempt.read_files:  # its outputs may have read more
-                reading = Reading("", attempt.folder, job.environment.kind, read_files=read_files)
-                dependencies = self.surroundings.of_task(reading) | dependencies
-            made = set(files) - set(attempt.files.originals.values())
-            dependencies |= outside_outputs(made, attempt.folder, started)
-        workflow_id = ["", *_WORKFLOW_ID.findall(attempt.folder)][-1]
-        return Result(
-            FORMAT,
-            self._seeker.run,
-            self._results.output_folder,
-            f"{workflow_id}:{attempt.call.name}:{attempt.call.scope.shard}",
-            attempt.folder,
-            as_json(dict(outputs)),
-            stamps_of(files),
-            job.last.exit_code or 0,
-            job.environment,
-            job.image_stamp,
-            dependencies,
-            job.last.submitted or started,
-            self.forced_at(attempt),
-        )
+    def result_of(self, attempt: Attempt, key: str, job: Job, outputs: dict[str, Value], was_watched: bool) -> Result:
+        """Raises NotYet."""
+        result = self.keeper.result_of(attempt, job, outputs, was_watched)
+        result.forced_at = self.forced_at(attempt)
+        self.keeper.inherit_identities(result, self._needed_again.get(key, []))
+        if job.task.reuse_key and not (job.inputs and is_spoilt(attempt.folder)):
+            self.keeper.keep(job.task.reuse_key, result, outputs, attempt)
+        self.keeper.forget(attempt)
+        if key in self._needed_again:
+            self._times_made_again[key] += 1
+        for path, known in self._known(result, {path: path for path in result.stamps}).items():
+            self._deleted.add(path, known)
+        return result
 
-    def keep(self, key: str, result: Result, attempt: Attempt) -> None:
-        def holds(rival: Result) -> bool:
-            is_comparable = rival.dependencies is not None and rival.image_stamp == result.image_stamp
-            return is_comparable and not self.surroundings.changed(rival.dependencies or {})
+    def is_needed_often(self, key: str) -> bool:
+        """Deleting its files once more could go on for ever."""
+        return self._times_made_again[key] > 1
 
-        with self._if_it_may_be_kept(attempt):
-            self._results.add(key, result, holds)
+    def _is_needed_again(self, result: Result, identity: Identity) -> bool:
+        if result.folder not in self._deleted.needed_tasks:
+            return False
+        earlier = self._needed_again.setdefault(identity.own_key, [])
+        if all(each.folder != result.folder for each in earlier):
+            earlier.append(result)
+        return True
+
+    def _known(self, result: Result, paths: dict[str, str]) -> dict[str, Known]:
+        """`paths` has this run's path for each output, by the one that it has now."""
+        here, known = self._results.relocation(result).of_path, {}
+        for recorded, stamp in result.stamps.items():
+            path, trace = paths.get(here(recorded), here(recorded)), self._results.trace_of(result, recorded)
+            is_deleted = not exists(path)
+            if trace and (is_deleted or trace.is_inherited):
+                known[path] = Known(trace, stamp, is_deleted, here(recorded), result.folder)
+        return known
 
     def _candidates(self, attempt: Attempt, identity: Identity) -> Iterator[tuple[str, Result]]:
         """The last is that of a job which finished after its run was lost. It has no file yet."""
@@ -242,7 +264,7 @@ class Reuse:
             return None
         if outputs is None:
             return None
-        result = self.result_of(theirs, job, outputs, was_watched=False)
+        result = self.keeper.result_of(theirs, job, outputs, was_watched=False)
         result.run = run
         return result
 
@@ -253,9 +275,9 @@ class Reuse:
         if not self.writes(attempt):
             return
         if not file:
-            self.keep(identity.own_key, result, attempt)
+            self.keeper.keep(identity.own_key, result, self._outputs_of(result, attempt) or {}, attempt)
             return
-        with self._if_it_may_be_kept(attempt):
+        with self.keeper.if_allowed(attempt):
             self._results.write(file, result)
 
     def _dependencies_now(self, attempt: Attempt, identity: Identity) -> Dependencies:
@@ -273,12 +295,25 @@ class Reuse:
         except BadValue:
             return None
 
-    def _link(self, result: Result, attempt: Attempt) -> dict[str, Value] | None:
-        outputs = self._outputs_of(result, attempt)
+    def _link(self, result: Result, deleted: list[str], attempt: Attempt) -> dict[str, Value] | None:
+        outputs, store = self._outputs_of(result, attempt), self._results.store
         if outputs is None:
             return None
-        source = self.folder_of(result)
-        return linked(outputs, source, attempt.folder, self._setting.workflow_folder, self._links_softly)
+        source, gone = self.folder_of(result), set(map(self._results.relocation(result).of_path, deleted))
+        must_hold = result.is_perishable or store.is_shared
+        links = linking.links_for(files_of(outputs), source, attempt.folder, with_passed_on=must_hold)
+        holding_in = store if must_hold and self._seeker.run else None
+        linking.make_links(links, gone, self._setting.workflow_folder, self._links_softly, holding_in)
+        present = [links.get(file, file) for file in files_of(outputs) if file not in gone]
+        if not linking.have_held(present, source, attempt.folder):
+            return None
+        for path, known in self._known(result, links).items():
+            self._deleted.add(path, known)
+
+        def link_to(file: File) -> File:
+            return type(file)(links.get(file, file))
+
+        return dict(map_files(outputs, link_to))
 
     def folder_of(self, result: Result) -> str:
         return self._results.relocation(result).of_path(result.folder)
@@ -292,16 +327,3 @@ class Reuse:
             if not self._seeker.run:
                 raise BadValue(str(error).rstrip(".")) from None
             return Environment("refused", attempt.folder), Resources()
-
-    @contextmanager
-    def _if_it_may_be_kept(self, attempt: Attempt) -> Iterator[None]:
-        """A task that succeeded does not fail because it may not be kept for reuse."""
-        try:
-            yield
-        except OSError as error:
-            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
-                raise
-            if not self._has_warned:
-                message = f"{attempt.call.title} cannot be kept for reuse: {error.filename}: {error.strerror}."
-                self._reporter.warn(Problem(message, "The run goes on. Check the permissions before the next one."))
-            self._has_warned = True

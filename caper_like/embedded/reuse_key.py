@@ -12,12 +12,11 @@ import msgspec
 from caper_like.base.files import real_path
 from caper_like.embedded.attempt import Attempt
 from caper_like.embedded.background import Background, side_by_side
+from caper_like.embedded.deleted import DeletedFiles
 from caper_like.embedded.files import using
 from caper_like.jobs.record import Environment
-from caper_like.reuse.identity import Identities
 from caper_like.reuse.lists import is_written
 from caper_like.runs.attributes import ENVIRONMENT_KEY
-from caper_like.settings.catalogue import Settings
 from caper_like.wdl.evaluation.values import File, Value, as_json, files_in, map_files
 from caper_like.wdl.reading.syntax import Apply, Declaration, Member, Name, Task
 
@@ -36,8 +35,9 @@ def key_of(hashes: Hashes) -> str:
 
 
 class Hasher:
-    def __init__(self, settings: Settings, background: Background) -> None:
-        self._strategy, self._identities, self._background = settings.local_hash_strat, Identities(settings), background
+    def __init__(self, background: Background, deleted: DeletedFiles) -> None:
+        self._strategy, self._background = deleted.identities.strategy, background
+        self._identities, self._deleted = deleted.identities, deleted.files
         self._of_text, self._own_facts_in = functools.cache(_of_text), functools.cache(_own_facts_in)
 
     def hashes(self, attempt: Attempt, environment: Environment) -> Hashes:
@@ -62,7 +62,7 @@ class Hasher:
         def of_value(value: Value) -> str:
             encoded = msgspec.json.encode(as_json(map_files(value, identity)))
             text = encoded.replace(attempt.folder.encode(), b"").decode()
-            return _hash(_REUSED_OUTPUT.sub(lambda path: real_path(path[0]), text) if "/cacheCopy/" in text else text)
+            return _hash(_REUSED_OUTPUT.sub(self._original_of, text) if "/cacheCopy/" in text else text)
 
         fixed, inputs, own = self._of_text(attempt.task), {}, {}
         linked = set(attempt.files.originals.values())
@@ -84,7 +84,13 @@ class Hasher:
         }
         return fixed | {"input": inputs, "declaration": own, "runtime attribute": attributes}
 
+    def _original_of(self, link: re.Match[str]) -> str:
+        known = self._deleted.get(link[0])
+        return known.original if known else real_path(link[0])
+
     def _identity(self, path: str, attempt: Attempt) -> str:
+        if known := self._deleted.get(path):
+            return known.trace.identity if known.stamp.is_of_a_folder else self._identities.of_file(path)
         with using(path):
             if stat.S_ISDIR((status := os.stat(path)).st_mode):
                 work = functools.partial(self._identities.of_folder, path)

@@ -120,10 +120,11 @@ class Teller:
         details = {"outputs": note.result.outputs, "backendStatus": "Done", "end": timestamp(), FOR_A_LATER_OWNER: note}
         self.of_call(attempt.call, attempt.number, details, executionStatus="Done")
 
-    def attempt_was_overtaken(self, call: Step, attempt: int, has_ended: bool) -> None:
+    def attempt_was_overtaken(self, call: Step, attempt: int, has_ended: bool, is_news: bool) -> None:
         if not has_ended:
             self.of_call(call, attempt, end="", executionStatus="Aborted")
-        self._reporter.note_once(f"{call.name} has changed since the run was stopped, so it is looked at anew.")
+        if is_news:
+            self._reporter.note_once(f"What {call.name} reads or wrote has changed since the run was stopped.")
         self._note(f"Attempt {attempt} at {call.title} no longer fits its inputs, outputs or tools.")
 
     def task_failed(self, call: Step, attempt: int, message: str, is_retried: bool) -> None:

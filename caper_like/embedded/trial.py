@@ -11,7 +11,7 @@ from typing import Any
 
 from caper_like.base.errors import Problem
 from caper_like.base.urls import is_remote
-from caper_like.embedded.graph import Graph, Instance, Step, inputs_of
+from caper_like.embedded.graph import Graph, Instance, Scope, Step, inputs_of
 from caper_like.embedded.program import given_by, workflow_of
 from caper_like.wdl.bundle import Bundle
 from caper_like.wdl.evaluation.evaluator import Evaluator
@@ -105,5 +105,6 @@ class _Trial:
     def may_have_begun(self, step: Step) -> bool:
         return False
 
+    def value_is_known(self, where: Scope | Instance, name: str, value: Value) -> None: ...
     def input_is_known(self, instance: Instance, name: str, value: Value) -> None: ...
     def instance_ended(self, instance: Instance, status: str) -> None: ...

@@ -14,8 +14,8 @@ from caper_like.base.files import ABSENT
 from caper_like.base.heartbeat import lives
 from caper_like.base.patience import retrying
 from caper_like.base.quantities import seconds_of
-from caper_like.embedded.files import make_folders
 from caper_like.jobs.record import Job, Phase, read_job
+from caper_like.reuse.store import Store
 from caper_like.runs.jobs import is_sound
 from caper_like.runs.record import ENDED, Run
 from caper_like.settings.catalogue import Settings
@@ -26,7 +26,7 @@ _BELIEVED_SECONDS = 0.4
 class UnderWay:
     def __init__(self, settings: Settings, run_folder: str = "") -> None:
         self._folder, self._run_folder = f"{settings.calls_dir}/under-way", run_folder
-        self._above = str(settings.calls_dir.parent)
+        self._store = Store.of(settings)
         self._own: set[str] = set()
         self._runs: dict[str, tuple[float, Run | None]] = {}
 
@@ -61,10 +61,7 @@ class UnderWay:
         for _ in range(3):
             with _if_allowed():
                 try:
-                    os.symlink(f"{self._run_folder}\n{call_folder}", link)
-                except FileNotFoundError:
-                    make_folders(self._folder, self._above)
-                    continue
+                    self._store.link(f"{self._run_folder}\n{call_folder}", link)
                 except FileExistsError:
                     if rival := self.rival_for(key, forced_at):
                         return rival

@@ -88,6 +88,8 @@ class Task(Struct, omit_defaults=True):
     """The folder on the node that it is to work in, with its variables not yet expanded."""
     dependencies: dict[str, Version] | None = None
     """The version of each file, program and variable that it reads, as it was when the task was handed over."""
+    begun: float | None = None
+    """When work began on the intermediate files that it reads. It goes ahead of tasks that came after that."""
     changed: list[str] = []
     """Those of them that kept a finished task from being reused in its place."""
 

@@ -29,7 +29,7 @@ class Batch:
         self._earlier = {plan: run for plan in plans if (run := newest.get((*sample, plan.label)))}
         same = {plan: run for plan, run in self._earlier.items() if run.record.request_digest == plan.request_digest}
         samples = FinishedSamples(plans[0])
-        self.finished = {plan: run for plan, run in same.items() if samples.still_stands(run, plan)}
+        self.finished = {plan: run for plan, run in self._earlier.items() if samples.still_stands(run, plan)}
         unended = {plan: run for plan, run in same.items() if run.record.status not in ENDED}
         self.elsewhere = {
             plan: run for plan, run in unended.items() if not _has_no_host(run) or run.record.server == str(server)
@@ -80,6 +80,8 @@ class Batch:
                 try:
                     with heeding(run.abort_request):
                         plan.stage(run)
+                    if engines.deletes_intermediates(plan.settings, plan.checked.options):
+                        run.record.batch = self.folder.name
                     hand_in(run, host, str(uuid.uuid4()), hold)
                 except (LauncherError, KeyboardInterrupt) as error:
                     if isinstance(error, KeyboardInterrupt) and ABORT not in run.requests():

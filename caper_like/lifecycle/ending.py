@@ -23,7 +23,9 @@ from caper_like.localize.cache import Cache
 from caper_like.localize.shipping import Shipper
 from caper_like.planning.engines import engine_of
 from caper_like.runs import metadata, submitted
+from caper_like.runs.freeing import free_what_samples_shared
 from caper_like.runs.jobs import hours_of, jobs_of, save_jobs
+from caper_like.runs.own_outputs import make_its_own
 from caper_like.runs.record import ABORTED_EXIT_CODE, ENDED, Run
 from caper_like.settings.catalogue import Settings
 
@@ -44,6 +46,8 @@ def end(
             sweep(run, reporter)  # first, because on a full disk this makes room for the rest
         save_jobs(run, stopped_jobs)
         _record(run, ending)
+        if ending.status == "Succeeded":
+            _settle_files(run, reporter)
     try:
         on_recorded()
     finally:
@@ -87,6 +91,21 @@ def _record(run: Run, ending: Ending) -> None:
         hours=hours_of(jobs_of(run)),
         warnings=[*record.warnings, *filter(None, (_copy(run, path, destination) for destination in copies))],
     )
+
+
+def _settle_files(run: Run, reporter: Reporter) -> None:
+    """Neither step changes the run's result."""
+    try:
+        if submitted.settings_of(run).file_db:
+            make_its_own(run)
+        if run.record.batch:
+            free_what_samples_shared(run)
+    except (LauncherError, OSError) as error:
+        cause = as_launcher_error(error).problems[0]
+        advice = (
+            f"Its outputs are whole, but may still be links. Gather them: launcher outputs {run.handle} --to FOLDER"
+        )
+        reporter.warn(Problem(f"The files of run {run.record.run} could not be put in order. {cause.message}", advice))
 
 
 def _copy(run: Run, metadata_file: Path, destination: str) -> Problem | None:

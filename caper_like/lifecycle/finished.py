@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import status_of
+from caper_like.base.files import read_bytes, stamp_of_tree
 from caper_like.base.quantities import seconds_of
 from caper_like.base.reporter import Reporter
+from caper_like.base.urls import is_remote, redacted
 from caper_like.engine import Prospect
 from caper_like.localize.preview import Preview
 from caper_like.planning import engines
@@ -17,15 +18,25 @@ from caper_like.planning.prepare import Plan
 from caper_like.planning.prospect import prospect_of
 from caper_like.reuse.dependencies import FILE
 from caper_like.reuse.lists import is_written
-from caper_like.runs import metadata
+from caper_like.runs import metadata, submitted
 from caper_like.runs.dependencies import RunDependencies, surroundings_for
 from caper_like.runs.images import Images
 from caper_like.runs.jobs import jobs_of
 from caper_like.runs.metadata import outputs_of, texts_in
 from caper_like.runs.record import Run
-from caper_like.settings.catalogue import HIDDEN_FOLDER
+from caper_like.settings import loading
+from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
 
 _VOLATILE = re.compile(r"""\bvolatile\s*:\s*["']?true""")
+_DECIDING_SETTINGS = (
+    "environment",
+    "docker",
+    "singularity",
+    "conda",
+    "backend-file",
+    "no-deepcopy",
+    "localize-strings",
+)
 
 
 class FinishedSamples:
@@ -35,16 +46,16 @@ class FinishedSamples:
         self._surroundings = surroundings_for(first.settings)
 
     def still_stands(self, run: Run, plan: Plan) -> bool:
-        """Of a run of the very same request."""
         if run.record.status != "Succeeded" or run.moved or not _has_its_outputs(run):
+            return False
+        if run.record.request_digest != plan.request_digest and not _would_be_redone_needlessly(run, plan):
             return False
         if plan.engine.name == engines.EMBEDDED and self._settings.db == "file":
             try:
                 prospect = prospect_of(plan.checked, self._environments, self._downloads, Reporter())
             except LauncherError:  # the new run will say why
                 return False
-            if not _is_cleaned_up(prospect):
-                return _has_nothing_to_run(prospect) and _resolved(prospect.outputs) == _resolved(outputs_of(run))
+            return _has_nothing_to_run(prospect) and _resolved(prospect.outputs) == _resolved(outputs_of(run))
         return self._may_reuse_all(run, plan) and not self._has_changed_dependencies(run)
 
     def _may_reuse_all(self, run: Run, plan: Plan) -> bool:
@@ -68,14 +79,37 @@ class FinishedSamples:
         return bool(self._surroundings.newer_than(named, seconds_of(run.record.end) or 0))
 
 
+def _would_be_redone_needlessly(run: Run, plan: Plan) -> bool:
+    """Cromwell reuses no task whose files are cleaned up, so a new run that differs only in its resources is of no use."""
+    checked = plan.checked
+    if (
+        not run.record.engine == plan.engine.name == engines.CROMWELL
+        or run.record.inputs_digest != checked.inputs_digest
+    ):
+        return False
+    kept_wdl = {name: read_bytes(run.submitted / "wdl" / name) for name in checked.bundle.documents}
+    is_same = (
+        kept_wdl == {name: document.text.encode() for name, document in checked.bundle.documents.items()}
+        and submitted.options_of(run) == redacted(checked.options)
+        and _of_results(submitted.settings_of(run)) == _of_results(plan.settings)
+        and RunDependencies.of(run) is not None
+        and not any(map(is_remote, texts_in(checked.inputs)))  # only the request's digest tells their versions
+    )
+    made = (
+        text
+        for text in texts_in(msgspec.json.decode(metadata.encoded(run)))
+        if text.startswith(f"{run.workflow_folder}/")
+    )
+    return is_same and not all(os.path.exists(path) for path in made if "/execution/" in path and "\0" not in path)
+
+
+def _of_results(settings: Settings) -> list[object]:
+    images = [(each.pattern, each.text) for each in settings.override if each.key == "image"]
+    return [images, *(loading.shown(settings, key) for key in _DECIDING_SETTINGS)]
+
+
 def _has_nothing_to_run(prospect: Prospect) -> bool:
     return all(call.action == "reuse" for call in prospect.calls)
-
-
-def _is_cleaned_up(prospect: Prospect) -> bool:
-    """Whether tasks would run only to make files again that `cleanup` has deleted."""
-    running = [call for call in prospect.calls if call.action == "run"]
-    return bool(running) and all(call.has_lost_files for call in running)
 
 
 def _has_its_outputs(run: Run) -> bool:
@@ -104,8 +138,7 @@ def _resolved(outputs: dict[str, Any]) -> dict[str, list[Any]]:
 
 
 def _identity(path: str) -> object:
-    status = status_of(path)
-    return (status.st_dev, status.st_ino) if status else os.path.basename(path)
+    return os.path.basename(path), stamp_of_tree(path) if "/call-" in path else path
 
 
 def _is_ours(path: str) -> bool:

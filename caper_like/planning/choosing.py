@@ -55,6 +55,10 @@ def choose(
         name, reason = _by_the_rules(bundle, settings, reporter, destination, next(needs, None))
     if name == EMBEDDED:
         _insist_on_embedded(needs, settings)
+    elif settings.delete_intermediates:
+        message = f"delete-intermediates needs the embedded engine, and this run has Cromwell, because {reason}."
+        advice = "Leave it out, and free the space afterwards with `launcher cleanup`. Or use --engine embedded."
+        raise Refused(message, advice, settings.place_of("delete-intermediates"))
     return Choice(engine_named(name, settings, reporter), reason)
 
 
@@ -65,6 +69,8 @@ def _by_the_rules(
         return CROMWELL, need
     if named := next((key for key in _NAMING_A_CROMWELL if key in settings.given), None):
         return CROMWELL, f"{named} is set"
+    if settings.delete_intermediates:
+        return EMBEDDED, "delete-intermediates is set"
     for version in (each.version for each in bundle.documents.values()):
         if version not in DIALECTS or DIALECTS[version].follows_spec:
             return EMBEDDED, f"the workflow is WDL {version}"

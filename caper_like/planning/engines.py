@@ -89,6 +89,10 @@ def options_only_for_cromwell(options: Mapping[str, Any], backend: str) -> Itera
     return beyond_us(options, backend)
 
 
+def deletes_intermediates(settings: Settings, options: Mapping[str, Any]) -> bool:
+    return settings.delete_intermediates or str(options.get("delete_intermediate_output_files")).lower() == "true"
+
+
 def cromwell_could_reuse(bundle: Bundle, settings: Settings) -> bool:
     from caper_like.cromwell.call_cache import CallCache
 

@@ -66,6 +66,8 @@ class RunRecord(Struct, kw_only=True, gc=False):
     """The folder of the server or leader that hosts this run, and then writes this record."""
     hold: bool = False
     rerun_of: str | None = None
+    batch: str | None = None
+    """Of a run that deletes its intermediate files, the id of the batch whose samples may share some."""
     inputs_digest: str | None = None
     """Of the workflow's name, its inputs and its label."""
     request_digest: str | None = None

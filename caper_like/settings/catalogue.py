@@ -241,6 +241,11 @@ class Settings(Values):
     job_setup = optional(
         str, "A shell command to run before every task, such as: module load apptainer", group=RUNNING, init=CLUSTERS
     )
+    delete_intermediates = switch(
+        "Delete each task's files as soon as no output and no later task needs them. Logs stay, and finished tasks are "
+        "still reused. This needs the embedded engine.",
+        group=RUNNING,
+    )
     soft_glob_output = switch(
         "Collect the files that glob() matches with symbolic links, not hard links. launcher does this by itself on a "
         "disk that has no hard links.",

@@ -1,0 +1,120 @@
+"""Finished tasks whose files have been deleted. Such a task runs again only when one that must run needs its file."""
+
+import os
+import re
+from contextlib import suppress
+
+from caper_like.base.files import digest, read_bytes, status_of
+from caper_like.reuse.identity import Identities
+from caper_like.reuse.lists import is_written
+from caper_like.reuse.store import NOT_ALLOWED, Store
+from caper_like.reuse.traces import Known
+from caper_like.runs.metadata import texts_in
+from caper_like.settings import loading
+from caper_like.settings.catalogue import Settings
+from caper_like.wdl.evaluation.values import Value, as_json
+
+LARGEST_TEXT = 2**20
+"""What the workflow has read of a file up to this size is kept in the store."""
+_PATH = re.compile(r"""/[^\s"',;:()<>|]*/call-[^\t\n"',;()<>| ]+""")
+
+
+class FilesNeeded(Exception):
+    """The workflow must be gone through again, without the results that have lost these."""
+
+
+class DeletedFiles:
+    def __init__(self, settings: Settings, keeps_texts: bool = False) -> None:
+        if settings.db != "file" or settings.disable_call_caching:
+            # A key then only serves a later owner of the run, and is not worth reading every input for.
+            settings, keeps_texts = loading.changed(settings, local_hash_strat="path+modtime"), False
+        self._store, self._keeps_texts = Store.of(settings), keeps_texts
+        self.known: dict[str, Known] = {}
+        """By the path that this run has for it."""
+        self.identities = Identities(settings, self.known)
+        self.files: dict[str, Known] = {}
+        """Those of them that are deleted."""
+        self.needed_tasks: set[str] = set()
+        """The folders of the results that are of no use without their files."""
+        self.is_outdated = False
+        """Whether a result has been taken that has since turned out to be of no use."""
+        self.read_files: set[str] = set()
+        """Outputs that an expression has read, and whose text is not in the store."""
+
+    def start_over(self) -> None:
+        self.known.clear()
+        self.files.clear()
+        self.is_outdated = False
+
+    def add(self, path: str, known: Known) -> None:
+        self.known[path] = known
+        if known.is_deleted:
+            self.files[path] = known
+
+    def need(self, paths: list[str]) -> None:
+        """Raises FilesNeeded if any is deleted."""
+        tasks = {self.files[path].task_folder for path in paths if path in self.files}
+        if tasks:
+            self.needed_tasks |= tasks
+            self.is_outdated = True
+            raise FilesNeeded
+
+    def need_the_folder_of(self, path: str) -> None:
+        """For a path that an expression has made from that of a Directory."""
+        if self.files and "/call-" in path:
+            self.need([path[:end] for end, letter in enumerate(path) if letter == "/"])
+
+    def need_those_named_in(self, texts: list[str], inputs: list[str]) -> None:
+        """A path may also reach a task as a String, or in a list that another task wrote."""
+        if not self.files:
+            return
+        self.need(inputs)
+        tables = (_text_of(path) for path in inputs if "/call-" in path or "/written/" in path)
+        text = "\n".join(each for each in (*texts, *tables) if "/call-" in each)
+        named = set(_PATH.findall(text)).union(texts)
+        self.need(
+            [path for path, known in self.files.items() if path in named or known.original in named] if text else []
+        )
+        for path in named:
+            self.need_the_folder_of(path)
+
+    def need_as_outputs(self, outputs: dict[str, Value]) -> None:
+        if self.files:
+            texts = list(texts_in(as_json(outputs)))
+            self.need_those_named_in(texts, [text for text in texts if text.startswith("/") and is_written(text)])
+
+    def text_of(self, path: str) -> bytes:
+        """Of a deleted file. Raises FilesNeeded."""
+        text = read_bytes(self._file_of_text(self.files[path].trace.identity))
+        if text is None:
+            self.need([path])
+        return text or b""
+
+    def keep_text(self, path: str, text: bytes) -> None:
+        if not self._keeps_texts or len(text) > LARGEST_TEXT:
+            self.read_files.add(path)
+            return
+        file = self._file_of_text(self.identities.of_output(path))
+        try:
+            if not status_of(file):
+                self._store.write(file, text)
+        except OSError as error:
+            if error.errno not in NOT_ALLOWED:
+                raise
+            self.read_files.add(path)
+
+    def _file_of_text(self, identity: str) -> str:
+        return file_of_text(self._store, identity)
+
+
+def file_of_text(store: Store, identity: str) -> str:
+    key = digest(identity, length=32)
+    return f"{store.folder}/texts/{key[:2]}/{key}"
+
+
+def _text_of(path: str) -> str:
+    status = status_of(path)
+    with suppress(IsADirectoryError, PermissionError):
+        if status and status.st_size <= 16 * LARGEST_TEXT:
+            return os.fsdecode(read_bytes(path) or b"")
+    return ""

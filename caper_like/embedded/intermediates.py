@@ -1,0 +1,127 @@
+"""Deleting a run's files as it goes, once no output and no later step needs them."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from caper_like.base.files import is_folder, is_link, walk
+from caper_like.embedded.deleted import DeletedFiles
+from caper_like.embedded.graph import Graph, Instance, Scope, Step
+from caper_like.embedded.uses import Uses, Wanted, is_wanted
+from caper_like.reuse import leads
+from caper_like.reuse.lists import is_written
+from caper_like.runs.freeing import Freeing, OtherSamples
+from caper_like.runs.metadata import texts_in
+from caper_like.settings.catalogue import HIDDEN_FOLDER
+from caper_like.wdl.evaluation.values import Value, as_json, files_in
+
+_LOG = re.compile(r"(stdout|stderr|script|rc|.*\.log)$")
+_REST_FOR_EACH_LOOK = 20
+
+
+class _Holder(NamedTuple):
+    """A value of the workflow that has files of this run in it."""
+
+    where: Scope | Instance
+    name: str
+    files: frozenset[str]
+
+
+class Intermediates:
+    def __init__(self, root: Instance, freeing: Freeing, others: OtherSamples, deleted: DeletedFiles) -> None:
+        self._root, self._freeing, self._others, self._deleted = root, freeing, others, deleted
+        self._top = f"{leads.located(root.folder)}/"
+        self._named = re.compile(rf"{re.escape(root.folder)}/call-[^\s\"',;:]+")
+        self._uses, self._holders = Uses(), list[_Holder]()
+        self._files: set[str] = set()
+        """Those that may be deleted, and are still there."""
+        self._needs: dict[str, set[str]] = {}
+        self._begun: dict[str, float] = {}
+        """For each file, when the first of the tasks began that led to it."""
+        self._is_due, self._next_look = False, 0.0
+
+    def task_ended(self, call: Step, folder: str, outputs: dict[str, Value], begun: float, is_kept: bool) -> None:
+        """Before its outputs are given to the graph. Of a task that was reused, the run has only links."""
+        declared = [file for file in files_in(list(outputs.values())) if file not in self._deleted.files]
+        own = set(self._files_below(leads.located(folder), set(map(leads.located, declared))))
+        for file in declared:
+            path = leads.located(file)
+            needs = leads.needed_by(file) | set(leads.indexes_of(path, own))
+            self._needs[path] = {each for need in needs for each in self._needs.get(need, [need])} | needs
+            self._begun.setdefault(file, begun)
+        # What a String names cannot be made again on demand, since nothing is known of it.
+        is_named = any(f"{folder}/" in text and text not in declared for text in texts_in(as_json(outputs)))
+        if is_kept or is_named:
+            self._holders.append(_Holder(self._root, "", frozenset(self._with_needs(own))))
+        elif self._others.share(self._uses.inputs_behind(call)):
+            self._freeing.after_the_cohort(own)
+        else:
+            self._files |= own
+        self._is_due = True
+
+    def begun_of(self, inputs: list[str]) -> float | None:
+        return min((self._begun[path] for path in inputs if path in self._begun), default=None)
+
+    def value_is_known(self, where: Scope | Instance, name: str, value: Value) -> None:
+        paths = (path for text in texts_in(as_json(value)) for path in self._paths_in(text))
+        if files := frozenset(self._with_needs(set(paths))):
+            self._holders.append(_Holder(where, name, files))
+        self._is_due = True
+
+    def delete_what_is_done_with(self, graph: Graph, at_last: bool = False) -> None:
+        """Each look costs as much as the run has unfinished steps, so a large run rests between them."""
+        began = time.monotonic()
+        if not at_last and not (self._is_due and began > self._next_look):
+            return
+        wanted = self._uses.still_wanted_by(graph.unfinished)
+        self._holders = [holder for holder in self._holders if self._is_wanted(holder, wanted)]
+        read = self._with_needs(set(map(leads.located, self._deleted.read_files)))
+        done_with = self._files.difference(read, *(holder.files for holder in self._holders))
+        self._next_look = time.monotonic() + _REST_FOR_EACH_LOOK * (time.monotonic() - began)
+        for path in done_with:
+            self._freeing.free(path)
+            self._files.discard(path)
+            self._needs.pop(path, None)
+        self._is_due = False
+
+    def _is_wanted(self, holder: _Holder, wanted: Wanted) -> bool:
+        where = holder.where
+        if holder.name or isinstance(where, Scope):
+            return is_wanted(where, holder.name, wanted)
+        return not where.parent or where.id in where.parent.children  # an output, until its workflow has ended
+
+    def _paths_in(self, text: str) -> Iterator[str]:
+        """Also the folders around each, since a Directory is deleted as a whole."""
+        if is_written(text):
+            yield from leads.needed_by(text)
+        named = [text] if text.startswith(f"{self._root.folder}/") else self._named.findall(text)
+        for path in named:
+            while path.startswith(f"{self._root.folder}/"):
+                yield self._top + path.removeprefix(f"{self._root.folder}/")
+                path = os.path.dirname(path)
+        if named and named != [text]:  # a String that was made from a path may stand for any file beside it
+            folders = tuple(f"{os.path.dirname(leads.located(path))}/" for path in named)
+            yield from (file for file in self._files if file.startswith(folders))
+
+    def _with_needs(self, paths: set[str]) -> set[str]:
+        return paths.union(*(self._needs[path] for path in paths if path in self._needs))
+
+    def _files_below(self, call_folder: str, declared: set[str]) -> Iterator[str]:
+        """A declared folder counts as one. The links to its inputs take no room, and an output may lead through them."""
+        for top in ("execution", "cacheCopy", "inputs", HIDDEN_FOLDER):
+            for folder, folders, names in walk(f"{call_folder}/{top}"):
+                whole = [name for name in folders if f"{folder}/{name}" in declared or is_link(f"{folder}/{name}")]
+                folders[:] = [name for name in folders if name not in whole]
+                for path in (f"{folder}/{name}" for name in (*names, *whole)):
+                    if not _stays(path, top, call_folder):
+                        yield path
+
+
+def _stays(path: str, top: str, call_folder: str) -> bool:
+    if top == HIDDEN_FOLDER:
+        return os.path.dirname(path) == f"{call_folder}/{top}" or is_link(path)
+    if top == "inputs":
+        return is_link(path)
+    return bool(_LOG.match(os.path.basename(path)) or is_written(path)) and not is_folder(path)

@@ -1,0 +1,154 @@
+"""From a job that has succeeded to its result in the store."""
+
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import msgspec
+
+from caper_like.base.disk import is_full
+from caper_like.base.errors import Problem
+from caper_like.base.files import FORMAT, exists
+from caper_like.base.reporter import Reporter
+from caper_like.embedded.attempt import Attempt, files_of
+from caper_like.embedded.background import Background
+from caper_like.embedded.results import Result, Results
+from caper_like.jobs.record import Job
+from caper_like.reuse.dependencies import Dependencies, outside_outputs
+from caper_like.reuse.identity import Identities
+from caper_like.reuse.named_files import Reading
+from caper_like.reuse.outputs import stamps_of
+from caper_like.reuse.store import NOT_ALLOWED
+from caper_like.reuse.surroundings import Surroundings
+from caper_like.reuse.traces import Trace, trace_of
+from caper_like.runs.dependencies import dependencies_of
+from caper_like.wdl.evaluation.values import File, Value, as_json, map_files
+
+_WORKFLOW_ID = re.compile(r"(?<=/)[0-9a-f-]{36}(?=/call-)")
+_READING = "Reading a task's outputs, to recognise them after they are deleted."
+_COPYING = "Copying a task's outputs to the shared store, which is on another disk."
+
+
+class Keeper:
+    def __init__(
+        self,
+        run: str,
+        results: Results,
+        surroundings: Surroundings,
+        identities: Identities,
+        background: Background,
+        reporter: Reporter,
+    ) -> None:
+        self._run, self._results, self._surroundings = run, results, surroundings
+        self._identities, self._background, self._reporter = identities, background, reporter
+        self._has_warned = False
+        self.deletes_intermediates = False
+
+    def result_of(self, attempt: Attempt, job: Job, outputs: Mapping[str, Value], was_watched: bool) -> Result:
+        """Raises NotYet."""
+        workflow_id = ["", *_WORKFLOW_ID.findall(attempt.folder)][-1]
+        files = files_of(outputs)
+        result = Result(
+            FORMAT,
+            self._run,
+            self._results.output_folder,
+            f"{workflow_id}:{attempt.call.name}:{attempt.call.scope.shard}",
+            attempt.folder,
+            as_json(dict(outputs)),
+            stamps_of(files),
+            job.last.exit_code or 0,
+            job.environment,
+            job.image_stamp,
+            self._dependencies_of(attempt, job, files, was_watched),
+            job.last.submitted or job.last.started or 0.0,
+            strategy=self._identities.strategy,
+            is_perishable=self.deletes_intermediates,
+        )
+        if not files:
+            return result
+        if self._identities.strategy.startswith("path") and not any(
+            each.is_of_a_folder for each in result.stamps.values()
+        ):
+            result.traces = self._traces_of(result)
+        elif self._identities.strategy.startswith("path") or self.deletes_intermediates:  # else it is not worth reading
+            work = functools.partial(self._traces_of, result)
+            result.traces = self._background.result(("traces", attempt.folder), work, _READING)
+        return result
+
+    def inherit_identities(self, result: Result, earlier: list[Result]) -> None:
+        """From results whose files were deleted. What was made from those holds for new files with the same content."""
+        for path, trace in result.traces.items():
+            name = path.removeprefix(result.folder)
+            for old in (
+                self._results.trace_of(each, each.folder + name)
+                for each in earlier
+                if each.folder + name in each.stamps
+            ):
+                if old and old.content and (old.size, old.content) == (trace.size, trace.content):
+                    result.traces[path] = Trace(old.identity, trace.size, trace.content, is_inherited=True)
+                    break
+
+    def keep(self, key: str, result: Result, outputs: Mapping[str, Value], attempt: Attempt) -> None:
+        """Raises NotYet."""
+
+        def holds(rival: Result) -> bool:
+            is_comparable = rival.dependencies is not None and rival.image_stamp == result.image_stamp
+            return is_comparable and not self._surroundings.changed(rival.dependencies or {})
+
+        with self.if_allowed(attempt):
+            is_taken = self._results.store.takes_files_of(result.folder)
+            self._results.add(key, self._in_the_store(result, outputs) if is_taken else result, holds)
+
+    def forget(self, attempt: Attempt) -> None:
+        for chore in ("traces", "copies"):
+            self._background.forget((chore, attempt.folder))
+
+    @contextmanager
+    def if_allowed(self, attempt: Attempt) -> Iterator[None]:
+        """A task that succeeded does not fail because it may not be kept for reuse."""
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in NOT_ALLOWED and not (is_full(error) and self._results.store.is_shared):
+                raise
+            if not self._has_warned:
+                message = f"{attempt.call.title} cannot be kept for reuse: {error.filename}: {error.strerror}."
+                advice = "The run goes on. Check that folder's permissions and room before the next one."
+                self._reporter.warn(Problem(message, advice))
+            self._has_warned = True
+
+    def _dependencies_of(self, attempt: Attempt, job: Job, files: list[File], was_watched: bool) -> Dependencies | None:
+        dependencies = dependencies_of(job, was_watched)
+        if dependencies is None:
+            return None
+        if read_files := attempt.read_files:  # its outputs may have read more
+            reading = Reading("", attempt.folder, job.environment.kind, read_files=read_files)
+            dependencies = self._surroundings.of_task(reading) | dependencies
+        made = set(files) - set(attempt.files.originals.values())
+        return dependencies | outside_outputs(made, attempt.folder, job.last.started or job.last.submitted or 0.0)
+
+    def _traces_of(self, result: Result) -> dict[str, Trace]:
+        own = {path: stamp for path, stamp in result.stamps.items() if "/call-" in path}
+        return {path: trace_of(path, self._identities.of_output(path), stamp) for path, stamp in own.items()}
+
+    def _in_the_store(self, result: Result, outputs: Mapping[str, Value]) -> Result:
+        store = self._results.store
+        logs = filter(exists, (f"{result.folder}/execution/{name}" for name in ("stdout", "stderr")))
+        take = functools.partial(store.take, [*result.stamps, *logs])
+        if store.copies_files_of(result.folder):
+            self._background.result(("copies", result.folder), take, _COPYING)
+        else:
+            take()
+
+        def in_the_store(file: File) -> File:
+            return type(file)(store.place_of(file))
+
+        return msgspec.structs.replace(
+            result,
+            output_folder=store.folder,
+            folder=store.place_of(result.folder),
+            outputs=as_json(map_files(dict(outputs), in_the_store)),
+            stamps={store.place_of(path): stamp for path, stamp in result.stamps.items()},
+            traces={store.place_of(path): trace for path, trace in result.traces.items()},
+        )

@@ -13,6 +13,7 @@ from caper_like.planning.request import Request
 from caper_like.wdl.inputs import Inputs
 from caper_like.wdl.interface import Interface
 from caper_like.wdl.sample_sheet import SampleSheet
+from caper_like.wdl.streams import folder_beside
 from caper_like.wdl.values import LARGEST, MOST_PROBLEMS
 
 
@@ -28,8 +29,8 @@ class Samples:
         if request.metadata_output:
             advice = "Leave it out. The result of each run names its metadata.json."
             raise Refused("-m names one file, and each sample has its own metadata.", advice)
-        self._name, self._folder = redact(location), os.path.abspath("" if is_remote(location) else location + "/..")
-        self._sheet = SampleSheet(read_bytes(location, cache, LARGEST), self._name, interface)
+        self._name, self._folder = redact(location), os.getcwd() if is_remote(location) else folder_beside(location)
+        self._sheet = SampleSheet(read_bytes(location, cache, LARGEST), self._name, interface, self._folder)
         self.keys = {f"{interface.name}.{each.input}": bool(each.members) for each in self._sheet.columns.values()}
         """Those that the sheet has columns for, each with whether these are for its members."""
         for warning in self._sheet.warnings:

@@ -13,6 +13,7 @@ from caper_like.base.files import decode_text
 from caper_like.wdl.columns import LABEL, Column, column_named, column_names
 from caper_like.wdl.interface import Interface
 from caper_like.wdl.json_reader import parse_json
+from caper_like.wdl.short_rows import ShortRows
 from caper_like.wdl.types import PRIMITIVES, Type
 from caper_like.wdl.values import LARGEST, MOST_PROBLEMS, Document, KeyPath, Untyped
 
@@ -37,8 +38,8 @@ class _Row(NamedTuple):
 
 
 class SampleSheet:
-    def __init__(self, data: bytes, name: str, interface: Interface) -> None:
-        """Raises Refused if it is no table. Other mistakes are in `problems`."""
+    def __init__(self, data: bytes, name: str, interface: Interface, folder: str = "") -> None:
+        """Raises Refused if it is no table. Other mistakes are in `problems`. Relative paths start in `folder`."""
         if len(data) > LARGEST:
             raise Refused("This sheet is larger than 64 MiB.", "Split it.", Place(name))
         if data.startswith(b"PK\x03\x04"):
@@ -51,7 +52,10 @@ class SampleSheet:
         self._separator, self._header = self._find_the_header(text)
         self._has_decimal_commas = self._separator == ";" and bool(re.search(r";-?\d+,\d+(;|$)", text, re.MULTILINE))
         self._labels = self._read_the_header()
+        self._short_rows = ShortRows(self._header.cells, self.columns, self._separator, folder)
         self.samples = [self._sample(label, rows) for label, rows in self._rows_by_label(text).items()]
+        self.problems += self._short_rows.problems
+        self.warnings += self._short_rows.warnings
         if not self.samples and not self.problems:
             self._mistake(self._header, "This sheet has a header, but no sample.", "Add a row for each.")
 
@@ -135,6 +139,8 @@ class SampleSheet:
             elif stray is not None:
                 advice = f"Name the column. A cell that holds {self._separator!r} must be in quotes."
                 self._mistake(row, f"Column {stray + 1} has a value, but no name in the header.", advice)
+            elif not self._short_rows.admits(row.cells, Place(self._name, row.line)):
+                continue
             elif not (label := row.cell(self._labels)):
                 message = f"The column {self._header.cell(self._labels)} is empty, so this row has no name."
                 self._mistake(row, message, "Fill it in. Rows of one sample, such as its lanes, each repeat its name.")

@@ -25,6 +25,14 @@ class Type(Struct, frozen=True, omit_defaults=True):
         parameters = f"[{', '.join(map(str, self.parameters))}]" if self.parameters else ""
         return f"{self.struct_name or self.kind}{parameters}{'+' * self.nonempty}{'?' * self.optional}"
 
+    def holds(self, kinds: tuple[str, ...]) -> bool:
+        """Whether it, or any part of it, is of one of these kinds."""
+        return self.kind in kinds or any(part.holds(kinds) for part in (*self.parameters, *self.members.values()))
+
+    @property
+    def holds_paths(self) -> bool:
+        return self.holds(PATH_KINDS)
+
     @property
     def all_members(self) -> dict[str, "Type"]:
         """Those of a Pair too."""

@@ -22,6 +22,7 @@ from caper_like.lifecycle.taking_up import AlreadyTakenUp
 from caper_like.manage.listing import Catalogue
 from caper_like.planning.prepare import Plan
 from caper_like.planning.request import Request
+from caper_like.planning.restoring import undone_afterwards
 from caper_like.runs import index, record
 from caper_like.runs.finder import Finder, NoSuchRun, Purpose
 from caper_like.runs.metadata import outputs_of
@@ -72,7 +73,7 @@ def run(
     """Run a workflow to its end, as `launcher run` does. One that fails is returned, not raised."""
     with _request(wdl, str_label, force, inputs=inputs, options=options, labels=labels) as request:
         plan = Plan(request, _settings(conf, settings), _Logged())
-    with on_stop_signal(interrupt):
+    with on_stop_signal(interrupt), undone_afterwards():
         try:
             return _described(run_here(plan, _Logged()))
         except AlreadyTakenUp as taken:

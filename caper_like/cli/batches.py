@@ -17,6 +17,7 @@ from caper_like.lifecycle.batch import Batch
 from caper_like.lifecycle.taking_up import insist_that_it_has_not_moved
 from caper_like.lifecycle.unattended import end_unattended
 from caper_like.planning.prepare import Plan
+from caper_like.planning.restoring import restore_for_a_lost_batch, restore_variables
 from caper_like.runs import hosts, index, submitted
 from caper_like.runs.record import ABORTED_EXIT_CODE, Run
 from caper_like.runs.watch import watch
@@ -59,6 +60,7 @@ def rerun(plans: list[Plan], as_a_job: bool, context: Context) -> int:
 
 def _queued(plans: list[Plan], context: Context) -> Batch:
     reporter = context.reporter
+    restore_for_a_lost_batch(plans, reporter)
     reporter.note(str(batch := Batch(plans, reporter)))
     if batch.to_run or batch.taken_up:
         job_id = batch_host.queue(batch, plans, reporter)
@@ -77,6 +79,7 @@ def resume_detached(run: Run, context: Context) -> int:
     def work(detach: Callable[[], None]) -> int:
         record = hosts.read(folder)
         assert record
+        restore_variables(run, context.reporter)
         terminal.outlive()
         with suppress(OSError):
             os.chdir(record.cwd)
@@ -93,6 +96,7 @@ def resume_detached(run: Run, context: Context) -> int:
 def _run(plans: list[Plan], context: Context, terminal: Terminal, on_start: Callable[[Batch], None]) -> int:
     reporter, was_stopped = context.reporter, False
     plans[0].engine.install()
+    restore_for_a_lost_batch(plans, reporter)
     reporter.note(str(batch := Batch(plans, reporter)))
     batch.folder.mkdir(parents=True, exist_ok=True)
     terminal.keep_log_in(batch.folder / _LOG)

@@ -13,6 +13,7 @@ from caper_like.lifecycle import foreground
 from caper_like.lifecycle.conductor import OnEnd
 from caper_like.lifecycle.taking_up import AlreadyTakenUp
 from caper_like.planning.prepare import Plan
+from caper_like.planning.restoring import restore_variables
 from caper_like.runs.record import Run
 
 
@@ -69,8 +70,9 @@ def resume_detached(run: Run, context: Context) -> int:
             terminal.keep_log_in(run.log)
             detach()
 
+        restore_variables(run, context.reporter)
         with suppress(OSError):
-            os.chdir(run.record.cwd)  # a relative path in the WDL itself starts there
+            os.chdir(run.record.cwd)  # a relative path in job-setup starts there
         plan = None if run.has_begun else Plan(kept_request(run), submitted.settings_of(run), context.reporter)
         return print_results([foreground.resume_here(run, context.reporter, plan, _on_end(context), on_start)])
 

@@ -131,11 +131,11 @@ def rerun(
     """
     from caper_like.cli import hosting
     from caper_like.cli.endings import follow, print_results
-    from caper_like.manage import original_wdl
     from caper_like.manage import rerun as again
-    from caper_like.planning.prepare import Plan
+    from caper_like.planning.restoring import variables_of
     from caper_like.runs import batches, index
     from caper_like.server import leader, submitting
+    from caper_like.wdl.streams import insist_that_it_can_be_read_again
 
     assignments = [word for word in words if re.match(r"[\w.]+=", word)]
     if not (names := [word for word in words if word not in assignments]):
@@ -146,38 +146,35 @@ def rerun(
         say("None of these runs has a failure that is still to be run again.")
         print_json([])
         return 0
+    if inputs and len(old) > 1:
+        insist_that_it_can_be_read_again(inputs)
     plans, asked_at = [], timestamp()
     for run in reversed(old):
         request = again.request_for(run, inputs, assignments, str_label)
         request = replace(request, force=force, asked_at=asked_at)
-        if latest:
-            request = original_wdl.in_place_of_the_kept(request, run)
-        else:
-            original_wdl.mention_changes(run, context.reporter)
-        plans.append(
-            (run, Plan(request, again.settings_for(run, context.settings, context.reporter), context.reporter))
-        )
+        plans.append((run, again.plan_for(run, request, latest, context.settings, context.reporter)))
     if dry_run:
         return max(print_dry_run(plan, context) for _, plan in plans)
     if again.are_samples_of_a_cohort(old):
         from caper_like.cli.batches import rerun as rerun_together
 
-        return rerun_together([plan for _, plan in plans], again.how_it_ran(old[0]) == "leader", context)
+        with variables_of(old[0]):
+            return rerun_together([plan for _, plan in plans], again.how_it_ran(old[0]) == "leader", context)
     started, elsewhere, terminal = [], [], None
     for run, plan in plans:
         if (way := again.how_it_ran(run)) == "alone":
             if run.record.server and not batches.is_folder(run.record.server):
                 say(f"The server of run {run.record.run} is not up, so this runs here.")
-            started.append(hosting.run_here(plan, context, terminal := terminal or hosting.terminal_for(context)))
+            terminal = terminal or hosting.terminal_for(context)
+            with variables_of(run):
+                started.append(hosting.run_here(plan, context, terminal))
             if started[-1].status == "Aborted":
                 break
+        elif way == "leader":
+            with variables_of(run):
+                elsewhere.append(leader.submit(plan, context.reporter))
         else:
-            server = Path(run.record.server or "")
-            elsewhere.append(
-                leader.submit(plan, context.reporter)
-                if way == "leader"
-                else submitting.to_ours(plan, server, context.reporter)
-            )
+            elsewhere.append(submitting.to_ours(plan, Path(run.record.server or ""), context.reporter))
     follow(elsewhere, context)
     return print_results([*started, *elsewhere])
 

@@ -71,6 +71,8 @@ def submit(context: Context, dry_run: bool, hold: bool, each: bool, **asked: Any
 
 def _one_for_each(asked: dict[str, Any]) -> list[Request]:
     """Each run's label is its file's name, after the -s label if there is one."""
+    from caper_like.wdl.streams import insist_that_it_can_be_read_again
+
     files = [
         word for word in asked["assignments"] if "=" not in word or "/" in word.partition("=")[0] or Path(word).exists()
     ]
@@ -80,7 +82,11 @@ def _one_for_each(asked: dict[str, Any]) -> list[Request]:
         raise Refused(
             "--each takes inputs files after the WDL, in place of -i.", "As in: launcher submit WDL --each *.json"
         )
-    shared = replace(Request(**asked), assignments=tuple(word for word in asked["assignments"] if word not in files))
+    for location in filter(None, (asked[key] for key in ("wdl", "options", "labels", "imports"))):
+        insist_that_it_can_be_read_again(location)
+    shared = replace(
+        Request(**asked), is_sample=True, assignments=tuple(word for word in asked["assignments"] if word not in files)
+    )
     labels = ("-".join(filter(None, (asked["str_label"], Path(file.partition("?")[0]).stem))) for file in files)
     return [replace(shared, inputs=file, str_label=label) for file, label in zip(files, labels, strict=True)]
 

@@ -27,6 +27,7 @@ from caper_like.cromwell.single_task import inputs_file
 from caper_like.cromwell.warm_up import ARCHIVE, SCHEMA, main_arguments
 from caper_like.engine import Withdrawal
 from caper_like.jobs.clouds import cloud_for
+from caper_like.runs import start_folder
 from caper_like.runs.events import Event
 
 _LAST_JVM = "jvm.json"
@@ -124,8 +125,9 @@ class Instance:
             *arguments,
         ]
         # Relative paths in a WDL's own defaults resolve against the working folder, as they do in Caper.
+        cwd = start_folder.of_engine(self._folder)
         with Advisor(settings, self.runs) as questions:
-            self.jvm = Jvm(command, environment, self._log.path, Path.cwd(), questions, inherited)
+            self.jvm = Jvm(command, environment, self._log.path, cwd, questions, inherited)
         with suppress(OSError):  # it runs by now, so this step cannot be repeated
             write_json(self._folder / _LAST_JVM, _Running(Process.of(self.jvm.pid), os.path.realpath(self._folder)))
 

@@ -13,6 +13,7 @@ from caper_like.base.reporter import Reporter
 from caper_like.jobs.watcher import note_own_records
 from caper_like.planning import engines
 from caper_like.planning.prepare import Plan
+from caper_like.planning.restoring import restore_variables
 from caper_like.runs import index, submitted
 from caper_like.runs.jobs import open_jobs, uncollected_jobs
 from caper_like.runs.record import ABORT, ENDED, LOST, PAUSE, Run
@@ -67,6 +68,8 @@ def lost_run_of(plan: Plan, reporter: Reporter, collect: Callable[[Run], None]) 
             raise AlreadyTakenUp(run)
         if status != LOST or run.moved:
             continue
+        if is_same and is_wanted:
+            restore_variables(run, reporter)
         if is_same and is_wanted and plan.settings.can_take_up_a_run and engines.can_go_on(run, plan.settings):
             seize(run, reporter)
             return run

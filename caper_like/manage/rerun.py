@@ -1,18 +1,19 @@
 """Running a run again as it was submitted, from what was kept with it."""
 
-import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from caper_like.base.errors import Problem, Refused
 from caper_like.base.reporter import Reporter
-from caper_like.planning import engines
+from caper_like.manage import original_wdl
+from caper_like.planning import engines, restoring
+from caper_like.planning.prepare import Plan
 from caper_like.planning.request import Request
-from caper_like.runs import batches, hosts, submitted
+from caper_like.runs import batches, hosts, start_folder, submitted
 from caper_like.runs.finder import Finder
 from caper_like.runs.record import ENDED, LOST, Run
-from caper_like.runs.relocation import Relocation
+from caper_like.server import submitting
 from caper_like.settings import loading
 from caper_like.settings.catalogue import SETTINGS, Settings
 
@@ -46,8 +47,6 @@ def kept_request(
     if not workflow:
         raise Refused(f"The files that were kept with run {name} are gone.", "Start it from its WDL with: launcher run")
     options, labels, kept_inputs = (str(run.submitted / f"{part}.json") for part in ("options", "labels", "inputs"))
-    if run.moved and not inputs:
-        assignments = [*_inputs_that_moved(run, run.moved), *assignments]
     return Request(
         str(run.submitted / "wdl" / workflow.main),
         os.path.abspath(inputs) if inputs and os.path.exists(inputs) else inputs or kept_inputs,
@@ -59,17 +58,32 @@ def kept_request(
         rerun_of=name,
         had_engine=engines.name_of(run),
         origins=workflow.origins,
+        is_sample=run.record.is_sample or batches.is_folder(run.record.server),
+        folder=start_folder.of_run(run) or os.getcwd(),
+        has_kept_inputs=not inputs,
+        moved=start_folder.project_move(run),
         had_forced=run.record.forced,
     )
 
 
-def _inputs_that_moved(run: Run, moved: Relocation) -> Iterator[str]:
-    """Assignments for the inputs that lay inside the output folder, and came along with it."""
-    for key, value in submitted.inputs_of(run).items():
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        here = moved.of_path(text) if isinstance(value, str) else moved.of_json(text.encode()).decode()
-        if here != text:
-            yield f"{key}={here}"
+def plan_for(run: Run, request: Request, latest: bool, current: Settings, reporter: Reporter) -> Plan:
+    """With `latest`, it has the WDL as that is now."""
+    if not start_folder.of_run(run):
+        message = f"The run was started in {run.record.cwd}, which is gone. Relative paths now start in {os.getcwd()}."
+        reporter.warn(Problem(message, "If the project is somewhere else now, type the command there."))
+    if latest:
+        request = original_wdl.in_place_of_the_kept(request, run)
+    else:
+        original_wdl.mention_changes(run, reporter)
+    settings = settings_for(run, current, reporter)
+    if how_it_ran(run) == "server":  # whose own variables its tasks get
+        plan = Plan(request, settings, reporter)
+        submitting.fit_to(Path(run.record.server or ""), [plan])
+        return plan
+    with restoring.variables_of(run):
+        plan = Plan(request, settings, reporter)
+    restoring.tell_what_is_lacking(run, reporter, plan)
+    return plan
 
 
 def settings_for(run: Run, current: Settings, reporter: Reporter) -> Settings:
@@ -103,5 +117,9 @@ def are_samples_of_a_cohort(runs: Sequence[Run]) -> bool:
     return (
         len({run.record.str_label for run in runs}) == len(runs) > 1
         and all(batches.is_folder(run.record.server) and run.status != "Succeeded" for run in runs)
-        and len({(run.record.out_dir, run.record.name, run.record.backend, how_it_ran(run)) for run in runs}) == 1
+        and len(
+            {(run.record.out_dir, run.record.cwd, run.record.name, run.record.backend, how_it_ran(run)) for run in runs}
+        )
+        == 1
+        and restoring.had_the_same_variables(runs)
     )

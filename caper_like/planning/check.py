@@ -23,19 +23,22 @@ from caper_like.localize.localizer import Localizer
 from caper_like.localize.reading import read_bytes
 from caper_like.planning import workflow
 from caper_like.planning.choosing import Choice
+from caper_like.planning.copies import local_folders
 from caper_like.planning.engines import too_large_for
 from caper_like.planning.forcing import forced_calls
-from caper_like.planning.request import Destination, Request
+from caper_like.planning.path_checks import path_problems
+from caper_like.planning.request import Request
 from caper_like.planning.samples import SampleInputs, Samples
+from caper_like.runs.relocation import Relocation
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl import documents
 from caper_like.wdl.bundle import Bundle
-from caper_like.wdl.inputs import Inputs, from_arguments
+from caper_like.wdl.inputs import Inputs, from_arguments, full_key
 from caper_like.wdl.interface import Interface
+from caper_like.wdl.streams import folder_beside
 from caper_like.wdl.values import LARGEST, Document, settle
 
 _OPTIONS_WITH_OBJECTS = ("default_runtime_attributes", "google_labels")
-_OPTIONS_WITH_FOLDERS = ("final_workflow_outputs_dir", "final_call_logs_dir", "final_workflow_log_dir")
 _LONGEST_LABEL = 248
 _TRIAL_SECONDS = 0.5
 
@@ -78,9 +81,11 @@ def check_all(
     """Like `check`, with a result for each sample if the request has a sheet."""
     problems: list[Problem] = []
 
-    def document(location: str | None) -> Document | None:
-        with collecting(problems):
-            return documents.parse(read_bytes(location, cache, LARGEST), redact(location)) if location else None
+    def document(location: str | None, moved: Relocation | None = None) -> Document | None:
+        if location:
+            with collecting(problems):
+                data = read_bytes(location, cache, LARGEST)
+                return documents.parse(moved.of_json(data) if moved else data, redact(location))
         return None
 
     options, labels = document(request.options), document(request.labels)
@@ -96,7 +101,7 @@ def check_all(
     if loaded and not loaded.problems:  # else the WDL's tasks are not all known
         with collecting(problems):
             forced = forced_calls(request, interface, settings)
-    given = document(request.inputs)
+    given = document(request.inputs, request.moved if request.has_kept_inputs else None)
     with collecting(problems):
         assigned = from_arguments(request.assignments, interface)
 
@@ -109,14 +114,12 @@ def check_all(
             with collecting(problems):
                 sheet = Samples(request, interface, cache, reporter)
                 inputs.left_to_the_sheet = sheet.keys
-        folder = (
-            os.path.dirname(os.path.abspath(request.inputs))
-            if request.inputs and not is_remote(request.inputs)
-            else None
-        )
-        for source, beside in ((given, folder), (assigned, None)):
+        if given and assigned and request.has_kept_inputs:
+            for written in assigned.values:  # a kept file that is replaced may well be gone
+                given.values.pop(full_key(written, interface) or written, None)
+        for source, folders in ((given, _folders_for_inputs(request)), (assigned, [os.getcwd()])):
             if source:
-                inputs.add(source, beside)
+                inputs.add(source, folders)
         is_all_read = assigned and (given or not request.inputs) and (sheet or not request.samples)
         if inputs_needed and is_all_read:  # else every input would seem to be missing
             inputs.finish(given.place() if given else None)
@@ -139,7 +142,7 @@ def check_all(
         problems += given.problems if given else ()
 
     problems += [
-        *_option_problems(options, request.destination),
+        *_option_problems(options, request),
         *_label_problems(labels),
         *_str_label_problems(request.str_label),
     ]
@@ -162,12 +165,20 @@ def check_all(
         forced,
     )
     every_run = [
-        shared._replace(request=replace(request, str_label=each.label), inputs=values | each.own.values)
+        shared._replace(request=replace(request, str_label=each.label, is_sample=True), inputs=values | each.own.values)
         for each in samples
     ]
+    Refused.raise_any(dict.fromkeys(path_problems(every_run or [shared], settings)))
     if not settings.ignore_womtool:
         Refused.raise_any(_too_large(every_run or [shared]))
     return every_run or [shared]
+
+
+def _folders_for_inputs(request: Request) -> list[str]:
+    if request.has_kept_inputs:
+        return [request.folder]
+    is_local = request.inputs and not is_remote(request.inputs)
+    return [os.getcwd(), folder_beside(request.inputs or "")] if is_local else [os.getcwd()]
 
 
 def _too_large(every_run: list[Checked]) -> Iterator[Problem]:
@@ -179,28 +190,25 @@ def _too_large(every_run: list[Checked]) -> Iterator[Problem]:
             yield replace(problem, message=of_sample + problem.message)
 
 
-def _option_problems(options: Document | None, destination: Destination) -> Iterator[Problem]:
+def _option_problems(options: Document | None, request: Request) -> Iterator[Problem]:
     if options:
+        obstacles = {
+            key: _in_the_way_of(Path(folder)) for key, folder in local_folders(options.values, request).items()
+        }
         yield from options.problems
         for key, value in options.values.items():
             if isinstance(value, dict) != (key in _OPTIONS_WITH_OBJECTS) and value is not None:
                 advice = f"Of Cromwell's options, {' and '.join(_OPTIONS_WITH_OBJECTS)} are objects, and no other."
                 yield Problem(f"The option {key} has the wrong kind of value.", advice, options.place((key,)))
-            elif (
-                key in _OPTIONS_WITH_FOLDERS
-                and value
-                and destination != "foreign server"
-                and (obstacle := _in_the_way_of(str(value)))
-            ):
+            elif obstacles.get(key):
                 advice = "Choose a folder that you can write in."
-                yield Problem(f"The folder for {key} cannot be written: {obstacle}.", advice, options.place((key,)))
+                yield Problem(
+                    f"The folder for {key} cannot be written: {obstacles[key]}.", advice, options.place((key,))
+                )
 
 
-def _in_the_way_of(folder: str) -> str | None:
+def _in_the_way_of(path: Path) -> str | None:
     """Cromwell would find out only when all is done, and of its logs it would not even tell."""
-    if is_remote(folder):
-        return None
-    path = Path(folder).absolute()
     nearest = next(each for each in (path, *path.parents) if os.path.exists(each))
     if not nearest.is_dir():
         return f"{nearest} is a file"

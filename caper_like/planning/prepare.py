@@ -7,6 +7,9 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
 
 from caper_like.base.errors import Place, Problem, Refused, collecting
 from caper_like.base.files import digest, in_new_folder
@@ -25,8 +28,10 @@ from caper_like.planning import preflight
 from caper_like.planning.cautions import cautions
 from caper_like.planning.check import Checked, check_all
 from caper_like.planning.cloud_checks import write_problem
+from caper_like.planning.copies import options_to_stage
 from caper_like.planning.engines import CROMWELL, engine_named
 from caper_like.planning.expected import demands_of
+from caper_like.planning.path_checks import defaults_for_a_host_in
 from caper_like.planning.request import Request
 from caper_like.planning.samples import as_a_label
 from caper_like.runs import index, submitted, variables
@@ -53,6 +58,7 @@ class Plan:
         self._downloads, self._answers = Cache(settings, reporter), {} if answers is None else answers
         self.checked, *self._other_samples = check_all(request, settings, self._downloads, reporter)
         self.engine = self.checked.engine
+        self._defaults: dict[str, Any] = {}
         reporter.note_once(str(self.checked.choice))
         for caution in cautions(self.checked, *self._other_samples):
             reporter.warn(caution)
@@ -79,6 +85,11 @@ class Plan:
             plan.checked, plan.images = checked, images[demands]
         Refused.raise_any(dict.fromkeys(problems))
         return plans
+
+    def fit_to_a_server_in(self, folder: str) -> None:
+        """Its runs share one Cromwell, which knows only its own working folder. Raises Refused."""
+        if self.engine.name == CROMWELL and self._is_dispatched:
+            self._defaults = defaults_for_a_host_in(folder, self.checked)
 
     def _check_site(self, checked: Checked) -> list[Environment]:
         if not self._scheduler:
@@ -125,7 +136,8 @@ class Plan:
             forced=self.checked.forced,
             secret_keys=list(secrets_of(self.settings)),
             command=list(request.command or ("launcher", "rerun", run_id)),
-            cwd=os.getcwd(),
+            cwd=request.folder,
+            is_sample=request.is_sample,
             out_dir=str(self.settings.local_out_dir),
             plain_out_dir=str(self.root),
             metadata_copy=self._metadata_copy,
@@ -176,8 +188,8 @@ class Plan:
         labels |= own_labels | ({"caper-str-label": str_label} if str_label else {})
         work = Work(
             bundle=checked.bundle,
-            inputs=localized.values,
-            options=checked.options,
+            inputs=localized.values | self._defaults,
+            options=options_to_stage(checked.options, replace(checked.request, str_label=str_label)),
             labels=labels,
             environments=self.environments,
             overrides=checked.overrides,

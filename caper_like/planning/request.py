@@ -1,10 +1,12 @@
 """What a user asks to have run."""
 
+import os
 from typing import Literal
 
 from msgspec import Struct, field
 
 from caper_like.base.quantities import timestamp
+from caper_like.runs.relocation import Relocation
 
 Destination = Literal["here", "server", "leader", "foreign server"]
 
@@ -31,6 +33,14 @@ class Request(Struct, frozen=True):
     """For a rerun: where the user had each of the kept WDL files."""
     samples: str | None = None
     """A sheet, each row of which is a run of its own."""
+    is_sample: bool = False
+    """It is one of a cohort's runs, or repeats one."""
+    folder: str = field(default_factory=os.getcwd)
+    """Where the relative paths of the WDL and the options start. For a rerun, that is where the first run started."""
+    has_kept_inputs: bool = False
+    """If so, their relative paths start there too."""
+    moved: Relocation | None = None
+    """For a rerun: how the project has moved since, with the kept inputs that lay in it."""
     force: tuple[str, ...] = ()
     """Patterns of the tasks that are to run again."""
     asked_at: str = field(default_factory=timestamp)

@@ -65,6 +65,8 @@ class RunRecord(Struct, kw_only=True, gc=False):
     server: str | None = None
     """The folder of the server or leader that hosts this run, and then writes this record."""
     hold: bool = False
+    is_sample: bool = False
+    """It is one of a cohort's runs, or repeats one."""
     rerun_of: str | None = None
     batch: str | None = None
     """Of a run that deletes its intermediate files, the id of the batch whose samples may share some."""
@@ -80,6 +82,7 @@ class RunRecord(Struct, kw_only=True, gc=False):
     """The settings that were set, and whose values are not kept."""
     command: list[str] = []
     cwd: str
+    """Where it, or the first of the runs that it repeats, was started."""
     out_dir: str
     plain_out_dir: str
     """The same folder, as the engine and the jobs spell it."""

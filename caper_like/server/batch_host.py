@@ -1,6 +1,5 @@
 """Hosting a batch, here or as a job. It is a server without a gateway, which stops when its runs have ended."""
 
-import os
 from contextlib import suppress
 
 from caper_like.base.claims import Superseded
@@ -34,7 +33,7 @@ def record_for(plan: Plan) -> HostRecord:
         own["max-concurrent-workflows"] = str(min(enough, max(settings.max_concurrent_tasks, _LEAST_AT_A_TIME)))
     if settings.db not in ("file", "in-memory"):  # servers on one shared database would take each other's workflows
         own["db"] = "file"
-    return HostRecord(state="starting", settings=loading.remember(settings) | own, cwd=os.getcwd())
+    return HostRecord(state="starting", settings=loading.remember(settings) | own, cwd=plan.checked.request.folder)
 
 
 def queue(batch: Batch, plans: list[Plan], reporter: Reporter) -> str:

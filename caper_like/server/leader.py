@@ -1,6 +1,5 @@
 """A leader job: one run, kept from inside the cluster, and passed on before the job's time is up."""
 
-import os
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,7 +20,8 @@ from caper_like.lifecycle.unattended import end_unattended, stop_jobs
 from caper_like.planning.engines import engine_of
 from caper_like.planning.fetch import pull_images
 from caper_like.planning.prepare import Plan
-from caper_like.runs import hosts, submitted
+from caper_like.planning.restoring import restore_variables, undone_afterwards
+from caper_like.runs import batches, hosts, submitted
 from caper_like.runs.hosts import HostRecord
 from caper_like.runs.jobs import open_jobs, save_jobs
 from caper_like.runs.record import ENDED, LOST, Run
@@ -41,7 +41,7 @@ def submit(plan: Plan, reporter: Reporter, hold: bool = False) -> Run:
         reporter.note(f"With db={settings.db}, a leader cannot reattach: at a hand-over, running tasks start again.")
     with staged(plan, reporter) as run:
         kept = loading.remember(submitted.settings_of(run))
-        record = HostRecord(state="queued", settings=kept, cwd=os.getcwd(), run=str(run.folder), job=job)
+        record = HostRecord(state="queued", settings=kept, cwd=run.record.cwd, run=str(run.folder), job=job)
         record.save(run.staged)
         hand_in(run, run.staged, str(uuid.uuid4()), hold)
         queueing.queue(run.staged, record)
@@ -55,10 +55,12 @@ def resume(run: Run, todays_settings: Callable[[], Settings], reporter: Reporter
     """Queue a new leader for a run whose last one died."""
     folder = Path(run.record.server or run.folder)
     taking_up.insist_that_it_has_not_moved(run)
-    with taking_up.alone_with(run):
+    with taking_up.alone_with(run), undone_afterwards():
         if not (record := hosts.read(folder)) or not record.job:
             advice = f"Start one on the same output folder, {run.record.out_dir}, and it reattaches."
             raise Refused(f"Run {run.record.run} belongs to a server.", advice)
+        if record.run or batches.is_folder(folder):  # a server's tasks have the server's variables
+            restore_variables(run, reporter)
         if run.record.status == LOST:  # its last leader gave up, and said why
             run.own()
             run.update(status="Submitted", problems=[])

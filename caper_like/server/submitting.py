@@ -68,6 +68,7 @@ def submit(requests: Sequence[Request], settings: Settings, reporter: Reporter, 
                 reporter.warn(Problem(f"{key} is ignored: the server's own counts.", place=settings.place_of(key)))
         _warn_of_the_cap(server.folder, effective, reporter)
         plans = plans_for(requests, effective, reporter)
+        fit_to(server.folder, plans)
         one_by_one = (to_ours(plan, server.folder, reporter, hold=hold) for plan in plans)
         for run in _as_a_batch(plans, server.folder, reporter, hold) if requests[0].samples else one_by_one:
             yield Submitted(run.record.run, run.record.id or "", run.record.status)
@@ -76,6 +77,13 @@ def submit(requests: Sequence[Request], settings: Settings, reporter: Reporter, 
     for plan in plans_for(requests, settings, reporter, "foreign server"):
         workflow_id = server.submit(plan.stage_apart(), plan.checked.bundle.main, hold, backend)
         yield Submitted(None, workflow_id, "On Hold" if hold else "Submitted")
+
+
+def fit_to(server: Path, plans: Sequence[Plan]) -> None:
+    """Before any of them gets a run, since one may be refused."""
+    if record := hosts.read(server):
+        for plan in plans:
+            plan.fit_to_a_server_in(record.cwd)
 
 
 def _as_a_batch(plans: list[Plan], server: Path, reporter: Reporter, hold: bool) -> list[Run]:

@@ -11,6 +11,7 @@ from caper_like.base.urls import is_remote, redact
 from caper_like.wdl.coerce import InputRules, coerce
 from caper_like.wdl.interface import Interface
 from caper_like.wdl.json_reader import parse_json
+from caper_like.wdl.streams import SAVE_IT_FIRST, why_not_a_file
 from caper_like.wdl.types import Type
 from caper_like.wdl.values import MOST_PROBLEMS, Document, KeyPath, Untyped, settle
 
@@ -33,9 +34,9 @@ class Inputs:
         self.left_to_the_sheet: dict[str, bool] = {}
         """The keys for which a sample sheet has a column, each with whether that is only for a member."""
 
-    def add(self, document: Document, folder: str | None) -> None:
-        """Take a document's values over any earlier ones. `folder` is the second place for relative paths."""
-        self._take(document, list(dict.fromkeys([os.getcwd(), folder or os.getcwd()])))
+    def add(self, document: Document, folders: Sequence[str]) -> None:
+        """Take a document's values over any earlier ones. A relative path is sought in each of `folders` in turn."""
+        self._take(document, list(dict.fromkeys(folders)))
 
     def of_sample(self, sample: Document, folder: str, place: Place) -> "Inputs":
         """A row's own values. A struct that it gives a part of takes the other members from these."""
@@ -185,7 +186,9 @@ class _Inspector:
             except OSError as error:
                 self.mistake(path, f"cannot be reached: {location} ({error.strerror})", "Check the folders' rights.")
                 return location
-            if is_folder != wants_folder:
+            if reason := why_not_a_file(location):
+                self.mistake(path, f"is {reason}: {location}", "Name a folder." if wants_folder else SAVE_IT_FIRST)
+            elif is_folder != wants_folder:
                 found, wanted = ("a folder", "a file") if is_folder else ("a file", "a folder")
                 self.mistake(path, f"is {found}: {location}", f"Name {wanted}.")
             elif not os.access(location, os.R_OK):

@@ -1,7 +1,6 @@
 """What the page's buttons do. A second click does no more than the first."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,7 +20,7 @@ from caper_like.diagnose.secrets import Secrets
 from caper_like.lifecycle import control
 from caper_like.lifecycle.abort import abort
 from caper_like.manage.rerun import are_samples_of_a_cohort
-from caper_like.runs import index, submitted, variables
+from caper_like.runs import index, start_folder, submitted, variables
 from caper_like.runs.finder import Finder
 from caper_like.runs.record import ENDED, LOST, PAUSE, Run
 
@@ -100,14 +99,14 @@ def _resume(run: Run) -> None:
 
 def _start(runs: Sequence[Run], flags: list[str], inputs: str | None) -> str:
     """Rerun in a process of its own, which outlives the page. Returns the id of the last run's successor."""
-    known, awaited, cwd = set(index.ids()), {run.record.run for run in runs}, runs[0].record.cwd
+    known, awaited, cwd = set(index.ids()), {run.record.run for run in runs}, start_folder.of_run(runs[0])
     with tempfile.TemporaryDirectory(prefix="launcher-") as folder, Path(folder, "messages").open("wb") as messages:
         if inputs is not None:
             Path(folder, "inputs.json").write_text(inputs)
             flags = [*flags, "--inputs", f"{folder}/inputs.json"]
         process = spawn(
             [*_LAUNCHER, "rerun", *awaited, *flags],
-            cwd=cwd if os.path.isdir(cwd) else None,
+            cwd=cwd,
             env=variables.of(runs[0]),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,

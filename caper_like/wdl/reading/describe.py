@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 from caper_like.wdl.interface import UNKNOWN, Call, Formula, Input, Interface, Line
 from caper_like.wdl.reading import syntax
@@ -32,7 +32,7 @@ def describe(main: Task | Workflow, is_sound: bool) -> Interface:
     meta = {f"default_{kind}": image for kind, image in _OLD_META.findall(main.source.text)}
     meta |= {key: value for key, value in main.meta.items() if value and isinstance(value, str)}
     interface = Interface(main.name, {}, [], meta, complete=is_sound)
-    scope = _Scope(interface, main, main.name, {}, is_open=True)
+    scope = Scope(interface, main, main.name, {}, is_open=True)
     if isinstance(main, Task):
         line = _line(main, main.at)
         name = main.name
@@ -43,15 +43,16 @@ def describe(main: Task | Workflow, is_sound: bool) -> Interface:
     return interface
 
 
-class _Scope:
+class Scope:
     """One use of a task or workflow: what its inputs are bound to, and what its names stand for."""
 
     def __init__(
         self, interface: Interface, body: Task | Workflow, prefix: str, bound: dict[str, Formula], is_open: bool
     ) -> None:
         """If it `is_open`, an inputs file may set the inputs that are not bound."""
-        self._interface, self._body, self._prefix = interface, body, prefix
-        self._formulas, self._depth = dict(bound), 0
+        self._interface, self.body, self._prefix = interface, body, prefix
+        self._bound, self._formulas, self._depth = bound, dict(bound), 0
+        self.callees: list[Self] = []
         nodes = body.declarations if isinstance(body, Task) else [node for node, _ in nested(body.body)]
         self._declarations = {node.name: node for node in nodes if isinstance(node, Declaration)}
         self._open = {name: each for name, each in body.inputs.items() if is_open and name not in bound}
@@ -68,7 +69,7 @@ class _Scope:
             )
 
     def add_calls(self, conditional: bool, are_open: bool) -> None:
-        workflow = self._body
+        workflow = self.body
         assert isinstance(workflow, Workflow)
         if (allows := workflow.allows_nested_inputs) is not None:
             are_open &= allows
@@ -85,7 +86,7 @@ class _Scope:
                 {name: self._formula(each) for name, each in node.inputs.items()},
                 f"{self._prefix}.{node.name}",
             )
-            callee = _Scope(self._interface, node.callee, key, bound, are_open)
+            callee = self._of_callee(node.callee, key, bound, are_open)
             call = Call(
                 f"{workflow.name}.{node.name}",
                 _line(workflow, node.at),
@@ -101,10 +102,14 @@ class _Scope:
             if call.is_workflow:
                 callee.add_calls(call.conditional, are_open)
 
+    def _of_callee(self, body: Task | Workflow, prefix: str, bound: dict[str, Formula], is_open: bool) -> Self:
+        self.callees.append(type(self)(self._interface, body, prefix, bound, is_open))
+        return self.callees[-1]
+
     def runtime(self) -> tuple[dict[str, Formula], dict[str, Line]]:
-        runtime = self._body.runtime if isinstance(self._body, Task) else {}
+        runtime = self.body.runtime if isinstance(self.body, Task) else {}
         return {k: self._formula(e) for k, e in runtime.items()}, {
-            k: _line(self._body, e.at) for k, e in runtime.items()
+            k: _line(self.body, e.at) for k, e in runtime.items()
         }
 
     def _formula(self, expression: Expression) -> Formula:

@@ -1,0 +1,150 @@
+"""The files and folders that a WDL names, as far as they follow from its inputs."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from caper_like.wdl.coerce import texts_in
+from caper_like.wdl.interface import Formula, Interface
+from caper_like.wdl.reading.describe import Scope
+from caper_like.wdl.reading.syntax import (
+    Apply,
+    Call,
+    Declaration,
+    Expression,
+    Members,
+    Operation,
+    Source,
+    Task,
+    Workflow,
+    nested,
+)
+from caper_like.wdl.types import PATH_KINDS, Type
+
+_FILE = Type("File")
+
+
+class NamedPath(NamedTuple):
+    """An expression that gives one path or several."""
+
+    name: str
+    """Of the declaration or call that it is part of."""
+    type: Type
+    formula: Formula
+    source: Source
+    at: int
+    default_of: str | None = None
+    """The key of the input, if this is its default and an inputs file can replace it."""
+
+    def paths(self, inputs: Mapping[str, Any], kinds: tuple[str, ...] = PATH_KINDS) -> list[str]:
+        if self.default_of in inputs:
+            return []
+        return [path.removeprefix("file://") for path in texts_in(self.formula.evaluate(inputs), self.type, kinds)]
+
+
+class TaskOutputs(NamedTuple):
+    task: Task
+    command: list[Formula]
+    """Its parts."""
+    paths: list[NamedPath]
+
+
+class NamedPaths(NamedTuple):
+    read: list[NamedPath]
+    """Those that the workflow reads, or gives to its tasks."""
+    outputs: list[TaskOutputs]
+
+
+@functools.lru_cache(maxsize=8)
+def named_paths(main: Task | Workflow) -> NamedPaths:
+    """Of a WDL without mistakes."""
+    pending = [_PathScope(Interface(main.name, {}), main, main.name, {}, is_open=True)]
+    if isinstance(main, Workflow):
+        pending[0].add_calls(conditional=False, are_open=bool(main.allows_nested_inputs))
+    found = NamedPaths([], [])
+    for scope in pending:
+        pending += scope.callees
+        found.read.extend(scope.paths_read())
+        if isinstance(scope.body, Task):
+            found.outputs.append(scope.outputs(scope.body))
+    return found
+
+
+class _PathScope(Scope):
+    def paths_read(self) -> Iterator[NamedPath]:
+        """A task's other declarations may name files that its command is still to write."""
+        if isinstance(self.body, Task):
+            nodes: list[object] = list(self.body.inputs.values())
+        else:
+            nodes = [node for node, _ in nested(self.body.body)]
+        for node in nodes:
+            if isinstance(node, Declaration):
+                yield from self._of_declaration(node)
+            elif isinstance(node, Call) and node.callee:
+                declared = node.callee.inputs
+                for name in filter(declared.__contains__, node.inputs):
+                    yield from self._in(f"{node.name}.{name}", node.inputs[name], declared[name].type)
+            elif expression := getattr(node, "expression", None):
+                yield from self._in("a scatter or condition", expression, Type("String"))
+
+    def outputs(self, task: Task) -> TaskOutputs:
+        self._declarations |= {each.name: each for each in task.outputs if each.name not in self._declarations}
+        command = [
+            Formula("constant", part) if isinstance(part, str) else self._formula(part) for part in task.command.parts
+        ]
+        paths = [
+            path for each in task.outputs if each.expression for path in self._in(each.name, each.expression, each.type)
+        ]
+        return TaskOutputs(task, command, paths)
+
+    def _of_declaration(self, declaration: Declaration) -> Iterator[NamedPath]:
+        name = declaration.name
+        if declaration.expression and name not in self._bound:
+            key = f"{self._prefix}.{name}" if name in self._open else None
+            for path in self._in(name, declaration.expression, declaration.type):
+                yield path._replace(default_of=key)
+
+    def _in(self, name: str, expression: Expression, wanted: Type) -> Iterator[NamedPath]:
+        opened = (
+            (part.arguments[0], _FILE) for part in expression.walk() if isinstance(part, Apply) and _opens_a_file(part)
+        )
+        for whole, of_whole in itertools.chain([(expression, wanted)], opened):
+            for part, of_part in _alternatives(whole, of_whole):
+                if of_part.holds_paths:
+                    yield NamedPath(name, of_part, self._formula(part), self.body.source, part.at)
+
+    def _translate(self, expression: Expression) -> Formula:
+        """Paths are often put together with +."""
+        if isinstance(expression, Operation) and expression.operator == "+" and len(expression.operands) == 2:
+            parts = tuple(map(self._formula, expression.operands))
+            if any(part.step == "join" or (part.step == "constant" and isinstance(part.value, str)) for part in parts):
+                return Formula("join", parts=parts)
+        return super()._translate(expression)
+
+
+def _opens_a_file(applied: Apply) -> bool:
+    return bool(applied.arguments) and (applied.function.startswith("read_") or applied.function in ("glob", "size"))
+
+
+def _alternatives(expression: Expression, wanted: Type) -> Iterator[tuple[Expression, Type]]:
+    """The items and branches of an expression, since one may be known where another is not."""
+    parts: list[tuple[Expression, Type]]
+    match expression, wanted.kind:
+        case Operation(_, "if", [_, *branches]), _:
+            parts = [(each, wanted) for each in branches]
+        case Operation(_, "array", items), "Array":
+            parts = [(each, wanted.parameters[0]) for each in items]
+        case (Operation(_, "pair", items), "Pair") | (Operation(_, "map", items), "Map"):
+            parts = list(zip(items, itertools.cycle(wanted.parameters)))
+        case Members(_, _, values), "Struct":
+            parts = [(each, wanted.members[name]) for name, each in values.items() if name in wanted.members]
+        case Apply(_, "select_all", [items_of]), "Array":
+            parts = [(items_of, wanted)]
+        case Apply(_, "flatten", [items_of]), "Array":
+            parts = [(items_of, Type("Array", (wanted,)))]
+        case _:
+            yield expression, wanted
+            return
+    for part, of_part in parts:
+        yield from _alternatives(part, of_part)

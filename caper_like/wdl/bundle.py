@@ -20,6 +20,7 @@ from caper_like.base.errors import Place, Problem, Refused, excerpt_of
 from caper_like.base.files import decode_text, digest, in_new_folder, write_text
 from caper_like.base.urls import is_remote, redact, without_credentials
 from caper_like.wdl import scan
+from caper_like.wdl.streams import why_not_a_file
 
 Read = Callable[[str], bytes]
 """Returns the bytes at a path or URL, or raises a LauncherError."""
@@ -106,6 +107,8 @@ class _Gatherer:
                 f"A workflow may import {MOST_DOCUMENTS} files, {DEEPEST_IMPORT} deep.", "Merge some of them."
             )
         origin = redact(location)
+        if os.path.isabs(location) and why_not_a_file(location):
+            origin += " (a pipe)"  # which names no file, so nothing waits to read it again
         text = self._text_at(location, origin)
         outline = scan.outline(text)
         # Cromwell takes any decoration of the version line for draft-2.

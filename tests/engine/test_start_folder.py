@@ -1,10 +1,6 @@
 """A relative path means the same, from whichever folder a run is repeated."""
 
-from caper_like.base.reporter import Reporter
-from caper_like.planning.prepare import Plan
-from caper_like.planning.request import Request
-from caper_like.runs import submitted
-from tests.support.inside import problems_of, settings_with
+from tests.support.cli import write
 from tests.support.relative import project
 
 
@@ -23,19 +19,15 @@ def test_a_rerun_from_another_folder_and_of_a_moved_project(launcher, each_engin
     assert not (second / "final").exists()
 
 
-def test_a_servers_cromwell_gets_full_paths_or_the_run_is_refused(monkeypatch):
+def test_a_servers_cromwell_takes_the_clients_files_and_keeps_samples_apart(launcher):
     server = project("server")
+    launcher.start("server", "--port", "0", cwd=server).until_it_says("Ready at")
+    client = project("client", private="File private = default")
+    write("client/s.csv", "label,typed\nliver,data.txt\nlung,../server/data.txt")
+    launcher("submit", "w.wdl", "--samples", "s.csv", "-o", "o.json", cwd=client)
+    launcher("watch", "liver", "lung")
+    assert (client / "final/liver/copy").read_text() == "client client client client\n"
+    assert (client / "final/lung/copy").read_text() == "client server client client\n"
 
-    def plan_in(folder):
-        monkeypatch.chdir(folder)
-        return Plan(Request("w.wdl", assignments=("typed=data.txt",)), settings_with(), Reporter())
-
-    client, stubborn = project("client", private="File private = default"), project("stubborn")
-    plan = plan_in(client)
-    plan.fit_to_a_server_in(str(server))
-    run = plan.create_run()
-    plan.stage(run)
-    assert submitted.localized_inputs(run) == dict.fromkeys(["w.default", "w.typed", "w.t.own"], f"{client}/data.txt")
-
-    (problem,) = problems_of(plan_in(stubborn).fit_to_a_server_in, str(server))
-    assert (problem.place.line, problem.message) == (4, f"The server's Cromwell would look for data.txt in {server}.")
+    refusal = launcher("submit", "w.wdl", "typed=data.txt", cwd=project("stubborn"), code=2).err
+    assert f"w.wdl:4:18: The server's Cromwell would look for data.txt in {server}." in refusal

@@ -85,6 +85,13 @@ def test_a_sheet_and_an_inputs_file_may_be_pipes(reads, work):
     }
 
 
+def test_a_wdl_from_a_pipe_is_not_read_again_by_a_rerun(launcher):
+    os.mkfifo("fifo.wdl")
+    with subprocess.Popen(["cp", one_task("echo once"), "fifo.wdl"]):
+        launcher("run", "fifo.wdl")
+    assert launcher("rerun", "last").json["outputs"] == {"w.t.out": "once"}
+
+
 @pytest.mark.parametrize(
     ("inputs", "body", "given", "settings", "remedy"),
     [

@@ -6,6 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from caper_like.runs import index
 from tests.support import cohort as samples
 from tests.support.cli import eventually, one_task, write
 from tests.support.counted import ONCE_EACH, counted, ran, until_slow_runs
@@ -121,6 +122,19 @@ class TestSlurm:
         assert sorted(each.popen.wait(120) for each in resumes) == [0, 2, 2] and len(queue()) == 2
         write("go", "")
         assert (launcher("watch", run).json["status"], ran()) == ("Succeeded", ONCE_EACH)
+
+    @pytest.mark.usefixtures("embedded")
+    def test_a_new_leader_gets_the_runs_variables(self, launcher, monkeypatch):
+        monkeypatch.setenv("DATABASE", "nr"), monkeypatch.setenv("NCBI_API_KEY", "k")
+        run = lead(launcher, one_task("echo $DATABASE $NCBI_API_KEY"), "--hold")
+        eventually(lambda: index.find(run).host_state() == "ready")
+        kill_9(leader_job(launcher))
+        eventually(lambda: launcher.statuses() == ["Lost"] and not queue())
+        monkeypatch.delenv("DATABASE"), monkeypatch.delenv("NCBI_API_KEY")
+        assert "export NCBI_API_KEY" in launcher("resume", run, code=2).err
+        launcher("resume", run, env=os.environ | {"NCBI_API_KEY": "new"})
+        launcher("unhold", run)
+        assert launcher("watch", run).json["outputs"] == {"w.t.out": "nr new"}
 
     @pytest.mark.usefixtures("each_engine")
     def test_a_preempted_leader_hands_over(self, launcher):

@@ -107,11 +107,12 @@ def test_a_cohort_forces_a_shared_task_once(launcher):
 
 
 def test_two_tasks_may_not_write_one_output_file():
+    """The path is computed, since a fixed one in /tmp is refused before the run."""
     wdl = f"""version 1.0
     workflow w {{ scatter (name in ["a", "b"]) {{ call t {{ input: name = name }} }} }}
-    task t {{ input {{ String name  String to = "{Path.cwd()}/summary" }} command <<< echo ~{{name}} >~{{to}} >>> output {{ File f = to }} }}"""
+    task t {{ input {{ String name  String to = "{Path.cwd()}/" + sub(name, ".+", "summary") }} command <<< echo ~{{name}} >~{{to}} >>> output {{ File f = to }} }}"""
     assert "wrote their output to the same file" in failure(run(wdl))
-    assert outputs(wdl.replace("/summary", "/~{name}")).keys() == {"t.f"}
+    assert outputs(wdl.replace('"summary"', "name")).keys() == {"t.f"}
 
 
 def test_a_large_folder_is_not_walked_for_each_shard(monkeypatch):

@@ -65,6 +65,14 @@ class Work(NamedTuple):
     """What uploads files for it, on a cloud."""
 
 
+class Occasion(NamedTuple):
+    """What else of a request decides what would run."""
+
+    folder: str
+    """Where its relative paths start."""
+    forced: Mapping[str, str]
+
+
 class Foreseen(Struct):
     """What would become of one shard of a call, if the work were run now."""
 

@@ -4,7 +4,7 @@ import functools
 import os
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import suppress
 from typing import Any
@@ -21,7 +21,7 @@ from caper_like.embedded.options import Options
 from caper_like.embedded.program import given_by, sample_of, workflow_of
 from caper_like.embedded.reuse import NeedsAPull, Reuse, Seeker
 from caper_like.embedded.uses import Uses, is_wanted
-from caper_like.engine import Foreseen, Prospect, Work
+from caper_like.engine import Foreseen, Occasion, Prospect, Work
 from caper_like.jobs.plain_path import plain_path
 from caper_like.localize.preview import Preview
 from caper_like.reuse.dependencies import have_changed
@@ -41,8 +41,8 @@ class _NotDownloaded(Exception):
 
 
 class _Locator(Locator):
-    def __init__(self, downloads: Preview, background: Background, deleted: DeletedFiles) -> None:
-        super().__init__(os.getcwd(), downloads, background, deleted)
+    def __init__(self, cwd: str, downloads: Preview, background: Background, deleted: DeletedFiles) -> None:
+        super().__init__(cwd, downloads, background, deleted)
         self._downloads = downloads
 
     def locate(self, path: str, beside: str | None = None) -> str:
@@ -51,13 +51,11 @@ class _Locator(Locator):
         return found
 
 
-def foresee(
-    work: Work, forced: Mapping[str, str], settings: Settings, downloads: Preview, reporter: Reporter
-) -> Prospect:
+def foresee(work: Work, occasion: Occasion, settings: Settings, downloads: Preview, reporter: Reporter) -> Prospect:
     """Raises Refused for an expression that would fail the run."""
     forget_listings()
     with tempfile.TemporaryDirectory(prefix="launcher-") as scratch:
-        forecast = _Forecast(work, forced, settings, downloads, reporter, scratch)
+        forecast = _Forecast(work, occasion, settings, downloads, reporter, scratch)
         return Prospect(forecast.calls(), forecast.outputs())
 
 
@@ -65,20 +63,23 @@ class _Forecast:
     def __init__(
         self,
         work: Work,
-        forced: Mapping[str, str],
+        occasion: Occasion,
         settings: Settings,
         downloads: Preview,
         reporter: Reporter,
         scratch: str,
     ) -> None:
         workflow, given = workflow_of(work.bundle), given_by(work.inputs, work.bundle)
-        options = Options(work.options, os.getcwd())
+        options = Options(work.options, occasion.folder)
         self._background = Background(settings.file_error_wait, reporter)
         self._deleted = DeletedFiles(settings)
-        locator, out_dir = _Locator(downloads, self._background, self._deleted), str(plain_path(settings.local_out_dir))
+        locator, out_dir = (
+            _Locator(occasion.folder, downloads, self._background, self._deleted),
+            str(plain_path(settings.local_out_dir)),
+        )
         defaults, overridden = options.default_attributes, work.overrides.attributes
         self._setting = Setting(out_dir, scratch, locator, given, defaults, links_softly=True, overridden=overridden)
-        seeker = Seeker("", "", sample_of(work.inputs), forced)
+        seeker = Seeker("", "", sample_of(work.inputs), occasion.forced)
         self._reuse = Reuse(settings, self._setting, options, seeker, work.environments, self._background, reporter)
         self._workflow, self._files = workflow, WorkflowFiles(locator, f"{scratch}/written")
 

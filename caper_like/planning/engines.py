@@ -8,7 +8,7 @@ from typing import Any
 
 from caper_like.base.errors import Place, Problem, Refused
 from caper_like.base.reporter import Reporter
-from caper_like.engine import Engine, Prospect, Work
+from caper_like.engine import Engine, Occasion, Prospect, Work
 from caper_like.jobs.record import Job, Task
 from caper_like.localize.preview import Preview
 from caper_like.runs.events import WorkflowState
@@ -35,13 +35,11 @@ def engine_of(run: Run, settings: Settings, reporter: Reporter) -> Engine:
     return engine_named(name_of(run), settings, reporter)
 
 
-def foresee(
-    work: Work, forced: Mapping[str, str], settings: Settings, downloads: Preview, reporter: Reporter
-) -> Prospect:
+def foresee(work: Work, occasion: Occasion, settings: Settings, downloads: Preview, reporter: Reporter) -> Prospect:
     """Only the embedded engine can tell what it would do without doing it."""
     from caper_like.embedded import forecast
 
-    return forecast.foresee(work, forced, settings, downloads, reporter)
+    return forecast.foresee(work, occasion, settings, downloads, reporter)
 
 
 def can_go_on(run: Run, settings: Settings) -> bool:

@@ -1,7 +1,7 @@
 """What a checked request would reuse and run, if it were run now."""
 
 from caper_like.base.reporter import Reporter
-from caper_like.engine import Prospect, Work
+from caper_like.engine import Occasion, Prospect, Work
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.localize.localizer import Localizer
 from caper_like.localize.preview import Preview
@@ -14,4 +14,4 @@ def prospect_of(checked: Checked, environments: Environments, downloads: Preview
     settings = checked.engine.settings
     inputs = Localizer(downloads, settings, reporter).localize(checked.inputs, checked.interface).values
     work = Work(checked.bundle, inputs, checked.options, checked.labels, environments, checked.overrides, True, None)
-    return engines.foresee(work, checked.forced, settings, downloads, reporter)
+    return engines.foresee(work, Occasion(checked.request.folder, checked.forced), settings, downloads, reporter)

@@ -26,7 +26,7 @@ def unpack(version):
             elif member.isfile():  # a killed task also leaves named pipes
                 original = archive.extractfile(member).read()
                 write(path, filled_in(original)).chmod(member.mode)
-                os.utime(path, (member.mtime, member.mtime))
+                os.utime(path, ns=(0, int(member.pax_headers.get("comment", member.mtime * 10**9))))
     return root / "out"
 
 

@@ -3,14 +3,14 @@
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
-from tests.support.cli import EXAMPLES, REPOSITORY, eventually, one_task, write
+from tests.support.cli import EXAMPLES, eventually, one_task, write
 from tests.support.server import start_server, token
+from tests.support.users import command_as
 
 EXAMPLE = (EXAMPLES / "read_stats.wdl", "-i", EXAMPLES / "inputs.json")
 
@@ -58,19 +58,10 @@ def test_the_oldest_cromwell_runs_and_reuses_the_example(launcher, monkeypatch):
 
 @pytest.mark.usefixtures("each_engine")
 def test_the_example_without_root_in_an_awkward_folder(engine, work):
-    """The interpreter, the checkout and the engine may be below root's home, so a private mount shows them to nobody."""
     folder = work / 'it\'s "m\u00fd" dir'
     shutil.copytree(EXAMPLES, folder)
     output_of("chown", "-R", "nobody", work.parent)
-    needed = {Path(path).resolve() for path in (sys.base_prefix, sys.prefix, REPOSITORY, engine.parent)}
-    closed = {parent for path in needed for parent in path.parents if not parent.stat().st_mode & 0o001}
-    lines = ["set -e"]
-    for number, path in enumerate(needed):
-        lines += [f"mkdir view{number}", f"mount --bind {path} view{number}"]
-    lines += [f"mkdir -p {parent}; mount -t tmpfs -o mode=755 open {parent}" for parent in sorted(closed)]
-    lines += [f"mkdir -p {path}; mount --bind view{number} {path}" for number, path in enumerate(needed)]
-    as_nobody = f"setpriv --reuid nobody --regid nogroup --clear-groups env {sys.executable}"
-    script = "\n".join([*lines, 'cd "$1"', f"{as_nobody} -m caper_like run read_stats.wdl -i inputs.json"])
-    result = output_of("unshare", "--mount", "bash", "-c", script, "-", folder, env=os.environ | {"LC_ALL": "C"})
+    command = [*command_as("nobody"), "run", "read_stats.wdl", "-i", "inputs.json"]
+    result = output_of(*command, cwd=folder, env=os.environ | {"LC_ALL": "C"})
     assert '"read_stats.total_reads": 480' in result
     assert {path.owner() for path in folder.rglob("*")} == {"nobody"}

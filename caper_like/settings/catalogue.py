@@ -505,8 +505,8 @@ class Settings(Values):
     )
     file_db = optional(
         path,
-        "Remember finished tasks in the folder PATH.calls, not in the output folder. Runs with the same PATH reuse "
-        "each other's tasks.",
+        "Keep finished tasks and their output files in the folder PATH.calls. Projects and users with the same PATH "
+        "reuse each other's tasks.",
         group=DATABASE,
         short="-d",
     )

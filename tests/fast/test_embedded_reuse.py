@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from caper_like.embedded import results, reuse_key
+from caper_like.embedded import reuse_key
 from caper_like.reuse.outputs import edited_after
 from tests.support.cli import write
 from tests.support.embedded import STEP, outputs, reused, run
@@ -103,7 +103,7 @@ class TestReuse:
         def refuse(path, _):
             raise OSError(errno.EROFS, "Read-only file system", path)
 
-        monkeypatch.setattr(results, "write_bytes", refuse)
+        monkeypatch.setattr("caper_like.reuse.store.write_bytes", refuse)
         assert outputs("version 1.0\n" + STEP).keys() == {"out"}
 
     @pytest.mark.parametrize("way", ["moved", "file-db"])

@@ -156,8 +156,8 @@ def test_each_sample_has_its_own_folder_of_copies_also_after_reruns(launcher):
     options = write("o.json", {"final_workflow_outputs_dir": "final", "use_relative_output_paths": True})
     launcher("run", wdl, "--samples", write("s.csv", "name\nliver\n../lung"), "-o", options)
     elsewhere = write("elsewhere/a", "").parent
-    launcher("rerun", "liver", "name=second", cwd=elsewhere)
-    launcher("rerun", "liver", "name=third", cwd=elsewhere)
+    launcher("rerun", "liver", "name=second", "--local-out-dir", Path.cwd(), cwd=elsewhere)
+    launcher("rerun", "liver", "name=third", "--local-out-dir", Path.cwd(), cwd=elsewhere)
     copies = {str(path): path.read_text() for path in Path().glob("**/final/**/out")}
     assert copies == {"final/liver/out": "third\n", "final/..%2Flung/out": "../lung\n"}
     assert json.loads(next(Path(".launcher/runs").glob("*/submitted/options.json")).read_text()) == json.loads(

@@ -127,7 +127,7 @@ class TestSlurm:
     def test_a_new_leader_gets_the_runs_variables(self, launcher, monkeypatch):
         monkeypatch.setenv("DATABASE", "nr"), monkeypatch.setenv("NCBI_API_KEY", "k")
         run = lead(launcher, one_task("echo $DATABASE $NCBI_API_KEY"), "--hold")
-        eventually(lambda: index.find(run).host_state() == "ready")
+        eventually(lambda: index.with_id(run).host_state() == "ready")
         kill_9(leader_job(launcher))
         eventually(lambda: launcher.statuses() == ["Lost"] and not queue())
         monkeypatch.delenv("DATABASE"), monkeypatch.delenv("NCBI_API_KEY")

@@ -83,7 +83,7 @@ class Store:
         """Whoever may read or write a shared store's folder may do so below it, whatever this user's umask is."""
         above = os.path.dirname(path) if path == self.folder else self.folder
         model = os.stat(above) if self.is_shared else None
-        if not model or (path == self.folder and model.st_mode & stat.S_ISVTX):  # /tmp is nobody's lab
+        if not model or (path == self.folder and not _is_of_a_group(model)):
             return
         own = os.stat(path)
         if stat.S_ISDIR(own.st_mode):
@@ -185,6 +185,11 @@ class Store:
     def _holds_on(self, name: str) -> str:
         key = digest(name, length=24)
         return f"{self.folder}/holds/{key[:2]}/{key}"
+
+
+def _is_of_a_group(folder: os.stat_result) -> bool:
+    """Neither a home nor /tmp is, so a new store there is as private as the umask makes it."""
+    return bool(folder.st_mode & stat.S_IWGRP) and not folder.st_mode & stat.S_ISVTX
 
 
 def link_or_copy(file: str, target: str) -> None:

@@ -94,14 +94,14 @@ class Process:
 
 
 class Launcher:
-    def __init__(self):
-        self._started = []
+    def __init__(self, program=(sys.executable, "-m", "caper_like")):
+        self._program, self._started = program, []
 
     def __call__(self, *arguments, code=0, **options):
         return self.start(*arguments, **options).wait(code)
 
     def start(self, *arguments, **options):
-        self._started.append(Process([sys.executable, "-m", "caper_like", *map(str, arguments)], **options))
+        self._started.append(Process([*self._program, *map(str, arguments)], **options))
         return self._started[-1]
 
     def statuses(self):

@@ -1,6 +1,10 @@
-"""A thousand samples from one sheet."""
+"""Many samples from one sheet: their time, and their use of the disk."""
 
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 from benchmarks.harness import LAUNCHER, Bench, Figure, at_most
 
@@ -10,6 +14,15 @@ _ONE_SAMPLE = f"version 1.0\nworkflow w {{ input {{ String name  File reads }} {
 _ALL_SAMPLES = (
     f'version 1.0\nworkflow w {{ scatter (i in range(1000)) {{ String name = "S~{{i}}"  {_TWO_CALLS} }} }}\n{_TASK}'
 )
+_MB = 10**6
+_WITH_INTERMEDIATES = """version 1.0
+workflow w { input { String name }
+  call step as trim { input: name = name, mb = 25 }
+  call step as align { input: name = name, mb = 25, after = trim.out }
+  call step as count { input: name = name, mb = 5, after = align.out }
+  output { File counts = count.out } }
+task step { input { String name  Int mb  File? after }
+  command <<< yes ~{name} | head -c ~{mb}000000 >out; sleep 0.2 >>> output { File out = "out" } }"""
 
 
 def cohort(bench: Bench) -> Iterator[Figure]:
@@ -34,4 +47,35 @@ def cohort(bench: Bench) -> Iterator[Figure]:
     yield Figure("The same command again", f"{again.seconds:.1f} s")
 
 
-CASES = {"cohort": cohort}
+def freeing(bench: Bench) -> Iterator[Figure]:
+    folder = bench.folder()
+    (folder / "w.wdl").write_text(_WITH_INTERMEDIATES)
+    (folder / "samples.tsv").write_text("name\n" + "".join(f"S{n}\n" for n in range(100)))
+    command = (LAUNCHER, "run", "w.wdl", "--samples", "samples.tsv", "--engine", "embedded", "--delete-intermediates")
+    worst, peak = 0.0, 0
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(bench.time, *command, cwd=folder)
+        while not first.done():
+            used, needed = _use_of_the_disk(folder)
+            worst, peak = max(worst, used / needed if needed else 0), max(peak, used)
+    name = "Disk for 100 samples with 50 MB of intermediates, to their outputs and the samples in progress"
+    yield at_most(name, round(worst, 2), 1.2, "times")
+    left = _use_of_the_disk(folder)[0]
+    yield Figure("Its peak; at the end", f"{peak / _MB:.0f} MB; {left / _MB:.0f} MB, in {first.result().seconds:.0f} s")
+    again = bench.time(*command, cwd=folder).seconds
+    runs = len(list(folder.glob("w/*")))
+    yield Figure("The same command again", f"{again:.1f} s, {runs - 100} new runs", "none", runs == 100)
+
+
+def _use_of_the_disk(folder: Path) -> tuple[int, int]:
+    """All that is there, and what may be. A sample is in progress from its first file until its run has ended."""
+    done, sizes = len(list(folder.glob("w/*/metadata.json"))), {}
+    for parent, _, names in os.walk(folder):
+        for path in (f"{parent}/{name}" for name in names):
+            with suppress(FileNotFoundError):
+                sizes[path] = os.lstat(path).st_blocks * 512
+    begun = sum(path.endswith("call-trim/execution/stdout") for path in sizes)
+    return sum(sizes.values()), done * 5 * _MB + (begun - done) * 55 * _MB
+
+
+CASES = {"cohort": cohort, "freeing": freeing}

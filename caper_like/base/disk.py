@@ -1,7 +1,6 @@
 """Noticing a full disk. Cromwell does not: it drops what it cannot write, and goes on."""
 
 import errno
-import math
 import os
 import time
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 
 _LEAST_FREE = 2**20
 _PROBE_SECONDS = 3.0
+_HISTORY_BYTES = 2048
 _UNNOTICED_SECONDS = 5.0
 """How long the disk may have been full before and after it was seen to be."""
 
@@ -24,31 +24,57 @@ def lacks_room(folder: Path) -> bool:
 
 class Disk:
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self._probe, self._history = folder / "room", folder / "was-full"
         self._next_probe = 0.0
-        self._full_since, self._full_until = math.inf, -math.inf
-        with suppress(OSError, ValueError):  # an earlier owner's jobs may have failed then, and not be judged yet
-            self._full_since, self._full_until = map(float, self._history.read_text().split())
-        self._noted_until = self._full_until
+        self._episodes: list[tuple[float, float]] = []
+        """When it was first and last seen to be full, for each time that it was."""
+        self._is_full = False
+        with suppress(OSError, ValueError):  # an earlier owner's jobs may have run then, and not be judged yet
+            times = [float(word) for word in self._history.read_text().split()]
+            self._episodes = list(zip(times[::2], times[1::2], strict=True))
+        self._noted: list[tuple[float, float]] | None = None
 
     def check(self, thoroughly: bool = False) -> None:
         """Raises OSError if there is no room. A used-up quota shows only on writing, which is tried now and then."""
         try:
             self._check(thoroughly)
+            self._is_full = False
         except OSError as error:
             if is_full(error):
-                self._full_since, self._full_until = min(self._full_since, time.time()), time.time()
+                self._note_full()
             raise
-        if self._noted_until != self._full_until:
-            with suppress(OSError):
-                self._history.write_text(f"{self._full_since} {self._full_until}\n")
-                self._noted_until = self._full_until
+        finally:
+            self._write_history()
+
+    def was_seen_full(self, start: float, end: float) -> bool:
+        """Whether it was full at some time between these two."""
+        return any(start <= until and end >= since for since, until in self._episodes)
 
     def was_full(self, start: float, end: float) -> bool:
-        """Whether it may have been full at some time between these two. Any thread may ask."""
+        """Whether it may have been, though nobody saw it just then. Any thread may ask."""
         with suppress(OSError):
             self.check(thoroughly=True)
-        return start <= self._full_until + _UNNOTICED_SECONDS and end >= self._full_since - _UNNOTICED_SECONDS
+        return self.was_seen_full(start - _UNNOTICED_SECONDS, end + _UNNOTICED_SECONDS)
+
+    def _note_full(self) -> None:
+        now = time.time()
+        if self._is_full:
+            self._episodes = [*self._episodes[:-1], (self._episodes[-1][0], now)]
+        else:
+            self._episodes = [*self._episodes, (now, now)]
+        self._is_full = True
+
+    def _write_history(self) -> None:
+        """Over blanks that were written while there was room, so that it works on a full disk."""
+        episodes = self._episodes
+        if episodes == self._noted:
+            return
+        text = "".join(f"{since:.6f} {until:.6f}\n" for since, until in episodes)
+        with suppress(OSError):
+            with open(os.open(self._history, os.O_WRONLY | os.O_CREAT, 0o666), "w") as file:
+                file.write(text.ljust(_HISTORY_BYTES))
+            self._noted = episodes
 
     def _check(self, thoroughly: bool) -> None:
         if lacks_room(self._probe.parent):

@@ -4,6 +4,7 @@ Cromwell acts the moment that a task's rc file exists. So the task's script is s
 and we write it once the scheduler's verdict is in.
 """
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from caper_like.base.errors import Place, Unavailable
 from caper_like.base.files import exists, write_bytes, write_text
 from caper_like.base.patience import retrying
+from caper_like.jobs import epilogue
 from caper_like.jobs.record import INTO_SCRATCH, Job, Task, Verdict
 from caper_like.jobs.words import ending_words
 from caper_like.runs.attributes import DOCKER, ENVIRONMENT_KEY, GPU
@@ -48,6 +50,7 @@ def take(submit_script: Path, root: Path, may_use_scratch: bool = False) -> Task
         attributes=_attributes(submit_script),
         root=str(root),
         retry_of=_previous_attempt(str(folder)),
+        reserves_rc=True,
     )
     if not exists(task.script):
         script, published = _PUBLISH_RC.subn(b"", retrying((work_dir / "script").read_bytes))
@@ -58,18 +61,31 @@ def take(submit_script: Path, root: Path, may_use_scratch: bool = False) -> Task
         ending = f'{_AWAIT_STREAMS}exit "$(< {shlex.quote(task.exit_file)})"\n'
         retrying(lambda: task.own_dir.mkdir(exist_ok=True))
         script = _with_our_folders(script, task, ending) if may_use_scratch else _with_our_tmpdir(script)
+        script = _with_our_epilogue(script, task)
         write_bytes(task.script, script + ending.encode())
     return task
 
 
 def _with_our_tmpdir(script: bytes) -> bytes:
     """Every line keeps its number, which bash's messages give."""
-    return _BEFORE_THE_COMMAND.sub(lambda start: start[0] + f"; {_OUR_TMPDIR}; {INTO_SCRATCH}".encode(), script, 1)
+    ours = f"; {epilogue.MARK_PROCESSES}; {_OUR_TMPDIR}; {INTO_SCRATCH}"
+    return _BEFORE_THE_COMMAND.sub(lambda start: start[0] + ours.encode(), script, 1)
+
+
+def _with_our_epilogue(script: bytes, task: Task) -> bytes:
+    """Between the command and the linking of its globs."""
+    head, exit_line, tail = script.rpartition(_exit_line(task))
+    ours = f"{epilogue.await_writers()}{epilogue.note_own_rc(task.folder)}\n"
+    return head + exit_line + ours.encode() + tail if exit_line else script
+
+
+def _exit_line(task: Task) -> bytes:
+    return f"echo $? > {task.exit_file}\n".encode()
 
 
 def _with_our_folders(script: bytes, task: Task, ending: str) -> bytes:
     """What follows the command links the files that globs match. From scratch they must first be brought back."""
-    head, exit_line, tail = script.rpartition(f"echo $? > {task.exit_file}\n".encode())
+    head, exit_line, tail = script.rpartition(_exit_line(task))
     if not exit_line or not _BEFORE_THE_COMMAND.search(head):
         raise _unknown_form(Path(task.work_dir, "script"), "has no place where it could change to a scratch folder")
     write_bytes(task.collecting_script, tail)
@@ -102,6 +118,8 @@ def give_back(job: Job, may_retry: bool, accepted_codes: str | None) -> None:
     for stream in ("stdout", "stderr"):  # failOnStderr reads it even for a task that never ran
         if job.verdict is not Verdict.EXITED and not exists(work_dir / stream):
             (work_dir / stream).touch()
+    if job.verdict is Verdict.OWN_RC and os.path.lexists(work_dir / "rc") and not os.path.lexists(work_dir / "rc.own"):
+        (work_dir / "rc").rename(work_dir / "rc.own")
     write_text(work_dir / "rc", f"{text}\n")
 
 

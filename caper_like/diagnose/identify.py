@@ -14,6 +14,7 @@ _REFINEMENTS = {
     Verdict.NOT_STARTED: ("image-unavailable", "image-without-bash", "job-setup", "disk-full", "shell-syntax"),
     Verdict.NO_ENVIRONMENT: ("disk-full",),
     Verdict.NO_SCRATCH: ("scratch",),
+    Verdict.INPUT_CHANGED: ("input-changed",),
     Verdict.KILLED: ("disk-full",),
 }
 _SIGNALLED = (137, 143)

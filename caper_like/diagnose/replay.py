@@ -3,22 +3,24 @@
 import os
 import shlex
 import shutil
-import subprocess
-import sys
+import signal
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from caper_like.base.errors import Refused
+from caper_like.base.errors import Refused, Unavailable
 from caper_like.base.files import in_new_folder, walk, write_text
 from caper_like.base.reporter import Reporter
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.plain_path import plain_path
+from caper_like.jobs.protection.inputs import note_links, restore_links
+from caper_like.jobs.protection.planner import plan_for
+from caper_like.jobs.protection.shield import Shield
 from caper_like.jobs.record import STREAMS_TO_FILES, Job, Task, Try
-from caper_like.jobs.runner import SHORT_TMPDIR, TMPDIR
 from caper_like.jobs.site import tool_environment
+from caper_like.jobs.starting import start_with
 from caper_like.jobs.temporary import Temporary
 from caper_like.runs import submitted
 from caper_like.runs.document import Shard
@@ -49,6 +51,8 @@ class Replay:
         (root / HIDDEN_FOLDER / "replays").mkdir(exist_ok=True)
         scratch = tempfile.mkdtemp(prefix=f"{original.task.name}-", dir=root / HIDDEN_FOLDER / "replays")
         self._job = self._anew(original, lay_out(original, scratch)) if lay_out else _copy(original, scratch, run)
+        note_links(self._job)
+        self._environments.note_inputs(submitted.localized_inputs(run))
         self.folder = run.locate(self._job.task.work_dir)
         self.environment = self._job.environment
         self._environments.prepare(self.environment).result()
@@ -69,15 +73,33 @@ class Replay:
             write_text(
                 job.task.script, f'cd {shlex.quote(job.task.work_dir)} && TMPDIR="$1" exec /bin/bash --norc -i\n'
             )
-        launch = self._environments.launch(job, interactive=shell)
-        environment, stdout = tool_environment(self._settings), sys.stderr if output_to_stderr else None
+        inputs = self._environments.inputs_of(job)
+        plan = plan_for(job, inputs)
+        launch = self._environments.launch(job, interactive=shell, protection=(inputs, plan))
+        environment, shield = dict(tool_environment(self._settings)), Shield(plan)
         temporary = Temporary(job.task.work_dir, environment.get("TMPDIR"))
         try:
-            line = launch.line.replace(SHORT_TMPDIR, temporary.short_path()).replace(TMPDIR, temporary.folder)
-            script = "\n".join([*launch.preamble, f"exec {line}"])
-            return subprocess.call(["/bin/bash", "-c", script], cwd=job.task.work_dir, env=environment, stdout=stdout)
+            lines = [f"cd {shlex.quote(job.task.work_dir)} || exit", *launch.preamble]
+            command = ["/bin/bash", "-c", "\n".join([*lines, f"exec {temporary.filled_in(launch.line)}"])]
+            streams = {1: 2} if output_to_stderr else {}
+            code = _wait(start_with(streams, command, environment, shield if job.links else None, (temporary.folder,)))
         finally:
             temporary.remove()
+            shield.finish()
+        changed = shield.changed_input()
+        if changed:
+            advice = "If the task did that, restore the file, and have the command work on a copy."
+            raise Unavailable(f"The input {changed} changed while {job.task.name} ran.", advice)
+        return code
+
+
+def _wait(pid: int) -> int:
+    try:
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    except KeyboardInterrupt:
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+        raise
 
 
 def _copy(job: Job, folder: str, run: Run) -> Job:
@@ -92,6 +114,7 @@ def _copy(job: Job, folder: str, run: Run) -> Job:
     task = replace(old, folder=folder, work_dir=moved(old.work_dir), exit_file=moved(old.exit_file), script_file=None)
     if os.path.isdir(f"{old.folder}/inputs"):
         shutil.copytree(f"{old.folder}/inputs", f"{folder}/inputs", symlinks=True, copy_function=os.symlink)
+        restore_links(replace(job, task=task))
         if run.moved:
             _point_to_the_new_place(f"{folder}/inputs", run)
     os.makedirs(task.work_dir)

@@ -15,6 +15,7 @@ from caper_like.embedded.background import side_by_side
 from caper_like.embedded.files import Locator, TaskFiles, using
 from caper_like.embedded.graph import Given, Step, inputs_of
 from caper_like.jobs import record
+from caper_like.jobs.protection.inputs import is_altered
 from caper_like.jobs.record import Environment, Job, Verdict
 from caper_like.jobs.resources import BadAttribute, Resources, as_attributes
 from caper_like.jobs.words import ending_words
@@ -214,7 +215,6 @@ class Attempt:
             {name: text for name, text in self.attributes.items() if name in FOR_THE_DISPATCHER},
             self._setting.output_folder,
             retry_of=self.turn.retry_of,
-            script_file=f"{work_dir}/script",
             reuse_key=reuse_key,
             accepted_codes=self.rules.accepted_codes,
         )
@@ -234,6 +234,11 @@ class Attempt:
 
     def outputs(self, exit_code: int) -> dict[str, Value]:
         self.files.has_run, known, outputs = True, dict(self._seen), {}
+        # Where the task has altered its copy of an input, the outputs mean that copy.
+        altered = {link: link for link, original in self.files.originals.items() if is_altered(link, original)}
+        self.files.originals.update(altered)
+        if altered and not self._dialect.follows_spec:
+            known |= {name: map_files(self._placed[name], self.files.original) for name in self.values}
         if self._has_task_variable:
             known["task"] = Record(known["task"], return_code=exit_code)
         evaluator = Evaluator(self.task.source, known.__getitem__, self.files)

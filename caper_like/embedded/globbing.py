@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from caper_like.base.files import is_file, names_in, real_path
+from caper_like.embedded import script
 from caper_like.reuse.lists import is_written
 from caper_like.wdl.evaluation.values import BadValue, File
 
 _OUR_FOLDER = re.compile(r"glob-[0-9a-f]{32}")
-_OUR_FILES = ("script", "rc", "stdout", "stderr")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*|(\d{1,6})\.\.(\d{1,6}))\}")
 _CLASSES = {"[:digit:]": "0-9", "[:alpha:]": "A-Za-z", "[:alnum:]": "0-9A-Za-z", "[:upper:]": "A-Z", "[:lower:]": "a-z"}
 _MOST_PATTERNS = 10_000
@@ -29,7 +29,7 @@ def gather(work_dir: str, pattern: str, follows_spec: bool, by_locale: bool, sof
         path for each in _expanded(pattern) for path in _matches("/" if each[:1] == "/" else work_dir, each.split("/"))
     }
     if follows_spec:
-        found -= {f"{work_dir}/{name}" for name in _OUR_FILES}
+        found -= {path for path in found if os.path.dirname(path) == work_dir and script.is_ours(path)}
         found = {path for path in found if not is_written(path)}
     if odd := [path for path in found if re.search("[\ud800-\udfff]", path)]:
         raise BadValue(f"the name of the file {os.fsencode(odd[0])!r} is not UTF-8")

@@ -1,37 +1,66 @@
 """The script that runs a task's command."""
 
+import os
+import re
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 
-from caper_like.jobs import temporary
-from caper_like.jobs.record import INTO_SCRATCH, STREAMS_TO_FILES
+from caper_like.base.files import exists, read_bytes
+from caper_like.jobs import epilogue, temporary
+from caper_like.jobs.record import INTO_SCRATCH, STREAMS_TO_FILES, own_rc_mark, script_in
 
-# The outer braces make bash read all of it at once, so a command may overwrite a file named `script`.
+# The outer braces make bash read all of it at once, so a syntax error lets nothing run.
 # If rc cannot be written, the disk is full, and the command's own files may be cut short.
 _SCRIPT = """#!/bin/bash
 {{
 cd {work_dir} || exit
 export TMPDIR="${{1:-$PWD/{temporary}}}"
-export _JAVA_OPTIONS=-Djava.io.tmpdir="$TMPDIR"
-[ -d "$TMPDIR" ] || mkdir "$TMPDIR"
+export _JAVA_OPTIONS=-Djava.io.tmpdir="$TMPDIR"; {mark_processes}
+[ -d "$TMPDIR" ] || mkdir "$TMPDIR"{make_way}
 {exports}({into_scratch}
 {command}
 
 {closing}status=$?
-echo $status >rc || exit
+{await_writers}{put_back}{note_own_rc} || echo $status >rc || exit
 exit $status
 }}
 """
+_MAY_NAME_A_SCRIPT = re.compile(r"(?<![\w.-])script(?![\w.-])")
 
 
 def write(work_dir: str, command: str, variables: Mapping[str, str]) -> None:
+    """The one that runs is out of the task's way. `script` in the work folder is for people to read."""
+    folder = os.path.dirname(work_dir)
+    ours = script_in(folder)
+    makes_way = _MAY_NAME_A_SCRIPT.search(command)
     script = _SCRIPT.format(
         work_dir=shlex.quote(work_dir),
         temporary=temporary.NAME,
+        mark_processes=epilogue.MARK_PROCESSES,
+        make_way="; rm -rf script" if makes_way else "",
         into_scratch=INTO_SCRATCH,
         exports="".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()),
         command=command,
         closing=STREAMS_TO_FILES,
+        await_writers=epilogue.await_writers(),
+        put_back=f'[ -e "${{2:-.}}/script" ] || cp {shlex.quote(ours)} script\n' if makes_way else "",
+        note_own_rc=epilogue.note_own_rc(folder),
     )
-    with open(f"{work_dir}/script", "wb") as file:
-        file.write(script.encode(errors="surrogateescape"))
+    with suppress(FileExistsError):
+        os.mkdir(os.path.dirname(ours))
+    for path in (ours, f"{work_dir}/script"):
+        with open(path, "wb") as file:
+            file.write(script.encode(errors="surrogateescape"))
+
+
+def is_ours(path: str) -> bool:
+    """Whether this file of a work folder is the engine's, and not the task's own of the same name."""
+    work_dir, name = os.path.split(path)
+    folder = os.path.dirname(work_dir)
+    if name == "rc":
+        return not exists(own_rc_mark(folder))
+    if name == "script":
+        ours = read_bytes(script_in(folder))  # an earlier release kept no second one
+        return ours is None or (os.path.getsize(path) == len(ours) and read_bytes(path) == ours)
+    return name in ("stdout", "stderr")

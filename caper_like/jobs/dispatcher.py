@@ -24,6 +24,8 @@ from caper_like.jobs import retries
 from caper_like.jobs.cancel import cancel_jobs
 from caper_like.jobs.cap import Cap
 from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.judgement import REPEATED, flaw_of
+from caper_like.jobs.protection.inputs import note_links
 from caper_like.jobs.record import Job, Phase, Task, Verdict, read_job
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
 from caper_like.jobs.schedulers.base import NoAnswer, Scheduler
@@ -79,7 +81,7 @@ class Dispatcher:
         self.cap = cap or Cap(scheduler.settings.max_concurrent_tasks)
         self._scheduler, self._environments, self._settings = scheduler, environments, scheduler.settings
         self._index, self._on_end, self._reporter = index, on_end, reporter
-        self._voice, self._patience, self._disk = Voice(scheduler, reporter), patience, disk
+        self._voice, self._patience, self.disk = Voice(scheduler, reporter), patience, disk
         self._watcher = Watcher(scheduler, self._voice.on_silence, self._save_soon)
         self._submitter = Submitter(self, scheduler, environments, self._voice)
         self._steps: deque[Callable[[], None]] = deque()
@@ -246,6 +248,7 @@ class Dispatcher:
             self._on_end(job)
             return
         job.engine_files, job.inputs = os.listdir(task.work_dir), stamp_inputs(task.folder, task.hashed_at)
+        note_links(job)
         task.own_dir.mkdir(exist_ok=True)
         self._unindexed += os.fsencode(f"{task.folder}\n")
         try:
@@ -261,6 +264,8 @@ class Dispatcher:
 
     def _adopt(self, job: Job) -> None:
         """Go on with a job that an earlier process began."""
+        if job.links is None and not job.tries:  # an earlier release did not note them
+            note_links(job)
         self.jobs[job.task.folder] = job
         if not job.withdrawn and (edited := edited_output(job)):
             job.last.verdict, job.verdict = Verdict.EXITED, None
@@ -285,7 +290,7 @@ class Dispatcher:
 
     def _request_of(self, task: Task) -> Resources:
         if task.retry_of and (failed := self.jobs.get(task.retry_of) or read_job(task.retry_of)):
-            request = retries.next_request(failed, self._settings)
+            request = retries.request_for(task.attributes, failed, self._settings)
             if request != failed.request:
                 self._voice.say_once(f"Retrying {task.name} with {request}.")
             return request
@@ -297,11 +302,16 @@ class Dispatcher:
         return request
 
     def _after_try(self, job: Job) -> None:
-        verdict = job.last.verdict or Verdict.KILLED
         self._submitter.note_room()
         if job.withdrawn:
             return  # just as it ended, and that has the last word
-        if len(job.tries) <= self._settings.max_reruns and (mishap := retries.mishap_of(job, self._disk)):
+        if job.last.verdict is Verdict.EXITED:
+            job.last.verdict, job.last.detail = flaw_of(job, self.disk) or (Verdict.EXITED, job.last.detail)
+        verdict = job.last.verdict or Verdict.KILLED
+        mishap = retries.mishap_of(job, self.disk) if retries.has_reruns_left(job, self._settings) else None
+        if verdict in REPEATED:
+            self._repeat(job, verdict)
+        elif mishap:
             self._run_again(job, mishap)
         elif verdict is Verdict.REFUSED:
             job.last.detail = f"the job can never start: {job.last.detail}"
@@ -309,9 +319,21 @@ class Dispatcher:
         else:
             self.end(job, verdict)
 
+    def _repeat(self, job: Job, verdict: Verdict) -> None:
+        """In a way that suits the task. That is so for all its shards, so it is said once."""
+        if verdict is Verdict.NEEDS_COPIES:
+            job.refusal, how = job.last.detail, "with copies; the originals are unharmed"
+        else:
+            job.without_namespace, how = True, "without that protection"
+        self._voice.say_once(f"{job.task.name} {ending_words(job, verdict)}. Running it again {how}.")
+        self._queue_again(job)
+
     def _run_again(self, job: Job, reason: str) -> None:
-        retries.set_aside_leftovers(job)
+        self._queue_again(job)
         self._reporter.note(f"{_named(job)} {reason}. Running it again.")
+
+    def _queue_again(self, job: Job) -> None:
+        retries.set_aside_leftovers(job)
         self.enter(job, Phase.WAITING)
         self._save(job)
         self._submitter.add(job)

@@ -45,6 +45,16 @@ class Verdict(StrEnum):
     NO_ENVIRONMENT = "no-environment"
     NO_SCRATCH = "no-scratch"
     """Its scratch folder is missing or full."""
+    DISK_FULL = "disk-full"
+    """Its command ran while the disk was full, so its files may be cut short."""
+    INPUT_CHANGED = "input-changed"
+    """An input of which it had no private copy changed while it ran."""
+    OWN_RC = "own-rc"
+    """It made a file named rc, which Cromwell takes for its exit code."""
+    NEEDS_COPIES = "needs-copies"
+    """It tried to alter an input. Like the next, this is only ever the verdict of a try."""
+    NEEDS_REAL_USER = "needs-real-user"
+    """It ran a program that does not work in a user namespace."""
     STOPPED = "stopped"
     """By `launcher abort --task`."""
     ABORTED = "aborted"
@@ -57,6 +67,10 @@ class Environment(Struct, frozen=True, omit_defaults=True):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.image}".strip()
+
+    @property
+    def is_container(self) -> bool:
+        return self.kind not in ("host", "conda")
 
 
 _path = functools.lru_cache(maxsize=256)(Path)
@@ -92,6 +106,8 @@ class Task(Struct, omit_defaults=True):
     """When work began on the intermediate files that it reads. It goes ahead of tasks that came after that."""
     changed: list[str] = []
     """Those of them that kept a finished task from being reused in its place."""
+    reserves_rc: bool = False
+    """Its engine takes any file named rc in the work folder for the task's end."""
 
     @property
     def own_dir(self) -> Path:
@@ -108,7 +124,7 @@ class Task(Struct, omit_defaults=True):
 
     @property
     def script(self) -> Path:
-        return Path(self.script_file) if self.script_file else self.own_dir / "task.sh"
+        return Path(self.script_file or script_in(self.folder))
 
 
 class Try(Struct, omit_defaults=True):
@@ -134,7 +150,14 @@ class Try(Struct, omit_defaults=True):
     memory_limit_mb: int | None = None
     """What the scheduler granted, where it says so."""
     disk_was_full: bool = False
-    """When it ended, as its runner found."""
+    """At some time while it ran, as its runner found."""
+    disk: str | None = None
+    """The folder where its owner notes when the disk was full."""
+    protection: str | None = None
+    """What kept it from altering its inputs: a `mount` or `user` namespace, a `container`, or `none`."""
+    changed_input: str | None = None
+    cut_off: bool = False
+    """A process that had yet to finish reading a pipe was stopped, after it had long been idle."""
     array: str | None = None
     """The name of the job array that it was submitted in."""
     index: int = 0
@@ -144,6 +167,7 @@ class Try(Struct, omit_defaults=True):
         self.ended, self.exit_code, self.signal = ended.time, ended.exit_code, ended.signal
         self.peak_memory_mb, self.cpu_seconds = ended.peak_memory_mb, ended.cpu_seconds
         self.detail, self.disk_was_full = ended.scratch_problem or self.detail, ended.disk_was_full
+        self.protection, self.changed_input, self.cut_off = ended.protection, ended.changed_input, ended.cut_off
 
 
 class Job(Struct):
@@ -165,6 +189,11 @@ class Job(Struct):
     """What the work folder held before the first try."""
     inputs: InputsStamp | None = None
     """Its input files, as they were when it was handed over."""
+    links: dict[str, str] | None = None
+    """What each name in its inputs folder led to before the first try. Empty for one that is no link."""
+    refusal: str = ""
+    """The line of a log which showed that it alters its inputs. Later tries get copies of them."""
+    without_namespace: bool = False
     held: bool = False
     """By us, because its run is paused."""
     withdrawn: Verdict | None = None
@@ -179,6 +208,11 @@ class Job(Struct):
     def prefix(self) -> str:
         """Of the paths of the last try's files."""
         return f"{self.task.folder}/{HIDDEN_FOLDER}/try-{len(self.tries)}"
+
+    @property
+    def plan_file(self) -> str:
+        """It tells the last try's runner how to protect the inputs. Empty if there are none."""
+        return f"{self.prefix}.inputs" if self.links else ""
 
     def file(self, suffix: str) -> Path:
         """One of the last try's files: sh, log, started or ended."""
@@ -223,6 +257,18 @@ class Ended(Struct):
     cpu_seconds: float | None
     scratch_problem: str | None = None
     disk_was_full: bool = False
+    protection: str | None = None
+    changed_input: str | None = None
+    cut_off: bool = False
+
+
+def script_in(call_folder: str) -> str:
+    return f"{call_folder}/{HIDDEN_FOLDER}/task.sh"
+
+
+def own_rc_mark(call_folder: str) -> str:
+    """It exists if the file rc in the work folder is the task's own."""
+    return f"{call_folder}/{HIDDEN_FOLDER}/own-rc"
 
 
 def read_job(call_folder: str | Path) -> Job | None:

@@ -2,20 +2,30 @@
 
 import math
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from caper_like.base.disk import Disk
 from caper_like.base.files import tail
-from caper_like.jobs.record import Job, Verdict
-from caper_like.jobs.resources import Resources
+from caper_like.jobs.judgement import REPEATED
+from caper_like.jobs.protection.inputs import restore_links
+from caper_like.jobs.record import Job, Verdict, own_rc_mark
+from caper_like.jobs.resources import Resources, from_attributes
 from caper_like.jobs.words import ending_words
 from caper_like.settings.catalogue import Settings
 
-_NOT_THE_TASKS_FAULT = (Verdict.PREEMPTED, Verdict.NODE_FAILURE)
+_NOT_THE_TASKS_FAULT = (Verdict.PREEMPTED, Verdict.NODE_FAILURE, Verdict.DISK_FULL)
 _ON_PURPOSE = (Verdict.CANCELLED, Verdict.STOPPED, Verdict.ABORTED)
-_HOPELESS = (Verdict.REFUSED, Verdict.NO_ENVIRONMENT, *_ON_PURPOSE, *_NOT_THE_TASKS_FAULT)
+_HOPELESS = (
+    Verdict.REFUSED,
+    Verdict.NO_ENVIRONMENT,
+    Verdict.INPUT_CHANGED,
+    Verdict.OWN_RC,
+    *_ON_PURPOSE,
+    *_NOT_THE_TASKS_FAULT,
+)
 _NO_SUCH_PROGRAM, _BAD_SYNTAX = 127, 2
 _BASH_CANNOT_READ_IT = re.compile(r"/(task\.sh|script): line \d+: (syntax error|unexpected EOF)")
 
@@ -35,8 +45,27 @@ def mishap_of(job: Job, disk: Disk | None) -> str | None:
     return None
 
 
+def has_reruns_left(job: Job, settings: Settings) -> bool:
+    return sum(each.verdict not in REPEATED for each in job.tries) <= settings.max_reruns
+
+
+def request_for(attributes: Mapping[str, str], failed: Job, settings: Settings) -> Resources:
+    """What the retry of a job asks for, given its own attributes. Raises BadAttribute.
+
+    The multipliers raise only what the WDL has left as it was.
+    """
+    wanted = from_attributes(attributes, failed.scheduler)
+    before = from_attributes(failed.task.attributes, failed.scheduler)
+    raised = next_request(failed, settings)
+    if wanted.memory_mb == before.memory_mb:
+        wanted = replace(wanted, memory_mb=raised.memory_mb)
+    if wanted.minutes == before.minutes:
+        wanted = replace(wanted, minutes=raised.minutes)
+    return wanted.capped(settings)
+
+
 def next_request(failed: Job, settings: Settings) -> Resources:
-    """What the retry of a job asks for."""
+    """What the retry of a job asks for, if its attributes stay the same."""
     request, last = failed.request, failed.last
     if failed.verdict is Verdict.TIMEOUT:
         used = ((last.ended or 0) - (last.started or last.ended or 0)) / 60
@@ -65,12 +94,14 @@ def _cannot_succeed(job: Job) -> bool:
 
 
 def set_aside_leftovers(job: Job) -> None:
-    """Give a rerun a clean work folder, and keep what the last try wrote."""
+    """Give a rerun a clean work folder and its first inputs, and keep what the last try wrote."""
     aside = job.file("files")
     aside.mkdir(exist_ok=True)
     for path in Path(job.task.work_dir).iterdir():
         if path.name not in job.engine_files:
             path.rename(aside / path.name)
+    Path(own_rc_mark(job.task.folder)).unlink(missing_ok=True)
+    restore_links(job)
 
 
 def _complains_of_memory(job: Job, settings: Settings) -> bool:

@@ -18,28 +18,33 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import TypeVar
 
+    from caper_like.jobs.protection.shield import Shield
+
     T = TypeVar("T")
     Result = dict[str, str | float | None]
 else:
     import _signal as signal  # the same without its enums, whose import is a third of the start-up time
 
-TMPDIR, SHORT_TMPDIR, SCRATCH = "<launcher-tmp>", "<launcher-short-tmp>", "<launcher-scratch>"
-"""In a command, these stand for the folders that are made on the node."""
+SCRATCH = "<launcher-scratch>"
+"""In a command, this stands for the folder that is made on the node."""
+CUT_OFF = "launcher: stopped an idle process that was reading a pipe."
+"""A task's script says this on its own stderr."""
 DUPLICATE = 75
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
-IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
-"""A task must not inherit that, which would change how each of its pipelines behaves."""
 GRACE_SECONDS = 2.0
 FIRST_SAMPLE_SECONDS, SAMPLE_SECONDS = 0.2, 2.0
 _PAUSES = (0.1, 0.5, 1, 2, 4, 8, 15)
 KEPT_OUTPUT = 32 * 1024
+_LEAST_FREE = 2**20
 _SET_CHILD_SUBREAPER = 36
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class Runner:
-    def __init__(self, stop_command: str) -> None:
-        self.stop_command = stop_command
+    def __init__(self, stop_command: str, prefix: str) -> None:
+        self.stop_command, self.prefix = stop_command, prefix
+        self.shield: Shield | None = None
+        self.disk_was_full = False
         self.received: int | None = None
         self.child = 0
         self.output = b""
@@ -47,18 +52,17 @@ class Runner:
         for number in STOP_SIGNALS:
             signal.signal(number, self.on_signal)
 
-    def run(self, command: list[str]) -> "Result":
+    def run(self, command: list[str], own_folders: tuple[str, ...] = ()) -> "Result":
+        from caper_like.jobs.starting import start
+
         pipe, writing_end = os.pipe()
         wake, waker = os.pipe()
         os.set_blocking(waker, False)
         signal.set_wakeup_fd(waker)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        streams = streams_to(writing_end)
         if not self.stop_command:  # a container bounds its own processes, and its runtime's helpers serve others too
             adopt_orphans()
-        self.child = persisting(
-            lambda: os.posix_spawnp(command[0], command, os.environ, file_actions=streams, setsigdef=IGNORED_BY_PYTHON)
-        )
+        self.child = persisting(lambda: start(command, dict(os.environ), writing_end, self.shield, own_folders))
         os.close(writing_end)
 
         sources, next_sample, kill_at = [pipe, wake], time.monotonic() + FIRST_SAMPLE_SECONDS, None
@@ -74,6 +78,7 @@ class Runner:
             if now > next_sample:
                 next_sample = now + SAMPLE_SECONDS
                 self.peak_bytes = max(self.peak_bytes, resident_bytes(self.child))
+                self.disk_was_full = self.disk_was_full or lacks_room(self.prefix)
             self.read(sources, pipe, 0.25)
         # The pipe closes once the script's `tee`s have written all; a daemon that the task left would hold it for ever.
         give_up = time.monotonic() + GRACE_SECONDS
@@ -84,8 +89,13 @@ class Runner:
             end_orphans()
 
         result = result_of(finished[1], finished[2], self.received, self.peak_bytes)
+        result |= findings(self.disk_was_full or lacks_room(self.prefix), self.output)
         # A container daemon's processes are not our children, so they were not measured.
         return {**result, "peak_memory_mb": None, "cpu_seconds": None} if self.stop_command else result
+
+    def settle(self) -> "Result":
+        shield = self.shield
+        return persisting(lambda: settle(shield)) if shield else {}
 
     def read(self, sources: list[int], pipe: int, timeout: float) -> None:
         for source in select.select(sources, [], [], timeout)[0]:
@@ -105,9 +115,30 @@ class Runner:
             os.system(f"{self.stop_command} >/dev/null 2>&1")
 
 
-def streams_to(pipe: int) -> list[tuple[int | str, ...]]:
-    """The script keeps the task's streams itself. Its own stderr is of use: container and syntax errors go there."""
-    return [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0), (os.POSIX_SPAWN_DUP2, pipe, 2)]
+def lacks_room(prefix: str) -> bool:
+    try:
+        status = os.statvfs(os.path.dirname(prefix))
+    except OSError:
+        return False
+    return bool(status.f_blocks) and status.f_bavail * status.f_frsize < _LEAST_FREE  # some file systems tell no size
+
+
+def findings(disk_was_full: bool, output: bytes) -> "Result":
+    found = {"disk_was_full": disk_was_full, "cut_off": CUT_OFF.encode() in output}
+    return {name: True for name, is_so in found.items() if is_so}
+
+
+def settle(shield: "Shield") -> "Result":
+    """Once the task's files are in its work folder. A copy that cannot be seen to must not pass for unaltered."""
+    result: Result = {"protection": shield.kind}
+    try:
+        result["changed_input"] = shield.changed_input()
+        shield.finish()
+    except OSError as error:
+        if error.errno not in _FULL:
+            raise
+        result["disk_was_full"] = True
+    return result
 
 
 def result_of(status: int, usage: "resource.struct_rusage", received: int | None, peak_bytes: int) -> "Result":
@@ -261,8 +292,7 @@ def run_with_a_tmpdir(runner: Runner, command: list[str], work_dir: str, site: s
 
     temporary = persisting(lambda: Temporary(work_dir, site))
     try:
-        short = temporary.short_path() if SHORT_TMPDIR in command else ""
-        return runner.run([word.replace(SHORT_TMPDIR, short).replace(TMPDIR, temporary.folder) for word in command])
+        return runner.run([temporary.filled_in(word) for word in command], (work_dir, temporary.folder))
     finally:
         temporary.remove()
 
@@ -280,6 +310,7 @@ def run_in_scratch(runner: Runner, command: list[str], prefix: str, options: dic
             scratch.bring_back(is_accepted and not result["signal"], lambda: runner.received)
         finally:
             scratch.remove()
+            result |= runner.settle()
         if is_accepted and not result["signal"] and options.get("then"):
             os.system(options["then"])
     except Unusable as error:
@@ -293,12 +324,17 @@ def main(options: dict[str, str], prefix: str, job_id: str, stop_command: str, *
         print("launcher: another job has run this task, or it was withdrawn.", file=sys.stderr)
         return DUPLICATE
     record_start(prefix, job_id, time.time())
-    runner = Runner(stop_command)
+    runner = Runner(stop_command, prefix)
     try:
+        if "inputs" in options:
+            from caper_like.jobs.protection.shield import shield_from
+
+            runner.shield = persisting(lambda: shield_from(options["inputs"]))
         if "scratch" in options:
             result = run_in_scratch(runner, list(command), prefix, options)
         elif "work-dir" in options:
             result = run_with_a_tmpdir(runner, list(command), options["work-dir"], os.environ.get("TMPDIR"))
+            result |= runner.settle()
         else:
             result = runner.run(list(command))
     except OSError as error:

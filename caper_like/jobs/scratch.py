@@ -200,7 +200,8 @@ def _start_guard(*arguments: str) -> None:
         command = [sys.executable, "-I", "-S", "-c", _GUARD, os.path.abspath(f"{__file__}/../../.."), *arguments]
         libraries = {name: value for name, value in os.environ.items() if name.endswith("LIBRARY_PATH")}
         streams = [(os.POSIX_SPAWN_DUP2, ours_is_closed, 0), *quiet]
-        os.posix_spawn(command[0], command, libraries, file_actions=streams, setsid=True)
+        os.setsid()
+        os.posix_spawn(command[0], command, libraries, file_actions=streams)
     finally:
         os._exit(0)
 

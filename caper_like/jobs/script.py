@@ -33,6 +33,8 @@ def write_job_script(job: Job, launch: Launch, setup: str | None, job_id_variabl
 def _options_for_the_runner(job: Job) -> list[str]:
     task = job.task
     options = {"work-dir": task.work_dir}
+    if job.plan_file:
+        options["inputs"] = job.plan_file
     if task.scratch:
         codes = task.accepted_codes  # where they are unknown, no file may be lost
         accepted = "*" if codes in (None, "true") else " ".join(re.findall(r"\d+", codes or "")) or "0"

@@ -11,6 +11,8 @@ import sys
 import time
 
 from caper_like.jobs import runner
+from caper_like.jobs.protection.shield import Shield, shield_from
+from caper_like.jobs.starting import start
 from caper_like.jobs.temporary import Temporary
 
 TYPE_CHECKING = False
@@ -29,8 +31,8 @@ WITHDRAWN = 0
 
 
 class _Task:
-    def __init__(self, prefix: str, pid: int, pipe: int, temporary: Temporary) -> None:
-        self.temporary = temporary
+    def __init__(self, prefix: str, pid: int, pipe: int, temporary: Temporary, shield: Shield | None) -> None:
+        self.temporary, self.shield, self.disk_was_full = temporary, shield, False
         self.prefix, self.pid, self.pipe, self.output, self.peak_bytes = prefix, pid, pipe, b"", 0
         self.received: int | None = None
         self.result: runner.Result | None = None
@@ -96,7 +98,7 @@ class SharedRunner:
         _tell(1, answer)
         return True
 
-    def _start(self, prefix: str, work_dir: str, command: list[str], environment: dict[str, str]) -> int:
+    def _start(self, prefix: str, work_dir: str, plan: str, command: list[str], environment: dict[str, str]) -> int:
         if os.path.exists(f"{prefix}.ended") or not runner.claim(prefix):
             return WITHDRAWN
         started = time.time()
@@ -107,10 +109,8 @@ class SharedRunner:
             temporary = Temporary(work_dir, environment.get("TMPDIR"))
             command = [*command, temporary.short_path()]
             pipe, writing_end = os.pipe()
-            streams = [(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0), *runner.streams_to(writing_end)]
-            pid = os.posix_spawn(
-                command[0], command, environment, file_actions=streams, setsid=True, setsigdef=runner.IGNORED_BY_PYTHON
-            )
+            shield = shield_from(plan) if plan else None
+            pid = start(command, environment, writing_end, shield, (temporary.folder,), apart=True)
         except OSError:
             _close(pipe)
             if temporary:
@@ -120,7 +120,7 @@ class SharedRunner:
         finally:
             _close(writing_end)
             os.chdir("/")
-        self._tasks[pid] = self._pipes[pipe] = _Task(prefix, pid, pipe, temporary)
+        self._tasks[pid] = self._pipes[pipe] = _Task(prefix, pid, pipe, temporary, shield)
         self._tasks[pid].mark = f"{MARK}={environment[MARK]}".encode()
         self._poll.register(pipe, select.POLLIN)
         _if_possible(lambda: runner.record_start(prefix, str(pid), started, f"{os.getpid()} {self._token}"))
@@ -153,6 +153,7 @@ class SharedRunner:
             if not (task := self._tasks.get(ended[0])):
                 continue
             task.result = runner.result_of(ended[1], ended[2], task.received, task.peak_bytes)
+            task.disk_was_full = task.disk_was_full or runner.lacks_room(task.prefix)
             task.due = time.monotonic() + runner.GRACE_SECONDS  # for what still copies its streams
             if task.result["signal"]:
                 task.signal_group(signal.SIGTERM)
@@ -168,6 +169,7 @@ class SharedRunner:
             if task.received:
                 task.signal_group(signal.SIGKILL)
             task.peak_bytes = max(task.peak_bytes, runner.resident_bytes(task.pid))
+            task.disk_was_full = task.disk_was_full or runner.lacks_room(task.prefix)
             task.due = time.monotonic() + runner.SAMPLE_SECONDS
 
     def _has_left_nothing(self, task: _Task) -> bool:
@@ -189,20 +191,22 @@ class SharedRunner:
         return [pid for pid in orphans if not self._suspects[pid] & running]
 
     def _origins_of(self, orphan: int) -> set[int]:
-        """One that has left its session and cleared its environment may be any task's."""
+        """One that has left its process group and cleared its environment may be any task's."""
         try:
             with open(f"/proc/{orphan}/environ", "rb") as stream:
-                variables, session = stream.read().split(b"\0"), os.getsid(orphan)
+                variables, group = stream.read().split(b"\0"), os.getpgid(orphan)
         except OSError:
             return set(self._tasks)
-        return {pid for pid, task in self._tasks.items() if pid == session or task.mark in variables} or set(
-            self._tasks
-        )
+        return {pid for pid, task in self._tasks.items() if pid == group or task.mark in variables} or set(self._tasks)
 
     def _is_recorded(self, task: _Task, result: "runner.Result") -> bool:
         """Or given up on. It never waits here, since that would hold up the other tasks."""
         task.temporary.remove()
+        result |= runner.findings(task.disk_was_full, task.output)
         try:
+            if task.shield:
+                result |= runner.settle(task.shield)
+                task.shield = None
             runner.record_end(task.prefix, result, task.output)
         except (FileNotFoundError, PermissionError):
             pass

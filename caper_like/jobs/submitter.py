@@ -7,16 +7,21 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Protocol
 
+from caper_like.base.disk import Disk
 from caper_like.base.errors import LauncherError, Problem, Unavailable
 from caper_like.base.files import digest
+from caper_like.base.patience import retrying
 from caper_like.jobs.arrays import array_of, find_ids
 from caper_like.jobs.cap import Cap
 from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.protection.planner import plan_for
 from caper_like.jobs.record import Environment, Job, Phase, Try, Verdict
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers.base import Closed, Full, NoAnswer, Rejected, Scheduler, Waiter
+from caper_like.jobs.schedulers.runner_link import RunnerDied
 from caper_like.jobs.script import write_job_script
 from caper_like.jobs.voice import Voice
 from caper_like.jobs.watcher import note_start, submission_of
@@ -37,6 +42,7 @@ class Desk(Protocol):
     paused: bool
     check_owner: Callable[[], None]
     cap: Cap
+    disk: Disk | None
 
     @property
     def with_the_scheduler(self) -> int: ...
@@ -194,6 +200,8 @@ class Submitter:
             self._at_a_time = max(len(jobs) // 2, 1)
             if len(jobs) < 2:
                 self._back_off(None)
+        except RunnerDied:
+            raise
         except (NoAnswer, Unavailable) as error:
             if isinstance(error, Unavailable) and not self._desk.with_the_scheduler:
                 raise  # its command is missing. With jobs under way, that is more likely to be an outage
@@ -269,8 +277,13 @@ class Submitter:
             unique = digest(job.task.folder, len(job.tries), length=8)
             job.tries.append(Try(self._scheduler.job_name(job.task.name, unique)))
         job.last.array, job.last.index = None, 0
+        job.last.disk = str(self._desk.disk.folder) if self._desk.disk else None
+        inputs = self._environments.inputs_of(job)
+        plan = plan_for(job, inputs)
+        if job.plan_file:
+            retrying(lambda: Path(job.plan_file).write_bytes(plan.encoded()))
         if self._scheduler.needs_job_script(submission_of(job)):
-            launch = self._environments.launch(job)
+            launch = self._environments.launch(job, protection=(inputs, plan))
             job.last.stop_command = list(launch.stop)
             write_job_script(job, launch, self._scheduler.settings.job_setup, self._scheduler.job_id_variable)
 

@@ -5,6 +5,10 @@ import os
 NAME = "tmp.000000"
 """Of the one in a task's work folder."""
 IN_A_CONTAINER = "/launcher-tmp"
+TMPDIR, SHORT_TMPDIR, OWN_TMP = "<launcher-tmp>", "<launcher-short-tmp>", "<launcher-own-tmp>"
+"""In a command, these stand for the folders that are made on the node. The last holds a container's own /tmp."""
+SHARED_TMP = {"/tmp": "tmp", "/var/tmp": "var"}
+"""The machine's temporary folders, and what stands in for each in OWN_TMP."""
 _LONGEST_PATH = 60
 """A Unix socket's path may have 103 bytes, and Python's multiprocessing adds 32 to TMPDIR."""
 _PLACES_FOR_A_LINK = ("/tmp", "/var/tmp", "/dev/shm")
@@ -14,13 +18,30 @@ class Temporary:
     def __init__(self, work_dir: str, site: str | None) -> None:
         """A folder for this task alone: inside the site's TMPDIR where that can be used, or else in its work folder."""
         self._own = _made_in(site) if site and site.startswith("/") and is_bindable(site) else None
-        self._work_dir, self._link = work_dir, ""
+        self._work_dir, self._link, self._own_tmp = work_dir, "", ""
         self.folder = self._own or f"{work_dir}/{NAME}"
         if not self._own:
             try:  # noqa: SIM105
                 os.mkdir(self.folder)
             except FileExistsError:
                 pass
+
+    def filled_in(self, word: str) -> str:
+        """A word of a command, with the folders that its placeholders stand for."""
+        if SHORT_TMPDIR in word:
+            word = word.replace(SHORT_TMPDIR, self.short_path())
+        if OWN_TMP in word:
+            word = word.replace(OWN_TMP, self._made_own_tmp())
+        return word.replace(TMPDIR, self.folder)
+
+    def _made_own_tmp(self) -> str:
+        """On the node's disk, as the /tmp that it hides is."""
+        if not self._own_tmp:
+            place = os.path.dirname(self._own) if self._own else "/tmp"
+            self._own_tmp = _made_in(place) or _made_in(self.folder) or self.folder
+            for name in SHARED_TMP.values():
+                os.makedirs(f"{self._own_tmp}/{name}", exist_ok=True)
+        return self._own_tmp
 
     def short_path(self) -> str:
         """The folder's own, or that of a link to it."""
@@ -35,6 +56,8 @@ class Temporary:
 
     def remove(self) -> None:
         """What a task leaves in its work folder stays, for diagnosis. So does a folder that an output links into."""
+        if self._own_tmp:
+            remove_tree(self._own_tmp)
         for step in (self._keep_what_is_linked_to, lambda: os.unlink(self._link), self._remove_the_folder):
             try:  # noqa: SIM105 (contextlib would add to the start-up time)
                 step()
@@ -47,7 +70,7 @@ class Temporary:
     def _keep_what_is_linked_to(self) -> None:
         names, kept = tuple(filter(None, (self._link, self._own, IN_A_CONTAINER))), f"{self._work_dir}/{NAME}"
         links = (
-            [each for each in _links_in(self._work_dir) if each[1].startswith(names)] if os.listdir(self.folder) else []
+            [each for each in links_in(self._work_dir) if each[1].startswith(names)] if os.listdir(self.folder) else []
         )
         if links and self._own:
             import shutil
@@ -58,7 +81,7 @@ class Temporary:
             os.symlink(kept + next(target.removeprefix(name) for name in names if target.startswith(name)), link)
 
 
-def _links_in(top: str) -> list[tuple[str, str]]:
+def links_in(top: str) -> list[tuple[str, str]]:
     paths = (f"{folder}/{name}" for folder, folders, files in os.walk(top) for name in folders + files)
     return [(path, os.readlink(path)) for path in paths if os.path.islink(path)]
 

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from caper_like.base.files import exists, names_in, read_json_if_whole, tail
-from caper_like.jobs.record import Ended, Job, Phase, Started, Verdict
+from caper_like.jobs.judgement import flaw_of
+from caper_like.jobs.record import Ended, Job, Phase, Started, Verdict, script_in
 from caper_like.jobs.schedulers.base import GONE, Ending, NoAnswer, Plain, Scheduler, State, Submission, Ticket
 from caper_like.reuse.outputs import edited_after
 
@@ -23,8 +24,9 @@ _ENDINGS_PER_LOOK = 50
 
 def submission_of(job: Job) -> Submission:
     task = job.task
-    plain = Plain(job.prefix, task.work_dir, task.script_file or str(task.script))
-    is_plain = job.environment.kind == "host" and not task.scratch
+    plain = Plain(job.prefix, task.work_dir, task.script_file or script_in(task.folder), job.plan_file)
+    # Copying large inputs would hold up the shared runner's other tasks.
+    is_plain = job.environment.kind == "host" and not task.scratch and not job.refusal
     name = job.last.array or job.last.name
     return Submission(name, job.file("sh"), job.file("log"), job.request, plain=plain if is_plain else None)
 
@@ -213,9 +215,12 @@ def note_start(job: Job) -> bool:
 
 
 def note_success(job: Job) -> bool:
-    """Whether the job has succeeded, by its runner's record. If so, the job in memory has ended."""
-    if job.is_submitted and (ended := _own_end(job)) and not (ended.exit_code or ended.signal):
-        _end_by(job, ended, Verdict.EXITED)
+    """Whether the job has succeeded, as its dispatcher would judge. If so, the job in memory has ended."""
+    ended = _own_end(job) if job.is_submitted else None
+    if ended and not (ended.exit_code or ended.signal):
+        job.last.note(ended)
+        if not flaw_of(job):
+            _end_by(job, ended, Verdict.EXITED)
     return job.has_succeeded
 
 
@@ -232,8 +237,12 @@ def note_own_records(job: Job) -> None:
     if job.is_submitted and (ended := _own_end(job)):
         if ended.signal or ended.scratch_problem:
             _end_by(job, ended, Verdict.KILLED if ended.signal else Verdict.NO_SCRATCH)
+        elif not exists(job.task.exit_file):
+            _end_by(job, ended, Verdict.NOT_STARTED)
         else:
-            _end_by(job, ended, Verdict.EXITED if exists(job.task.exit_file) else Verdict.NOT_STARTED)
+            job.last.note(ended)
+            verdict, job.last.detail = flaw_of(job) or (Verdict.EXITED, job.last.detail)
+            _end_by(job, ended, verdict)
 
 
 def _own_end(job: Job) -> Ended | None:

@@ -12,6 +12,9 @@ _WORDS = {
     Verdict.NODE_FAILURE: "lost its node",
     Verdict.NOT_STARTED: "ended before its command began",
     Verdict.NO_ENVIRONMENT: "has no environment to run in",
+    Verdict.OWN_RC: "made a file named rc, which Cromwell takes for its exit code",
+    Verdict.NEEDS_COPIES: "alters its input files, so it needs copies of its own",
+    Verdict.NEEDS_REAL_USER: "runs a program that does not work while its inputs are read-only",
     Verdict.STOPPED: "was stopped with `launcher abort --task`",
     Verdict.ABORTED: "was stopped with its run",
 }
@@ -24,8 +27,15 @@ def ending_words(job: Job, verdict: Verdict) -> str:
         return f"exited with code {last.exit_code}"
     if verdict is Verdict.NO_SCRATCH:
         return f"failed, because {last.detail}"
+    if verdict is Verdict.DISK_FULL:
+        return "failed while the disk was full" if last.exit_code else "ran while the disk was full"
+    if verdict is Verdict.INPUT_CHANGED:
+        return f"failed, because its input {last.changed_input} changed while it ran"
+    if verdict is Verdict.KILLED and last.signal:
+        return f"was killed by {signal_name(last.signal)}"
     if verdict is Verdict.KILLED:
-        return f"was killed by {signal_name(last.signal)}" if last.signal else "vanished without an exit code"
+        why = f", because {last.detail.rstrip('.')}" if last.detail and job.scheduler == "local" else ""
+        return f"vanished without an exit code{why}"
     words = _WORDS.get(verdict) or (
         f"was refused when it asked for {job.request}" if job.tries else "cannot be submitted"
     )

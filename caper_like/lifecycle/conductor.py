@@ -29,6 +29,7 @@ from caper_like.jobs.record import Job, Phase, Task, Verdict
 from caper_like.jobs.retries import deserves_retry
 from caper_like.lifecycle.cloud_jobs import cancel_cloud_jobs
 from caper_like.lifecycle.ending import end, scheduler_of
+from caper_like.lifecycle.misreadings import Misreadings
 from caper_like.lifecycle.recorder import Recorder
 from caper_like.lifecycle.remarks import doubt_about, occupation
 from caper_like.reuse.inputs import changed_input, spoil
@@ -76,6 +77,7 @@ class Conductor:
         self._scheduler, self._cloud = scheduler_of(run, settings), cloud_for(settings)
         self._recorder = Recorder(run, self._cloud, reporter)
         environments = submitted.environments_of(run, settings, reporter)
+        environments.note_inputs(submitted.localized_inputs(run))
         self._overrides = submitted.overrides_of(run, settings)
         self._dispatcher = Dispatcher(
             self._scheduler,
@@ -95,6 +97,7 @@ class Conductor:
         self._verdicts: deque[Job] = deque()
         self._for_the_dispatcher: deque[Task | Withdrawal] = deque()
         self._has_heard_of_a_try = False
+        self._misreadings = Misreadings()
         self._heeded: set[str] = set()
         self._next_progress = self._next_look = self._cache_deadline = 0.0
         self._silent_since, self._silence_to_explain = time.monotonic(), _FIRST_SILENCE
@@ -213,6 +216,7 @@ class Conductor:
         heard, ending = bool(self._verdicts), None
         while self._verdicts:
             self._check_inputs(self._verdicts[0])
+            self._misreadings.note(self._verdicts[0])
             job = self._verdicts.popleft()
             self._has_heard_of_a_try |= bool(job.tries)
             if doubt := doubt_about(job):
@@ -260,8 +264,16 @@ class Conductor:
 
     def _hear(self, event: Event) -> None:
         self._recorder.hear(event)
-        if event.call and event.key == "executionStatus" and event.value == "Done":
-            self._dispatcher.forget(self._recorder.workflow.calls[event.workflow, event.call, event.shard].folder)
+        if not event.call or not event.key.startswith(("executionStatus", "outputs:")):
+            return
+        call = self._recorder.workflow.calls.get((event.workflow, event.call, event.shard))
+        folder = call.folder if call else ""
+        error = self._misreadings.shown_by(event, folder, self._dispatcher.jobs.get(folder))
+        if error:
+            spoil(folder, str(error))
+            self.stop(Ending.of(error))
+        if event.key == "executionStatus" and event.value == "Done":
+            self._dispatcher.forget(folder)
 
     def _show_progress(self, at_last: bool = False) -> None:
         began = time.monotonic()

@@ -23,6 +23,11 @@ def doubt_about(job: Job) -> Problem | None:
         advice = "Check its outputs. To have such a task fail, begin its command with: set -euo pipefail"
         message = f"{job.task.name} ended with exit code 0, but its log has an error, so its result may be wrong."
         return Problem(message, advice, excerpt=redact(error[0])[-300:])
+    if job.has_succeeded and job.last.cut_off:
+        message = (
+            f"{job.task.name} left an idle process with a file open, which was stopped. That file may be incomplete."
+        )
+        return Problem(message, "Unless the process only monitors the task, end the command with: wait $!")
     return None
 
 

@@ -49,6 +49,28 @@ OF_THE_JOB = (
         "Run the workflow again when you want it to finish.",
         Verdict.STOPPED,
     ),
+    # What launcher found, though the command may have exited with 0.
+    Cause(
+        "disk-full",
+        r"(ran|failed) while the disk was full",
+        "A disk or a quota was full each time that it ran, so its files may be cut short.",
+        "Free some space, or move local-out-dir to a larger disk.",
+        Verdict.DISK_FULL,
+    ),
+    Cause(
+        "input-changed",
+        r"because its input (?P<file>.*) changed while it ran",
+        "Its input {file} changed while it ran. The task itself may have altered your original.",
+        "Check that file, and restore it if need be. If the command writes to it, have the command copy it first.",
+        Verdict.INPUT_CHANGED,
+    ),
+    Cause(
+        "own-rc",
+        r"made a file named rc, which Cromwell takes",
+        "It made a file named rc, which Cromwell takes for its exit code.",
+        "Give that file another name, or use --engine embedded.",
+        Verdict.OWN_RC,
+    ),
     # A cloud's doing.
     Cause(
         "preempted",

@@ -121,6 +121,12 @@ OF_THE_TASK = (
         "Write the result into the task's own folder, as in: gunzip -c FILE > NAME",
     ),
     Cause(
+        "read-only",
+        r"Read-only file system",
+        "It tried to write where it may only read, such as among its original inputs or in its image.",
+        "Have the command write in its own folder, on a copy of the file.",
+    ),
+    Cause(
         "input-truncated",
         r"^(gzip|zcat|pigz): .*unexpected end of file|Compressed file ended before the end-of-stream|truncated file$",
         "A compressed file that it read ends too early.",

@@ -9,8 +9,9 @@ from caper_like.base.errors import Refused
 from caper_like.base.files import digest, exists, stamp
 from caper_like.base.locks import holding
 from caper_like.base.urls import is_remote
-from caper_like.jobs.environments.base import PULL_SECONDS, Bind, Launch, Runtime, csv_fields
+from caper_like.jobs.environments.base import PULL_SECONDS, Bind, Launch, Runtime
 from caper_like.jobs.record import Job
+from caper_like.jobs.temporary import OWN_TMP, SHARED_TMP
 
 # The clean environment would hide which GPUs the scheduler granted.
 _PASS_GPUS = '[ -z "$CUDA_VISIBLE_DEVICES" ] || export {prefix}ENV_CUDA_VISIBLE_DEVICES="$CUDA_VISIBLE_DEVICES"'
@@ -66,11 +67,16 @@ class Apptainer(Runtime):
         raise self.failed_pull(image, reply, advice)
 
     def launch(self, job: Job, binds: Sequence[Bind], interactive: bool) -> Launch:
+        # Apptainer would share the machine's, where tasks overwrite each other's files. What lies in them comes on top.
+        binds = [*(Bind(f"{OWN_TMP}/{name}", folder) for folder, name in SHARED_TMP.items()), *binds]
+        mounts = [argument for bind in binds for argument in _bind_arguments(bind)]
+        if "--mount" in mounts:  # it takes every --bind before any --mount, and the order matters
+            mounts = [argument for bind in binds for argument in ("--mount", bind.as_mount)]
         command = [
             # A home of its own keeps the user's Python and R packages out of the container.
             *(self.program, "--quiet", "exec", "--cleanenv", "--home", job.task.folder, "--pwd", job.task.work_dir),
             *(["--nv"] if job.request.gpus else []),
-            *(argument for bind in binds for argument in _bind_arguments(bind)),
+            *mounts,
             *(str(self.file_of(job.environment.image)), "/bin/bash", str(job.task.script)),
         ]
         return Launch(command, preamble=[_PASS_GPUS.format(prefix=self.program.upper())] if job.request.gpus else [])
@@ -87,5 +93,5 @@ class Apptainer(Runtime):
 def _bind_arguments(bind: Bind) -> list[str]:
     """--bind cannot spell a colon or comma, and releases before 3.9 have no --mount."""
     if set(bind.source + bind.target) & set(':,"\\\n'):
-        return ["--mount", csv_fields("type=bind", f"src={bind.source}", f"dst={bind.target}")]
-    return ["--bind", f"{bind.source}:{bind.target}"]
+        return ["--mount", bind.as_mount]
+    return ["--bind", f"{bind.source}:{bind.target}{':ro' if bind.is_read_only else ''}"]

@@ -27,6 +27,13 @@ class PassingFailure(Unavailable):
 class Bind(NamedTuple):
     source: str
     target: str
+    is_read_only: bool = False
+
+    @property
+    def as_mount(self) -> str:
+        """The value of --mount."""
+        fields = ["type=bind", f"src={self.source}", f"dst={self.target}"]
+        return csv_fields(*fields, *(["readonly"] if self.is_read_only else ()))
 
 
 class Expanded(str):

@@ -1,4 +1,4 @@
-"""The folders that a container must see for a task's files to be there."""
+"""The folders that a container must see for a task's files to be there, and those of them that it may not alter."""
 
 import errno
 import os
@@ -7,12 +7,14 @@ from pathlib import PurePath
 
 from caper_like.base.files import exists, link_chain, walk
 from caper_like.jobs.environments.base import Bind
+from caper_like.jobs.protection.plan import Plan, is_within
 from caper_like.jobs.record import Task
+from caper_like.jobs.temporary import SHARED_TMP
 
 MOST_BINDS = 64
 # Binding one of these would hide the image's own.
 _SYSTEM = {"bin", "boot", "dev", "etc", "lib", "lib32", "lib64", "proc", "run", "sbin", "sys", "usr"}
-_SHARED_WITH_IMAGE = {"/", "/opt", "/var", "/var/lib"}
+_SHARED_WITH_IMAGE = {"/", "/opt", "/var", "/var/lib", *SHARED_TMP}
 
 
 def folders_of(paths: Iterable[str]) -> set[str]:
@@ -36,10 +38,43 @@ def binds_for(task: Task, mentioned: set[str]) -> list[Bind]:
         for name in folders + files
         if os.path.islink(path := os.path.join(folder, name))
     )
-    wanted = _outermost({task.root, os.path.realpath(task.root), *mentioned, *folders_of(links)})
-    while len(wanted) > MOST_BINDS and (fewer := _climb(wanted)) != wanted:
-        wanted = fewer
+    root = task.root
+    if os.path.realpath(root) in SHARED_TMP:  # the container has its own, so only this workflow's folder is bound
+        root = os.path.join(root, os.path.relpath(task.folder, root).partition("/")[0])
+    wanted = _few_enough(_outermost({root, os.path.realpath(root), *mentioned, *folders_of(links)}))
     return [Bind(os.path.realpath(folder), folder) for folder in wanted]
+
+
+def protecting(binds: list[Bind], plan: Plan) -> list[Bind]:
+    """These binds and those of the plan, outer ones first. A file is bound at each path where the container sees it."""
+    read_only = _few_enough(_outermost(set(plan.read_only)))
+    by_target = {bind.target: bind for bind in binds}
+
+    def cover(path: str, source: str, is_read_only: bool) -> None:
+        for bind in binds:
+            if is_within(path, bind.source):
+                target = bind.target + path.removeprefix(bind.source)
+                by_target[target] = Bind(source, target, is_read_only)
+            elif is_within(bind.source, path):
+                by_target[bind.target] = Bind(source + bind.source.removeprefix(path), bind.target, is_read_only)
+
+    for path in read_only:
+        cover(path, path, True)
+    own = os.path.realpath(plan.folder)
+    if any(is_within(own, path) for path in read_only):
+        cover(own, own, False)
+    for original, copy in plan.covered.items():
+        cover(original, copy, False)
+    return sorted(by_target.values(), key=lambda bind: bind.target.count("/"))
+
+
+def _few_enough(paths: list[str]) -> list[str]:
+    while len(paths) > MOST_BINDS:
+        fewer = _climb(paths)
+        if fewer == paths:
+            break
+        paths = fewer
+    return paths
 
 
 def _is_there(path: str) -> bool:

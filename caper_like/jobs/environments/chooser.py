@@ -12,9 +12,11 @@ from caper_like.base.urls import redact
 from caper_like.jobs import runner, temporary
 from caper_like.jobs.environments.apptainer import Apptainer
 from caper_like.jobs.environments.base import Bind, Launch, PassingFailure
-from caper_like.jobs.environments.binds import binds_for, folders_of
+from caper_like.jobs.environments.binds import binds_for, folders_of, protecting
 from caper_like.jobs.environments.conda import Conda
 from caper_like.jobs.environments.docker import Docker, Podman
+from caper_like.jobs.protection.inputs import Inputs
+from caper_like.jobs.protection.plan import Plan
 from caper_like.jobs.record import Environment, Job
 from caper_like.jobs.resources import IMAGE
 from caper_like.localize.cache import Cache
@@ -43,6 +45,8 @@ class Environments:
             if (image := meta.get(key.format(name)))
         }
         self._mentioned: set[str] = set()
+        self._mentioned_paths: set[str] = set()
+        self._given_files: set[str] = set()
         self._prepared: dict[Environment, Future[str]] = {}
         self._pulling = threading.Semaphore(_PULLS_AT_A_TIME)
 
@@ -65,7 +69,18 @@ class Environments:
         )
 
     def mention(self, paths: Iterable[str]) -> None:
-        self._mentioned |= folders_of(paths)
+        self._mentioned_paths.update(paths)
+        self._mentioned = folders_of(self._mentioned_paths)
+
+    def note_inputs(self, value: object) -> None:
+        """The run's inputs, once the paths in its Strings have been mentioned. The other paths are its Files."""
+        if isinstance(value, dict):
+            self.note_inputs([*value, *value.values()])
+        elif isinstance(value, list):
+            for item in value:
+                self.note_inputs(item)
+        elif isinstance(value, str) and value.startswith("/") and value not in self._mentioned_paths:
+            self._given_files.add(value)
 
     def choose(self, attributes: Mapping[str, str]) -> Environment:
         """Raises Refused if the task names images and nothing here runs any of them."""
@@ -162,13 +177,20 @@ class Environments:
                         raise
         return runtime.stamp(image) or ""
 
-    def launch(self, job: Job, interactive: bool = False) -> Launch:
+    def inputs_of(self, job: Job) -> Inputs:
+        return Inputs(job, self._given_files)
+
+    def launch(self, job: Job, interactive: bool = False, protection: tuple[Inputs, Plan] | None = None) -> Launch:
         """The command has the runner's placeholders for the folders on the node."""
         task, runtime = job.task, self.runtimes.get(job.environment.kind)
-        binds = [*binds_for(task, self._mentioned), Bind(runner.TMPDIR, temporary.IN_A_CONTAINER)] if runtime else []
+        binds: list[Bind] = []
+        if job.environment.is_container:
+            binds = binds_for(task, self._mentioned | folders_of(protection[0].indirect if protection else ()))
+            binds = protecting(binds, protection[1]) if protection else binds
+            binds.append(Bind(temporary.TMPDIR, temporary.IN_A_CONTAINER))
         binds += [Bind(runner.SCRATCH, runner.SCRATCH)] if task.scratch else []
         launch = runtime.launch(job, binds, interactive) if runtime else Launch(["/bin/bash", str(task.script)])
-        tmpdir = runner.SHORT_TMPDIR if job.environment.kind in ("host", "conda") else temporary.IN_A_CONTAINER
+        tmpdir = temporary.IN_A_CONTAINER if job.environment.is_container else temporary.SHORT_TMPDIR
         return launch._replace(command=[*launch.command, tmpdir, *([task.scratch_link] if task.scratch else ())])
 
     def stop(self) -> None:

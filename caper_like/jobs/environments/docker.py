@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from caper_like.base.errors import Refused
-from caper_like.jobs.environments.base import PULL_SECONDS, Bind, Expanded, Launch, Runtime, csv_fields, last_words
+from caper_like.jobs.environments.base import PULL_SECONDS, Bind, Expanded, Launch, Runtime, last_words
 from caper_like.jobs.record import Job
 
 _IMAGE_NAME = re.compile(r"\w[\w.:/@-]*")
@@ -60,7 +60,7 @@ class Docker(Runtime):
             *(self.program, "run", "--rm", "--name", job.last.name, *self.user_arguments),
             *(["--interactive", f"--tty={os.isatty(0)}".lower()] if interactive else ()),
             *([Expanded('"${gpus[@]}"')] if job.request.gpus else ()),
-            *(f"--mount={csv_fields('type=bind', f'src={bind.source}', f'dst={bind.target}')}" for bind in binds),
+            *(f"--mount={bind.as_mount}" for bind in binds),
             *("--workdir", job.task.work_dir, "--env", f"HOME={job.task.folder}", "--entrypoint", "/bin/bash"),
             *(self.name_to_run(job.environment.image), str(job.task.script)),
         ]

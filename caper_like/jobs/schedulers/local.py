@@ -58,6 +58,7 @@ class Local(Scheduler):
         self._free_gpus: list[str] = []
         self._started: set[str] = set()
         self._died_unwatched: set[str] = set()
+        self._runners: set[RunnerLink] = set()
 
     @functools.cached_property
     def _environment(self) -> dict[str, str]:
@@ -104,10 +105,10 @@ class Local(Scheduler):
         if not Local._runner or not Local._runner.is_alive:
             Local._runner = RunnerLink(self._on_end)
         self._users_of_the_runner.add(self)
-        prefix, work_dir, _ = submission.plain
+        self._runners.add(Local._runner)
         environment = self._environment_for(submission)
         return Local._runner.start(
-            prefix, work_dir, self.command(submission), environment, lambda pid: self._on_start(pid, submission)
+            submission.plain, self.command(submission), environment, lambda pid: self._on_start(pid, submission)
         )
 
     def _environment_for(self, submission: Submission) -> dict[str, str]:
@@ -211,10 +212,12 @@ class Local(Scheduler):
     def endings(self, tickets: Sequence[Ticket]) -> dict[str, Ending]:
         """What is left of a job that was killed is stopped."""
         self.cancel([ticket for ticket in tickets if _was_killed(ticket)])
-        return {
-            ticket.job_id: _DIED_WITH_LAUNCHER if ticket.job_id in self._died_unwatched else Ending(Verdict.EXITED, "")
-            for ticket in tickets
-        }
+        return {ticket.job_id: self._ending_of(ticket.job_id) for ticket in tickets}
+
+    def _ending_of(self, pid: str) -> Ending:
+        if pid in self._died_unwatched:
+            return _DIED_WITH_LAUNCHER
+        return Ending(Verdict.EXITED, next((runner.death for runner in self._runners if runner.has_lost(pid)), ""))
 
     def cancel(self, tickets: Sequence[Ticket]) -> str:
         if not tickets:

@@ -1,0 +1,24 @@
+"""What both engines put into a task's script around its command."""
+
+import functools
+import re
+import shlex
+
+from caper_like.base.templates import FOLDER
+from caper_like.jobs.record import own_rc_mark
+from caper_like.jobs.runner import CUT_OFF
+
+MARK_PROCESSES = "export LAUNCHER_SCRIPT=$$"
+"""Comes before the command, so that what it leaves running can be told from the processes of others."""
+
+
+@functools.cache
+def await_writers() -> str:
+    """A container's end kills all that is in it, and Cromwell links globs at once. So the script itself must wait."""
+    lines = (FOLDER / "writers.sh").read_text().replace("{cut_off}", CUT_OFF).splitlines(keepends=True)
+    return "".join(line for line in lines if not re.match(r"\s*(#|$)", line))
+
+
+def note_own_rc(folder: str) -> str:
+    """A test, true if the command has made a file named rc, in the work folder or in scratch."""
+    return f'{{ [ -e "${{2:-.}}/rc" ] || [ -L "${{2:-.}}/rc" ]; }} && : >{shlex.quote(own_rc_mark(folder))}'

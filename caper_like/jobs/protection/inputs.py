@@ -1,0 +1,131 @@
+"""Which files and folders a task was given, and the links by which it reaches them."""
+
+import functools
+import os
+import stat
+from collections.abc import Collection
+from typing import NamedTuple
+
+from caper_like.base.files import ABSENT, is_link, names_in, real_path
+from caper_like.jobs.protection.copies import remove
+from caper_like.jobs.protection.plan import COPIES, is_within
+from caper_like.jobs.record import Job
+from caper_like.reuse import lists
+from caper_like.reuse.listing import Listing, listing_of
+
+_MOST_WATCHED = 64
+"""Of a folder's files, the largest. Every shard of a scatter may take the folder."""
+
+
+class Original(NamedTuple):
+    path: str
+    """Its real one."""
+    size: int
+    entries: int = 1
+    """The files and folders that a copy would take."""
+    files: tuple[str, ...] = ()
+    """Those to watch, where it has no copy."""
+    leads_to: tuple[str, ...] = ()
+    """For a folder, where each of its links that leave it lead at first."""
+    can_be_copied: bool = True
+
+
+class Inputs:
+    def __init__(self, job: Job, given: Collection[str]) -> None:
+        """`given` are the run's own File inputs."""
+        self._folder = real_path(job.task.folder)
+        self.originals: dict[str, Original] = {}
+        self.linked: dict[str, str] = {}
+        """By each link in `inputs`, the real path that it leads to."""
+        self.listed: dict[str, str] = {}
+        """The same, by each path in a list from `write_lines` or the like."""
+        self.indirect: list[str] = []
+        """The paths that a container must see, though no link in `inputs` leads to them."""
+        for link, target in links_of(job).items():
+            self._add(target, link, self.linked)
+            for path in lists.paths_in(target) if lists.is_written(target) else ():
+                if path in given or "/call-" in path:
+                    self._add(path, path, self.listed)
+        self.indirect += self.listed
+
+    def _add(self, path: str, name: str, names: dict[str, str]) -> None:
+        real = real_path(path)
+        self._find(real)
+        if real in self.originals:
+            names[name] = real
+
+    def _find(self, real: str) -> None:
+        pending = [real]
+        for path in pending:
+            if path in self.originals or is_within(path, self._folder):
+                continue
+            original = _original_at(path)
+            if original and is_within(self._folder, path):  # its files come and go, and a copy would hold itself
+                original = original._replace(files=(), leads_to=(), can_be_copied=False)
+            if original:
+                self.originals[path] = original
+                self.indirect += original.leads_to
+                pending += map(real_path, original.leads_to)
+
+
+def _original_at(path: str) -> Original | None:
+    """A device or a pipe needs no protection."""
+    try:
+        status = os.stat(path)
+    except (*ABSENT, PermissionError):
+        return None
+    if stat.S_ISDIR(status.st_mode):
+        return _of_a_folder(listing_of(path))
+    if stat.S_ISREG(status.st_mode) and not path.startswith(("/proc/", "/sys/")):
+        return Original(path, status.st_size, files=(path,), can_be_copied=os.access(path, os.R_OK))
+    return None
+
+
+@functools.lru_cache(maxsize=64)
+def _of_a_folder(listing: Listing) -> Original:
+    folder, links = listing.folder, set(listing.links)
+    linked_folders = tuple(f"{link}/" for link in links if link not in listing.files)
+    own = [path for path in listing.paths if not path.startswith(linked_folders)]
+    sizes = {path: listing.files[path].st_size for path in own if path in listing.files and path not in links}
+    leaving = [path for path in own if path in links and not is_within(real_path(path), folder)]
+    # One that is neither a file, a folder nor a link, or that cannot be read, would be missing from a copy.
+    is_whole = all(path in links or path in sizes or os.path.isdir(path) for path in own)
+    is_readable = len(own) > _MOST_WATCHED or all(os.access(path, os.R_OK) for path in own if path not in links)
+    return Original(
+        folder,
+        sum(sizes.values()),
+        1 + len(own),
+        tuple(sorted(sizes, key=sizes.__getitem__)[-_MOST_WATCHED:]),
+        tuple(os.path.join(os.path.dirname(link), os.readlink(link)) for link in leaving),
+        is_whole and is_readable,
+    )
+
+
+def note_links(job: Job) -> None:
+    """Before the first try, which may move or replace them."""
+    top = f"{job.task.folder}/inputs"
+    names = [f"{folder}/{name}" for folder in names_in(top) for name in names_in(f"{top}/{folder}")]
+    job.links = {name: os.readlink(f"{top}/{name}") if is_link(f"{top}/{name}") else "" for name in names}
+
+
+def links_of(job: Job) -> dict[str, str]:
+    """By each link in `inputs`, what it led to at first."""
+    return {f"{job.task.folder}/inputs/{name}": target for name, target in (job.links or {}).items() if target}
+
+
+def restore_links(job: Job) -> None:
+    """Give a further try the inputs that the first one had."""
+    top, links = f"{job.task.folder}/inputs", job.links or {}
+    for folder in {os.path.dirname(name) for name in links}:
+        os.makedirs(f"{top}/{folder}", exist_ok=True)
+        for name in (f"{folder}/{name}" for name in names_in(f"{top}/{folder}")):
+            if links.get(name) != "":  # that marks what the engine itself has copied
+                remove(f"{top}/{name}")
+    for link, target in links_of(job).items():
+        os.symlink(target, link)
+    remove(f"{job.task.folder}/{COPIES}")
+
+
+def is_altered(link: str, target: str) -> bool:
+    """Whether the task has left a copy of its own where this link to an input was."""
+    return os.path.exists(link) and not (is_link(link) and os.readlink(link) == target)

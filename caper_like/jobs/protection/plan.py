@@ -1,0 +1,41 @@
+"""What a runner is to do with one try's inputs."""
+
+import marshal
+
+COPIES = "copies"
+"""The folder, in a call's, for private copies that do not stand in `inputs`."""
+
+
+class Plan:
+    """Every original is named by its real path."""
+
+    def __init__(self, folder: str, in_container: bool) -> None:
+        self.folder = folder
+        self.in_container = in_container
+        """Its runtime then makes the mounts."""
+        self.covered: dict[str, str] = {}
+        """For each of these originals, the private copy that is mounted over it."""
+        self.read_only: list[str] = []
+        self.replaced: dict[str, str] = {}
+        """For each of these paths, the original that is copied to it."""
+        self.replaceable: dict[str, str] = {}
+        """The same, for where nothing can be mounted."""
+        self.texts: dict[str, bytes] = {}
+        """What to write in place of a copy, for a list that must name other copies."""
+        self.watched: list[str] = []
+        """The files without a copy that must not change while the task runs."""
+        self.may_use_namespace = True
+
+    def encoded(self) -> bytes:
+        return marshal.dumps(vars(self))
+
+
+def read_plan(path: str) -> Plan:
+    plan = Plan("", False)
+    with open(path, "rb") as stream:
+        vars(plan).update(marshal.loads(stream.read()))
+    return plan
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(f"{folder.rstrip('/')}/")

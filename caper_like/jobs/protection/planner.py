@@ -1,0 +1,90 @@
+"""Deciding which of a task's inputs are copied for it, and which it may only read."""
+
+import os
+from collections.abc import Collection, Iterable
+
+from caper_like.jobs.protection.inputs import Inputs, Original
+from caper_like.jobs.protection.plan import COPIES, Plan
+from caper_like.jobs.record import Job
+from caper_like.reuse import lists
+
+SMALL_BYTES, SMALL_COUNT = 16 * 2**20, 64
+"""What is copied for one task before it has shown a need, in all."""
+_PROGRAMS = (".py", ".r", ".pl", ".rb", ".sh", ".jl", ".js", ".jar")
+"""These find their libraries beside their real paths, so their links stay."""
+
+
+def plan_for(job: Job, inputs: Inputs) -> Plan:
+    plan = Plan(job.task.folder, in_container=job.environment.is_container)
+    plan.may_use_namespace = not job.without_namespace
+    if job.refusal:
+        _replace_links(plan, inputs, job.refusal)
+    private = {original: path for path, original in plan.replaced.items()}
+    # A String that was made from a File holds the original's path.
+    plan.covered = dict(list(private.items())[:SMALL_COUNT])
+    others = [original for original in inputs.originals.values() if original.path not in private]
+    small = _smallest(others)
+    plan.covered |= _places(plan, small, "")
+    for path in [path for path in plan.covered if _lies_in(path, plan.covered)]:
+        del plan.covered[path]
+    for original in others:
+        if original.path not in plan.covered and not _lies_in(original.path, plan.covered):
+            plan.read_only.append(original.path)
+            plan.watched += original.files
+    for link, path in inputs.linked.items():
+        is_small = path in small and all(os.path.realpath(each) in small for each in inputs.originals[path].leads_to)
+        if is_small and not _is_program(path):
+            plan.replaceable[link] = path
+    return plan
+
+
+def _replace_links(plan: Plan, inputs: Inputs, refusal: str) -> None:
+    """All of them, since a task that stops at the first refusal shows no more."""
+    for link, path in inputs.linked.items():
+        is_wanted = not _is_program(path) or os.path.basename(link) in refusal
+        if is_wanted and inputs.originals[path].can_be_copied:
+            plan.replaced[link] = path
+    if not any(os.path.basename(path) in refusal for path in inputs.listed):
+        return
+    copyable = [path for path in inputs.listed.values() if inputs.originals[path].can_be_copied]
+    places = _places(plan, copyable, "listed-")
+    moved = {path: places[real] for path, real in inputs.listed.items() if real in places}
+    for link, path in plan.replaced.items():
+        text = lists.is_written(path) and lists.with_paths_replaced(path, lambda each: moved.get(each, each), str)
+        if text:
+            plan.texts[link] = os.fsencode(text)
+    plan.replaced |= {place: path for path, place in places.items()}
+
+
+def _smallest(originals: Iterable[Original]) -> dict[str, None]:
+    chosen: dict[str, None] = {}
+    size = count = 0
+    for original in sorted(originals, key=lambda each: each.size):
+        fits = size + original.size <= SMALL_BYTES and count + original.entries <= SMALL_COUNT
+        if fits and original.can_be_copied:
+            chosen[original.path] = None
+            size += original.size
+            count += original.entries
+    return chosen
+
+
+def _places(plan: Plan, originals: Iterable[str], prefix: str) -> dict[str, str]:
+    """Copies keep their names, and those from one folder stay together."""
+    numbers: dict[str, int] = {}
+    places = {}
+    for path in originals:
+        folder, name = os.path.split(path)
+        places[path] = f"{plan.folder}/{COPIES}/{prefix}{numbers.setdefault(folder, len(numbers))}/{name}"
+    return places
+
+
+def _lies_in(path: str, folders: Collection[str]) -> bool:
+    while path:
+        path = path.rpartition("/")[0]
+        if path in folders:
+            return True
+    return False
+
+
+def _is_program(path: str) -> bool:
+    return path.lower().endswith(_PROGRAMS) and os.path.isfile(path)

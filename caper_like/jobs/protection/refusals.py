@@ -1,0 +1,94 @@
+"""Telling from a task's logs that the protection of its inputs stood in its way."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from caper_like.base.files import names_in, real_path, tail
+from caper_like.jobs.protection.inputs import links_of
+from caper_like.jobs.protection.namespace import USER
+from caper_like.jobs.protection.plan import is_within
+from caper_like.jobs.record import Job
+from caper_like.reuse import lists
+from caper_like.reuse.listing import listing_of
+
+_LOG_BYTES = 256 * 1024
+_MOST_LINES, _MOST_LOGS, _LONGEST_LINE = 50, 20, 1000
+_CANNOT_EXECUTE = 126
+_OWN_LOG = re.compile(r"(.*\.)?(log|err|stderr)(\.txt)?")
+_REFUSED = re.compile(
+    r"read-only file ?system|resource busy|cross-device link|too many levels of symbolic links|is a symbolic link"
+    r"|has \d+ other link|not a (normal|regular|directory or a regular) file|\b(erofs|ebusy|exdev)\b"
+)
+_FORBIDDEN = re.compile(r"permission denied|operation not permitted|not writ(e?)able")
+_NEEDS_REAL_USERS = re.compile(
+    r"must be (owned by uid 0|setuid)|is owned by uid \d+|effective uid is not 0|no new privileges"
+    r"|bad owner or permissions on|(chgrp|chown|ownership|changing group|setgroups|setegid|setgid)\b.*"
+    r"(invalid argument|operation not permitted)|new[ug]idmap|starter-suid|setuid bit|user namespace"
+    r"|(apptainer|singularity)\.conf.*owned by root|cannot (re-exec|clone|set up namespace)"
+    r"|fusermount\d?: .*(not permitted|denied)|ping: .*not permitted"
+)
+_BASHS_OWN_WORDS = re.compile(r"^\S+: line \d+: ")
+_WORD = re.compile(r"[^\s'\"`:,;()\[\]\u2018\u2019]+")
+
+
+def refusal_of(job: Job) -> str | None:
+    """The line which shows that the task tried to alter an input. After a success, it must name the input."""
+    for line in _lines(job, _REFUSED, _FORBIDDEN):
+        words = _WORD.findall(_BASHS_OWN_WORDS.sub("", line))
+        named = _inputs_named(job, line, words)
+        if not _REFUSED.search(line.lower()):
+            is_refusal = job.last.exit_code != _CANNOT_EXECUTE and any(map(_is_only_readable, named))
+        else:
+            is_about_another_file = any(word.startswith("/") and not is_within(word, job.task.root) for word in words)
+            is_refusal = bool(named) or (bool(job.last.exit_code) and not is_about_another_file)
+        if is_refusal:
+            return line
+    return None
+
+
+def namespace_trouble_of(job: Job) -> str | None:
+    """In a user namespace, no program gains rights, and the files of all other users seem to be nobody's."""
+    if job.last.protection != USER:
+        return None
+    lost_rights = [_FORBIDDEN] if os.geteuid() == 0 and job.last.exit_code else []
+    lines = _lines(job, _NEEDS_REAL_USERS, *lost_rights)
+    return next((line for line in lines if job.last.exit_code or not re.search("warn|info", line.lower())), None)
+
+
+def _lines(job: Job, *patterns: re.Pattern[str]) -> Iterator[str]:
+    """A task that failed may have sent its errors to a log of its own."""
+    work_dir = job.task.work_dir
+    own = [name for name in names_in(work_dir) if _OWN_LOG.fullmatch(name)] if job.last.exit_code else []
+    for name in dict.fromkeys(["stderr", "stdout", *sorted(own)[:_MOST_LOGS]]):
+        log = f"{work_dir}/{name}"
+        text = tail(log, _LOG_BYTES) if os.path.isfile(log) else ""
+        if any(pattern.search(text.lower()) for pattern in patterns):
+            lines = (line[-_LONGEST_LINE:] for line in text.splitlines() if not line.startswith("+"))
+            yield from [line for line in lines if any(each.search(line.lower()) for each in patterns)][-_MOST_LINES:]
+
+
+def _inputs_named(job: Job, line: str, words: list[str]) -> list[str]:
+    """By a whole path, by a link in the work folder, or by a bare name after the task has changed its folder."""
+    links = links_of(job)
+    targets = [*links.values()]
+    targets += [path for target in links.values() if lists.is_written(target) for path in lists.paths_in(target)]
+    reals = {real_path(target) for target in targets}
+    named = [target for link, target in links.items() if link in line]
+    named += [target for target in {*targets, *reals} if target in line]
+    files = [*reals]
+    for folder in filter(os.path.isdir, reals):
+        files += listing_of(folder).paths
+        reals = reals | set(map(real_path, listing_of(folder).links))
+    by_name = {os.path.basename(file): file for file in [*files, *targets]}
+    for word in (word for word in words if "\0" not in word):
+        path = os.path.join(job.task.work_dir, word)
+        if any(is_within(os.path.realpath(path), real) for real in reals):
+            named.append(os.path.realpath(path))
+        elif not word.startswith("/") and os.path.basename(word) in by_name:
+            named.append(by_name[os.path.basename(word)])
+    return named
+
+
+def _is_only_readable(path: str) -> bool:
+    return os.access(path, os.R_OK) and not os.access(path, os.W_OK)

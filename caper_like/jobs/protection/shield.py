@@ -1,0 +1,173 @@
+"""Carrying a plan out on the node: before the task starts, as it starts, and once it has ended."""
+
+import os
+
+from caper_like.jobs.protection import namespace
+from caper_like.jobs.protection.copies import Copy, remove
+from caper_like.jobs.protection.plan import COPIES, Plan, is_within, read_plan
+from caper_like.jobs.temporary import links_in
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+CONTAINER, NONE = "container", "none"
+"""What protects the originals, where a namespace does not."""
+
+
+class Shield:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.kind = NONE
+        self._covers: list[Copy] = []
+        """The copies that the task sees at their originals' paths."""
+        self._replacements: dict[Copy, str] = {}
+        """The copies that it sees at their own paths, each with what the link there led to."""
+        self._versions: dict[str, tuple[int, int] | None] = {}
+
+    def start(self, spawn: "Callable[[], int]", become_the_task: "Callable[[], object]", own: "Iterable[str]") -> int:
+        """Returns the task's pid. `own` are its folders on the node. After an error, the inputs are as they were."""
+        plan = self._plan
+        try:
+            self._replace(plan.replaced)
+            self._watch(plan.watched)
+            if plan.in_container:
+                self.kind = CONTAINER
+                self._cover(is_needed=True)
+            elif plan.may_use_namespace and namespace.is_possible():
+                started = namespace.spawn(self._mounts(own), become_the_task)
+                if started:
+                    pid, self.kind = started
+                    return pid
+            if self.kind == NONE:
+                self._do_without_mounts()
+            return spawn()
+        except OSError:
+            self.finish()
+            raise
+
+    def changed_input(self) -> str | None:
+        """One without a private copy that is not as it was when the task began."""
+        return next((path for path, version in self._versions.items() if _version_of(path) != version), None)
+
+    def finish(self) -> None:
+        """Keep only the copies that the task has altered, and have its links lead to those."""
+        altered = [copy for copy in self._covers if copy.is_altered()]
+        if altered:
+            altered += [copy for copy in self._covers if copy not in altered and _leads_to_any(copy.links, altered)]
+        for copy in [copy for copy in self._covers if copy not in altered]:
+            self._discard(copy)
+            self._covers.remove(copy)
+        for copy, target in self._replacements.items():
+            if not copy.is_altered():
+                remove(copy.path)
+                os.symlink(target, copy.path)
+        if altered:
+            self._repoint(altered)
+        self._covers, self._replacements = [], {}
+
+    def _replace(self, originals: dict[str, str]) -> None:
+        for path, original in originals.items():
+            copy = Copy(original, path, follows_links=True)
+            target = os.readlink(path) if os.path.islink(path) else original
+            self._make(copy, self._plan.texts.get(path), target)
+            self._replacements[copy] = target
+
+    def _make(self, copy: Copy, text: bytes | None, target: str | None) -> None:
+        """Half a copy is never left. `target` is that of the link which it replaces."""
+        try:
+            copy.make(text)
+        except OSError as error:
+            remove(copy.path)
+            if target:
+                os.symlink(target, copy.path)
+            error.filename = f"launcher could not copy the input {copy.original}"
+            raise
+
+    def _cover(self, is_needed: bool) -> list[str]:
+        """Returns the originals that could not be copied."""
+        failed = []
+        for original, path in self._plan.covered.items():
+            if path in self._plan.replaced:
+                continue
+            copy = Copy(original, path, follows_links=False)
+            try:
+                self._make(copy, None, None)
+                self._covers.append(copy)
+            except OSError:
+                if is_needed:
+                    raise
+                failed.append(original)
+        return failed
+
+    def _mounts(self, own: "Iterable[str]") -> "list[namespace.Mount]":
+        plan, uncovered = self._plan, self._cover(is_needed=False)
+        read_only = [*plan.read_only, *uncovered]
+        mounts = [(path, path, True) for path in read_only]
+        mounts += [(path, original, False) for original, path in plan.covered.items() if original not in uncovered]
+        for folder in map(os.path.realpath, (plan.folder, *own)) if read_only else ():
+            if any(is_within(folder, path) for path in read_only):
+                mounts.append((folder, folder, False))
+        return mounts
+
+    def _do_without_mounts(self) -> None:
+        plan = self._plan
+        for copy in self._covers:
+            self._discard(copy)
+        self._covers = []
+        self._replace(plan.replaceable)
+        private = {copy.original for copy in self._replacements}
+        for original in {*plan.covered, *plan.read_only} - private:
+            self._watch(_files_in(original, os.path.realpath(plan.folder)))
+
+    def _watch(self, files: "Iterable[str]") -> None:
+        self._versions.update((file, _version_of(file)) for file in files)
+
+    def _discard(self, copy: Copy) -> None:
+        remove(copy.path)
+        try:
+            os.rmdir(os.path.dirname(copy.path))
+            os.rmdir(f"{self._plan.folder}/{COPIES}")
+        except OSError:
+            pass  # they hold other copies
+
+    def _repoint(self, altered: list[Copy]) -> None:
+        folder = self._plan.folder
+        outward = [link for link, target in links_in(folder) if not is_within(target, folder)]
+        for link, real in [(link, os.path.realpath(link)) for link in outward]:
+            for copy in altered:
+                if is_within(real, copy.original):
+                    os.unlink(link)
+                    os.symlink(copy.path + real.removeprefix(copy.original), link)
+                    break
+
+
+def shield_from(plan_file: str) -> Shield:
+    shield = Shield(read_plan(plan_file))
+    os.unlink(plan_file)
+    return shield
+
+
+def _leads_to_any(links: list[str], copies: list[Copy]) -> bool:
+    return any(is_within(os.path.realpath(link), copy.original) for link in links for copy in copies)
+
+
+def _version_of(path: str) -> tuple[int, int] | None:
+    """None for a file that is gone. Any other error is raised, since it shows no change."""
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def _files_in(top: str, own: str) -> list[str]:
+    """Of a folder that holds the task's own, the runs that write there are left out."""
+    if not os.path.isdir(top):
+        return [top]
+    files = []
+    for folder, folders, names in os.walk(top):
+        if is_within(own, top):
+            folders[:] = [name for name in folders if name != ".launcher" and not is_within(own, f"{folder}/{name}")]
+        files += [f"{folder}/{name}" for name in names]
+    return files

@@ -1,0 +1,150 @@
+"""What becomes of the copies of a task's inputs, and of the files whose names the engine uses too."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from caper_like.jobs.environments.base import Bind
+from caper_like.jobs.environments.binds import MOST_BINDS, protecting
+from caper_like.jobs.protection.plan import Plan
+from caper_like.jobs.record import Verdict, read_job
+from caper_like.jobs.schedulers import capacity, runner_link
+from caper_like.jobs.schedulers.capacity import Capacity
+from caper_like.jobs.schedulers.local import Local
+from caper_like.jobs.watcher import note_success
+from tests.support.cli import eventually, one_task, write
+from tests.support.embedded import failure, metadata, outputs, run
+from tests.support.inside import Jobs
+from tests.support.meddling import LARGE, WRITERS, writers_workflow
+from tests.support.scheduler_suite import until_exists
+
+
+def linked(target, call="t"):
+    link = Path(f"call-{call}/inputs/1/{target.name}").absolute()
+    link.parent.mkdir(parents=True)
+    link.symlink_to(target)
+    return link
+
+
+def large(name):
+    os.truncate(path := write(name, ""), LARGE)
+    return path
+
+
+@pytest.mark.parametrize(("version", "flags"), [("1.0", {}), ("1.2", {"scratch": "/tmp"})])
+def test_an_output_that_is_an_edited_input_has_the_edit(version, flags):
+    wdl = f"""version {version}
+    task t {{ input {{ File f  File g  File h }}
+      command <<< echo more >>~{{f}}; ln -s $(readlink -f ~{{f}}) link; sed -i s/G/edited/ ~{{g}} >>>
+      output {{ Array[File] files = [f, "link", g, h]  String text = read_string(f) }} }}"""
+    given = {name: str(write(name, f"{name.upper()}\n")) for name in "fgh"}
+    for _ in ("computed", "reused"):
+        found = outputs(wdl, given, **flags)
+        assert [Path(each).read_text() for each in found["files"]] == ["F\nmore\n", "F\nmore\n", "edited\n", "H\n"]
+        assert found["text"] == "F\nmore"
+    assert [Path(each).read_text() for each in given.values()] == ["F\n", "G\n", "H\n"]
+    assert [path.name for path in Path("t").glob("*/call-t/copies/*/*")] == ["f"]
+
+
+@pytest.mark.usefixtures("embedded")
+def test_a_replay_begins_with_the_original_and_spares_it(launcher):
+    launcher("run", one_task("echo more >>~{f}; cp ~{f} seen", inputs="File f"), f"t.f={write('in', 'mine ')}")
+    folder = launcher("replay", "last", "t", "--json").json["folder"]
+    assert (Path(folder, "seen").read_text(), Path("in").read_text()) == ("mine more\n", "mine ")
+
+
+def test_a_large_input_that_changes_under_a_task_fails_it():
+    linked(original := large("big"))
+    with Jobs() as jobs:
+        job = jobs.submit(f"touch ../../up; {until_exists('go')}")
+        eventually(Path("up").exists)
+        write(original, "other"), write("go", "")
+        assert (jobs.wait(job).verdict, job.last.changed_input) == (Verdict.INPUT_CHANGED, str(original))
+
+
+@pytest.mark.parametrize(
+    ("command", "tries"),
+    [
+        ("echo 'mkdir: /usr/lib/R: Read-only file system' >&2; exit 1", 1),
+        ("echo 'cache: Device or resource busy' >&2", 1),
+        ("ln -s ../inputs/1/big alias; echo x >>alias; true", 2),
+        ("(echo x >>../inputs/1/big) 2>tool.log", 2),
+        ("echo 'x: Read-only file system' >&2; exit 1", 2),
+    ],
+)
+def test_only_a_refusal_that_may_concern_an_input_is_worth_a_copy(command, tries):
+    link = linked(original := large("big"))
+    with Jobs() as jobs:
+        assert len(jobs.run(command).tries) == tries
+    assert original.stat().st_size == LARGE and link.is_symlink() == ("x >>" not in command)
+
+
+@pytest.mark.parametrize("command", ["echo x >>../inputs/1/big; true", "echo 'cat: No space left on device' >&2"])
+def test_a_job_that_nobody_watched_is_judged_alike(command):
+    linked(large("big"))
+    with Jobs() as jobs:
+        job = jobs.wait(jobs.submit(f"{until_exists('go')}; {command}"), "running")
+        jobs.dispatcher.stop()
+        write("go", "")
+        eventually(job.file("ended").exists)
+        assert not note_success(read_job(job.task.folder))
+
+
+def test_a_container_gets_few_binds_and_each_at_every_path_that_shows_the_file():
+    plan = Plan("/out/w/call-b", in_container=True)
+    plan.read_only = [f"/out/w/call-{n}/big" for n in range(MOST_BINDS + 1)]
+    plan.covered = {"/data/a.txt": "/out/w/call-b/copies/0/a.txt"}
+    assert set(protecting([Bind("/out", "/out"), Bind("/data", "/data"), Bind("/data", "/alias")], plan)[3:]) == {
+        Bind("/out/w", "/out/w", True),
+        Bind("/out/w/call-b", "/out/w/call-b"),
+        Bind("/out/w/call-b/copies/0/a.txt", "/data/a.txt"),
+        Bind("/out/w/call-b/copies/0/a.txt", "/alias/a.txt"),
+    }
+
+
+def test_writers_finish_and_monitors_are_stopped(monkeypatch):
+    monkeypatch.setattr(capacity, "measure", lambda: Capacity(cpu=8, memory_mb=4096))
+    assert outputs(writers_workflow().read_text())["lines"] == [case[1] for case in WRITERS.values()]
+
+
+def test_a_task_keeps_its_own_rc_and_script_also_when_it_is_repeated():
+    wdl = """version 1.2
+    task own { input { File f } command <<< echo 'exit 9' >>script; echo mine >rc; gzip ~{f} >>>
+      output { Array[File] files = glob("*") } }
+    task none { command <<< touch a # not a script
+      >>> output { Array[File] files = glob("*") } }
+    workflow w { input { File f } call own { input: f } call none
+      output { Array[File] files = flatten([own.files, none.files]) } }"""
+    files = map(Path, outputs(wdl, {"f": str(write("in", "x"))})["files"])
+    assert [(file.name, file.read_text()) for file in files] == [("rc", "mine\n"), ("script", "exit 9\n"), ("a", "")]
+    assert "touch a" in next(Path("w").glob("*/call-none/execution/script")).read_text()
+
+
+def test_a_retry_asks_for_what_its_own_attempt_says():
+    wdl = """version 1.2
+    task t { command <<< echo OutOfMemoryError >&2; exit ~{1 - task.attempt} >>>
+      requirements { memory: "~{100 + step * task.attempt} MiB"  max_retries: 1 }
+      hints { time_minutes: 5 + task.attempt }  input { Int step } }
+    workflow w { scatter (step in [0, 20]) { call t { input: step } } }"""
+    calls = metadata(run(wdl, memory_retry_multiplier=2))["calls"]["w.t"]
+    requests = [read_job(call["callRoot"]).request for call in calls if call["attempt"] == 2]
+    assert [(each.memory_mb, each.minutes) for each in requests] == [(200, 6), (120, 6)]
+
+
+def test_a_write_that_found_no_room_is_no_success():
+    wdl = "version 1.0\ntask t { command <<< echo ran >>../../../../ran; echo 'cat: write error: No space left on device' >&2 >>> }"
+    assert "ran while the disk was full" in failure(run(wdl, max_reruns=1))
+    assert Path("ran").read_text() == "ran\nran\n"
+
+
+@pytest.mark.parametrize(
+    ("start", "words"),
+    [("raise NotImplementedError('no setsid')", "no setsid"), ("import os; os.kill(os.getpid(), 9)", "SIGKILL")],
+)
+def test_a_shared_runner_that_cannot_work_says_why(monkeypatch, start, words):
+    monkeypatch.setattr(runner_link, "_START", start)
+    monkeypatch.setattr(runner_link, "_MOST_KILLS", 2)
+    monkeypatch.setattr(Local, "_runner", None)
+    said = failure(run("version 1.0\ntask t { command <<< true >>> }"))
+    assert "No task can start" in said and words in said

@@ -10,6 +10,28 @@ launcher_stat() {
   state=$1 group=$3 ticks=$((${12} + ${13})) born=${20}
 }
 
+# Sets $left to the later processes of our group. After a short task, only the pids given out since need a look.
+launcher_find() {
+  local pid last candidates= own_birth
+  left=
+  read -r _ _ _ _ last </proc/loadavg
+  if ((SECONDS < 3 && last > $$ && last < $$ + 500)); then
+    for ((pid = $$ + 1; pid <= last; pid++)); do [ ! -O /proc/$pid ] || candidates="$candidates $pid"; done
+  else
+    for pid in /proc/[0-9]*; do [ ! -O $pid ] || candidates="$candidates ${pid#/proc/}"; done
+  fi
+  [ -n "$candidates" ] && launcher_stat $$ || return 0
+  own_group=$group own_birth=$born
+  for pid in $candidates; do
+    launcher_stat $pid && [ "$group" = "$own_group" ] && [ "$state" != Z ] || continue
+    ((born > own_birth || (born == own_birth && pid > $$))) || continue
+    left="$left $pid"
+  done
+}
+
+# The rest is text until it is needed, since parsing it would add a fifth to the start of every task.
+launcher_load() {
+read -r -d '' launcher_code <<'END_OF_LAUNCHERS_CODE'
 # Others may share our group, as when a script is run by hand. Ours has our variable, or is a fork of this shell.
 launcher_is_ours() {
   local word
@@ -19,23 +41,10 @@ launcher_is_ours() {
   return 1
 }
 
-# Sets $left. After a short task, only the pids that were given out since it began need a look.
-launcher_find() {
-  local pid last candidates= own_group own_birth
+launcher_keep_ours() {
+  local pid all=$left
   left=
-  read -r _ _ _ _ last </proc/loadavg
-  if ((SECONDS < 3 && last > $$ && last < $$ + 100)); then
-    for ((pid = $$ + 1; pid <= last; pid++)); do [ ! -e /proc/$pid ] || candidates="$candidates $pid"; done
-  else
-    for pid in /proc/[0-9]*; do candidates="$candidates ${pid#/proc/}"; done
-  fi
-  [ -n "$candidates" ] && launcher_stat $$ || return 0
-  own_group=$group own_birth=$born
-  for pid in $candidates; do
-    launcher_stat $pid && [ "$group" = "$own_group" ] && [ "$state" != Z ] || continue
-    ((born > own_birth || (born == own_birth && pid > $$))) || continue
-    [[ $own_jobs == *" $pid "* ]] || ! launcher_is_ours $pid || left="$left $pid"
-  done
+  for pid in $all; do [[ $own_jobs == *" $pid "* ]] || ! launcher_is_ours $pid || left="$left $pid"; done
 }
 
 # Sorts what they have open: the two ends of pipes, and who reads, writes or appends to a file.
@@ -124,10 +133,9 @@ launcher_stop() {
 
 launcher_await_writers() {
   # Cromwell's script has jobs of its own, which copy the task's streams.
-  local left state group ticks born name own_jobs=
+  local own_jobs=
   [ -z "$!" ] || printf -v own_jobs ' %s ' $(jobs -p)
-  launcher_find
-  [ -n "$left" ] || return 0
+  launcher_keep_ours
   local pipes_read pipes_written readers writers appenders drainers fed unread is_working patience seen=() stopped=
   local first="$left " idle_since=$SECONDS give_up=$((2 * SECONDS + 3600)) calm=0 stops=0 pause=0.01
   while [ -n "$left" ] && ((stops < 8)); do
@@ -145,7 +153,16 @@ launcher_await_writers() {
     sleep $pause || sleep 1
     case $pause in 0.01) pause=0.03 ;; 0.03) pause=0.1 ;; *) pause=0.2 ;; esac
     launcher_find
+    launcher_keep_ours
   done
 }
+END_OF_LAUNCHERS_CODE
+eval "$launcher_code"
+}
 
-[ ! -e /proc/self/stat ] || launcher_await_writers 3>&2 2>/dev/null
+launcher_end() {
+  local left state group ticks born name own_group
+  launcher_find
+  [ -z "$left" ] || { launcher_load; launcher_await_writers; }
+}
+[ ! -e /proc/self/stat ] || launcher_end 3>&2 2>/dev/null

@@ -61,6 +61,6 @@ def is_ours(path: str) -> bool:
     if name == "rc":
         return not exists(own_rc_mark(folder))
     if name == "script":
-        ours = read_bytes(script_in(folder))  # an earlier release kept no second one
+        ours = read_bytes(script_in(folder))  # it is deleted once the two are known to be the same
         return ours is None or (os.path.getsize(path) == len(ours) and read_bytes(path) == ours)
     return name in ("stdout", "stderr")

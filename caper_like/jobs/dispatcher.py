@@ -29,6 +29,7 @@ from caper_like.jobs.protection.inputs import note_links
 from caper_like.jobs.record import Job, Phase, Task, Verdict, read_job
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
 from caper_like.jobs.schedulers.base import NoAnswer, Scheduler
+from caper_like.jobs.script import spare_script
 from caper_like.jobs.submitter import LONGEST_PAUSE, Submitter
 from caper_like.jobs.voice import Voice
 from caper_like.jobs.watcher import Watcher, edited_output, note_start, submission_of, ticket_of
@@ -160,10 +161,13 @@ class Dispatcher:
         job.close(verdict, problem)
         if verdict not in (Verdict.EXITED, Verdict.ABORTED):
             self._voice.warn_once(f"{_named(job)} {ending_words(job, verdict)}.", topic=f"{job.task.name} {verdict}")
+        spare = spare_script(job)
         self._save(job)
         self._steps.append(lambda: self._on_end(job))
         if verdict is Verdict.EXITED and not self._scheduler.needs_job_script(submission_of(job)):
             self._steps.append(lambda: _delete(f"{job.prefix}.started"))  # the record has all that it said
+        if spare:
+            self._steps.append(lambda: _delete(spare))
 
     # The thread.
 

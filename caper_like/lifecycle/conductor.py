@@ -97,7 +97,7 @@ class Conductor:
         self._verdicts: deque[Job] = deque()
         self._for_the_dispatcher: deque[Task | Withdrawal] = deque()
         self._has_heard_of_a_try = False
-        self._misreadings = Misreadings()
+        self._misreadings = Misreadings(run)
         self._heeded: set[str] = set()
         self._next_progress = self._next_look = self._cache_deadline = 0.0
         self._silent_since, self._silence_to_explain = time.monotonic(), _FIRST_SILENCE

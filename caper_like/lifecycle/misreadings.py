@@ -2,17 +2,26 @@
 
 import filecmp
 import os
+import re
+from pathlib import Path
 
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import exists
+from caper_like.base.files import exists, walk
 from caper_like.jobs.protection.inputs import is_altered, links_of
 from caper_like.jobs.record import Job, Phase, Verdict
 from caper_like.jobs.words import ending_words
+from caper_like.runs import submitted
 from caper_like.runs.events import Event
+from caper_like.runs.record import Run
+from caper_like.wdl import scan
+from caper_like.wdl.dialects import DIALECTS
+from caper_like.wdl.reading.document_parser import parse
+from caper_like.wdl.reading.syntax import Apply, Source, Task
 
 
 class Misreadings:
-    def __init__(self) -> None:
+    def __init__(self, run: Run) -> None:
+        self._run = run
         self._edited: dict[str, tuple[str, set[str]]] = {}
         """By a task's folder, its name and the originals whose private copies it has edited."""
 
@@ -25,19 +34,47 @@ class Misreadings:
 
     def shown_by(self, event: Event, folder: str, job: Job | None) -> LauncherError | None:
         """For a status or an output of the call in this folder."""
-        if event.key == "executionStatus":
-            if not job or not _was_judged_by_its_own_rc(job, event):
-                return None
+        if job and event.key == "executionStatus" and _was_judged_by_its_own_rc(job, event):
             advice = "Give that file another name, or use --engine embedded."
             return LauncherError(f"{job.task.name} {ending_words(job, Verdict.OWN_RC)}.", advice)
         name, edited = self._edited.get(folder, ("", set()))
-        if event.value not in edited:
+        if not edited or not event.key.startswith("outputs:"):
             return None
+        if event.value not in edited and not self._reads_an_input(event.call or ""):
+            return None
+        file = event.value if event.value in edited else min(edited)
         return LauncherError(
-            f"{name} edits its input {event.value} and gives it as an output, and Cromwell would pass on the unedited file.",
+            f"{name} edits its input {file} and names an input in its outputs, where Cromwell would use the unedited file.",
             "Have the command copy the edited file into its own folder, and name that as the output. "
             "Or use --engine embedded.",
         )
+
+    def _reads_an_input(self, call_name: str) -> bool:
+        """Whether one of the call's outputs is, say, read_string of an input."""
+        workflow = submitted.workflow_of(self._run)
+        call = workflow.interface.call(call_name) if workflow and workflow.interface else None
+        if not call:
+            return False
+        for folder, _, names in walk(self._run.submitted / "wdl"):
+            tasks = [task for name in names for task in _tasks_in(Path(folder, name)) if task.name == call.task]
+            if any(map(_has_an_output_read_from_an_input, tasks)):
+                return True
+        return False
+
+
+def _tasks_in(file: Path) -> list[Task]:
+    try:
+        text = file.read_text()
+        return parse(Source("", "", text, DIALECTS[scan.outline(text).version])).tasks
+    except (LauncherError, KeyError, UnicodeError):
+        return []  # only Cromwell can read it
+
+
+def _has_an_output_read_from_an_input(task: Task) -> bool:
+    files = {each.name for each in task.declarations if each.is_input and re.search("File|Directory", str(each.type))}
+    parts = (part for output in task.outputs if output.expression for part in output.expression.walk())
+    readings = (part for part in parts if isinstance(part, Apply) and part.function.startswith(("read_", "size")))
+    return any(str(reading.arguments[0]).partition("[")[0] in files for reading in readings if reading.arguments)
 
 
 def _was_judged_by_its_own_rc(job: Job, event: Event) -> bool:

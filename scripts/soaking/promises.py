@@ -98,10 +98,13 @@ def _wrong_work(user: User, interruptions: list[float]) -> Iterator[str]:
 
 
 def _was_cut_off(end: _Line) -> bool:
-    """Between its last line and its exit, so that it has not finished. Its own record must say so."""
+    """Between its last line and its exit, or on a full disk, so that it has not finished. Its records must say so."""
+    tries = json.loads((end.work_dir.parent / ".launcher/job.json").read_text())["tries"]
+    if any(each.get("verdict") == "disk-full" and each["started"] <= end.time <= each["ended"] for each in tries):
+        return True
     records = (json.loads(file.read_text()) for file in end.work_dir.parent.glob(".launcher/try-*.ended"))
     after = min((each for each in records if each["time"] >= end.time), key=lambda each: each["time"], default=None)
-    return bool(after and (after["signal"] or after["exit_code"]))
+    return bool(after and (after["signal"] or after["exit_code"] or after.get("disk_was_full")))
 
 
 def _expected_digest() -> str:

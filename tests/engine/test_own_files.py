@@ -5,12 +5,17 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import one_task, write
-from tests.support.meddling import CASES, ON_THE_HOST, WRITERS, Meddling, writers_workflow
+from tests.support.meddling import CASES, ON_THE_HOST, Meddling
+
+AWAITED = {
+    "awaited": ("small", "cat ~{x} > >(sleep 3; sort)", "a\nb", 1),
+    "monitored": ("small", "while :; do sleep 1; done & cat ~{x}", "b\na", 1),
+}
 
 
 @pytest.mark.usefixtures("each_engine")
 def test_tasks_that_alter_their_inputs_work_on_copies(launcher):
-    meddling = Meddling(CASES | ON_THE_HOST)
+    meddling = Meddling(CASES | ON_THE_HOST | AWAITED)
     run = launcher(*meddling.arguments)
     meddling.check(run)
     assert run.err.count("gunzip alters its input files") == 1
@@ -18,17 +23,11 @@ def test_tasks_that_alter_their_inputs_work_on_copies(launcher):
 
 
 @pytest.mark.usefixtures("engine")
-def test_cromwell_gets_a_file_only_once_it_is_written(launcher):
-    assert launcher("run", writers_workflow()).json["outputs"]["w.lines"] == [case[1] for case in WRITERS.values()]
-
-
-@pytest.mark.usefixtures("engine")
 @pytest.mark.parametrize(
     ("command", "outputs", "words"),
     [
-        ("echo 0 >rc", 'File out = "rc"', "made a file named rc"),
         ("echo 0 >rc; sleep 300", 'File out = "rc"', "made a file named rc"),
-        ("echo more >>~{f}", "File out = f", "Cromwell would pass on the unedited file"),
+        ("echo more >>~{f}", "String out = read_string(f)", "Cromwell would use the unedited file"),
     ],
 )
 def test_what_cromwell_would_misread_fails(launcher, command, outputs, words):

@@ -1,6 +1,5 @@
 """A run gives the right value, or fails and names the cause."""
 
-import gzip
 import json
 from pathlib import Path
 
@@ -29,13 +28,11 @@ def test_mistakes_about_input_files_are_told_apart(launcher):
         "apart": ("cat ~{a}.fai", "genome/ref.fa", "index-not-beside", "ref.fa.fai is an input of the task"),
         "left_out": ("cat ~{a}.bai", "reads.bam", "index-not-an-input", "has reads.bam.bai beside it"),
         "absent": ("cat ~{a}.md5", "reads.bam", "input-not-visible", "looked for reads.bam.md5"),
-        "gone": ("rm $(readlink ~{a}); cat ~{a}", "short-lived.txt", "input-not-visible", "which is gone"),
+        "gone": ("ln -sf $PWD/no ~{a}; cat ~{a}", "short-lived.txt", "input-not-visible", "which is gone"),
         "beside": ("touch ~{a}.idx", "reads.bam", "output-missing", "wrote reads.bam.idx beside its input"),
-        "in_place": ("gunzip ~{a}", "calls.gz", "input-is-a-link", "Inputs are links"),
     }
     for name in ("liver 1.fq", "genome/ref.fa", "other/ref.fa.fai", "reads.bam", "reads.bam.bai", "short-lived.txt"):
         write(name, "text\n")
-    write("calls.gz", gzip.compress(b"text\n"))
     tasks = [
         f'task {name} {{ input {{ File a  File? b }} command <<< {line} >>> output {{ File out = "reads.bam.idx" }} }}'
         for name, (line, *_) in commands.items()

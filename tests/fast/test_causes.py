@@ -100,12 +100,15 @@ IN_LOGS = [
     ("too-many-open-files", "[E::hts_open_format] Failed to open file a.bam: Too many open files"),
     ("input-is-a-link", "gzip: /o/call-t/inputs/1/a.gz has 1 other link  -- unchanged"),
     ("input-truncated", "gzip: a.fq.gz: unexpected end of file"),
+    ("read-only", "sort: open failed: /data/a.txt: Read-only file system"),
     ("unknown", "+ grep 'No space left on device' log\nValueError: 0 peaks"),
     ("unknown", "ConfigException: Failed to evaluate the model"),
     ("unknown", "warning: tool: command not found, skipping\nValueError: 0 peaks"),
     ("unknown", "Skilled workers: 0"),
 ]
 IN_MESSAGES = [
+    ("input-changed", "Job w.t:NA:1 failed, because its input /data/a.bam changed while it ran."),
+    ("own-rc", "t made a file named rc, which Cromwell takes for its exit code."),
     (
         "glob-empty",
         "Bad output 't.bam': Bad array access glob(\"*.bam\")[0]: Array size 0 does not have an index value '0'",

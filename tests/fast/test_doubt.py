@@ -154,7 +154,7 @@ def test_a_server_goes_on_after_a_full_disk_even_if_rolling_back_fails_at_first(
         server.until(lambda: roll_back.called)
     write("go", "")
     server.until(lambda: server.run.record.status == "Succeeded")
-    assert (roll_back.call_count, ran()) == (2, scripted.STEPS)
+    assert (roll_back.call_count, ran()) == (2, ["first", *scripted.STEPS])  # it ran while the disk was full
 
 
 def test_a_task_inside_a_job_that_hands_over_starts_again_despite_an_error(server):

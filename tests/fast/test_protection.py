@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from caper_like.cromwell import handoff
 from caper_like.jobs.environments.base import Bind
 from caper_like.jobs.environments.binds import MOST_BINDS, protecting
 from caper_like.jobs.protection.plan import Plan
@@ -13,6 +14,7 @@ from caper_like.jobs.schedulers import capacity, runner_link
 from caper_like.jobs.schedulers.capacity import Capacity
 from caper_like.jobs.schedulers.local import Local
 from caper_like.jobs.watcher import note_success
+from tests.fast.test_handoff import SUBMIT
 from tests.support.cli import eventually, one_task, write
 from tests.support.embedded import failure, metadata, outputs, run
 from tests.support.inside import Jobs
@@ -119,6 +121,16 @@ def test_a_task_keeps_its_own_rc_and_script_also_when_it_is_repeated():
     files = map(Path, outputs(wdl, {"f": str(write("in", "x"))})["files"])
     assert [(file.name, file.read_text()) for file in files] == [("rc", "mine\n"), ("script", "exit 9\n"), ("a", "")]
     assert "touch a" in next(Path("w").glob("*/call-none/execution/script")).read_text()
+
+
+def test_for_cromwell_a_tasks_own_rc_is_a_failure_and_is_kept():
+    work = Path("call-t/execution").absolute()
+    write(work / "script", f"cd {work}\n(echo 0 >rc)\necho $? > {work}/rc.tmp\nmv {work}/rc.tmp {work}/rc\n")
+    task = handoff.take(write(work / "script.submit", SUBMIT.replace("docker_image=a:1", "")), Path.cwd())
+    with Jobs() as jobs:
+        jobs.dispatcher.run(task)
+        handoff.give_back(eventually(lambda: jobs.told)[0], may_retry=False, accepted_codes="0")
+    assert "made a file named rc" in (work / "rc").read_text() and (work / "rc.own").read_text() == "0\n"
 
 
 def test_a_retry_asks_for_what_its_own_attempt_says():

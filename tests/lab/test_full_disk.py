@@ -1,6 +1,8 @@
 """A real disk that fills up while a run goes on."""
 
+import itertools
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,7 +10,7 @@ import pytest
 
 from caper_like.base.disk import Disk
 from tests.support.cli import eventually, is_gone, one_task, write
-from tests.support.counted import ONCE_EACH, counted, ran, until_slow_runs
+from tests.support.counted import counted, ran, until_slow_runs
 from tests.support.lost import kill_9
 from tests.support.scheduler_suite import until_exists
 
@@ -36,7 +38,15 @@ def test_the_run_pauses_and_goes_on_once_there_is_room(disk, launcher):
     assert "the disk is full" in launcher("status").out
     (disk / "filler").unlink()
     write("go", "")
-    assert run.wait().json["outputs"] == {"w.done": "last"} and ran() == ONCE_EACH
+    assert run.wait().json["outputs"] == {"w.done": "last"} and ran() == ["first", "slow", "slow", "last"]
+    assert "ran while the disk was full. Running it again." in run.err
+
+
+@pytest.mark.usefixtures("embedded")
+def test_a_task_that_fills_the_disk_and_frees_it_is_no_success(disk, launcher):
+    command = "head -c 50000000 /dev/zero >big 2>/dev/null; seq 9999 >out 2>/dev/null; sleep 0.5; rm big"
+    launcher("run", one_task(command), "--out-dir", disk, "--max-reruns", "0", code=1)
+    assert [each["cause"] for each in launcher("troubleshoot", "--json").json["problems"]] == ["disk-full"]
 
 
 @pytest.mark.usefixtures("embedded")
@@ -88,9 +98,14 @@ def test_a_task_that_failed_on_a_full_disk_while_its_run_was_lost_is_run_again(d
 
 
 def test_a_later_owner_knows_when_the_disk_was_full(disk):
-    fill(disk)
-    with pytest.raises(OSError):
-        (first := Disk(disk)).check()
-    (disk / "filler").unlink()
-    first.check()
-    assert [Disk(disk).was_full(moment, moment) for moment in (first._full_since, 1)] == [True, False]
+    first, moments = Disk(disk), []
+    for _ in range(2):
+        (disk / "filler").unlink(missing_ok=True)
+        moments.append(time.time())
+        first.check()
+        moments.append(time.time())
+        fill(disk)
+        with pytest.raises(OSError):
+            first.check()
+    spans = itertools.pairwise([*moments, time.time()])
+    assert [Disk(disk).was_seen_full(*span) for span in spans] == [False, True, False, True]

@@ -100,7 +100,7 @@ def writers_workflow(runtime=""):
     """Its output `lines` follows the order of WRITERS."""
     tasks = "\n".join(
         f"task {name} {{ command <<<\n{command}\n>>> runtime {{ {runtime} }}\n"
-        'output { Int lines = length(read_lines(glob("ou*")[0])) } }'
+        'output { Int lines = length(read_lines("out")) } }'
         for name, (command, _) in WRITERS.items()
     )
     calls, lines = " ".join(f"call {name}" for name in WRITERS), ", ".join(f"{name}.lines" for name in WRITERS)

@@ -33,19 +33,23 @@ class Original(NamedTuple):
 class Inputs:
     def __init__(self, job: Job, given: Collection[str]) -> None:
         """`given` are the run's own File inputs."""
-        self._folder = real_path(job.task.folder)
+        self._folder = real_path(job.task.folder) if job.links else ""
         self.originals: dict[str, Original] = {}
         self.linked: dict[str, str] = {}
         """By each link in `inputs`, the real path that it leads to."""
         self.listed: dict[str, str] = {}
         """The same, by each path in a list from `write_lines` or the like."""
+        self.lists: dict[str, str] = {}
+        """By its link, each such list. It may lie in the task's own folder."""
         self.indirect: list[str] = []
         """The paths that a container must see, though no link in `inputs` leads to them."""
         for link, target in links_of(job).items():
             self._add(target, link, self.linked)
-            for path in lists.paths_in(target) if lists.is_written(target) else ():
-                if path in given or "/call-" in path:
-                    self._add(path, path, self.listed)
+            if lists.is_written(target):
+                self.lists[link] = target
+        for path in (path for target in self.lists.values() for path in lists.paths_in(target)):
+            if path in given or "/call-" in path:
+                self._add(path, path, self.listed)
         self.indirect += self.listed
 
     def _add(self, path: str, name: str, names: dict[str, str]) -> None:

@@ -49,9 +49,10 @@ def _replace_links(plan: Plan, inputs: Inputs, refusal: str) -> None:
     copyable = [path for path in inputs.listed.values() if inputs.originals[path].can_be_copied]
     places = _places(plan, copyable, "listed-")
     moved = {path: places[real] for path, real in inputs.listed.items() if real in places}
-    for link, path in plan.replaced.items():
-        text = lists.is_written(path) and lists.with_paths_replaced(path, lambda each: moved.get(each, each), str)
+    for link, path in inputs.lists.items():
+        text = lists.with_paths_replaced(path, lambda each: moved.get(each, each), str)
         if text:
+            plan.replaced[link] = os.path.realpath(path)
             plan.texts[link] = os.fsencode(text)
     plan.replaced |= {place: path for path, place in places.items()}
 

@@ -25,7 +25,7 @@ from caper_like.jobs.cancel import cancel_jobs
 from caper_like.jobs.cap import Cap
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.judgement import REPEATED, flaw_of
-from caper_like.jobs.protection.inputs import note_links
+from caper_like.jobs.protection.inputs import can_restore, note_links
 from caper_like.jobs.record import Job, Phase, Task, Verdict, read_job
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
 from caper_like.jobs.schedulers.base import NoAnswer, Scheduler
@@ -256,7 +256,7 @@ class Dispatcher:
         task.own_dir.mkdir(exist_ok=True)
         self._unindexed += os.fsencode(f"{task.folder}\n")
         try:
-            job.request = self._request_of(task)
+            job.request = self._request_of(job)
             job.environment = self._environments.choose(task.attributes)
         except BadAttribute as error:
             self.end(job, Verdict.REFUSED, Problem(str(error), "Correct it in the WDL, or in the input that feeds it."))
@@ -292,8 +292,12 @@ class Dispatcher:
         else:
             self._submitter.add(job)
 
-    def _request_of(self, task: Task) -> Resources:
-        if task.retry_of and (failed := self.jobs.get(task.retry_of) or read_job(task.retry_of)):
+    def _request_of(self, job: Job) -> Resources:
+        """A retry also takes over what the failed job has shown to need."""
+        task = job.task
+        failed = (self.jobs.get(task.retry_of) or read_job(task.retry_of)) if task.retry_of else None
+        if failed:
+            job.refusal, job.without_namespace = failed.refusal, failed.without_namespace
             request = retries.request_for(task.attributes, failed, self._settings)
             if request != failed.request:
                 self._voice.say_once(f"Retrying {task.name} with {request}.")
@@ -313,7 +317,11 @@ class Dispatcher:
             job.last.verdict, job.last.detail = flaw_of(job, self.disk) or (Verdict.EXITED, job.last.detail)
         verdict = job.last.verdict or Verdict.KILLED
         mishap = retries.mishap_of(job, self.disk) if retries.has_reruns_left(job, self._settings) else None
-        if verdict in REPEATED:
+        job.refusal = job.last.detail if verdict is Verdict.NEEDS_COPIES else job.refusal
+        job.without_namespace |= verdict is Verdict.NEEDS_REAL_USER
+        if (verdict in REPEATED or mishap) and not can_restore(job):
+            self.end(job, verdict)
+        elif verdict in REPEATED:
             self._repeat(job, verdict)
         elif mishap:
             self._run_again(job, mishap)
@@ -325,10 +333,9 @@ class Dispatcher:
 
     def _repeat(self, job: Job, verdict: Verdict) -> None:
         """In a way that suits the task. That is so for all its shards, so it is said once."""
-        if verdict is Verdict.NEEDS_COPIES:
-            job.refusal, how = job.last.detail, "with copies; the originals are unharmed"
-        else:
-            job.without_namespace, how = True, "without that protection"
+        how = (
+            "with copies; the originals are unharmed" if verdict is Verdict.NEEDS_COPIES else "without that protection"
+        )
         self._voice.say_once(f"{job.task.name} {ending_words(job, verdict)}. Running it again {how}.")
         self._queue_again(job)
 

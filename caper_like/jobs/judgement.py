@@ -41,7 +41,7 @@ def flaw_of(job: Job, disk: Disk | None = None) -> tuple[Verdict, str] | None:
 def _was_seen_full(job: Job, disk: Disk | None) -> bool:
     last = job.last
     disk = disk or (Disk(Path(last.disk)) if last.disk else None)
-    if not disk or not disk.was_seen_full(last.started or last.submitted or 0, last.ended or 0):
+    if not disk or not disk.was_seen_full(last.started or last.submitted or 0, last.command_ended or last.ended or 0):
         return False
     # A server's own folder may be on another disk than its runs.
     return os.stat(disk.folder).st_dev == os.stat(job.task.folder).st_dev

@@ -52,7 +52,7 @@ class Verdict(StrEnum):
     OWN_RC = "own-rc"
     """It made a file named rc, which Cromwell takes for its exit code."""
     NEEDS_COPIES = "needs-copies"
-    """It tried to alter an input. Like the next, this is only ever the verdict of a try."""
+    """It tried to alter an input. Like the next, this leads to a further try wherever one is possible."""
     NEEDS_REAL_USER = "needs-real-user"
     """It ran a program that does not work in a user namespace."""
     STOPPED = "stopped"
@@ -151,6 +151,8 @@ class Try(Struct, omit_defaults=True):
     """What the scheduler granted, where it says so."""
     disk_was_full: bool = False
     """At some time while it ran, as its runner found."""
+    command_ended: float | None = None
+    """With scratch, when its files began to be moved back."""
     disk: str | None = None
     """The folder where its owner notes when the disk was full."""
     protection: str | None = None
@@ -168,6 +170,7 @@ class Try(Struct, omit_defaults=True):
         self.peak_memory_mb, self.cpu_seconds = ended.peak_memory_mb, ended.cpu_seconds
         self.detail, self.disk_was_full = ended.scratch_problem or self.detail, ended.disk_was_full
         self.protection, self.changed_input, self.cut_off = ended.protection, ended.changed_input, ended.cut_off
+        self.command_ended = ended.command_ended
 
 
 class Job(Struct):
@@ -191,6 +194,8 @@ class Job(Struct):
     """Its input files, as they were when it was handed over."""
     links: dict[str, str] | None = None
     """What each name in its inputs folder led to before the first try. Empty for one that is no link."""
+    copies_stamp: str = ""
+    """Of those that are no links, such as a Directory that Cromwell has copied."""
     refusal: str = ""
     """The line of a log which showed that it alters its inputs. Later tries get copies of them."""
     without_namespace: bool = False
@@ -260,6 +265,7 @@ class Ended(Struct):
     protection: str | None = None
     changed_input: str | None = None
     cut_off: bool = False
+    command_ended: float | None = None
 
 
 def script_in(call_folder: str) -> str:

@@ -18,14 +18,7 @@ from caper_like.settings.catalogue import Settings
 
 _NOT_THE_TASKS_FAULT = (Verdict.PREEMPTED, Verdict.NODE_FAILURE, Verdict.DISK_FULL)
 _ON_PURPOSE = (Verdict.CANCELLED, Verdict.STOPPED, Verdict.ABORTED)
-_HOPELESS = (
-    Verdict.REFUSED,
-    Verdict.NO_ENVIRONMENT,
-    Verdict.INPUT_CHANGED,
-    Verdict.OWN_RC,
-    *_ON_PURPOSE,
-    *_NOT_THE_TASKS_FAULT,
-)
+_HOPELESS = (Verdict.REFUSED, Verdict.NO_ENVIRONMENT, Verdict.INPUT_CHANGED, Verdict.OWN_RC, *_ON_PURPOSE)
 _NO_SUCH_PROGRAM, _BAD_SYNTAX = 127, 2
 _BASH_CANNOT_READ_IT = re.compile(r"/(task\.sh|script): line \d+: (syntax error|unexpected EOF)")
 
@@ -83,6 +76,8 @@ def deserves_retry(failed: Job, settings: Settings) -> bool:
     """Whether an attempt that maxRetries still allows could end differently."""
     if failed.verdict in (Verdict.OUT_OF_MEMORY, Verdict.TIMEOUT):
         return next_request(failed, settings) != failed.request
+    if failed.verdict in _NOT_THE_TASKS_FAULT:
+        return has_reruns_left(failed, settings)  # it could not have them, as its inputs were beyond restoring
     return failed.verdict not in _HOPELESS and not _cannot_succeed(failed)
 
 

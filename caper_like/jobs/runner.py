@@ -315,7 +315,7 @@ def run_in_scratch(runner: Runner, command: list[str], prefix: str, options: dic
             os.system(options["then"])
     except Unusable as error:
         result |= {"exit_code": result["exit_code"] or 1, "scratch_problem": str(error)}
-    return result | {"time": time.time()}
+    return result | {"command_ended": result["time"], "time": time.time()}
 
 
 def main(options: dict[str, str], prefix: str, job_id: str, stop_command: str, *command: str) -> int:

@@ -13,9 +13,11 @@ AWAITED = {
 }
 
 
-@pytest.mark.usefixtures("each_engine")
-def test_tasks_that_alter_their_inputs_work_on_copies(launcher):
-    meddling = Meddling(CASES | ON_THE_HOST | AWAITED)
+def test_tasks_that_alter_their_inputs_work_on_copies(launcher, each_engine):
+    cases = CASES | ON_THE_HOST | AWAITED
+    if each_engine == "cromwell":  # it copies every Directory, so nothing is refused
+        cases["move_many"] = (*cases["move_many"][:3], 1)
+    meddling = Meddling(cases)
     run = launcher(*meddling.arguments)
     meddling.check(run)
     assert run.err.count("gunzip alters its input files") == 1

@@ -107,6 +107,7 @@ IN_LOGS = [
     ("unknown", "Skilled workers: 0"),
 ]
 IN_MESSAGES = [
+    ("needs-another-attempt", "t alters its input files, so it needs copies of its own."),
     ("input-changed", "Job w.t:NA:1 failed, because its input /data/a.bam changed while it ran."),
     ("own-rc", "t made a file named rc, which Cromwell takes for its exit code."),
     (

@@ -93,6 +93,21 @@ def test_a_job_that_nobody_watched_is_judged_alike(command):
         assert not note_success(read_job(job.task.folder))
 
 
+def test_a_folder_that_the_engine_copied_is_never_used_again_once_altered():
+    command = "mv ../inputs/2/reads/a.fq .; echo x >>../inputs/1/big"
+    for call in ("t", "retry"):
+        linked(large("big"), call), write(f"call-{call}/inputs/2/reads/a.fq", "")
+    with Jobs() as jobs:
+        first = jobs.run(command)
+        retry = jobs.run(command, name="retry", retry_of=first)
+    assert (first.verdict, len(first.tries), retry.has_succeeded, len(retry.tries)) == (
+        Verdict.NEEDS_COPIES,
+        1,
+        True,
+        1,
+    )
+
+
 def test_a_container_gets_few_binds_and_each_at_every_path_that_shows_the_file():
     plan = Plan("/out/w/call-b", in_container=True)
     plan.read_only = [f"/out/w/call-{n}/big" for n in range(MOST_BINDS + 1)]

@@ -71,6 +71,19 @@ OF_THE_JOB = (
         "Give that file another name, or use --engine embedded.",
         Verdict.OWN_RC,
     ),
+    *(
+        Cause(
+            "needs-another-attempt",
+            signature,
+            "It needs its inputs prepared in another way, and its first try had already altered a Directory among them.",
+            "Set max-retries to 1 or more, or use --engine embedded.",
+            verdict,
+        )
+        for verdict, signature in (
+            (Verdict.NEEDS_COPIES, "so it needs copies of its own"),
+            (Verdict.NEEDS_REAL_USER, "does not work while its inputs are read-only"),
+        )
+    ),
     # A cloud's doing.
     Cause(
         "preempted",

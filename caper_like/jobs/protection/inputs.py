@@ -6,7 +6,7 @@ import stat
 from collections.abc import Collection
 from typing import NamedTuple
 
-from caper_like.base.files import ABSENT, is_link, names_in, real_path
+from caper_like.base.files import ABSENT, digest, is_link, names_in, real_path, stamp_of_tree
 from caper_like.jobs.protection.copies import remove
 from caper_like.jobs.protection.plan import COPIES, is_within
 from caper_like.jobs.record import Job
@@ -110,6 +110,17 @@ def note_links(job: Job) -> None:
     top = f"{job.task.folder}/inputs"
     names = [f"{folder}/{name}" for folder in names_in(top) for name in names_in(f"{top}/{folder}")]
     job.links = {name: os.readlink(f"{top}/{name}") if is_link(f"{top}/{name}") else "" for name in names}
+    job.copies_stamp = _stamp_of_copies(job)
+
+
+def can_restore(job: Job) -> bool:
+    """Not where the task has altered a copy that the engine made. Only a new attempt gets another."""
+    return job.copies_stamp == _stamp_of_copies(job)
+
+
+def _stamp_of_copies(job: Job) -> str:
+    copies = [f"{job.task.folder}/inputs/{name}" for name, target in sorted((job.links or {}).items()) if not target]
+    return digest(*map(stamp_of_tree, copies)) if copies else ""
 
 
 def links_of(job: Job) -> dict[str, str]:

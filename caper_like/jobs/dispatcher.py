@@ -23,14 +23,15 @@ from caper_like.base.reporter import Reporter
 from caper_like.jobs import retries
 from caper_like.jobs.cancel import cancel_jobs
 from caper_like.jobs.cap import Cap
+from caper_like.jobs.chores import Chore, hold_or_release
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.judgement import REPEATED, flaw_of
 from caper_like.jobs.protection.inputs import can_restore, note_links
 from caper_like.jobs.record import Job, Phase, Task, Verdict, read_job
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
-from caper_like.jobs.schedulers.base import NoAnswer, Scheduler
+from caper_like.jobs.schedulers.base import Scheduler
 from caper_like.jobs.script import spare_script
-from caper_like.jobs.submitter import LONGEST_PAUSE, Submitter
+from caper_like.jobs.submitter import Submitter
 from caper_like.jobs.voice import Voice
 from caper_like.jobs.watcher import Watcher, edited_output, note_start, submission_of, ticket_of
 from caper_like.jobs.words import ending_words
@@ -39,25 +40,6 @@ from caper_like.reuse.inputs import stamp_inputs
 _TICK, _IDLE_TICK = 0.05, 0.5
 _SAVE_DELAYS = {Phase.WAITING: 0.5, Phase.PULLING: 0.5, Phase.RUNNING: 0.05}
 """How long a record may lag, where that loses nothing. A short job's is then written only twice."""
-_FIRST_PAUSE = 2.0
-
-
-class _Chore:
-    """Something that the scheduler has yet to do, and when to ask it again."""
-
-    def __init__(self) -> None:
-        self._due_at, self._pause = float("inf"), 0.0
-
-    @property
-    def is_due(self) -> bool:
-        return time.monotonic() >= self._due_at
-
-    def begin(self) -> None:
-        self._due_at, self._pause = 0.0, _FIRST_PAUSE
-
-    def settle(self, is_done: bool) -> None:
-        self._due_at = float("inf") if is_done else time.monotonic() + self._pause
-        self._pause = min(2 * self._pause, LONGEST_PAUSE)
 
 
 class Dispatcher:
@@ -89,7 +71,7 @@ class Dispatcher:
         self._withdrawn: dict[str, Job] = {}
         self._save_at: dict[str, float] = {}
         self._unindexed = bytearray()
-        self._cancelling, self._holding = _Chore(), _Chore()
+        self._cancelling, self._holding = Chore(), Chore()
         self._wake, self._last_change = threading.Event(), 0.0
         self._thread = threading.Thread(target=self._work, daemon=True)
         scheduler.wake = self._wake.set
@@ -193,7 +175,7 @@ class Dispatcher:
         if self._cancelling.is_due:
             self._cancelling.settle(self._cancel_withdrawn())
         if self._holding.is_due:
-            self._holding.settle(self._hold_or_release())
+            self._holding.settle(hold_or_release(list(self.jobs.values()), self.paused, self._scheduler, self._voice))
         try:
             for job in self._watcher.finished():
                 self._steps.append(functools.partial(self._after_try, job))
@@ -373,32 +355,6 @@ class Dispatcher:
                 self._voice.warn_once(problem.message, "launcher keeps trying.")
                 self.enter(job, job.phase, problem.message)
         return not self._withdrawn
-
-    def _hold_or_release(self) -> bool:
-        """A job is marked before it is held and after it is released, so that a crash leaves none held for ever."""
-        paused = self.paused
-        jobs = [job for job in list(self.jobs.values()) if job.phase is Phase.QUEUED and (paused or job.held)]
-
-        def mark() -> None:
-            for job in jobs:
-                job.held = paused
-                job.save()
-
-        if paused:
-            mark()
-        try:
-            complaint = (self._scheduler.hold if paused else self._scheduler.release)(list(map(ticket_of, jobs)))
-        except NoAnswer as silence:
-            self._voice.on_silence(str(silence))
-            return False
-        if complaint:
-            verb = "hold" if paused else "release"
-            self._voice.warn_once(
-                f"{self._scheduler.title} does not {verb} every queued job: {complaint}", "launcher keeps trying."
-            )
-        elif not paused:
-            mark()
-        return not complaint
 
 
 def _delete(file: str) -> None:

@@ -34,6 +34,7 @@ class Inputs:
     def __init__(self, job: Job, given: Collection[str]) -> None:
         """`given` are the run's own File inputs."""
         self._folder = real_path(job.task.folder) if job.links else ""
+        self._real_folder = functools.cache(real_path)
         self.originals: dict[str, Original] = {}
         self.linked: dict[str, str] = {}
         """By each link in `inputs`, the real path that it leads to."""
@@ -53,10 +54,17 @@ class Inputs:
         self.indirect += self.listed
 
     def _add(self, path: str, name: str, names: dict[str, str]) -> None:
-        real = real_path(path)
+        real = self._real(path)
         self._find(real)
         if real in self.originals:
             names[name] = real
+
+    def _real(self, path: str) -> str:
+        """Thousands of files may lie in one folder, whose own path is followed once."""
+        folder, name = os.path.split(path)
+        if name in ("", ".", "..") or is_link(path):
+            return real_path(path)
+        return os.path.join(self._real_folder(folder), name)
 
     def _find(self, real: str) -> None:
         pending = [real]
@@ -69,7 +77,7 @@ class Inputs:
             if original:
                 self.originals[path] = original
                 self.indirect += original.leads_to
-                pending += map(real_path, original.leads_to)
+                pending += map(self._real, original.leads_to)
 
 
 def _original_at(path: str) -> Original | None:

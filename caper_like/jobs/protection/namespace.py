@@ -99,12 +99,11 @@ def _bind(source: str, target: str, is_read_only: bool) -> None:
         if os.path.exists(target):
             raise
         return  # the task cannot reach it either
-    flags = os.statvfs(target).f_flag
-    if is_read_only:
-        for point in _mount_points_in(target) if os.path.isdir(target) else [target]:
-            _mount("none", point, _REMOUNT | _BIND | _READ_ONLY | os.statvfs(point).f_flag & _LOCKED_FLAGS)
-    elif flags & _READ_ONLY:  # its source lies in a folder that was made read-only just before
-        _mount("none", target, _REMOUNT | _BIND | flags & _LOCKED_FLAGS)
+    for point in _mount_points_in(target) if is_read_only and os.path.isdir(target) else [target]:
+        flags = os.statvfs(point).f_flag
+        # A copy's source may lie in a folder that was made read-only just before.
+        if bool(flags & _READ_ONLY) != is_read_only:
+            _mount("none", point, _REMOUNT | _BIND | flags & _LOCKED_FLAGS | (_READ_ONLY if is_read_only else 0))
 
 
 def _mount_points_in(folder: str) -> set[str]:

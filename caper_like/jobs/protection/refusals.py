@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from caper_like.base.files import names_in, real_path, tail
+from caper_like.jobs.environments.binds import MOST_BINDS
 from caper_like.jobs.protection.inputs import links_of
 from caper_like.jobs.protection.namespace import USER
 from caper_like.jobs.protection.plan import is_within
@@ -81,12 +82,18 @@ def _inputs_named(job: Job, line: str, words: list[str]) -> list[str]:
         files += listing_of(folder).paths
         reals = reals | set(map(real_path, listing_of(folder).links))
     by_name = {os.path.basename(file): file for file in [*files, *targets]}
+    # A container with many inputs has the folders that hold them read-only, and so their neighbours too.
+    has_whole_folders = job.environment.is_container and len(reals) > MOST_BINDS
     for word in (word for word in words if "\0" not in word):
         path = os.path.join(job.task.work_dir, word)
         if any(is_within(os.path.realpath(path), real) for real in reals):
             named.append(os.path.realpath(path))
         elif not word.startswith("/") and os.path.basename(word) in by_name:
             named.append(by_name[os.path.basename(word)])
+        elif (
+            word.startswith("/") and has_whole_folders and any(is_within(real, os.path.dirname(word)) for real in reals)
+        ):
+            named.append(word)
     return named
 
 

@@ -117,7 +117,7 @@ launcher_judge() {
     fi
   done
   [ -z "$is_starting$is_any_busy" ] && [ "$writers$appenders" = '  ' ] || patience=3
-  [ "$drainers" = ' ' ] || patience=20
+  [ "$drainers" = ' ' ] || patience=15
 }
 
 # Those that others feed are spared, so that they can finish what they were given.
@@ -147,6 +147,7 @@ launcher_await_writers() {
     # One look may fall between two steps of a writer.
     ((patience)) && calm=0 || calm=$((calm + 1))
     if ((calm > 2 || (patience && SECONDS > idle_since + patience))); then
+      [ "$pipes_read$pipes_written$writers$appenders" != '  ' ] || break  # nothing waits for them; the runner ends them
       launcher_stop
       idle_since=$SECONDS stops=$((stops + 1)) pause=0.01
     fi

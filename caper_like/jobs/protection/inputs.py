@@ -95,7 +95,8 @@ def _original_at(path: str) -> Original | None:
 
 @functools.lru_cache(maxsize=64)
 def _of_a_folder(listing: Listing) -> Original:
-    folder, links = listing.folder, set(listing.links)
+    folder = str(listing.folder)  # a WDL's Directory may have asked first, and a plan holds only plain text
+    links = set(listing.links)
     linked_folders = tuple(f"{link}/" for link in links if link not in listing.files)
     own = [path for path in listing.paths if not path.startswith(linked_folders)]
     sizes = {path: listing.files[path].st_size for path in own if path in listing.files and path not in links}

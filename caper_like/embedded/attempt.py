@@ -215,6 +215,7 @@ class Attempt:
             {name: text for name, text in self.attributes.items() if name in FOR_THE_DISPATCHER},
             self._setting.output_folder,
             retry_of=self.turn.retry_of,
+            script_file=f"{work_dir}/script",
             reuse_key=reuse_key,
             accepted_codes=self.rules.accepted_codes,
         )

@@ -6,16 +6,14 @@ import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 
-from caper_like.base.files import exists, read_bytes
+from caper_like.base.files import exists
 from caper_like.jobs import epilogue, temporary
 from caper_like.jobs.record import INTO_SCRATCH, STREAMS_TO_FILES, own_rc_mark, script_in
 
-# The outer braces make bash read all of it at once, so a syntax error lets nothing run.
+# The outer braces make bash read all of it at once, so a command may overwrite a file named `script`.
 # If rc cannot be written, the disk is full, and the command's own files may be cut short.
-_SCRIPT = """#!/bin/bash
-{{
-cd {work_dir} || exit
-export TMPDIR="${{1:-$PWD/{temporary}}}"
+_START = "#!/bin/bash\n{{\ncd {work_dir} || exit\n"
+_REST = """export TMPDIR="${{1:-$PWD/{temporary}}}"
 export _JAVA_OPTIONS=-Djava.io.tmpdir="$TMPDIR"; {mark_processes}
 [ -d "$TMPDIR" ] || mkdir "$TMPDIR"{make_way}
 {exports}({into_scratch}
@@ -30,11 +28,11 @@ _MAY_NAME_A_SCRIPT = re.compile(r"(?<![\w.-])script(?![\w.-])")
 
 
 def write(work_dir: str, command: str, variables: Mapping[str, str]) -> None:
-    """The one that runs is out of the task's way. `script` in the work folder is for people to read."""
+    """If the command may make a file named `script`, a second one is run, which takes ours out of its way."""
     folder = os.path.dirname(work_dir)
     ours = script_in(folder)
     makes_way = _MAY_NAME_A_SCRIPT.search(command)
-    script = _SCRIPT.format(
+    script = (_START + _REST).format(
         work_dir=shlex.quote(work_dir),
         temporary=temporary.NAME,
         mark_processes=epilogue.MARK_PROCESSES,
@@ -47,9 +45,10 @@ def write(work_dir: str, command: str, variables: Mapping[str, str]) -> None:
         put_back=f'[ -e "${{2:-.}}/script" ] || cp {shlex.quote(ours)} script\n' if makes_way else "",
         note_own_rc=epilogue.note_own_rc(folder),
     )
-    with suppress(FileExistsError):
-        os.mkdir(os.path.dirname(ours))
-    for path in (ours, f"{work_dir}/script"):
+    if makes_way:
+        with suppress(FileExistsError):
+            os.mkdir(os.path.dirname(ours))
+    for path in (f"{work_dir}/script", *([ours] if makes_way else ())):
         with open(path, "wb") as file:
             file.write(script.encode(errors="surrogateescape"))
 
@@ -57,10 +56,10 @@ def write(work_dir: str, command: str, variables: Mapping[str, str]) -> None:
 def is_ours(path: str) -> bool:
     """Whether this file of a work folder is the engine's, and not the task's own of the same name."""
     work_dir, name = os.path.split(path)
-    folder = os.path.dirname(work_dir)
     if name == "rc":
-        return not exists(own_rc_mark(folder))
+        return not exists(own_rc_mark(os.path.dirname(work_dir)))
     if name == "script":
-        ours = read_bytes(script_in(folder))  # it is deleted once the two are known to be the same
-        return ours is None or (os.path.getsize(path) == len(ours) and read_bytes(path) == ours)
+        start = os.fsencode(_START.format(work_dir=shlex.quote(work_dir)))
+        with open(path, "rb") as file:
+            return file.read(len(start)) == start
     return name in ("stdout", "stderr")

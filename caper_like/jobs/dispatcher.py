@@ -17,7 +17,7 @@ from pathlib import Path
 
 from caper_like.base.disk import Disk
 from caper_like.base.errors import LauncherError, Problem
-from caper_like.base.files import Damaged, append
+from caper_like.base.files import Damaged, append, exists
 from caper_like.base.patience import Patience
 from caper_like.base.reporter import Reporter
 from caper_like.jobs import retries
@@ -27,10 +27,9 @@ from caper_like.jobs.chores import Chore, hold_or_release
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.judgement import REPEATED, flaw_of
 from caper_like.jobs.protection.inputs import can_restore, note_links
-from caper_like.jobs.record import Job, Phase, Task, Verdict, read_job
+from caper_like.jobs.record import Job, Phase, Task, Verdict, read_job, script_in
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
 from caper_like.jobs.schedulers.base import Scheduler
-from caper_like.jobs.script import spare_script
 from caper_like.jobs.submitter import Submitter
 from caper_like.jobs.voice import Voice
 from caper_like.jobs.watcher import Watcher, edited_output, note_start, submission_of, ticket_of
@@ -143,13 +142,10 @@ class Dispatcher:
         job.close(verdict, problem)
         if verdict not in (Verdict.EXITED, Verdict.ABORTED):
             self._voice.warn_once(f"{_named(job)} {ending_words(job, verdict)}.", topic=f"{job.task.name} {verdict}")
-        spare = spare_script(job)
         self._save(job)
         self._steps.append(lambda: self._on_end(job))
         if verdict is Verdict.EXITED and not self._scheduler.needs_job_script(submission_of(job)):
             self._steps.append(lambda: _delete(f"{job.prefix}.started"))  # the record has all that it said
-        if spare:
-            self._steps.append(lambda: _delete(spare))
 
     # The thread.
 
@@ -234,6 +230,8 @@ class Dispatcher:
             self._on_end(job)
             return
         job.engine_files, job.inputs = os.listdir(task.work_dir), stamp_inputs(task.folder, task.hashed_at)
+        if task.script_file and exists(script_in(task.folder)):  # that one is out of the task's way
+            task.script_file = None
         note_links(job)
         task.own_dir.mkdir(exist_ok=True)
         self._unindexed += os.fsencode(f"{task.folder}\n")

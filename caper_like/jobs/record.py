@@ -195,7 +195,7 @@ class Job(Struct):
     links: dict[str, str] | None = None
     """What each name in its inputs folder led to before the first try. Empty for one that is no link."""
     copies_stamp: str = ""
-    """Of those that are no links, such as a Directory that Cromwell has copied."""
+    """Of what only the engine can make again: its script, and inputs that it has copied, as Cromwell does a Directory."""
     refusal: str = ""
     """The line of a log which showed that it alters its inputs. Later tries get copies of them."""
     without_namespace: bool = False

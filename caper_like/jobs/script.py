@@ -1,16 +1,14 @@
 """The script that a scheduler is given."""
 
-import os
 import re
 import shlex
 import sys
-from contextlib import suppress
 from pathlib import Path
 
-from caper_like.base.files import exists, read_bytes, write_text
+from caper_like.base.files import exists, write_text
 from caper_like.base.templates import render
 from caper_like.jobs.environments.base import Launch
-from caper_like.jobs.record import Job, script_in
+from caper_like.jobs.record import Job
 
 
 def write_job_script(job: Job, launch: Launch, setup: str | None, job_id_variable: str) -> None:
@@ -30,21 +28,6 @@ def write_job_script(job: Job, launch: Launch, setup: str | None, job_id_variabl
         command=launch.line,
     )
     write_text(job.file("sh"), script, mode=0o777)
-
-
-def spare_script(job: Job) -> str | None:
-    """The script that ran, if the task has succeeded and left its twin alone. The record then names the twin.
-
-    Sites limit the number of files.
-    """
-    task = job.task
-    ours, twin = script_in(task.folder), f"{task.work_dir}/script"
-    if job.has_succeeded and not task.reserves_rc and not task.script_file:
-        with suppress(OSError):
-            if os.path.getsize(twin) == os.path.getsize(ours) and read_bytes(twin) == read_bytes(ours):
-                task.script_file = twin
-                return ours
-    return None
 
 
 def _options_for_the_runner(job: Job) -> list[str]:

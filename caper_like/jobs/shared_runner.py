@@ -11,7 +11,8 @@ import sys
 import time
 
 from caper_like.jobs import runner
-from caper_like.jobs.protection.shield import Shield, shield_from
+from caper_like.jobs.protection.plan import decoded
+from caper_like.jobs.protection.shield import Shield
 from caper_like.jobs.starting import start
 from caper_like.jobs.temporary import Temporary
 
@@ -98,7 +99,7 @@ class SharedRunner:
         _tell(1, answer)
         return True
 
-    def _start(self, prefix: str, work_dir: str, plan: str, command: list[str], environment: dict[str, str]) -> int:
+    def _start(self, prefix: str, work_dir: str, plan: bytes, command: list[str], environment: dict[str, str]) -> int:
         if os.path.exists(f"{prefix}.ended") or not runner.claim(prefix):
             return WITHDRAWN
         started = time.time()
@@ -109,7 +110,7 @@ class SharedRunner:
             temporary = Temporary(work_dir, environment.get("TMPDIR"))
             command = [*command, temporary.short_path()]
             pipe, writing_end = os.pipe()
-            shield = shield_from(plan) if plan else None
+            shield = Shield(decoded(plan)) if plan else None
             pid = start(command, environment, writing_end, shield, (temporary.folder,), apart=True)
         except OSError:
             _close(pipe)

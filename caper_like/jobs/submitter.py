@@ -7,20 +7,20 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from pathlib import Path
 from typing import Protocol
 
 from caper_like.base.disk import Disk
 from caper_like.base.errors import LauncherError, Problem, Unavailable
-from caper_like.base.files import digest
-from caper_like.base.patience import retrying
+from caper_like.base.files import digest, write_bytes
 from caper_like.jobs.arrays import array_of, find_ids
 from caper_like.jobs.cap import Cap
 from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.protection.inputs import Inputs
+from caper_like.jobs.protection.plan import Plan
 from caper_like.jobs.protection.planner import plan_for
 from caper_like.jobs.record import Environment, Job, Phase, Try, Verdict
 from caper_like.jobs.resources import Resources
-from caper_like.jobs.schedulers.base import Closed, Full, NoAnswer, Rejected, Scheduler, Waiter
+from caper_like.jobs.schedulers.base import Closed, Full, NoAnswer, Rejected, Scheduler, Submission, Waiter
 from caper_like.jobs.schedulers.runner_link import RunnerDied
 from caper_like.jobs.script import write_job_script
 from caper_like.jobs.voice import Voice
@@ -251,8 +251,8 @@ class Submitter:
         assert queue.image
         for job in jobs:
             job.image_stamp = queue.image.result()
-            self._lay_out(job)
-        submission = array_of(jobs, self._scheduler) if len(jobs) > 1 else submission_of(jobs[0])
+        submissions = [self._lay_out(job) for job in jobs]
+        submission = array_of(jobs, self._scheduler) if len(jobs) > 1 else submissions[0]
         command = self._scheduler.command(submission)
         for job in jobs:
             job.last.command, job.last.submitted = command, time.time()
@@ -272,20 +272,27 @@ class Submitter:
             message = f"{self._scheduler.title} refuses job arrays, so each task is a job of its own: {words}"
             self._voice.warn_once(message, "To be spared this message, set array-size=0.", topic="arrays")
 
-    def _lay_out(self, job: Job) -> None:
+    def _lay_out(self, job: Job) -> Submission:
         if not job.tries or job.last.verdict:
             unique = digest(job.task.folder, len(job.tries), length=8)
             job.tries.append(Try(self._scheduler.job_name(job.task.name, unique)))
         job.last.array, job.last.index = None, 0
         job.last.disk = str(self._desk.disk.folder) if self._desk.disk else None
+        submission = submission_of(job)
+        protection = self._protection_of(job) if job.links else None
+        plan = protection[1].encoded() if protection else b""
+        if submission.plain and not self._scheduler.needs_job_script(submission):
+            return submission._replace(plain=submission.plain._replace(plan=plan))
+        if plan:
+            write_bytes(job.plan_file, plan)
+        launch = self._environments.launch(job, protection=protection)
+        job.last.stop_command = list(launch.stop)
+        write_job_script(job, launch, self._scheduler.settings.job_setup, self._scheduler.job_id_variable)
+        return submission
+
+    def _protection_of(self, job: Job) -> tuple[Inputs, Plan]:
         inputs = self._environments.inputs_of(job)
-        plan = plan_for(job, inputs)
-        if job.plan_file:
-            retrying(lambda: Path(job.plan_file).write_bytes(plan.encoded()))
-        if self._scheduler.needs_job_script(submission_of(job)):
-            launch = self._environments.launch(job, protection=(inputs, plan))
-            job.last.stop_command = list(launch.stop)
-            write_job_script(job, launch, self._scheduler.settings.job_setup, self._scheduler.job_id_variable)
+        return inputs, plan_for(job, inputs)
 
     def _follow(self, jobs: list[Job]) -> None:
         for job in jobs:

@@ -24,7 +24,7 @@ _ENDINGS_PER_LOOK = 50
 
 def submission_of(job: Job) -> Submission:
     task = job.task
-    plain = Plain(job.prefix, task.work_dir, task.script_file or script_in(task.folder), job.plan_file)
+    plain = Plain(job.prefix, task.work_dir, task.script_file or script_in(task.folder))
     # Copying large inputs would hold up the shared runner's other tasks.
     is_plain = job.environment.kind == "host" and not task.scratch and not job.refusal
     name = job.last.array or job.last.name

@@ -21,7 +21,7 @@ def test_tasks_that_alter_their_inputs_work_on_copies(launcher, each_engine):
     run = launcher(*meddling.arguments)
     meddling.check(run)
     assert run.err.count("gunzip alters its input files") == 1
-    assert not list(Path("w").glob("*/call-neighbours/copies"))
+    assert not list(Path("w").glob("*/*/.launcher/*.copy-*"))
 
 
 @pytest.mark.usefixtures("engine")

@@ -138,6 +138,13 @@ def test_a_task_keeps_its_own_rc_and_script_also_when_it_is_repeated():
     assert "touch a" in next(Path("w").glob("*/call-none/execution/script")).read_text()
 
 
+def test_a_script_that_a_tool_has_overwritten_is_never_run():
+    wdl = """version 1.2
+    task t { input { File f } command <<< echo 'exit 9' >scr''ipt; gzip ~{f} >>> output { Array[File] files = glob("*") } }"""
+    (file,) = outputs(wdl, {"f": str(write("in", "x"))}, max_retries=1)["files"]
+    assert Path(file).read_text() == "exit 9\n" and "attempt-2" in file
+
+
 def test_for_cromwell_a_tasks_own_rc_is_a_failure_and_is_kept():
     work = Path("call-t/execution").absolute()
     write(work / "script", f"cd {work}\n(echo 0 >rc)\necho $? > {work}/rc.tmp\nmv {work}/rc.tmp {work}/rc\n")

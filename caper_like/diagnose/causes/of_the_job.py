@@ -75,8 +75,8 @@ OF_THE_JOB = (
         Cause(
             "needs-another-attempt",
             signature,
-            "It needs its inputs prepared in another way, and its first try had already altered a Directory among them.",
-            "Set max-retries to 1 or more, or use --engine embedded.",
+            "It needs its inputs prepared in another way, and its first try had already altered a Directory among them, or its script.",
+            "Set max-retries to 1 or more.",
             verdict,
         )
         for verdict, signature in (

@@ -6,7 +6,7 @@ import stat
 from caper_like.jobs.protection.plan import is_within
 from caper_like.jobs.temporary import remove_tree
 
-_CHUNK = 2**20
+_CHUNK = 2**16
 
 
 class Copy:
@@ -18,7 +18,8 @@ class Copy:
         self._stamps: dict[str, tuple[int, ...]] = {}
 
     def make(self, text: bytes | None = None) -> None:
-        os.makedirs(os.path.dirname(self.path), exist_ok=True)
+        if not os.path.isdir(os.path.dirname(self.path)):
+            os.makedirs(os.path.dirname(self.path))
         remove(self.path)
         if text is None:
             self._copy(self.original, self.path, ())

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Collection
 from typing import NamedTuple
 
-from caper_like.base.files import ABSENT, digest, is_link, names_in, real_path, stamp_of_tree
+from caper_like.base.files import ABSENT, digest, is_link, names_in, real_path, stamp_of_tree, status_of
 from caper_like.jobs.protection.copies import remove
 from caper_like.jobs.protection.plan import COPIES, is_within
 from caper_like.jobs.record import Job
@@ -33,7 +33,7 @@ class Original(NamedTuple):
 class Inputs:
     def __init__(self, job: Job, given: Collection[str]) -> None:
         """`given` are the run's own File inputs."""
-        self._folder = real_path(job.task.folder) if job.links else ""
+        self._folder = real_path(job.task.folder)
         self._real_folder = functools.cache(real_path)
         self.originals: dict[str, Original] = {}
         self.linked: dict[str, str] = {}
@@ -123,13 +123,17 @@ def note_links(job: Job) -> None:
 
 
 def can_restore(job: Job) -> bool:
-    """Not where the task has altered a copy that the engine made. Only a new attempt gets another."""
-    return job.copies_stamp == _stamp_of_copies(job)
+    """Not where the task has altered its script, or a copy that the engine made. Only a new attempt gets others."""
+    return not job.copies_stamp or job.copies_stamp == _stamp_of_copies(job)
 
 
 def _stamp_of_copies(job: Job) -> str:
     copies = [f"{job.task.folder}/inputs/{name}" for name, target in sorted((job.links or {}).items()) if not target]
-    return digest(*map(stamp_of_tree, copies)) if copies else ""
+    script = job.task.script_file
+    if script and is_within(script, job.task.work_dir):  # a rerun must not run what the task has written there
+        status = status_of(script)
+        return digest(status and (status.st_size, status.st_mtime_ns), *map(stamp_of_tree, copies), length=16)
+    return digest(*map(stamp_of_tree, copies), length=16) if copies else ""
 
 
 def links_of(job: Job) -> dict[str, str]:
@@ -148,6 +152,9 @@ def restore_links(job: Job) -> None:
     for link, target in links_of(job).items():
         os.symlink(target, link)
     remove(f"{job.task.folder}/{COPIES}")
+    for name in names_in(job.task.own_dir):
+        if ".copy-" in name:  # its runner was killed
+            remove(f"{job.task.own_dir}/{name}")
 
 
 def is_altered(link: str, target: str) -> bool:

@@ -3,7 +3,7 @@
 import marshal
 
 COPIES = "copies"
-"""The folder, in a call's, for private copies that do not stand in `inputs`."""
+"""The folder, in a call's, for the private copies that a task has altered, and those that its lists name."""
 
 
 class Plan:
@@ -30,10 +30,9 @@ class Plan:
         return marshal.dumps(vars(self))
 
 
-def read_plan(path: str) -> Plan:
+def decoded(data: bytes) -> Plan:
     plan = Plan("", False)
-    with open(path, "rb") as stream:
-        vars(plan).update(marshal.loads(stream.read()))
+    vars(plan).update(marshal.loads(data))
     return plan
 
 

@@ -24,7 +24,7 @@ def plan_for(job: Job, inputs: Inputs) -> Plan:
     plan.covered = dict(list(private.items())[:SMALL_COUNT])
     others = [original for original in inputs.originals.values() if original.path not in private]
     small = _smallest(others)
-    plan.covered |= _places(plan, small, "")
+    plan.covered |= {path: f"{job.prefix}.copy-{number}" for number, path in enumerate(small)}
     for path in [path for path in plan.covered if _lies_in(path, plan.covered)]:
         del plan.covered[path]
     for original in others:
@@ -47,7 +47,7 @@ def _replace_links(plan: Plan, inputs: Inputs, refusal: str) -> None:
     if not any(os.path.basename(path) in refusal for path in inputs.listed):
         return
     copyable = [path for path in inputs.listed.values() if inputs.originals[path].can_be_copied]
-    places = _places(plan, copyable, "listed-")
+    places = _places(plan, copyable)
     moved = {path: places[real] for path, real in inputs.listed.items() if real in places}
     for link, path in inputs.lists.items():
         text = lists.with_paths_replaced(path, lambda each: moved.get(each, each), str)
@@ -69,13 +69,13 @@ def _smallest(originals: Iterable[Original]) -> dict[str, None]:
     return chosen
 
 
-def _places(plan: Plan, originals: Iterable[str], prefix: str) -> dict[str, str]:
+def _places(plan: Plan, originals: Iterable[str]) -> dict[str, str]:
     """Copies keep their names, and those from one folder stay together."""
     numbers: dict[str, int] = {}
     places = {}
     for path in originals:
         folder, name = os.path.split(path)
-        places[path] = f"{plan.folder}/{COPIES}/{prefix}{numbers.setdefault(folder, len(numbers))}/{name}"
+        places[path] = f"{plan.folder}/{COPIES}/listed-{numbers.setdefault(folder, len(numbers))}/{name}"
     return places
 
 

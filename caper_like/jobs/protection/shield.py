@@ -4,7 +4,7 @@ import os
 
 from caper_like.jobs.protection import namespace
 from caper_like.jobs.protection.copies import Copy, remove
-from caper_like.jobs.protection.plan import COPIES, Plan, is_within, read_plan
+from caper_like.jobs.protection.plan import COPIES, Plan, decoded, is_within
 from caper_like.jobs.temporary import links_in
 
 TYPE_CHECKING = False
@@ -56,12 +56,14 @@ class Shield:
         if altered:
             altered += [copy for copy in self._covers if copy not in altered and _leads_to_any(copy.links, altered)]
         for copy in [copy for copy in self._covers if copy not in altered]:
-            self._discard(copy)
+            remove(copy.path)
             self._covers.remove(copy)
         for copy, target in self._replacements.items():
             if not copy.is_altered():
                 remove(copy.path)
                 os.symlink(target, copy.path)
+        for copy in altered:
+            self._keep(copy)
         if altered:
             self._repoint(altered)
         self._covers, self._replacements = [], {}
@@ -113,7 +115,7 @@ class Shield:
     def _do_without_mounts(self) -> None:
         plan = self._plan
         for copy in self._covers:
-            self._discard(copy)
+            remove(copy.path)
         self._covers = []
         self._replace(plan.replaceable)
         private = {copy.original for copy in self._replacements}
@@ -123,13 +125,15 @@ class Shield:
     def _watch(self, files: "Iterable[str]") -> None:
         self._versions.update((file, _version_of(file)) for file in files)
 
-    def _discard(self, copy: Copy) -> None:
-        remove(copy.path)
-        try:
-            os.rmdir(os.path.dirname(copy.path))
-            os.rmdir(f"{self._plan.folder}/{COPIES}")
-        except OSError:
-            pass  # they hold other copies
+    def _keep(self, copy: Copy) -> None:
+        """Under its original's name, and beside the others from the same folder."""
+        folders = sorted({os.path.dirname(original) for original in self._plan.covered})
+        folder, name = os.path.split(copy.original)
+        place = f"{self._plan.folder}/{COPIES}/{folders.index(folder)}/{name}"
+        if copy.path != place:
+            os.makedirs(os.path.dirname(place), exist_ok=True)
+            os.rename(copy.path, place)
+            copy.path = place
 
     def _repoint(self, altered: list[Copy]) -> None:
         folder = self._plan.folder
@@ -143,7 +147,8 @@ class Shield:
 
 
 def shield_from(plan_file: str) -> Shield:
-    shield = Shield(read_plan(plan_file))
+    with open(plan_file, "rb") as stream:
+        shield = Shield(decoded(stream.read()))
     os.unlink(plan_file)
     return shield
 

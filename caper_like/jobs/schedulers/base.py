@@ -21,8 +21,8 @@ class Plain(NamedTuple):
     """Of the files that record its start and end."""
     work_dir: str
     script: str
-    plan: str = ""
-    """The file that says how to protect its inputs, if it has any."""
+    plan: bytes = b""
+    """How to protect its inputs, if it has any."""
 
 
 class Submission(NamedTuple):

@@ -10,8 +10,8 @@ from caper_like.jobs.record import Environment
 class Images:
     def __init__(self, environments: Environments) -> None:
         self._environments = environments
-        self._stamp_of = functools.cache(lambda image: environments.stamp(image))
-        self._pull = functools.cache(lambda image: environments.prepare(image))
+        self._stamp_of = functools.cache(environments.stamp)
+        self._pull = functools.cache(environments.prepare)
 
     def needs_a_pull(self, image: Environment, stamp: str) -> bool:
         """Its tag may have moved since it was last here. Where its runtime is missing, nothing could tell."""

@@ -47,6 +47,22 @@ def test_an_image_is_pulled_once_for_all_its_tasks(apptainer, monkeypatch):
     assert [path.suffix for path in Path(".launcher/cache/images").iterdir()] == [".sif"]
 
 
+@pytest.mark.usefixtures("each_engine")
+def test_a_deleted_image_reruns_its_tasks_only_if_it_comes_back_different(apptainer, launcher):
+    runtime = f'runtime {{ docker: "{apptainer["LAB_REGISTRY_IMAGE"]}" }}'
+    wdl = write("w.wdl", f"version 1.0\nworkflow w {{ call t }}\ntask t {{ command <<< true >>> {runtime} }}")
+
+    def is_reused_after_a_clean_up():
+        launcher("cleanup", "--cache", "--delete")
+        assert not list(Path(".launcher/cache/images").glob("*.sif"))
+        return "reused" in launcher("run", wdl, "--singularity").err
+
+    launcher("run", wdl, "--singularity")
+    assert is_reused_after_a_clean_up()
+    subprocess.run(["apptainer", "cache", "clean", "--force"], check=True)
+    assert not is_reused_after_a_clean_up()
+
+
 def test_an_image_that_cannot_be_had_or_started_is_named(apptainer):
     with Jobs(singularity="true") as jobs:
         absent = jobs.run("true", docker=f"{apptainer['LAB_REGISTRY']}/lab/bash:nope")

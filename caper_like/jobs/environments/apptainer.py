@@ -2,6 +2,8 @@
 
 import os
 import re
+import struct
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from caper_like.jobs.temporary import OWN_TMP, SHARED_TMP
 _PASS_GPUS = '[ -z "$CUDA_VISIBLE_DEVICES" ] || export {prefix}ENV_CUDA_VISIBLE_DEVICES="$CUDA_VISIBLE_DEVICES"'
 _TAG_BEFORE_A_DIGEST = re.compile(r":[\w.-]+(?=@sha256:)")
 """Docker ignores it, and Apptainer refuses it."""
+_SIF_HEADER = struct.Struct("<32x9s7xQ8xq")
 
 
 class Apptainer(Runtime):
@@ -59,6 +62,7 @@ class Apptainer(Runtime):
         pulled = _TAG_BEFORE_A_DIGEST.sub("", image)
         try:
             if (reply := self.ask("--silent", "pull", "--force", str(partial), pulled, timeout=PULL_SECONDS)).ok:
+                _date_by_its_header(partial)
                 partial.replace(file)
                 return
         finally:
@@ -88,6 +92,15 @@ class Apptainer(Runtime):
             return Path(image)
         name = re.sub(r"[^\w-]+", "_", image.rpartition("/")[2])[:60]
         return (self.settings.image_dir or self.settings.download_dir / "images") / f"{name}-{digest(image)}.sif"
+
+
+def _date_by_its_header(image: Path) -> None:
+    """So that an image which Apptainer gives again from its own cache has the same stamp, and reruns no task."""
+    with image.open("rb") as file:
+        header = file.read(_SIF_HEADER.size)
+    magic, unique_id, created = _SIF_HEADER.unpack(header.ljust(_SIF_HEADER.size))
+    if magic == b"SIF_MAGIC":
+        os.utime(image, ns=(time.time_ns(), created * 10**9 + unique_id % 10**9))
 
 
 def _bind_arguments(bind: Bind) -> list[str]:

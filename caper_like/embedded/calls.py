@@ -196,7 +196,7 @@ class Calls:
             task.dependencies, task.changed = self._reuse.dependencies_of(attempt, command, identity), changed
             attempt.lay_out(command)
         if self._intermediates:
-            task.begun = self._intermediates.begun_of(list(attempt.files.originals.values()))
+            task.depth = self._intermediates.depth_after(attempt.files.originals.values())
         caching = self._caching(attempt, identity)
         if self._reuse.reads(attempt):
             caching |= {"hit": False, "result": "Cache Miss"}
@@ -211,7 +211,7 @@ class Calls:
 
     def _request_of(self, attempt: Attempt, identity: Identity) -> Resources:
         failed = read_job(attempt.turn.retry_of) if attempt.turn.retry_of else None
-        return retries.next_request(failed, self._settings) if failed else identity.request
+        return retries.request_for(attempt.attributes, failed, self._settings) if failed else identity.request
 
     def _caching(self, attempt: Attempt, identity: Identity) -> dict[str, Any]:
         reads, writes = self._reuse.reads(attempt), self._reuse.writes(attempt)
@@ -242,7 +242,7 @@ class Calls:
         result = self._reuse.result_of(attempt, running.key, job, outputs, running.was_watched)
         self._release(attempt.call)
         self._teller.task_succeeded(attempt, replace(running.note, result=result))
-        self._finish(attempt, running.key, result, outputs, attempt.folder, job.task.begun)
+        self._finish(attempt, running.key, result, outputs, attempt.folder, job.task.depth)
 
     def _finish(
         self,
@@ -251,12 +251,12 @@ class Calls:
         result: Result,
         outputs: dict[str, Value],
         folder: str,
-        begun: float | None = None,
+        depth: int = 0,
     ) -> None:
         self.dependencies.add(result.dependencies or {})
         if self._intermediates:
             is_kept = self._reuse.is_needed_often(key)
-            self._intermediates.task_ended(attempt.call, folder, outputs, begun or result.time, is_kept)
+            self._intermediates.task_ended(attempt.call, folder, outputs, depth, is_kept)
         self._close(attempt.call)
         self.graph.finish(attempt.call, outputs)
 

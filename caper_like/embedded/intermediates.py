@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from caper_like.base.files import is_folder, is_link, walk
@@ -38,11 +38,11 @@ class Intermediates:
         self._files: set[str] = set()
         """Those that may be deleted, and are still there."""
         self._needs: dict[str, set[str]] = {}
-        self._begun: dict[str, float] = {}
-        """For each file, when the first of the tasks began that led to it."""
+        self._depths: dict[str, int] = {}
+        """For each file, the longest chain of tasks that led to it."""
         self._is_due, self._next_look = False, 0.0
 
-    def task_ended(self, call: Step, folder: str, outputs: dict[str, Value], begun: float, is_kept: bool) -> None:
+    def task_ended(self, call: Step, folder: str, outputs: dict[str, Value], depth: int, is_kept: bool) -> None:
         """Before its outputs are given to the graph. Of a task that was reused, the run has only links."""
         declared = [file for file in files_in(list(outputs.values())) if file not in self._deleted.files]
         own = set(self._files_below(leads.located(folder), set(map(leads.located, declared))))
@@ -50,7 +50,7 @@ class Intermediates:
             path = leads.located(file)
             needs = leads.needed_by(file) | set(leads.indexes_of(path, own))
             self._needs[path] = {each for need in needs for each in self._needs.get(need, [need])} | needs
-            self._begun.setdefault(file, begun)
+            self._depths.setdefault(file, depth + 1)
         # What a String names cannot be made again on demand, since nothing is known of it.
         is_named = any(f"{folder}/" in text and text not in declared for text in texts_in(as_json(outputs)))
         if is_kept or is_named:
@@ -61,8 +61,8 @@ class Intermediates:
             self._files |= own
         self._is_due = True
 
-    def begun_of(self, inputs: list[str]) -> float | None:
-        return min((self._begun[path] for path in inputs if path in self._begun), default=None)
+    def depth_after(self, inputs: Iterable[str]) -> int:
+        return max((self._depths.get(path, 0) for path in inputs), default=0)
 
     def value_is_known(self, where: Scope | Instance, name: str, value: Value) -> None:
         paths = (path for text in texts_in(as_json(value)) for path in self._paths_in(text))

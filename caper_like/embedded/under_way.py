@@ -47,7 +47,7 @@ class UnderWay:
             if run_folder == self._run_folder or self._if_at_work(run_folder):
                 return None
             run, job = Run.open(run_folder), read_job(call_folder)
-            if run and run.record.status not in ENDED and job and job.task.reuse_key == key and is_sound(run, job):
+            if run and run.record.status not in ENDED and job and job.task.reuse_key == key and is_sound(job):
                 return run.record.run, job
         return None
 

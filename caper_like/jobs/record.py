@@ -102,10 +102,10 @@ class Task(Struct, omit_defaults=True):
     """The folder on the node that it is to work in, with its variables not yet expanded."""
     dependencies: dict[str, Version] | None = None
     """The version of each file, program and variable that it reads, as it was when the task was handed over."""
-    begun: float | None = None
-    """When work began on the intermediate files that it reads. It goes ahead of tasks that came after that."""
     changed: list[str] = []
     """Those of them that kept a finished task from being reused in its place."""
+    depth: int = 0
+    """How many tasks lie behind it, where intermediate files are deleted. The deepest goes first, to finish a sample."""
     reserves_rc: bool = False
     """Its engine takes any file named rc in the work folder for the task's end."""
 

@@ -71,18 +71,22 @@ class _Queue:
     def first(self) -> Job:
         return next(iter(self.jobs.values()))
 
+    @property
+    def rank(self) -> tuple[int, float]:
+        return -self.first.task.depth, self.first.since
+
 
 class Submitter:
     def __init__(self, desk: Desk, scheduler: Scheduler, environments: Environments, voice: Voice) -> None:
         self._desk, self._scheduler, self._environments, self._voice = desk, scheduler, environments, voice
-        self._queues: dict[tuple[Resources, Environment], _Queue] = {}
+        self._queues: dict[tuple[Resources, Environment, int], _Queue] = {}
         self._submit_after, self._pause = 0.0, 0.0
         self._largest_array: int | None = None
         self._at_a_time = math.inf
         """Lower after an array that a job limit had no room for."""
 
     def add(self, job: Job) -> None:
-        queue = self._queues.get(kind := (job.request, job.environment)) or self._queues.setdefault(kind, _Queue())
+        queue = self._queues.get(kind := _kind_of(job)) or self._queues.setdefault(kind, _Queue())
         queue.jobs[job.task.folder] = job
         queue.untold.append(job.task.folder)
         queue.last_arrival = time.monotonic()
@@ -90,7 +94,7 @@ class Submitter:
             queue.jobs.move_to_end(job.task.folder, last=False)
 
     def drop(self, job: Job) -> None:
-        if queue := self._queues.get(kind := (job.request, job.environment)):
+        if queue := self._queues.get(kind := _kind_of(job)):
             queue.jobs.pop(job.task.folder, None)
             if not queue.jobs:
                 del self._queues[kind]
@@ -102,12 +106,12 @@ class Submitter:
     def submit_what_can_go(self) -> None:
         until = time.monotonic() + (_SUBMITTING_SECONDS if self._scheduler.is_cluster else _STARTING_SECONDS)
         oldest = None
-        turns = [(queue.first.since, number, queue) for number, queue in enumerate(self._queues.values())]
+        turns = [(queue.rank, number, queue) for number, queue in enumerate(self._queues.values())]
         heapq.heapify(turns)
         while turns:
             if self._scheduler.stop.is_set() or time.monotonic() > until:
                 self._scheduler.wake()
-                oldest = oldest or Waiter(turns[0][0], turns[0][2].first.request)
+                oldest = oldest or Waiter(turns[0][2].first.since, turns[0][2].first.request)
                 break
             _, number, queue = heapq.heappop(turns)
             job = queue.first
@@ -128,7 +132,7 @@ class Submitter:
             if obstacle:
                 self._tell(queue, Phase.WAITING, obstacle)
             elif queue.jobs:
-                heapq.heappush(turns, (queue.first.since, number, queue))
+                heapq.heappush(turns, (queue.rank, number, queue))
         self._scheduler.keep_room_for(oldest)
 
     def _tell(self, queue: _Queue, phase: Phase, reason: str) -> None:
@@ -298,6 +302,10 @@ class Submitter:
         for job in jobs:
             self.drop(job)
             self._desk.follow(job)
+
+
+def _kind_of(job: Job) -> tuple[Resources, Environment, int]:
+    return job.request, job.environment, job.task.depth
 
 
 def _is_in_doubt(job: Job) -> bool:

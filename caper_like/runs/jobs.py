@@ -42,7 +42,7 @@ def uncollected_jobs(run: Run) -> list[Job]:
     return []
 
 
-def is_sound(run: Run, job: Job) -> bool:
+def is_sound(job: Job) -> bool:
     """Whether a job that nobody has watched has succeeded, with its inputs and outputs as they were."""
     if not note_success(job) or edited_output(job):
         return False

@@ -197,6 +197,16 @@ def test_a_cohort_keeps_what_its_samples_share_until_it_ends(launcher):
     assert newly_ran() == ALL
 
 
+def test_a_shard_is_finished_before_the_next_is_begun(launcher):
+    calls = "call first { input: i }  call second { input: file = first.out }"
+    tasks = task("first", "Int i", "touch out", 'File out = "out"') + task("second", "File file", "true", "")
+    wdl = write("w.wdl", f"version 1.2\nworkflow w {{ scatter (i in range(12)) {{ {calls} }} output {{}} }}\n{tasks}")
+    launcher("run", wdl, "--delete-intermediates", "--max-concurrent-tasks", "8", "--override", "*.cpu=999")
+    order = Path("counter").read_text().split()
+    in_progress = [order[:end].count("first") - order[:end].count("second") for end in range(len(order))]
+    assert len(order) == 24 and max(in_progress) <= 3
+
+
 def test_cromwell_cannot_delete_as_it_goes(launcher):
     write("w.wdl", pipeline())
     refusal = launcher("run", "w.wdl", "--delete-intermediates", "--engine", "cromwell", code=2).err

@@ -20,7 +20,7 @@ task build { input { File ref  File table }
 task align { input { String name  File reads  File index }
   command <<<
     touch TOP/started; flock TOP/gate true
-    cp ~{reads} r; echo " $(aligner)" >>r; echo "$(tr -d '\\n' <r) $(cat ~{index}) $GENOME" >out
+    echo " $(aligner)" >>~{reads}; echo "$(tr -d '\\n' <~{reads}) $(cat ~{index}) $GENOME" >out
     echo align ~{name} >>TOP/ledger
   >>>
   output { File out = "out"  String text = read_string("out") } }

@@ -33,6 +33,8 @@ def _names(text: str) -> frozenset[str]:
 
 _BEFORE_A_PROGRAM = _names("! { } if then elif else while until do time exec command export local declare readonly")
 _STARTING_OTHERS = _names("xargs parallel env nice nohup timeout stdbuf srun mpirun which type eval bash sh find")
+_OF_THE_TASK = _names("PWD OLDPWD TMPDIR _")
+"""A task has its own values of these, and not launcher's."""
 _PRINTING = _names("echo printf")
 _READING = _names("cat zcat bzcat xzcat grep zgrep head tail wc cut paste join comm diff cmp md5sum sha256sum source .")
 _WRITING = _names("tee touch rm rmdir mkdir mktemp truncate flock mv")
@@ -140,7 +142,8 @@ class Mentions:
 
     def _expanded(self, variable: re.Match[str]) -> str:
         name = variable[1] or variable[2]
-        return self.assigned.get(name, self._environment.get(name)) or variable[3] or "\0"
+        inherited = None if name in _OF_THE_TASK else self._environment.get(name)
+        return self.assigned.get(name, inherited) or variable[3] or "\0"
 
     def _note_paths(self, text: str, use: Use) -> None:
         if "/" not in text:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from caper_like.reuse.command import Mentions, Use
 
-ENVIRONMENT = {"HOME": "/home/me", "REF": "/ref", "PATH": "/bin"}
+ENVIRONMENT = {"HOME": "/home/me", "REF": "/ref", "PATH": "/bin", "PWD": "/launchers/own"}
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,7 @@ ENVIRONMENT = {"HOME": "/home/me", "REF": "/ref", "PATH": "/bin"}
         ("python3 <<'END'\nopen('/a/b').read() # it's\nEND\ncat /c", {"/a/b": "UNKNOWN", "/c": "READ"}),
         ('echo "$(cat /a)" # cat /b', {"/a": "READ PRINTED"}),
         ("[ -e /a ] && sed s/x/y/ sub/dir https://host/x file:///b", {"/a": "UNKNOWN", "/b": "UNKNOWN"}),
+        ("tool $PWD ${PWD}/x", {}),
         ("tool 2>&1 &>/log; tee >(gzip >/z)", {"/log": "WRITTEN", "/z": "WRITTEN"}),
     ],
 )

@@ -23,6 +23,7 @@ T = TypeVar("T")
 FORMAT = 1
 """The version of every record that this release writes."""
 MOST_LINKS = 40
+NO_HARD_LINK = (errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOTSUP, errno.EACCES)
 ABSENT = (FileNotFoundError, NotADirectoryError)
 
 

@@ -1,6 +1,5 @@
 """One run inside Cromwell: what Cromwell says of it, as an engine's news, and our answers about its jobs."""
 
-import re
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from caper_like.cromwell.memory import Memory
 from caper_like.engine import ABORTED, Ending, News, Withdrawal
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Job, Task
+from caper_like.reuse.identity import WORKFLOW_ID
 from caper_like.runs import submitted
 from caper_like.runs.events import FINAL, Event, WorkflowState
 from caper_like.runs.record import ABORT, Run
@@ -27,7 +27,6 @@ _LATE_WORDS_SECONDS = 30.0
 """How long to wait for what Cromwell should have told before a workflow's last status. No run succeeds without it."""
 _JOURNAL_SECONDS = 60.0
 """The longest wait for something that Cromwell is sure to write in its journal."""
-_WORKFLOW_ID = re.compile(r"/([0-9a-f-]{36})(?=/call-)")
 
 
 class CromwellExecution:
@@ -107,7 +106,7 @@ class CromwellExecution:
 
     def _knows_the_way_to(self, task: Task) -> bool:
         """The ids in a task's path come by way of the journal. A later owner needs them to find the task's job."""
-        root, *subworkflows = _WORKFLOW_ID.findall(task.folder, len(task.root)) or [None]
+        root, *subworkflows = WORKFLOW_ID.findall(task.folder, len(task.root)) or [None]
         return root == self.workflow.id and all(each in self.workflow.callers for each in subworkflows)
 
     def _as_news(self, heard: Heard) -> News | None:

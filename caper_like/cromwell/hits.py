@@ -13,11 +13,11 @@ from caper_like.cromwell.readings import Readings
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.overrides import full_name_in
 from caper_like.reuse.dependencies import Dependencies, have_changed
+from caper_like.reuse.identity import WORKFLOW_ID
 from caper_like.reuse.surroundings import Surroundings
 from caper_like.runs.images import Images
 from caper_like.runs.record import Run
 
-_WORKFLOW_ID = re.compile(r"(?<=/)[0-9a-f-]{36}(?=/call-)")
 _PAST_THE_CALL = re.compile(r"(/attempt-\d+)?(/cacheCopy)?$")
 
 
@@ -108,7 +108,7 @@ def _call_of(folder: str) -> str:
 
 
 def _root_of(folder: str) -> str:
-    workflow_id = _WORKFLOW_ID.search(folder)
+    workflow_id = WORKFLOW_ID.search(folder)
     return workflow_id[0] if workflow_id else folder
 
 
@@ -119,7 +119,7 @@ def _name_of(folder: str) -> str:
 
 def _place_of(folder: str) -> str:
     """The calls and shards that lead to it, as a pattern."""
-    return _WORKFLOW_ID.sub("*", _call_of(folder).partition(_root_of(folder))[2])
+    return WORKFLOW_ID.sub("*", _call_of(folder).partition(_root_of(folder))[2])
 
 
 def _attempts_at(place: str, beside: str) -> list[str]:

@@ -1,6 +1,5 @@
 """Whether a task's result was reused, and if not, what changed since it last ran."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from caper_like.base.urls import redact
 from caper_like.diagnose.earlier import Earlier, History, runs_before
 from caper_like.diagnose.subject import Subject
 from caper_like.reuse.dependencies import have_changed
+from caper_like.reuse.identity import WORKFLOW_ID
 from caper_like.reuse.inputs import is_spoilt
 from caper_like.reuse.lists import is_written
 from caper_like.runs.attributes import HASHED_ATTRIBUTES, attribute_as_written
@@ -28,7 +28,6 @@ _WHOLE_PARTS = {
 _INPUT = "the input "
 _LONGEST_VALUE = 60
 _LONGEST_CHAIN = 20
-_WORKFLOW_ID = re.compile(r"(?<=/)[0-9a-f-]{36}(?=/call-)")
 
 
 class Reuse(Struct, kw_only=True):
@@ -98,7 +97,7 @@ def _hit_of(shard: Shard) -> list[str]:
 
 
 def _innermost_workflow(shard: Shard) -> str:
-    return str(["", *_WORKFLOW_ID.findall(shard.last.call_root or "")][-1])
+    return str(["", *WORKFLOW_ID.findall(shard.last.call_root or "")][-1])
 
 
 def compare(earlier: Earlier, engine: str, hashes: Mapping[str, Any], inputs: Mapping[str, Any]) -> Comparison:

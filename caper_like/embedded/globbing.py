@@ -1,6 +1,5 @@
 """WDL's `glob`: matching as bash does, but without a shell, and linking the matches into a folder as Cromwell does."""
 
-import errno
 import fnmatch
 import functools
 import hashlib
@@ -11,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from caper_like.base.files import is_file, names_in, real_path
+from caper_like.base.files import NO_HARD_LINK, is_file, names_in, real_path
 from caper_like.embedded import script
 from caper_like.reuse.lists import is_written
 from caper_like.wdl.evaluation.values import BadValue, File
@@ -20,7 +19,6 @@ _OUR_FOLDER = re.compile(r"glob-[0-9a-f]{32}")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*|(\d{1,6})\.\.(\d{1,6}))\}")
 _CLASSES = {"[:digit:]": "0-9", "[:alpha:]": "A-Za-z", "[:alnum:]": "0-9A-Za-z", "[:upper:]": "A-Z", "[:lower:]": "a-z"}
 _MOST_PATTERNS = 10_000
-_NO_HARD_LINK = (errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOTSUP, errno.EACCES)
 
 
 def gather(work_dir: str, pattern: str, follows_spec: bool, by_locale: bool, softly: bool) -> list[File]:
@@ -54,7 +52,7 @@ def link_file(path: str, link: str, softly: bool) -> None:
             if not softly:
                 return os.link(real_path(path), link)
         except OSError as error:
-            if error.errno not in _NO_HARD_LINK:
+            if error.errno not in NO_HARD_LINK:
                 raise
         os.symlink(path, link)
     return None

@@ -1,7 +1,6 @@
 """From a job that has succeeded to its result in the store."""
 
 import functools
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -16,7 +15,7 @@ from caper_like.embedded.background import Background
 from caper_like.embedded.results import Result, Results
 from caper_like.jobs.record import Job
 from caper_like.reuse.dependencies import Dependencies, outside_outputs
-from caper_like.reuse.identity import Identities
+from caper_like.reuse.identity import WORKFLOW_ID, Identities
 from caper_like.reuse.named_files import Reading
 from caper_like.reuse.outputs import stamps_of
 from caper_like.reuse.store import NOT_ALLOWED
@@ -25,7 +24,6 @@ from caper_like.reuse.traces import Trace, trace_of
 from caper_like.runs.dependencies import dependencies_of
 from caper_like.wdl.evaluation.values import File, Value, as_json, map_files
 
-_WORKFLOW_ID = re.compile(r"(?<=/)[0-9a-f-]{36}(?=/call-)")
 _READING = "Reading a task's outputs, to recognise them after they are deleted."
 _COPYING = "Copying a task's outputs to the shared store, which is on another disk."
 
@@ -47,7 +45,7 @@ class Keeper:
 
     def result_of(self, attempt: Attempt, job: Job, outputs: Mapping[str, Value], was_watched: bool) -> Result:
         """Raises NotYet."""
-        workflow_id = ["", *_WORKFLOW_ID.findall(attempt.folder)][-1]
+        workflow_id = ["", *WORKFLOW_ID.findall(attempt.folder)][-1]
         files = files_of(outputs)
         result = Result(
             FORMAT,

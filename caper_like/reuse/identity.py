@@ -15,6 +15,8 @@ from caper_like.reuse.twins import Twins
 from caper_like.settings.catalogue import UNFINISHED_RUNS, Settings
 
 _FINGERPRINT_BYTES = 10 * 2**20
+WORKFLOW_ID = re.compile(r"(?<=/)[0-9a-f-]{36}(?=/call-)")
+"""In a task's path: that of the workflow, and of each subworkflow."""
 _BEFORE_THE_WORKFLOW_ID = re.compile(r".*?/(?=[0-9a-f-]{36}/call-)")
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from caper_like.base.files import (
     ABSENT,
+    NO_HARD_LINK,
     digest,
     exists,
     is_folder,
@@ -29,7 +30,6 @@ from caper_like.base.files import (
 from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
 
 _FROM_THE_WORKFLOW = re.compile(r"[^/]+/[0-9a-f-]{36}/call-.*")
-_NO_HARD_LINK = (errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOTSUP, errno.EACCES)
 REMAINS = "remains"
 """Has a file for each run that `cleanup` has removed, though later runs have built on it."""
 NOT_ALLOWED = (errno.EACCES, errno.EPERM, errno.EROFS)
@@ -199,7 +199,7 @@ def link_or_copy(file: str, target: str) -> None:
         try:
             os.link(file, partial)
         except OSError as error:
-            if error.errno not in _NO_HARD_LINK:
+            if error.errno not in NO_HARD_LINK:
                 raise
             shutil.copy2(file, partial)
         os.replace(partial, target)

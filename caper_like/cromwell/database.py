@@ -49,8 +49,6 @@ class Database:
         self._noted: int | None = None
         self.is_read = False
         """Whether the last look at the journal came to its end."""
-        self.is_within_a_commit = False
-        """If so, the rest of an array of outputs may be yet to come."""
 
     def create(self, finished: Iterable[FinishedCall], other_rows: Iterable[tuple[str, Row]] = ()) -> None:
         """Of calls with the same hashes, Cromwell tries the first first."""
@@ -140,9 +138,7 @@ class Database:
                     yield _event(row)
                 else:
                     self._add_to_call(table, row)
-                self.is_within_a_commit = True
-            elif line.rstrip().endswith(b"COMMIT"):
-                self.is_within_a_commit = False
+            elif self._calls and line.rstrip().endswith(b"COMMIT"):
                 calls, self._calls = self._calls, {}
                 yield from (call for call in calls.values() if call.command_hash)
             if number == _LINES_AT_A_TIME:

@@ -1,5 +1,6 @@
 """One run inside Cromwell: what Cromwell says of it, as an engine's news, and our answers about its jobs."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -16,7 +17,6 @@ from caper_like.engine import ABORTED, Ending, News, Withdrawal
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Job, Task
 from caper_like.reuse.identity import WORKFLOW_ID
-from caper_like.runs import submitted
 from caper_like.runs.events import FINAL, Event, WorkflowState
 from caper_like.runs.record import ABORT, Run
 from caper_like.settings.catalogue import Settings
@@ -25,11 +25,15 @@ Heard = Event | FinishedCall | HandedOver | Withdrawal | Ending
 
 _LATE_WORDS_SECONDS = 30.0
 """How long to wait for what Cromwell should have told before a workflow's last status. No run succeeds without it."""
+_MORE_FAILURES_SECONDS = 1.0
 _JOURNAL_SECONDS = 60.0
 """The longest wait for something that Cromwell is sure to write in its journal."""
 
 
 class CromwellExecution:
+    ends_with_its_workflow = False
+    """Whether its Cromwell does, and so shows that it has no more to tell."""
+
     def __init__(
         self, run: Run, settings: Settings, workflow: WorkflowState, environments: Environments, root: Path
     ) -> None:
@@ -43,8 +47,6 @@ class CromwellExecution:
         self._last_heard, self._heard_all_until = time.monotonic(), 0.0
         self._death: LauncherError | None = None
         self.is_aborting = False
-        kept = submitted.workflow_of(run)
-        self._declared_outputs = set(kept.interface.outputs) if kept and kept.interface else set()
         self.memory = Memory(run, settings, workflow, environments, str(root))
         if workflow.root:
             self._go_on(settings)
@@ -149,18 +151,19 @@ class CromwellExecution:
                 return Ending.of(self._death or Unavailable("Cromwell gave the workflow up by itself.", advice))
             return None
         if (not self._heard_all_until and not self._death) or self.memory.is_copying:
-            return None  # the journal has yet to be read to the end of a commit
-        missing = self._missing_outputs() if workflow.status == "Succeeded" else []
-        is_whole = workflow.has_end and not missing and (workflow.has_failures or workflow.status != "Failed")
-        if not is_whole and not self._death and self._heard_all_until - self._last_heard < _LATE_WORDS_SECONDS:
             return None
-        if missing:
-            message = f"Cromwell says that the workflow succeeded, but has not told its output {missing[0]}."
+        if not self._death and self._heard_all_until - self._last_heard < self._wait_for_last_words():
+            return None
+        if workflow.status == "Succeeded" and not workflow.has_finished:
+            message = "Cromwell says that the workflow succeeded, but stopped before it had told all the outputs."
             return Ending.of(Unavailable(message, f"Its tasks will be reused: launcher rerun {self.run.handle}"))
         conflict = self.memory.dependencies.conflict() if workflow.status == "Succeeded" else None
         return Ending.of(conflict) if conflict else Ending(workflow.status)
 
-    def _missing_outputs(self) -> list[str]:
-        """Of a workflow without an output section, Cromwell chooses some of its calls' outputs."""
-        missing = sorted(self._declared_outputs - self.workflow.outputs)
-        return [name for name in missing if name.count(".") == 1 or not self.workflow.outputs]
+    def _wait_for_last_words(self) -> float:
+        """Cromwell writes the last status first. Then come the outputs, `Finished` and the failures, a row at a time."""
+        workflow = self.workflow
+        if workflow.has_finished and workflow.status != "Failed":
+            return -math.inf
+        is_nearly_whole = workflow.has_finished and workflow.has_failures and not self.ends_with_its_workflow
+        return _MORE_FAILURES_SECONDS if is_nearly_whole else _LATE_WORDS_SECONDS

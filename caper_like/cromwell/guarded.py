@@ -61,10 +61,6 @@ class GuardedServer:
         return not self._is_starting and not self._instance.database.is_read
 
     @property
-    def is_within_a_commit(self) -> bool:
-        return self.is_running and self._instance.database.is_within_a_commit
-
-    @property
     def may_start(self) -> bool:
         """Starting empties the journal, so all that the last process wrote must have been read."""
         return not self.is_running and self._is_read

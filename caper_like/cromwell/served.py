@@ -152,7 +152,7 @@ class Served:
                 elif not isinstance(news, Listening):
                     self._router.deliver(news, server)
         for execution in self._executions:
-            if not execution.server.has_more_news and not execution.server.is_within_a_commit:
+            if not execution.server.has_more_news:
                 execution.heard_all(began)
         return any(server.has_more_news for server in self._servers.values())
 

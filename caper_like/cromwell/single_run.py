@@ -22,6 +22,7 @@ _SHUTDOWN_SECONDS = 2.0
 
 class _OnlyExecution(CromwellExecution):
     session: "SingleRun"
+    ends_with_its_workflow = True
 
     def release(self) -> None:
         """This mode has no hold."""
@@ -90,7 +91,7 @@ class SingleRun:
                 execution.hear(Ending.of(LauncherError(news.problem.message, news.problem.advice)))
             elif not isinstance(news, Listening):
                 execution.hear(news)
-        if self._instance.database.is_read and (has_exited or not self._instance.database.is_within_a_commit):
+        if self._instance.database.is_read:
             execution.heard_all(began, self._instance.death() if has_exited and not self._is_to_be_succeeded else None)
         return not self._instance.database.is_read
 

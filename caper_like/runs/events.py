@@ -102,10 +102,9 @@ class WorkflowState:
     name: str | None = None
     root: str | None = None
     status: str = ""
-    has_end: bool = False
+    has_finished: bool = False
+    """Whether Cromwell has told the event that follows a workflow's outputs."""
     has_failures: bool = False
-    outputs: set[str] = field(default_factory=set)
-    """The names of those that have been told."""
     calls: dict[tuple[str, str, int], CallState] = field(default_factory=dict)
     workflows: set[str] = field(default_factory=set)
     """Its own id and those of its subworkflows."""
@@ -132,10 +131,8 @@ class WorkflowState:
                 self.name = event.value
             elif event.key == "workflowRoot":
                 self.root = event.value
-            elif event.key == "end":
-                self.has_end = True
-            elif event.key.startswith("outputs:"):
-                self.outputs.add(re.split(r"[:\[]", event.key, maxsplit=2)[1])
+            elif event.key.startswith("workflowProcessingEvents") and event.value == "Finished":
+                self.has_finished = True
             elif event.key.startswith("failures") and event.key.endswith(":message"):
                 self.has_failures = True
 

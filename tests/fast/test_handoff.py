@@ -96,17 +96,25 @@ def endings_after_silence(cromwell, seconds):
     return cromwell.endings()
 
 
-@pytest.mark.parametrize(("status", "late_key"), [("Failed", "failures[3]:message"), ("Succeeded", "outputs:w.out[0]")])
-def test_an_ending_waits_for_its_reason_or_its_outputs(cromwell, status, late_key):
-    cromwell.execution._declared_outputs = {"w.out"}
-    cromwell.tell(None, {"outputs": "", "status": status, "end": timestamp()})  # Cromwell tells of none at the start
-    assert endings_after_silence(cromwell, 1) == []
-    assert cromwell.tell(None, {late_key: "words"}) == []  # the rest of the array may follow
-    assert [ending.status for ending in endings_after_silence(cromwell, 0.001)] == [status]
+FINISHED = {"workflowProcessingEvents[1]:description": "Finished"}
+
+
+def test_a_success_waits_for_the_event_that_follows_its_last_output(cromwell):
+    cromwell.tell(None, {"status": "Succeeded", "end": timestamp(), "outputs:w.out[0]": "a"})
+    assert endings_after_silence(cromwell, 10) == []
+    cromwell.tell(None, {"outputs:w.out[1]": "b"} | FINISHED)
+    assert [ending.status for ending in endings_after_silence(cromwell, 0)] == ["Succeeded"]
+
+
+def test_a_failure_waits_for_its_reasons(cromwell):
+    cromwell.tell(None, {"status": "Failed", "end": timestamp()} | FINISHED)
+    assert endings_after_silence(cromwell, 10) == []
+    cromwell.tell(None, {"failures[3]:message": "Workflow failed"})
+    assert endings_after_silence(cromwell, 0.1) == []
+    assert [ending.status for ending in endings_after_silence(cromwell, 2)] == ["Failed"]
 
 
 def test_silence_makes_no_success(cromwell):
-    cromwell.execution._declared_outputs = {"w.bam", "w.bai"}
     cromwell.tell(None, {"outputs:w.bam": "a.bam", "status": "Succeeded", "end": timestamp()})
     (ending,) = endings_after_silence(cromwell, 60)
-    assert ending.status == "Failed" and "has not told its output w.bai" in str(ending.error)
+    assert ending.status == "Failed" and "before it had told all the outputs" in str(ending.error)

@@ -19,7 +19,10 @@ CASES = {
     "move": ("folder", "mv ~{x}/*.fq .; cat *.fq; ls ~{x}/", "R1\ndeep", 1),
     "through_links": ("links", "echo more >>~{x}/a.fq; cat ~{x}/a.fq", "stored\nmore", 1),
     "read_large": ("large", "wc -c <~{x}; [ -L ~{x} ] && echo link", f"{LARGE}\nlink", 1),
-    "cut_large": ("large", "echo x >~{x}; wc -c <~{x}", "2", 2),
+    "cut_large": ("large", "echo x >~{x}; wc -c <~{x}", "2", 1),
+    "hidden": ("large", "sed -n 1q ~{x}; truncate -s 3 ~{x} 2>/dev/null; wc -c <~{x}", "3", 1),
+    "own_log": ("large", "dd of=~{x} </dev/null 2>dd.log; wc -c <~{x}", "0", 2),
+    "in_a_list": ("list", "for f in $(cat ~{x}); do sort -o $f $f; cat $f; done", "a\nb", 1),
     "move_many": ("many", "mv ~{x}/*.fq .; ls ~{x}/ | wc -l; cat *.fq | wc -l", "0\n70", 2),
     "upstream": ("make.made", "echo junk >>~{x}; cat ~{x}", "good\njunk", 1),
     "listed": ("write_lines([make.made, small])", "for f in $(cat ~{x}); do echo 1 >$f; cat $f; done", "1\n1", 1),
@@ -40,6 +43,7 @@ class Meddling:
             "small": write(self.data / "small.txt", "b\na\n"),
             "large": write(self.data / "large.bin", ""),
             "packed": write(self.data / "p.txt.gz", gzip.compress(b"packed\n")),
+            "list": write(self.data / "list.txt", f"{self.data}/small.txt\n"),
             "program": write(self.data / "main.sh", ""),
         }
         os.truncate(files["large"], LARGE)

@@ -15,6 +15,8 @@ from caper_like.reuse.listing import Listing, listing_of
 
 _MOST_WATCHED = 64
 """Of a folder's files, the largest. Every shard of a scatter may take the folder."""
+_MOST_LISTED = 1000
+"""Each takes a mount, and every shard may be given the whole cohort's sheet."""
 
 
 class Original(NamedTuple):
@@ -39,18 +41,19 @@ class Inputs:
         self.linked: dict[str, str] = {}
         """By each link in `inputs`, the real path that it leads to."""
         self.listed: dict[str, str] = {}
-        """The same, by each path in a list from `write_lines` or the like."""
+        """The same, by each path in an input that is a list of files."""
         self.lists: dict[str, str] = {}
         """By its link, each such list. It may lie in the task's own folder."""
         self.indirect: list[str] = []
         """The paths that a container must see, though no link in `inputs` leads to them."""
         for link, target in links_of(job).items():
             self._add(target, link, self.linked)
-            if lists.is_written(target):
+            # A String in a written list may be the path of a file that the task is meant to change.
+            is_written, listed = lists.is_written(target), lists.paths_in_a_list(target)
+            if is_written or 0 < len(listed) <= _MOST_LISTED:
                 self.lists[link] = target
-        for path in (path for target in self.lists.values() for path in lists.paths_in(target)):
-            if path in given or "/call-" in path:
-                self._add(path, path, self.listed)
+                for path in (path for path in listed if not is_written or path in given or "/call-" in path):
+                    self._add(path, path, self.listed)
         self.indirect += self.listed
 
     def _add(self, path: str, name: str, names: dict[str, str]) -> None:

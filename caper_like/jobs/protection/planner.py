@@ -3,10 +3,12 @@
 import os
 from collections.abc import Collection, Iterable
 
+from caper_like.base.files import read_bytes
 from caper_like.jobs.protection.inputs import Inputs, Original
 from caper_like.jobs.protection.plan import COPIES, Plan
 from caper_like.jobs.record import Job
 from caper_like.reuse import lists
+from caper_like.reuse.command import Mentions
 
 SMALL_BYTES, SMALL_COUNT = 16 * 2**20, 64
 """What is copied for one task before it has shown a need, in all."""
@@ -19,6 +21,8 @@ def plan_for(job: Job, inputs: Inputs) -> Plan:
     plan.may_use_namespace = not job.without_namespace
     if job.refusal:
         _replace_links(plan, inputs, job.refusal)
+    else:
+        plan.replaced = _large_and_edited(job, inputs)
     private = {original: path for path, original in plan.replaced.items()}
     # A String that was made from a File holds the original's path.
     plan.covered = dict(list(private.items())[:SMALL_COUNT])
@@ -36,6 +40,17 @@ def plan_for(job: Job, inputs: Inputs) -> Plan:
         if is_small and not _is_program(path):
             plan.replaceable[link] = path
     return plan
+
+
+def _large_and_edited(job: Job, inputs: Inputs) -> dict[str, str]:
+    """By its link, each that the command is seen to change. It may hide its errors, and so show no refusal."""
+    originals = {link: inputs.originals[path] for link, path in inputs.linked.items()}
+    large = {link: each.path for link, each in originals.items() if each.size > SMALL_BYTES and each.can_be_copied}
+    if not large:
+        return {}
+    command = read_bytes(job.task.script) or b""
+    edited = Mentions(os.fsdecode(command), {}).edited
+    return {link: path for link, path in large.items() if link in edited}
 
 
 def _replace_links(plan: Plan, inputs: Inputs, refusal: str) -> None:

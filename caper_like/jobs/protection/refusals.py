@@ -18,7 +18,7 @@ _MOST_LINES, _MOST_LOGS, _LONGEST_LINE = 50, 20, 1000
 _CANNOT_EXECUTE = 126
 _OWN_LOG = re.compile(r"(.*\.)?(log|err|stderr)(\.txt)?")
 _REFUSED = re.compile(
-    r"read-only file ?system|resource busy|cross-device link|too many levels of symbolic links|is a symbolic link"
+    r"read-only file ?system|readonly database|resource busy|cross-device link|too many levels of symbolic links|is a symbolic link"
     r"|has \d+ other link|not a (normal|regular|directory or a regular) file|\b(erofs|ebusy|exdev)\b"
 )
 _FORBIDDEN = re.compile(r"permission denied|operation not permitted|not writ(e?)able")
@@ -58,9 +58,9 @@ def namespace_trouble_of(job: Job) -> str | None:
 
 
 def _lines(job: Job, *patterns: re.Pattern[str]) -> Iterator[str]:
-    """A task that failed may have sent its errors to a log of its own."""
+    """A task may have sent its errors to a log of its own."""
     work_dir = job.task.work_dir
-    own = [name for name in names_in(work_dir) if _OWN_LOG.fullmatch(name)] if job.last.exit_code else []
+    own = [name for name in names_in(work_dir) if _OWN_LOG.fullmatch(name)]
     for name in dict.fromkeys(["stderr", "stdout", *sorted(own)[:_MOST_LOGS]]):
         log = f"{work_dir}/{name}"
         text = tail(log, _LOG_BYTES) if os.path.isfile(log) else ""
@@ -73,7 +73,7 @@ def _inputs_named(job: Job, line: str, words: list[str]) -> list[str]:
     """By a whole path, by a link in the work folder, or by a bare name after the task has changed its folder."""
     links = links_of(job)
     targets = [*links.values()]
-    targets += [path for target in links.values() if lists.is_written(target) for path in lists.paths_in(target)]
+    targets += [path for target in links.values() for path in lists.paths_in_a_list(target)]
     reals = {real_path(target) for target in targets}
     named = [target for link, target in links.items() if link in line]
     named += [target for target in {*targets, *reals} if target in line]

@@ -10,13 +10,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
+from caper_like.base import braces
 from caper_like.base.files import NO_HARD_LINK, is_file, names_in, real_path
 from caper_like.embedded import script
 from caper_like.reuse.lists import is_written
 from caper_like.wdl.evaluation.values import BadValue, File
 
 _OUR_FOLDER = re.compile(r"glob-[0-9a-f]{32}")
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*|(\d{1,6})\.\.(\d{1,6}))\}")
 _CLASSES = {"[:digit:]": "0-9", "[:alpha:]": "A-Za-z", "[:alnum:]": "0-9A-Za-z", "[:upper:]": "A-Z", "[:lower:]": "a-z"}
 _MOST_PATTERNS = 10_000
 
@@ -58,20 +58,11 @@ def link_file(path: str, link: str, softly: bool) -> None:
     return None
 
 
-def _expanded(pattern: str) -> Iterator[str]:
-    pending = [pattern]
-    for _ in range(_MOST_PATTERNS):
-        if not pending:
-            return
-        if not (braces := _BRACES.search(text := pending.pop())):
-            yield text
-            continue
-        choices = braces[1].split(",")
-        if braces[2]:
-            low, high = sorted(map(int, braces.group(2, 3)))
-            choices = [str(number).zfill(len(braces[2]) * (braces[2][0] == "0")) for number in range(low, high + 1)]
-        pending += [text[: braces.start()] + choice + text[braces.end() :] for choice in choices]
-    raise BadValue(f"its braces give more than {_MOST_PATTERNS:,} patterns")
+def _expanded(pattern: str) -> list[str]:
+    patterns = braces.expanded(pattern, _MOST_PATTERNS)
+    if patterns is None:
+        raise BadValue(f"its braces give more than {_MOST_PATTERNS:,} patterns")
+    return patterns
 
 
 def _matches(path: str, steps: list[str]) -> Iterator[str]:

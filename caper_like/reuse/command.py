@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from enum import Flag, auto
 
+from caper_like.base import braces
+
 _TOKEN = re.compile(
     r"""(?P<blank>[ \t]+|\\\n|\#[^\n]*)
     |(?P<here><<(?!<)-?[ \t]*\\?["']?(?P<end_of_here>[A-Za-z_][\w-]*)["']?)
@@ -17,14 +19,16 @@ _TOKEN = re.compile(
 _QUOTED = re.compile(r"""'([^']*+)'|"((?:[^"\\]++|\\.)*+)"|\\(.)""", re.DOTALL)
 _SUBSTITUTION = re.compile(r"\$\(|`")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-_VARIABLE = re.compile(
-    r"""(?:\$\{?[#!]?(?!ENV\{)|(?:environ|ENVIRON|getenv|ENV)(?:\.get)?[\[({]\s*["']?)([A-Za-z_]\w*)"""
-)
+_IN_A_SCRIPT = r"""(?:environ|ENVIRON|getenv|ENV)(?:\.get)?[\[({]\s*["']?"""
+_VARIABLE = re.compile(rf"(?:\$\{{?[#!]?(?!ENV\{{)|{_IN_A_SCRIPT})([A-Za-z_]\w*)")
+_VARIABLE_IN_A_SCRIPT = re.compile(rf"{_IN_A_SCRIPT}([A-Za-z_]\w*)")
 _EXPANSION = re.compile(r"\$(\w+)|\$\{(\w+)(?::?[-=?]([^{}]*))?\}")
 _PATH = re.compile(r"(?:(?<![\w./~$}*-])|(?<=file://)|(?<=^-[A-Za-z]))/(?!/)[^\s,:;=|'\"()<>\0]+")
 _NAME = re.compile(r"(?<![\w./$+-])[A-Za-z0-9][\w.+-]*+(?![/=])")
 _DEEPEST = 3
 _LONGEST_VALUE = 4096
+_MOST_EXPANSIONS = 500
+_RELATIVE = re.compile(r"[\w.*][^\s\0]*")
 
 
 def _names(text: str) -> frozenset[str]:
@@ -39,6 +43,9 @@ _PRINTING = _names("echo printf")
 _READING = _names("cat zcat bzcat xzcat grep zgrep head tail wc cut paste join comm diff cmp md5sum sha256sum source .")
 _WRITING = _names("tee touch rm rmdir mkdir mktemp truncate flock mv")
 _COPYING = _names("cp rsync ln")
+_OVERWRITING = _names("tee truncate")
+_BEFORE_AN_OUTPUT = _names("-o --out --output")
+_IN_PLACE = re.compile(r"(sed|perl) (.* )?(-[a-zA-Z]{0,3}i|--in-place)\b.*", re.DOTALL)
 _INTERPRETER = re.compile(r"(python|perl)[\d.]*|Rscript|ruby|julia|node|(ba|z|da)?sh")
 
 
@@ -52,9 +59,11 @@ class Use(Flag):
 
 
 class Mentions:
-    def __init__(self, command: str, environment: Mapping[str, str]) -> None:
+    def __init__(self, command: str, environment: Mapping[str, str], is_shell: bool = True) -> None:
         self.paths: dict[str, Use] = {}
         """Full paths and patterns, whether or not they exist."""
+        self.edited: set[str] = set()
+        """Those of them whose content it is seen to change."""
         self.programs: set[str] = set()
         self.other_words: set[str] = set()
         """Any of these may be a program too, as in a Python script that the command holds."""
@@ -62,9 +71,13 @@ class Mentions:
         """Those that it reads before it sets them."""
         self.assigned: dict[str, str] = {}
         self._environment = environment
-        self._read(command, depth=0, is_shell=True)
+        self._folder: str | None = None
+        """After a `cd` to a full path."""
+        self._read(command, depth=0, is_shell=is_shell)
 
     def _read(self, text: str, depth: int, is_shell: bool) -> None:
+        if not is_shell:
+            self.variables.update(set(_VARIABLE_IN_A_SCRIPT.findall(text)) - self.assigned.keys())
         words: list[str] = []
         redirection = ""
         for kind, token in _tokens(text):
@@ -81,7 +94,7 @@ class Mentions:
 
     def _redirect(self, redirection: str, word: str) -> None:
         use = Use.UNKNOWN if "<<<" in redirection else Use.WRITTEN if ">" in redirection else Use.READ
-        self._note_paths(self._value_of(word), use)
+        self._note_paths(self._in_its_folder(self._value_of(word)), use, is_edited=use is Use.WRITTEN)
 
     def _simple_command(self, words: list[str], depth: int, is_shell: bool) -> None:
         program, arguments = "", list[str]()
@@ -113,10 +126,20 @@ class Mentions:
         self._note_paths(program, Use.READ if is_shell else Use.UNKNOWN)
         if name == "printenv":
             self.variables.update(set(arguments) - self.assigned.keys())
-        elif name in ("for", "read"):
-            self.assigned |= dict.fromkeys(arguments[: 1 if name == "for" else None], "\x00")
+        elif name == "read":
+            self.assigned |= dict.fromkeys(arguments, "\0")
+        elif name == "for" and arguments:
+            self.assigned[arguments[0]] = _as_braces(arguments[2:])
+        elif name in ("cd", "pushd", "popd") and is_shell:
+            self._folder = arguments[-1] if arguments and arguments[-1].startswith("/") else None
+        operands = sum(not argument.startswith("-") for argument in arguments)
+        edits_all = name in _OVERWRITING or bool(_IN_PLACE.fullmatch(" ".join([name, *arguments[:4]])))
         for position, argument in enumerate(arguments):
-            self._note_paths(argument, _use_by(name, position, len(arguments)))
+            use = _use_by(name, position, is_a_target=operands > 1 and position == len(arguments) - 1)
+            is_output = use is Use.UNKNOWN and position > 0 and arguments[position - 1] in _BEFORE_AN_OUTPUT
+            is_edited = is_output or (edits_all and position == len(arguments) - 1)
+            path = argument if use is Use.PRINTED or not is_shell else self._in_its_folder(argument)
+            self._note_paths(path, use | Use.WRITTEN if is_edited else use, is_edited)
             if name in _STARTING_OTHERS and is_shell:
                 self.programs.add(argument)
             elif name not in _PRINTING:
@@ -145,24 +168,40 @@ class Mentions:
         inherited = None if name in _OF_THE_TASK else self._environment.get(name)
         return self.assigned.get(name, inherited) or variable[3] or "\0"
 
-    def _note_paths(self, text: str, use: Use) -> None:
+    def _in_its_folder(self, word: str) -> str:
+        return f"{self._folder}/{word}" if self._folder and _RELATIVE.fullmatch(word) else word
+
+    def _note_paths(self, text: str, use: Use, is_edited: bool = False) -> None:
         if "/" not in text:
             return
-        whole = text.partition("=")[2] if text.startswith("-") else text
-        found = {match[0] for match in _PATH.finditer(text) if not _touches_an_unknown(match)}
-        if whole.startswith("/") and not set(whole) & set("\0\n"):
-            found.add(whole)  # it may hold spaces
+        words = braces.expanded(text, _MOST_EXPANSIONS) if "{" in text and len(text) < _LONGEST_VALUE else None
+        found = {path for word in words or [text] for path in _paths_in(word)}
         for path in found:
             self.paths[path] = self.paths.get(path, use) | use
+        if is_edited:
+            self.edited |= found
+
+
+def _paths_in(text: str) -> Iterator[str]:
+    yield from (match[0] for match in _PATH.finditer(text) if not _touches_an_unknown(match))
+    whole = text.partition("=")[2] if text.startswith("-") else text
+    if whole.startswith("/") and not set(whole) & set("\0\n"):
+        yield whole  # it may hold spaces
+
+
+def _as_braces(values: list[str]) -> str:
+    """All the values of a loop's variable, as one word."""
+    word = values[0] if len(values) == 1 else f"{{{','.join(values)}}}"
+    return word if values and len(word) < _LONGEST_VALUE else "\0"
 
 
 def _touches_an_unknown(path: re.Match[str]) -> bool:
     return "\0" in path.string[max(path.start() - 1, 0) : path.end() + 1]
 
 
-def _use_by(program: str, position: int, arguments: int) -> Use:
+def _use_by(program: str, position: int, is_a_target: bool) -> Use:
     if program in _COPYING:
-        return Use.WRITTEN if position == arguments - 1 else Use.READ
+        return Use.WRITTEN if is_a_target else Use.READ
     if program in _READING or (position == 0 and _INTERPRETER.fullmatch(program)):
         return Use.READ
     if program in _WRITING:

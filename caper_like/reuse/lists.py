@@ -1,10 +1,13 @@
 """Files that list other files: those from `write_lines` and the like, and the lists and tables among the inputs."""
 
 import functools
+import gzip
 import os
 import re
-from collections.abc import Callable, Container
+import zlib
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from caper_like.base.files import ABSENT, is_file, is_folder, read_bytes, status_of
 
@@ -19,8 +22,11 @@ _NO_LIST = re.compile(
     re.IGNORECASE,
 )
 """Data and logs. Their headers name the files that they were made from, which no later task reads."""
+_PACKED_TABLE = re.compile(r".*\.(txt|[tc]sv|list|fofn)\.gz", re.IGNORECASE)
+_LOG = re.compile(r".*\.(log|err)", re.IGNORECASE)
 _LARGEST_TABLE, _START_OF_A_TABLE = 32 * 2**20, 2**16
 _IN_A_TABLE = re.compile(r"(?:(?<![^\t\n\" =,;:'\[])|(?<=file://))/(?!/)[^\t\n\",;'\]\0]+")
+_START_OF_A_PATH = re.compile(rb"/(?<![\w.]/)")
 _COMMENT = re.compile(r"^[#@].*", re.MULTILINE)
 
 
@@ -61,24 +67,54 @@ def with_paths_replaced(
     return None if (changed := _CELL.sub(of_cell, text)) == text else changed
 
 
+def is_a_log(path: str) -> bool:
+    return bool(_LOG.fullmatch(path))
+
+
 def paths_in_a_table(path: str) -> tuple[str, ...]:
     """The files that any text file lists by their full paths, in a cell of their own or among words."""
-    status = status_of(path)
-    if not status or not 0 < status.st_size <= _LARGEST_TABLE or _NO_LIST.fullmatch(os.path.basename(path)):
-        return ()
-    return _listed_in(path, status.st_ctime_ns)
+    return _table_at(path).files
+
+
+def paths_in_a_list(path: str) -> Sequence[str]:
+    """Only of a file that is there to list others, with one on at least every other line. A report may name a few."""
+    if is_written(path):
+        return paths_in(path)
+    table = _table_at(path)
+    return table.files if 2 * len(table.files) >= table.lines else ()
+
+
+class _Table(NamedTuple):
+    files: tuple[str, ...] = ()
+    lines: int = 0
+
+
+def _table_at(path: str) -> _Table:
+    status, name = status_of(path), os.path.basename(path)
+    is_data = _NO_LIST.fullmatch(name) and not _PACKED_TABLE.fullmatch(name)
+    if not status or not 0 < status.st_size <= _LARGEST_TABLE or is_data:
+        return _Table()
+    return _read_table(path, status.st_ctime_ns)
 
 
 @functools.lru_cache(maxsize=4096)
-def _listed_in(path: str, changed: int) -> tuple[str, ...]:
-    with suppress(*ABSENT, PermissionError, IsADirectoryError), open(path, "rb") as stream:
+def _read_table(path: str, changed: int) -> _Table:
+    """Tasks make many large text files, so one of theirs is read on only if its start lists a file."""
+    opener = gzip.open if _PACKED_TABLE.fullmatch(path) else open
+    unreadable = (*ABSENT, PermissionError, IsADirectoryError, gzip.BadGzipFile, EOFError, zlib.error)
+    with suppress(*unreadable), opener(path, "rb") as stream:
         start = stream.read(_START_OF_A_TABLE)
-        if b"\0" not in start and _files_in(start):
-            return _files_in(start + stream.read())
-    return ()
+        if b"\0" in start or ("/call-" in path and not _files_in(start)):
+            return _Table()
+        text = start + stream.read(_LARGEST_TABLE)
+        files = tuple(file for file in _files_in(text) if not is_a_log(file))
+        return _Table(files, sum(1 for line in text.splitlines() if line.strip()) if files else 0)
+    return _Table()
 
 
 def _files_in(table: bytes) -> tuple[str, ...]:
+    if not _START_OF_A_PATH.search(table):
+        return ()
     text = _COMMENT.sub("", table.decode("utf-8-sig", errors="replace").replace("\r", "\n"))
     found: dict[str, None] = {}
     for cell in dict.fromkeys(map(str.strip, _IN_A_TABLE.findall(text))):

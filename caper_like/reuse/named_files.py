@@ -83,7 +83,8 @@ class NamedFiles:
         is_only_read = bool(use & Use.READ) and not use & (Use.WRITTEN | Use.UNKNOWN)
         if use & Use.WRITTEN:
             self._found[f"{WRITTEN} {path}"] = ABSENCE
-        if not use & ~Use.WRITTEN or programs.is_a_basic_tool(path):
+        is_only_written = Use.WRITTEN in use and not use & (Use.READ | Use.UNKNOWN)
+        if is_only_written or programs.is_a_basic_tool(path) or (lists.is_a_log(path) and Use.READ not in use):
             return
         status = status_of(path)
         if status and stat.S_ISREG(status.st_mode):

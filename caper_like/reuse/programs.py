@@ -217,8 +217,9 @@ def version_of(path: str | None, known: Version | None = None) -> Version:
 
 
 def _is_a_program(path: str) -> bool:
+    """Bash finds the script in `bash step.sh` on PATH, even if it may not be executed."""
     status = status_of(path)
-    return bool(status and stat.S_ISREG(status.st_mode) and status.st_mode & 0o111)
+    return bool(status and stat.S_ISREG(status.st_mode) and (status.st_mode & 0o111 or path.endswith(".sh")))
 
 
 @functools.lru_cache(maxsize=16)

@@ -5,11 +5,12 @@ import glob
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from caper_like.base.files import digest, status_of
+from caper_like.base.files import digest, read_bytes, status_of
 from caper_like.base.secret_names import names_a_secret, without_assigned_secrets
 from caper_like.base.urls import redact
 from caper_like.reuse import programs, versions
@@ -35,10 +36,12 @@ from caper_like.settings.catalogue import Settings
 
 _JOB_SETUP = f"{SETTING} job-setup"
 _OF_THE_MOMENT = re.compile(
-    r"(OLD)?PWD|PATH|TE?MP(DIR)?|_JAVA_OPTIONS|HOST(NAME)?|SHLVL|_|TERM|COLUMNS|LINES|DISPLAY|RANDOM|SECONDS|BASH.*|IFS"
+    r"(OLD)?PWD|PATH|TE?MP(DIR)?|_JAVA_OPTIONS|HOST(NAME)?|SHLVL|_|TERM|COLUMNS|LINES|DISPLAY|RANDOM|SECONDS|BASH.*|IFS|N[FR]"
     r"|(SLURMD?|PBS|LSB|SGE|SSH|XDG|DBUS|JOB|LAUNCHER)_.*|NSLOTS|NCPUS|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS|L?SCRATCH"
 )
-"""They tell where and when a task runs, and not what it is to do."""
+"""They tell where and when a task runs, and not what it is to do. NF and NR are awk's own."""
+_SCRIPT = re.compile(r".*\.(sh|bash|py|r|pl|rb|jl)", re.IGNORECASE)
+_LARGEST_SCRIPT = 2**18
 
 
 class Surroundings:
@@ -63,6 +66,9 @@ class Surroundings:
         mentions = Mentions(reading.command, self._variables if reading.sees_the_host else {})
         found = NamedFiles(reading, may_take_long).versions(mentions)
         if reading.sees_the_host:
+            for script in _scripts_among([*reading.inputs, *mentions.paths]):
+                mentions.variables |= script.variables - mentions.assigned.keys()
+                mentions.programs |= script.programs
             names = sorted(name for name in mentions.variables if not _OF_THE_MOMENT.fullmatch(name))
             found |= {f"{VARIABLE} {name}": self._of_variable(name) for name in names}
             found[_JOB_SETUP] = self.version_of(_JOB_SETUP)
@@ -117,6 +123,18 @@ class Surroundings:
     def _of_variable(self, name: str) -> Version:
         value = None if name in self._set_by_the_setup else self._variables.get(name)
         return Version(_hidden(value, name)) if value else ABSENCE
+
+
+def _scripts_among(paths: Iterable[str]) -> Iterator[Mentions]:
+    for path in filter(_SCRIPT.fullmatch, paths):
+        status = status_of(path)
+        if status and stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_SCRIPT and os.access(path, os.R_OK):
+            yield _mentions_in(path, versions.stamp_of(status))
+
+
+@functools.lru_cache(maxsize=256)
+def _mentions_in(script: str, stamp: str) -> Mentions:
+    return Mentions(os.fsdecode(read_bytes(script) or b""), {}, is_shell=script.endswith("sh"))
 
 
 @functools.lru_cache(maxsize=1024)

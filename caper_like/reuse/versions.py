@@ -42,7 +42,7 @@ ABSENCE = Version("absent")
 
 
 def stamp_of(status: os.stat_result) -> str:
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 
 
 def size_of(path: str) -> int:
@@ -69,7 +69,7 @@ def of_path(path: str, reads_whole: bool = True, known: Version | None = None) -
 
 @functools.lru_cache(maxsize=20_000)
 def _of_file(path: str, stamp: str, reads_whole: bool) -> Version:
-    size, modified, _ = stamp.split()
+    size, modified, *_ = stamp.split()
     content = ""
     if reads_whole:
         with suppress(*ABSENT, PermissionError), open(path, "rb", buffering=0) as stream:

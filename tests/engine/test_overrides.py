@@ -18,7 +18,7 @@ def pipeline():
         struct Sample {{ String name }}
         workflow sub {{ input {{ String name }} call step as inner {{ input: sample = object {{ name: name }} }} output {{}} }}
         task step {{ input {{ Sample sample }}
-          command <<< echo ~{{sample.name}} >>{Path.cwd()}/counter; ! grep -qx ~{{sample.name}} {Path.cwd()}/fail >>>
+          command <<< echo ~{{sample.name}} >>{Path.cwd()}/counter; [ ! -e {Path.cwd()}/~{{sample.name}}.fails ] >>>
           runtime {{ memory: "100 MB"  maxRetries: 0 }} }}""",
     )
     return write(
@@ -44,7 +44,7 @@ def requests(launcher, *tasks):
 
 @pytest.mark.usefixtures("each_engine")
 def test_overrides_reach_the_calls_that_they_name_and_rerun_nothing(launcher):
-    write("fail", "left\nright\n")
+    marks = [write(f"{name}.fails", "") for name in ("left", "right")]
     write("o.json", {"workflow_failure_mode": "ContinueWhilePossible"})
     write("my.conf", "max-memory=1G\n[task step]\nmemory=200M\n[task pl?in]\ntime=90m\nmemory=2G\n[task depe]\ncpu=2")
     flags = ("-c", "my.conf", "--override", "deep.memory=300M", "--override", "w.left.*.max-retries=2")
@@ -72,7 +72,7 @@ def test_overrides_reach_the_calls_that_they_name_and_rerun_nothing(launcher):
     ignored = launcher("run", "w.wdl", "--dry-run", "--environment=host", "--override=plain.image=a:1").err
     assert "The image has no effect" in ignored
 
-    write("fail", ""), write("counter", "")
+    [mark.unlink() for mark in marks], write("counter", "")
     launcher("rerun", "last", "--override", "*.memory=150M")
     assert sorted(ran()) == ["left", "right"] and requests(launcher, "left.inner") == [{"memory_mb": 150}]
 

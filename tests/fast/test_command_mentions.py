@@ -25,6 +25,10 @@ ENVIRONMENT = {"HOME": "/home/me", "REF": "/ref", "PATH": "/bin", "PWD": "/launc
         ("python3 <<'END'\nopen('/a/b').read() # it's\nEND\ncat /c", {"/a/b": "UNKNOWN", "/c": "READ"}),
         ('echo "$(cat /a)" # cat /b', {"/a": "READ PRINTED"}),
         ("[ -e /a ] && sed s/x/y/ sub/dir https://host/x file:///b", {"/a": "UNKNOWN", "/b": "UNKNOWN"}),
+        ("cat /r/{a,b{1..2}}", {"/r/a": "READ", "/r/b1": "READ", "/r/b2": "READ"}),
+        ("for c in 1 X; do cat /r/chr$c.fa; done", {"/r/chr1.fa": "READ", "/r/chrX.fa": "READ"}),
+        ("cd /p; cat a >b; echo c; cd -; cat d", {"/p": "UNKNOWN", "/p/a": "READ", "/p/b": "WRITTEN"}),
+        ("ln -s /a; tool -o /b", {"/a": "READ", "/b": "WRITTEN UNKNOWN"}),
         ("tool $PWD ${PWD}/x", {}),
         ("tool 2>&1 &>/log; tee >(gzip >/z)", {"/log": "WRITTEN", "/z": "WRITTEN"}),
     ],
@@ -55,11 +59,17 @@ def test_programs(command, named, not_named):
         ("A=1; export B=$B:x; for C in 1; do echo $A $B $C; done; read -r D; echo $D", "B"),
         ("export PYTHONPATH=/x:$PYTHONPATH", ""),
         ("""python -c 'print(os.environ["A"], os.getenv("B"))'; Rscript -e 'Sys.getenv("C")'; printenv D""", "A B C D"),
+        ('python3 <<END\nprint(os.environ.get("A"), os.getenv("B"))\nEND', "A B"),
         ("cat <<END\n$A\nEND\n# $B", "A"),
     ],
 )
 def test_variables(command, variables):
     assert Mentions(command, ENVIRONMENT).variables == set(variables.split())
+
+
+def test_what_is_seen_to_be_edited():
+    command = "x >>/a; sort -o /b /n; sed -i s,x,y, /c; tee /d; mv /n m; rm /n; grep -o /n; sed s,x,y, /n; cat /n"
+    assert Mentions(command, {}).edited == {"/a", "/b", "/c", "/d"}
 
 
 @given(st.text(alphabet="ab/ \n\t'\"\\$`(){}<>|&;#=-~*E\0é"))

@@ -1,5 +1,6 @@
 """More of the rule for "the same task", on the embedded engine. tests/engine/test_same_task.py has what both must do."""
 
+import gzip
 import json
 import os
 from pathlib import Path
@@ -53,6 +54,38 @@ def test_a_secret_counts_and_is_not_stored(monkeypatch):
 def test_a_script_that_is_edited_while_it_runs_is_run_again():
     script = write("script.sh", f"echo one\nsed -i s/one/two/ {Path.cwd()}/script.sh\n")
     assert [outputs(echoing(f"bash {script}"))["t.out"] for _ in range(2)] == ["one", "two"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat $(zcat HERE/list.txt.gz)",
+        "cat $(tail -1 HERE/long.tsv)",
+        "cd HERE; cat ref",
+        "bash step.sh",
+        "bash HERE/runs_a_tool.sh",
+        "bash HERE/reads_a_variable.sh",
+    ],
+)
+def test_what_a_command_reaches_by_a_detour_counts(command, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path.cwd()}/bin:{os.environ['PATH']}")
+    line = f"{Path.cwd()}/ref\n"
+    write("list.txt.gz", gzip.compress(line.encode())), write("long.tsv", "no path\n" * 20_000 + line)
+    write("runs_a_tool.sh", "tool"), write("reads_a_variable.sh", "echo $GENOME")
+    for version in ("old", "newer"):
+        monkeypatch.setenv("GENOME", version), write("ref", version), write("bin/step.sh", f"echo {version}")
+        write("bin/tool", f"#!/bin/sh\necho {version}").chmod(0o755)
+        assert outputs(echoing(command.replace("HERE", str(Path.cwd()))))["t.out"] == version
+
+
+@pytest.mark.parametrize(
+    "command", ["F=HERE/notes; false && echo >>$F; true", "true --log HERE/all.log", "head -1 HERE/config.tsv"]
+)
+def test_a_log_that_others_write_reruns_nothing(command):
+    write("config.tsv", f"name\tx\nlog\t{Path.cwd()}/all.log\n")
+    for text, is_reused in (("one", False), ("one two", True)):
+        write("notes", text), write("all.log", text)
+        assert reused(run(echoing(command.replace("HERE", str(Path.cwd())))))["t"] == [is_reused]
 
 
 def test_a_result_of_format_1_is_reused_unless_what_it_read_is_newer():

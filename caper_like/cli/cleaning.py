@@ -11,7 +11,7 @@ from caper_like.cli.managing import every_run_option
 from caper_like.cli.options import Context, command
 from caper_like.cli.output import as_text, local_time, say, some_of, styled, table
 from caper_like.runs.finder import Purpose
-from caper_like.settings.catalogue import CLIENT, FOLDERS
+from caper_like.settings.catalogue import CLIENT, DATABASE, FOLDERS
 
 if TYPE_CHECKING:
     from caper_like.manage.cleanup.choosing import Choice
@@ -22,7 +22,7 @@ _PATHS_SHOWN = 5
 _WIDEST_NAME = 32
 
 
-@command(FOLDERS, hidden_groups=(CLIENT,))
+@command(FOLDERS, hidden_groups=(CLIENT, DATABASE))
 @click.argument("names", nargs=-1, metavar="[RUN]...")
 @click.option("--delete", is_flag=True, help="Delete the files. Without this flag, they are only listed.")
 @click.option("--all", "everything", is_flag=True, help="Remove the whole run, including its outputs and its record.")
@@ -50,6 +50,7 @@ def cleanup(
     """
     from caper_like.manage.cleanup import deleting
     from caper_like.manage.cleanup.choosing import choose
+    from caper_like.manage.cleanup.needs import Extent
     from caper_like.manage.cleanup.of_the_store import plan_store, plan_stores
     from caper_like.manage.cleanup.sweeps import plan_cache, plan_runs
 
@@ -63,13 +64,14 @@ def cleanup(
     if superseded and not runs:
         say(as_text(f"No run in {context.settings.local_out_dir} has been replaced by a later, successful one."))
     of_the_cache = [plan_cache(context.settings), *plan_store(context.settings)] if cache else []
+    extent = Extent(everything, spares_reused=superseded)
     problems: list[Problem] = []
     sweeps: list[Sweep] = []
     if delete:
-        sweeps += deleting.clean_runs(runs, everything, problems) if runs else []
+        sweeps += deleting.clean_runs(runs, extent, problems) if runs else []
         sweeps += [deleting.delete(sweep, problems) for sweep in of_the_cache]
     else:
-        sweeps += plan_runs(runs, everything) if runs else []
+        sweeps += plan_runs(runs, extent) if runs else []
         sweeps += [*plan_stores(sweeps), *of_the_cache]
         say(f"Nothing was deleted. Add --delete to do it{'' if context.as_json else '; --json lists every file'}.")
     context.print([_summary(sweep, delete) for sweep in sweeps], "\n".join(_lines(sweeps, delete)))
@@ -80,6 +82,9 @@ def _say_what_is_left_out(choice: "Choice") -> None:
     if choice.unfinished:
         samples = some_of([run.record.str_label or run.record.run for run in choice.unfinished])
         say(as_text(f"Left out, because they have not ended: {samples}. Clean up again once they have."))
+    failed = [run.record.str_label or run.record.run for run in choice.runs if run.record.status == "Failed"]
+    if failed and len(failed) < len(choice.runs):
+        say(as_text(f"These failed, and a rerun must make again what is deleted: {some_of(failed)}."))
     if choice.earlier:
         say(f"Left out: {count(len(choice.earlier), 'earlier run')} with that label. Add --every-run to include all.")
 

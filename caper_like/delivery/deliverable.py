@@ -13,7 +13,7 @@ from caper_like.delivery.checksums import Checksums
 from caper_like.delivery.manifest import PARTIAL, Entry
 from caper_like.delivery.placing import detach, is_the_same, place, remove
 from caper_like.delivery.share import Share, folder_of
-from caper_like.delivery.sources import Source
+from caper_like.delivery.sources import Source, workflow_of
 from caper_like.delivery.succession import Predecessor
 from caper_like.runs.projects import Projects
 from caper_like.runs.record import Run
@@ -32,6 +32,9 @@ class Wishes(NamedTuple):
 
 def deliver(runs: list[Run], folder: Path, wishes: Wishes, reporter: Reporter) -> dict[Run, dict[str, Path]]:
     """Returns where each output went. Only what an earlier run of the same sample put there is ever replaced."""
+    real = os.path.realpath(folder)
+    if workflow_of(real) or f"/{HIDDEN_FOLDER}/runs/" in real:
+        raise Refused(f"{folder} is inside a run, where `cleanup` would delete it.", "Give --to a folder outside it.")
     entries, sums = manifest.read(folder)
     checksums = Checksums(Path(runs[0].record.out_dir, HIDDEN_FOLDER, "checksums"), reporter)
     has_a_crate = wishes.crate or _CRATE in sums

@@ -45,7 +45,7 @@ class Sources:
 
     def __init__(self, run: Run, projects: Projects) -> None:
         self._run, self._projects = run, projects
-        self._workflow_of = functools.cache(_workflow_of)
+        self._workflow_of = functools.cache(workflow_of)
         self._began = functools.cache(self._start_of)
 
     def of(self, path: str, is_downloaded: bool) -> Source | None:
@@ -126,7 +126,7 @@ class Sources:
         return (seconds_of(submission) or math.inf) + 0.001
 
 
-def _workflow_of(folder: str) -> tuple[str, str] | None:
+def workflow_of(folder: str) -> tuple[str, str] | None:
     """The output folder and the workflow's id, for a folder that is in one of our runs."""
     for above in _upwards(folder):
         found = _IN_A_WORKFLOW.fullmatch(above)

@@ -132,7 +132,10 @@ def _past_links(value: Any, moved: Relocation) -> Any:
     if isinstance(value, list):
         return [_past_links(item, moved) for item in value]
     is_ours = isinstance(value, str) and value.startswith(f"{moved.new}/") and "\0" not in value
-    return [*moved.link_chain(value)][-1] if is_ours else value
+    if not is_ours:
+        return value
+    # A link that the task itself made gives the output its name.
+    return [path for path in moved.link_chain(value) if os.path.basename(path) == os.path.basename(value)][-1]
 
 
 def _add_job(run: Run, call: Json) -> None:

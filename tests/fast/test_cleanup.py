@@ -51,6 +51,37 @@ def test_superseded_runs_are_those_that_a_later_success_of_their_project_replace
     assert {each.record.run for each in index.all_runs()} == kept | {latest}
 
 
+def test_another_sheets_sample_of_the_same_name_supersedes_nothing(launcher):
+    wdl = one_task("echo ~{patient}", inputs="String patient")
+    first = launcher("run", wdl, "--samples", write("a.tsv", "label\tt.patient\nS1\tA\n")).json[0]["run"]
+    launcher("run", wdl, "--samples", write("b.tsv", "label\tt.patient\nS1\tB\n"))
+    assert subjects("--superseded") == set()
+    launcher("run", wdl, "--samples", write("a.tsv", "label\tt.patient\nS1\tA mended\n"))
+    assert subjects("--superseded") == {first}
+
+
+@pytest.mark.parametrize("flags", [[], ["--all"]])
+def test_cleaning_a_superseded_run_spares_what_its_successor_reuses(flags):
+    wdl = write("w.wdl", WITH_SCRATCH.replace("COUNTER", str(Path("counter").absolute())))
+    for sample in ("one", "two", "three"):
+        api.run(wdl, {"w.sample": sample, "w.line": "true"}, str_label="a")
+        command("cleanup", "--superseded", *flags, "--delete")
+    assert Path("counter").read_text() == "index\n" and len(list(Path("w").glob("*/*/execution/a.bam"))) == 1
+
+
+def test_nothing_is_gathered_inside_a_run(launcher):
+    folder = Path(launcher("run", one_task("true")).json["metadata"]).parent
+    assert "inside a run" in launcher("outputs", "last", "--to", folder / "results", code=2).err
+
+
+def test_a_moved_output_that_is_a_link_keeps_its_name(launcher):
+    wdl = one_task("echo A >tmp.bam; ln -s $PWD/tmp.bam liver.bam", outputs='File bam = "liver.bam"')
+    launcher("run", wdl, "--local-out-dir", "before")
+    Path("before").rename("after")
+    launcher("outputs", "last", "--to", "results", "--local-out-dir", "after")
+    assert [path.read_text() for path in Path("results").rglob("liver.bam")] == ["A\n"]
+
+
 def test_mid_cohort_the_ended_samples_are_cleaned_and_the_index_stays_for_the_rest(launcher, work):
     wdl = write("w.wdl", WITH_SCRATCH.replace("COUNTER", f"{work}/counter"))
     waiting = until_exists("go").replace('"', "")

@@ -16,6 +16,7 @@ from caper_like.base.errors import Unavailable
 from caper_like.base.reporter import Reporter
 from caper_like.lifecycle.abort import abort
 from caper_like.manage.cleanup import deleting, sweeps
+from caper_like.manage.cleanup.needs import Extent
 from caper_like.runs import index
 from caper_like.runs.jobs import jobs_of
 from tests.support import scripted
@@ -97,7 +98,7 @@ def test_no_passing_error_makes_cleanup_delete_more(out, no_quick_retries):
     runs = finder().select(["succeeded", "failed"])
 
     def doomed():
-        return {path for sweep in sweeps.plan_runs(runs, everything=False) for path in sweep.files}
+        return {path for sweep in sweeps.plan_runs(runs, Extent()) for path in sweep.files}
 
     with deciding(EachOnce(None)) as recorded:
         rightly = doomed()
@@ -177,5 +178,5 @@ def test_on_a_full_disk_abort_says_so_and_cleanup_makes_room(out):
     with deciding(lambda point, path: errno.ENOSPC if point.operation in ("write", "mkdir") else None):
         (problem,) = problems_of(abort, [run], Reporter())
         assert "cannot be written down. The disk is full" in problem.message
-        deleting.delete(*sweeps.plan_runs([run], everything=False), problems=[])
+        deleting.delete(*sweeps.plan_runs([run], Extent()), problems=[])
     assert "scratch.txt" not in files_in(out / folder_of("failed"))

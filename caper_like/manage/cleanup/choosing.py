@@ -1,5 +1,7 @@
 """Which runs are cleaned."""
 
+import itertools
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -42,13 +44,28 @@ def choose(names: Sequence[str], finder: Finder, every_run: bool, superseded: bo
 
 def _superseded(runs: list[Run], projects: Projects) -> list[Run]:
     """Those that have ended, and that a later, successful run of their workflow and label has replaced."""
-    last_success: dict[tuple[str, ...], str] = {}
+    successes: dict[tuple[str, ...], list[Run]] = {}
     for folder in {projects.folder_of(run) for run in runs}:
         for run in projects.runs_under(folder):
             if run.record.status == "Succeeded":
-                last_success.setdefault(projects.sample_of(run), run.record.submission)
+                successes.setdefault(projects.sample_of(run), []).append(run)
     ended = (run for run in runs if run.record.status in ENDED)
-    return [run for run in ended if run.record.submission < last_success.get(projects.sample_of(run), "")]
+    return [run for run in ended if any(_replaces(each, run) for each in successes.get(projects.sample_of(run), ()))]
+
+
+def _replaces(later: Run, run: Run) -> bool:
+    """Two sheets may each have an S1, from different patients."""
+    new, old = later.record, run.record
+    has_other_inputs = new.inputs_digest != old.inputs_digest and new.rerun_of != old.run
+    are_samples = all(each.record.is_sample or _sheet_of(each) for each in (later, run))
+    is_of_another_sheet = are_samples and (not _sheet_of(run) or _sheet_of(run) != _sheet_of(later))
+    return new.submission > old.submission and not (has_other_inputs and is_of_another_sheet)
+
+
+def _sheet_of(run: Run) -> str | None:
+    words = [part for word in run.record.command for part in word.split("=", 1)]
+    sheet = next((value for flag, value in itertools.pairwise(words) if flag == "--samples"), None)
+    return sheet and os.path.normpath(os.path.join(run.record.cwd or run.record.out_dir, sheet))
 
 
 def _not_over(run: Run) -> Problem:

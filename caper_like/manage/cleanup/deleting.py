@@ -14,6 +14,7 @@ from caper_like.localize.cache import failure
 from caper_like.localize.store import StoreError
 from caper_like.localize.stores import bucket_for
 from caper_like.manage.cleanup import remains
+from caper_like.manage.cleanup.needs import Extent
 from caper_like.manage.cleanup.of_the_store import plan_stores, still_unheld
 from caper_like.manage.cleanup.sweeps import Sweep, folders_of, plan_runs
 from caper_like.reuse.outputs import withheld_from_reuse
@@ -23,11 +24,11 @@ from caper_like.runs.record import Run
 _FORBIDDEN = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
-def clean_runs(runs: Sequence[Run], everything: bool, problems: list[Problem]) -> list[Sweep]:
+def clean_runs(runs: Sequence[Run], extent: Extent, problems: list[Problem]) -> list[Sweep]:
     """A run that is going on meanwhile either has its links seen, or reuses nothing from these."""
     folders = [top for run in runs for top in folders_of(run) if not is_remote(top)]
     with withheld_from_reuse(folders):
-        planned = plan_runs(runs, everything)
+        planned = plan_runs(runs, extent)
         sweeps = [delete(sweep, problems) for sweep in (*planned, *plan_stores(planned))]
     for folder in folders:
         with suppress(OSError):

@@ -22,6 +22,13 @@ _OBJECT = re.compile(rb'(?:gs|s3)://[^"]+')
 _TASKS_OUTPUT = re.compile(rb'"(/[^"\\]*/call-[^"\\]*/execution/[^"\\]+)')
 
 
+class Extent(NamedTuple):
+    everything: bool = False
+    """The runs go whole, and need nothing any more."""
+    spares_reused: bool = False
+    """Also the intermediate files that other runs have reused stay, since those runs are not being cleaned."""
+
+
 class Needs(NamedTuple):
     """Files, links, folders and objects in buckets."""
 
@@ -32,14 +39,15 @@ class Needs(NamedTuple):
     """Those that may have built on what is being cleaned."""
 
 
-def needs_around(runs: Sequence[Run], everything: bool, since: Iterable[str] = ()) -> Needs:
-    """With `everything`, these runs need nothing any more. `since` has when removed runs began that have left files."""
-    going = {run.folder for run in runs} if everything else set()
+def needs_around(runs: Sequence[Run], extent: Extent, since: Iterable[str] = ()) -> Needs:
+    """`since` has when removed runs began that have left files."""
+    cleaned = {run.folder for run in runs}
+    going = cleaned if extent.everything else set()
     earliest = min((*since, *(run.record.submission for run in runs)), default="")
     known = known_runs(Path(out_dir, HIDDEN_FOLDER, "runs") for out_dir in {run.record.out_dir for run in runs})
     # Only a run that was still going when these began can link into them.
     staying = [run for run in known if run.folder not in going and (run.record.end or "~") >= earliest]
-    of_run = {run.folder: needed_by(run) for run in staying}
+    of_run = {run.folder: needed_by(run, extent.spares_reused and run.folder not in cleaned) for run in staying}
     shared = (_with_all_they_need(files, run) for run, files in shared_outputs(runs, known))
     return Needs(of_run, set[str]().union(*of_run.values(), *shared), staying)
 
@@ -57,12 +65,12 @@ def known_runs(folders: Iterable[Path]) -> list[Run]:
     return list({run.folder: run for run in found}.values())
 
 
-def needed_by(run: Run) -> set[str]:
+def needed_by(run: Run, with_all_it_reused: bool = False) -> set[str]:
     """A run that has ended needs its outputs. A live run may yet need anything that it links to."""
     has_ended = run.status in ENDED
     values = leaves(outputs_as_recorded(run) if has_ended else submitted.inputs_of(run))
     needed = _with_all_they_need((leaf.value for leaf in values if leaf.is_path or leaf.is_in_bucket), run)
-    if has_ended:
+    if has_ended and not with_all_it_reused:
         return needed
     paths = list(filter(is_link, files_under(run.record.workflow_root or "")))
     for line in Follower(run.events).lines():

@@ -15,7 +15,7 @@ from caper_like.localize.cache import downloads_in, failure
 from caper_like.localize.store import StoreError
 from caper_like.localize.stores import bucket_for
 from caper_like.manage.cleanup import remains
-from caper_like.manage.cleanup.needs import known_runs, needed_by, needs_around
+from caper_like.manage.cleanup.needs import Extent, known_runs, needed_by, needs_around
 from caper_like.manage.cleanup.remains import Remains
 from caper_like.manage.cleanup.trees import files_under, folders_under, is_within, located
 from caper_like.planning.engines import CROMWELL, engine_of
@@ -49,10 +49,11 @@ class Sweep(NamedTuple):
     store: Store | None = None
 
 
-def plan_runs(runs: Sequence[Run], everything: bool) -> list[Sweep]:
+def plan_runs(runs: Sequence[Run], extent: Extent) -> list[Sweep]:
+    everything = extent.everything
     projects = {run.record.out_dir for run in runs if not run.is_copy}
     left = [(out_dir, each) for out_dir in projects for each in remains.remains_in(out_dir)]
-    needs = needs_around(runs, everything, (each.submission for _, each in left))
+    needs = needs_around(runs, extent, (each.submission for _, each in left))
     neighbours = (run for run in needs.staying if run.record.out_dir in projects)
     built_on = remains.workflows_named_by(neighbours) if everything or left else set()
     sweeps = [_of_run(run, everything, needs.of_run.get(run.folder, set()), needs.of_any, built_on) for run in runs]

@@ -53,6 +53,7 @@ class Hits:
             origin.dependencies = self._dependencies_now(origin)
             origins.save(origin, origin.folder)
         origins.save(origin, links)
+        origins.link_indexes(source, links)
         self.accepted.append(origin.dependencies)
         self.changed.pop(call_folder, None)
         return None
@@ -71,7 +72,10 @@ class Hits:
         if origin.hashes and _place_of(source) != _place_of(call_folder):
             for folder in _attempts_at(_place_of(call_folder), beside=source):
                 own = origins.origin_of(folder)
-                if own and own.hashes == origin.hashes and self._could_be_reused(own, folder, call_folder):
+                if not own or own.hashes != origin.hashes:
+                    continue
+                # A forced call replaces its own result, and not those of the others.
+                if self._could_be_reused(own, folder, call_folder) or self._is_forced_since(own, call_folder):
                     return "That run has a result of this very call."
         return None
 
@@ -80,8 +84,7 @@ class Hits:
         return is_free and not self._as_a_result(origin, source, call_folder) and not origins.damage_to(source)
 
     def _as_a_result(self, origin: Origin, source: str, call_folder: str) -> str | None:
-        forced_at = seconds_of(self._run.record.forced.get(self._name_in(call_folder))) or 0
-        if origin.time < forced_at:
+        if self._is_forced_since(origin, call_folder):
             origins.note_successor(origin, call_folder)
             return "This call is forced to run again."
         if origins.is_replaced(origin):
@@ -95,6 +98,9 @@ class Hits:
         if changed:
             self.changed.setdefault(call_folder, changed)
         return f"Since then, {have_changed(changed)}." if changed else None
+
+    def _is_forced_since(self, origin: Origin, call_folder: str) -> bool:
+        return origin.time < (seconds_of(self._run.record.forced.get(self._name_in(call_folder))) or 0)
 
     def _name_in(self, call_folder: str) -> str:
         return full_name_in(self._run.record.name, _name_of(call_folder))

@@ -23,6 +23,7 @@ from caper_like.cromwell.call_cache import FinishedCall
 from caper_like.jobs.record import Environment, read_job
 from caper_like.reuse.dependencies import Dependencies
 from caper_like.reuse.inputs import is_spoilt
+from caper_like.reuse.leads import indexes_beside
 from caper_like.reuse.outputs import Stamp, is_no_newer, is_unchanged, is_withheld, stamps_of
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 from caper_like.wdl.types import PATH_KINDS
@@ -117,6 +118,15 @@ def damage_to(source: str, links: str | None = None) -> str | None:
     if is_withheld(ran_in(source)) or is_withheld(source):
         return "That task's files are being cleaned up."
     return changed_output(source, links)
+
+
+def link_indexes(source: str, links: str) -> None:
+    """Cromwell links only what a task declares, though the workflow may take `bam + ".bai"`."""
+    linked = (f"{parent}/{name}" for parent, _, names in walk(f"{links}/execution") for name in names)
+    found = indexes_beside(source + link.removeprefix(links) for link in linked)
+    for index in (index for indexes in found.values() for index in indexes):
+        with suppress(FileExistsError):
+            os.symlink(real_path(index), links + index.removeprefix(source))
 
 
 def changed_output(source: str, links: str | None = None) -> str | None:

@@ -10,6 +10,7 @@ from caper_like.base.files import is_folder, is_link, walk
 from caper_like.embedded.deleted import DeletedFiles
 from caper_like.embedded.graph import Graph, Instance, Scope, Step
 from caper_like.embedded.uses import Uses, Wanted, is_wanted
+from caper_like.jobs.protection.plan import COPIES
 from caper_like.reuse import leads
 from caper_like.reuse.lists import is_written
 from caper_like.runs.freeing import Freeing, OtherSamples
@@ -46,9 +47,10 @@ class Intermediates:
         """Before its outputs are given to the graph. Of a task that was reused, the run has only links."""
         declared = [file for file in files_in(list(outputs.values())) if file not in self._deleted.files]
         own = set(self._files_below(leads.located(folder), set(map(leads.located, declared))))
+        indexes = leads.indexes_beside(declared)
         for file in declared:
             path = leads.located(file)
-            needs = leads.needed_by(file) | set(leads.indexes_of(path, own))
+            needs = leads.needed_by(file).union(map(leads.located, indexes.get(file, ())))
             self._needs[path] = {each for need in needs for each in self._needs.get(need, [need])} | needs
             self._depths.setdefault(file, depth + 1)
         # What a String names cannot be made again on demand, since nothing is known of it.
@@ -93,24 +95,33 @@ class Intermediates:
         return not where.parent or where.id in where.parent.children  # an output, until its workflow has ended
 
     def _paths_in(self, text: str) -> Iterator[str]:
-        """Also the folders around each, since a Directory is deleted as a whole."""
         if is_written(text):
             yield from leads.needed_by(text)
         named = [text] if text.startswith(f"{self._root.folder}/") else self._named.findall(text)
         for path in named:
-            while path.startswith(f"{self._root.folder}/"):
-                yield self._top + path.removeprefix(f"{self._root.folder}/")
-                path = os.path.dirname(path)
+            yield self._top + path.removeprefix(f"{self._root.folder}/")
+            if "/inputs/" in path:  # it may lead through the link to a Directory
+                yield leads.located(path)
         if named and named != [text]:  # a String that was made from a path may stand for any file beside it
             folders = tuple(f"{os.path.dirname(leads.located(path))}/" for path in named)
             yield from (file for file in self._files if file.startswith(folders))
 
     def _with_needs(self, paths: set[str]) -> set[str]:
-        return paths.union(*(self._needs[path] for path in paths if path in self._needs))
+        """Also the folders around each, since a Directory is deleted as a whole."""
+        paths = {each for path in paths for each in self._upwards(path)}
+        needs = {need for path in paths for need in self._needs.get(path, ())}
+        return paths.union(each for need in needs for each in self._upwards(need))
+
+    def _upwards(self, path: str) -> Iterator[str]:
+        while path.startswith(self._top):
+            yield path
+            path = os.path.dirname(path)
 
     def _files_below(self, call_folder: str, declared: set[str]) -> Iterator[str]:
         """A declared folder counts as one. The links to its inputs take no room, and an output may lead through them."""
-        for top in ("execution", "cacheCopy", "inputs", HIDDEN_FOLDER):
+        if any(f"{call_folder}/{top}" in declared for top in ("execution", "cacheCopy/execution")):
+            return  # that folder also has the task's logs
+        for top in ("execution", "cacheCopy", "inputs", COPIES, HIDDEN_FOLDER):
             for folder, folders, names in walk(f"{call_folder}/{top}"):
                 whole = [name for name in folders if f"{folder}/{name}" in declared or is_link(f"{folder}/{name}")]
                 folders[:] = [name for name in folders if name not in whole]

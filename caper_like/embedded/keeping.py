@@ -14,10 +14,11 @@ from caper_like.embedded.attempt import Attempt, files_of
 from caper_like.embedded.background import Background
 from caper_like.embedded.results import Result, Results
 from caper_like.jobs.record import Job
+from caper_like.reuse import leads, lists
 from caper_like.reuse.dependencies import Dependencies, outside_outputs
 from caper_like.reuse.identity import WORKFLOW_ID, Identities
 from caper_like.reuse.named_files import Reading
-from caper_like.reuse.outputs import stamps_of
+from caper_like.reuse.outputs import Stamp, stamps_of
 from caper_like.reuse.store import NOT_ALLOWED
 from caper_like.reuse.surroundings import Surroundings
 from caper_like.reuse.traces import Trace, trace_of
@@ -47,6 +48,8 @@ class Keeper:
         """Raises NotYet."""
         workflow_id = ["", *WORKFLOW_ID.findall(attempt.folder)][-1]
         files = files_of(outputs)
+        own = [file for file in files if file.startswith(f"{attempt.folder}/execution/")]
+        indexes = [index for found in leads.indexes_beside(own).values() for index in found]
         result = Result(
             FORMAT,
             self._run,
@@ -54,7 +57,7 @@ class Keeper:
             f"{workflow_id}:{attempt.call.name}:{attempt.call.scope.shard}",
             attempt.folder,
             as_json(dict(outputs)),
-            stamps_of(files),
+            stamps_of([*files, *indexes]),
             job.last.exit_code or 0,
             job.environment,
             job.image_stamp,
@@ -68,10 +71,14 @@ class Keeper:
         if self._identities.strategy.startswith("path") and not any(
             each.is_of_a_folder for each in result.stamps.values()
         ):
-            result.traces = self._traces_of(result)
+            result.traces = self._traces_of(result.stamps)
         elif self._identities.strategy.startswith("path") or self.deletes_intermediates:  # else it is not worth reading
-            work = functools.partial(self._traces_of, result)
+            work = functools.partial(self._traces_of, result.stamps)
             result.traces = self._background.result(("traces", attempt.folder), work, _READING)
+        listed = {path for file in own for path in lists.paths_in_a_list(file) if "/call-" in path}
+        if listed and result.traces:
+            work = functools.partial(self._traces_of, stamps_of(listed))
+            result.listed = self._background.result(("listed", attempt.folder), work, _READING)
         return result
 
     def inherit_identities(self, result: Result, earlier: list[Result]) -> None:
@@ -99,7 +106,7 @@ class Keeper:
             self._results.add(key, self._in_the_store(result, outputs) if is_taken else result, holds)
 
     def forget(self, attempt: Attempt) -> None:
-        for chore in ("traces", "copies"):
+        for chore in ("traces", "listed", "copies"):
             self._background.forget((chore, attempt.folder))
 
     @contextmanager
@@ -126,8 +133,8 @@ class Keeper:
         made = set(files) - set(attempt.files.originals.values())
         return dependencies | outside_outputs(made, attempt.folder, job.last.started or job.last.submitted or 0.0)
 
-    def _traces_of(self, result: Result) -> dict[str, Trace]:
-        own = {path: stamp for path, stamp in result.stamps.items() if "/call-" in path}
+    def _traces_of(self, stamps: dict[str, Stamp]) -> dict[str, Trace]:
+        own = {path: stamp for path, stamp in stamps.items() if "/call-" in path}
         return {path: trace_of(path, self._identities.of_output(path), stamp) for path, stamp in own.items()}
 
     def _in_the_store(self, result: Result, outputs: Mapping[str, Value]) -> Result:

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Container, Iterable
+from contextlib import suppress
 
 from caper_like.base.files import digest, exists, is_folder
 from caper_like.embedded.files import make_folders
@@ -28,7 +29,10 @@ def make_links(
 ) -> None:
     folders = {file for file in links if file not in deleted and is_folder(file)}
     for file, link in links.items():
-        if file in deleted or _lies_in(folders, file):  # that one is there already
+        if _lies_in(folders, file):  # that one is there already
+            continue
+        _remove_if_of_another(link, file)
+        if file in deleted:
             continue
         make_folders(os.path.dirname(link), workflow_folder)
         link_file(file, link, softly or file in folders)
@@ -42,6 +46,13 @@ def have_held(paths: list[str], source: str, call_folder: str) -> bool:
         shutil.rmtree(f"{call_folder}/cacheCopy", ignore_errors=True)
         return False
     return True
+
+
+def _remove_if_of_another(link: str, file: str) -> None:
+    """An earlier pass through the workflow may have taken another result of the same task."""
+    if os.path.lexists(link) and not (exists(link) and exists(file) and os.path.samefile(link, file)):
+        with suppress(IsADirectoryError):
+            os.unlink(link)
 
 
 def _lies_in(folders: set[str], path: str) -> bool:

@@ -47,7 +47,7 @@ class Result(Struct, omit_defaults=True):
     folder: str
     outputs: dict[str, Any]
     stamps: dict[str, Stamp] = {}
-    """Of each file and folder among the outputs."""
+    """Of each file and folder among the outputs, and of each index beside one."""
     return_code: int = 0
     environment: Environment = Environment()
     image_stamp: str = ""
@@ -58,6 +58,8 @@ class Result(Struct, omit_defaults=True):
     forced_at: float = 0.0
     """Results with the same key from before this time have been replaced."""
     traces: dict[str, Trace] = {}
+    listed: dict[str, Trace] = {}
+    """Of tasks' files that its outputs list. A list goes on naming these paths, wherever it is moved."""
     strategy: str = ""
     """The local-hash-strat that the identities in its traces follow."""
     is_perishable: bool = False
@@ -97,7 +99,7 @@ class Results:
         for_this_sample, file, others = self._places_for(key)
         if rival := self._read(file):
             result.forced_at = max(result.forced_at, rival.forced_at)
-        if rival and self._is_worth_keeping(rival, result) and not self.deleted_files(rival) and holds(rival):
+        if rival and self._is_worth_keeping(rival, result) and self._is_whole(rival) and holds(rival):
             file, rival = for_this_sample, self._read(for_this_sample)
         if rival and self._is_worth_keeping(rival, result):
             self._set_aside(file, rival, others)
@@ -153,6 +155,9 @@ class Results:
     def _outlives_its_folder(self, result: Result) -> bool:
         """`cleanup` leaves a mark where later runs have built on it. A folder that is removed by hand is to be redone."""
         return result.output_folder.endswith(".calls") or os.path.lexists(f"{self.store.folder}/{REMAINS}/{result.run}")
+
+    def _is_whole(self, result: Result) -> bool:
+        return not self.deleted_files(result) and all(map(exists, result.listed))
 
     def _is_worth_keeping(self, rival: Result, new: Result) -> bool:
         identities = [sorted(trace.identity for trace in each.traces.values()) for each in (rival, new)]

@@ -5,6 +5,7 @@ of the earlier as they were.
 """
 
 import functools
+import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -30,6 +31,7 @@ from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
 from caper_like.reuse.dependencies import Dependencies
 from caper_like.reuse.inputs import is_spoilt
 from caper_like.reuse.named_files import SlowToRead
+from caper_like.reuse.outputs import Stamp
 from caper_like.reuse.traces import Known
 from caper_like.runs.dependencies import surroundings_for
 from caper_like.runs.images import Images
@@ -149,7 +151,7 @@ class Reuse:
             objections = self.objections_to(result, attempt, identity)
             changed = changed or objections
             deleted = None if objections else self._results.deleted_files(result)
-            if deleted and self._is_needed_again(result, identity):
+            if (deleted or (result.listed and deleted is not None)) and self._is_needed_again(result, identity):
                 is_needed_again = True
                 continue
             outputs = None if deleted is None else self._link(result, deleted, attempt)
@@ -168,9 +170,12 @@ class Reuse:
         if self._results.deleted_files(result) is None:
             return False
         paths = dict(zip(files_in(list(originals.values())), files_in(list(outputs.values())), strict=True))
-        known = self._known(result, {str(original): str(path) for original, path in paths.items()})
+        by_original = {str(original): str(path) for original, path in paths.items()}
+        known = self._known(result, self._with_indexes(result, by_original))
         deleted = [path for path in paths.values() if not exists(path)]
-        if any(path not in known for path in deleted) or (deleted and self._is_needed_again(result, identity)):
+        if any(path not in known for path in deleted):
+            return False
+        if any(each.is_deleted for each in known.values()) and self._is_needed_again(result, identity):
             return False
         for path, each in known.items():
             self._deleted.add(path, each)
@@ -244,7 +249,19 @@ class Reuse:
             is_deleted = not exists(path)
             if trace and (is_deleted or trace.is_inherited):
                 known[path] = Known(trace, stamp, is_deleted, here(recorded), result.folder)
+        for path, trace in result.listed.items():
+            if path not in known and not exists(path):
+                known[path] = Known(trace, Stamp(trace.size, 0), True, path, result.folder)
         return known
+
+    def _with_indexes(self, result: Result, paths: dict[str, str]) -> dict[str, str]:
+        """Each of those lies in the same folder as an output."""
+        folders = {os.path.dirname(original): os.path.dirname(path) for original, path in paths.items()}
+        places = map(os.path.split, self._files_of(result))
+        return {f"{folder}/{name}": f"{folders[folder]}/{name}" for folder, name in places if folder in folders} | paths
+
+    def _files_of(self, result: Result) -> list[str]:
+        return list(map(self._results.relocation(result).of_path, result.stamps))
 
     def _candidates(self, attempt: Attempt, identity: Identity) -> Iterator[tuple[str, Result]]:
         """The last is that of a job which finished after its run was lost. It has no file yet."""
@@ -301,7 +318,9 @@ class Reuse:
             return None
         source, gone = self.folder_of(result), set(map(self._results.relocation(result).of_path, deleted))
         must_hold = result.is_perishable or store.is_shared
-        links = linking.links_for(files_of(outputs), source, attempt.folder, with_passed_on=must_hold)
+        links = linking.links_for(
+            [*files_of(outputs), *self._files_of(result)], source, attempt.folder, with_passed_on=must_hold
+        )
         holding_in = store if must_hold and self._seeker.run else None
         linking.make_links(links, gone, self._setting.workflow_folder, self._links_softly, holding_in)
         present = [links.get(file, file) for file in files_of(outputs) if file not in gone]

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from caper_like.base.files import is_folder, is_link, link_chain, real_path, walk
+from caper_like.base.files import is_file, is_folder, is_link, link_chain, names_in, real_path, walk
 from caper_like.reuse import lists
 
 _INDEX = re.compile(r"\.(bai|crai|csi|tbi|fai|gzi|idx|dict|pbi|md5|amb|ann|bwt|pac|sa|alt)$")
@@ -29,10 +29,18 @@ def needed_by(path: str) -> set[str]:
     return needed
 
 
-def indexes_of(path: str, beside: Iterable[str]) -> Iterator[str]:
-    """A workflow often reaches one by its name alone, as in `bam + ".bai"`."""
-    stems = path, os.path.splitext(path)[0]
-    return (other for other in beside if _INDEX.search(other) and _INDEX.sub("", other) in stems and other != path)
+def indexes_beside(files: Iterable[str]) -> dict[str, list[str]]:
+    """For each file that has any. A workflow often reaches one by its name alone, as in `bam + ".bai"`."""
+    files = list(files)
+    by_stem: dict[str, list[str]] = {}
+    for folder in {os.path.dirname(file) for file in files}:
+        for index in (f"{folder}/{name}" for name in names_in(folder) if _INDEX.search(name)):
+            by_stem.setdefault(_INDEX.sub("", index), []).append(index)
+    found = {}
+    for file in files if by_stem else ():
+        stems = {file, os.path.splitext(file)[0]}
+        found[file] = [index for stem in stems for index in by_stem.get(stem, ()) if index != file and is_file(index)]
+    return found
 
 
 def _named_in(path: str) -> Iterable[str]:

@@ -148,6 +148,17 @@ class Store:
                 if error.errno not in (errno.EEXIST, *NOT_ALLOWED):
                     raise
 
+    def release(self, file: str) -> None:
+        """Its own run is done with it, so the last run that holds it may delete it."""
+        with suppress(FileExistsError, PermissionError):
+            self.link(f"{os.devnull}/nobody", self._mark_of_release(file))
+
+    def is_released(self, file: str) -> bool:
+        return is_link(self._mark_of_release(file))
+
+    def _mark_of_release(self, file: str) -> str:
+        return f"{self._holds_on(name_of(file) or '')}/released"
+
     def is_held(self, file: str, going: frozenset[str] = frozenset()) -> bool:
         """`going` has real paths that are about to be deleted."""
         name = name_of(file) or ""

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import ABSENT, append, digest, exists, is_folder, is_link, read_bytes
+from caper_like.base.files import ABSENT, append, digest, exists, is_folder, is_link, read_bytes, real_path
 from caper_like.jobs.temporary import make_writable
 from caper_like.reuse.store import Store
 from caper_like.runs import batches, submitted
@@ -28,7 +28,10 @@ class Freeing:
         """One that another run holds stays. That run links first and then looks, so either sees the other."""
         with suppress(*ABSENT, PermissionError):
             if is_link(path):
+                target = real_path(path)
                 os.unlink(path)
+                if "/call-" in target and self._store.is_released(target):
+                    self._delete_unless_held(target)
             elif self._store.is_shared and exists(self._store.place_of(path)):
                 _delete(path)
             else:
@@ -42,6 +45,7 @@ class Freeing:
 
     def _delete_unless_held(self, path: str) -> None:
         if self._store.is_held(path):
+            self._store.release(path)
             return
         aside = f"{os.path.dirname(path)}/.{os.urandom(6).hex()}.deleted"
         os.rename(path, aside)

@@ -29,6 +29,16 @@ def test_what_a_task_reads_counts_and_nothing_else_does(launcher, monkeypatch):
     assert launcher("inspect", "last", "tool", "--json").json["reuse"]["changed"] == ["the program my-tool"]
 
 
+def test_an_index_that_no_task_declares_is_reused_with_its_file(launcher):
+    wdl = """version 1.0
+    workflow w { call align  call count { input: index = align.bam + ".bai" }  output { String out = count.out } }
+    task align { command <<< touch a.bam; echo index >a.bam.bai >>> output { File bam = "a.bam" } }
+    task count { input { File index } command <<< cat ~{index} >>> output { String out = read_string(stdout()) } }"""
+    launcher("run", write("w.wdl", wdl))
+    again = launcher("run", "w.wdl")
+    assert again.json["outputs"] == {"w.out": "index"} and again.reused() == {"w.align": [True], "w.count": [True]}
+
+
 @pytest.mark.long
 def test_replicates_each_have_their_own_result_until_it_is_forced(launcher):
     write("w.wdl", REPLICATES.replace("HERE", os.getcwd()))

@@ -1,10 +1,13 @@
 # Follows a task's command. It waits for what the command left writing, such as >(gzip >x), and stops the rest.
 # It must run in any image, so it needs only bash 3.2, /proc and sleep. Its comments are left out of a task's script.
+# Each file about a process is read to its end. If the process goes after only a line was read, bash cannot seek back, and
+# gives the rest of that file to the next `read` of any other.
 
 # Sets $state, $group, $ticks, $born and $name for a process.
 launcher_stat() {
-  local line
-  read -r line <"/proc/$1/stat" || return
+  local line=
+  read -r -d '' line <"/proc/$1/stat"
+  [ -n "$line" ] || return
   name=${line#*(} name=${name%)*}
   set -- ${line##*) }
   state=$1 group=$3 ticks=$((${12} + ${13})) born=${20}
@@ -55,7 +58,9 @@ launcher_look() {
     for file in /proc/$pid/fd/*; do
       [ -p $file ] || [ -f $file ] || continue
       [ $file -ef /proc/$$/fd/0 ] || [ $file -ef /proc/$$/fd/3 ] || [ $file -ef "$0" ] && continue
-      { read -r _ && read -r _ flags; } <${file/\/fd\//\/fdinfo\/} || continue
+      flags=
+      read -r -d '' _ _ _ flags _ <${file/\/fd\//\/fdinfo\/}
+      [ -n "$flags" ] || continue
       if [ -p $file ]; then
         ((flags & 3)) && pipes_written="$pipes_written $file" || pipes_read="$pipes_read $file"
       elif ((!(flags & 3))); then
@@ -88,7 +93,7 @@ launcher_follow_pipes() {
 launcher_is_busy() {
   local bytes calls before=${seen[$1]}
   launcher_stat $1 || return
-  { read -r _ bytes && read -r _ && read -r _ calls; } </proc/$1/task/$1/io
+  read -r -d '' _ bytes _ _ _ calls _ </proc/$1/task/$1/io
   seen[$1]="$ticks ${bytes:-0} ${calls:-0}"
   [[ $state != [RD] ]] || [ -n "$before" ] || is_starting=1
   [ -n "$before" ] || return

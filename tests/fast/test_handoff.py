@@ -60,7 +60,9 @@ class Cromwells:
 
     def __init__(self):
         plan, self.workflow = scripted.plan(), WorkflowState()
-        self.execution = execution.CromwellExecution(plan.create_run(), plan.settings, self.workflow, None, Path.cwd())
+        self.execution = execution.CromwellExecution(
+            plan.create_run(), plan.settings, self.workflow, plan.environments, Path.cwd()
+        )
 
     def tell(self, call, values):
         for key, value in values.items():

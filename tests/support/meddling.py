@@ -94,6 +94,7 @@ WRITERS = {
     "substituted": (f"seq 1000 | tee >({_SLOW} | cat >out) >/dev/null", 1000),
     "fifo": (f"mkfifo p; {_SLOW} <p >out & seq 1000 >p", 1000),
     "line_by_line": ("seq 20 > >(while read n; do sleep 0.05; echo $n >>out; done)", 20),
+    "short_lived": ("seq 300 > >(while read n; do sleep 0.002; /bin/echo $n >>out; done)", 300),
     "in_the_background": ("seq 300000 >in; sort -r in >out &", 300000),
     "behind_a_monitor": ("exec > >(sort >out); while :; do sleep 1; done & seq 10", 10),
     "monitors": ("seq 3 >out; (trap '' TERM; while :; do date; sleep 0.3; done >log) & tail -f out &", 3),

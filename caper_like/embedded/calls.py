@@ -182,7 +182,8 @@ class Calls:
                 self._teller.task_waits_for(rival, attempt)
                 return
             self._claims[place] = identity.own_key
-            lookup = reuse.look_up(attempt, identity) if may_be_spared else lookup  # it may have finished just now
+            if may_be_spared and reuse.has_a_result(identity):  # it may have finished just now
+                lookup = reuse.look_up(attempt, identity)
         if lookup.result:
             self._take_result(attempt, attempt.number, identity, lookup)
         else:

@@ -127,7 +127,8 @@ class Keeper:
         dependencies = dependencies_of(job, was_watched)
         if dependencies is None:
             return None
-        if read_files := attempt.read_files:  # its outputs may have read more
+        read_files = [file for file in attempt.read_files if not file.startswith(f"{attempt.folder}/")]
+        if read_files:  # its outputs may have read more
             reading = Reading("", attempt.folder, job.environment.kind, read_files=read_files)
             dependencies = self._surroundings.of_task(reading) | dependencies
         made = set(files) - set(attempt.files.originals.values())

@@ -91,6 +91,9 @@ class Results:
             if result and result.time >= oldest:
                 yield file, result
 
+    def has_one_for_all(self, key: str) -> bool:
+        return exists(self._places_for(key)[1])
+
     def add(self, key: str, result: Result, holds: Callable[[Result], bool]) -> None:
         """Two samples that ran side by side may each have made a shared step's output.
 

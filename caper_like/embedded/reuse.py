@@ -162,6 +162,10 @@ class Reuse:
             return Lookup(result, outputs)
         return Lookup(changed=[] if is_needed_again else changed, is_needed_again=is_needed_again)
 
+    def has_a_result(self, identity: Identity) -> bool:
+        """A quick look, which says nothing of whether it holds."""
+        return self._results.has_one_for_all(identity.own_key)
+
     def take_over(self, result: Result, outputs: dict[str, Value], attempt: Attempt, identity: Identity) -> bool:
         """Whether a result that this run has had, with these paths, still holds. Raises NotYet."""
         originals = self._outputs_of(result, attempt)

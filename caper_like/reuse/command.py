@@ -31,20 +31,22 @@ _MOST_EXPANSIONS = 500
 _RELATIVE = re.compile(r"[\w.*][^\s\0]*")
 
 
-def _names(text: str) -> frozenset[str]:
+def names_of(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_BEFORE_A_PROGRAM = _names("! { } if then elif else while until do time exec command export local declare readonly")
-_STARTING_OTHERS = _names("xargs parallel env nice nohup timeout stdbuf srun mpirun which type eval bash sh find")
-_OF_THE_TASK = _names("PWD OLDPWD TMPDIR _")
+_BEFORE_A_PROGRAM = names_of("! { } if then elif else while until do time exec command export local declare readonly")
+_STARTING_OTHERS = names_of("xargs parallel env nice nohup timeout stdbuf srun mpirun which type eval bash sh find")
+_OF_THE_TASK = names_of("PWD OLDPWD TMPDIR _")
 """A task has its own values of these, and not launcher's."""
-_PRINTING = _names("echo printf")
-_READING = _names("cat zcat bzcat xzcat grep zgrep head tail wc cut paste join comm diff cmp md5sum sha256sum source .")
-_WRITING = _names("tee touch rm rmdir mkdir mktemp truncate flock mv")
-_COPYING = _names("cp rsync ln")
-_OVERWRITING = _names("tee truncate")
-_BEFORE_AN_OUTPUT = _names("-o --out --output")
+_PRINTING = names_of("echo printf")
+_READING = names_of(
+    "cat zcat bzcat xzcat grep zgrep head tail wc cut paste join comm diff cmp md5sum sha256sum source ."
+)
+_WRITING = names_of("tee touch rm rmdir mkdir mktemp truncate flock mv")
+_COPYING = names_of("cp rsync ln")
+_OVERWRITING = names_of("tee truncate")
+_BEFORE_AN_OUTPUT = names_of("-o --out --output")
 _IN_PLACE = re.compile(r"(sed|perl) (.* )?(-[a-zA-Z]{0,3}i|--in-place)\b.*", re.DOTALL)
 _INTERPRETER = re.compile(r"(python|perl)[\d.]*|Rscript|ruby|julia|node|(ba|z|da)?sh")
 

@@ -50,6 +50,7 @@ class Surroundings:
     def __init__(self, settings: Settings, variables: Callable[[], Mapping[str, str]]) -> None:
         """`variables` gives those that a task on the host gets, after job-setup."""
         self._setup, self._get_variables = settings.job_setup or "", variables
+        self._programs = programs.Programs()
         self._compares_inputs = settings.local_hash_strat == "path+modtime"  # else the key has all that is asked for
 
     @functools.cached_property
@@ -80,8 +81,8 @@ class Surroundings:
         """One in a folder that the command adds to PATH is a file that it names."""
         usual = self._variables.get("PATH", os.defpath)
         found = {}
-        for name, path in programs.named_in(mentions, mentions.assigned.get("PATH", usual)).items():
-            if "PATH" not in mentions.assigned or programs.find({name}, usual).get(name) == path:
+        for name, path in self._programs.named_in(mentions, mentions.assigned.get("PATH", usual)).items():
+            if "PATH" not in mentions.assigned or self._programs.find({name}, usual).get(name) == path:
                 found[f"{PROGRAM} {name}"] = programs.version_of(path)
             elif not programs.is_a_basic_tool(path):
                 found[f"{FILE} {path}"] = replace(versions.of_path(path), is_only_read=True)
@@ -118,7 +119,7 @@ class Surroundings:
         return version_on_disk(name, known)
 
     def _program(self, name: str) -> str | None:
-        return programs.find({name}, self._variables.get("PATH", os.defpath)).get(name)
+        return self._programs.find({name}, self._variables.get("PATH", os.defpath)).get(name)
 
     def _of_variable(self, name: str) -> Version:
         value = None if name in self._set_by_the_setup else self._variables.get(name)

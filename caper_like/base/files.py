@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 FORMAT = 1
 """The version of every record that this release writes."""
+BUFFER_BYTES = 8192
+"""Given to `open`, which otherwise asks the system about each file."""
 MOST_LINKS = 40
 NO_HARD_LINK = (errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOTSUP, errno.EACCES)
 ABSENT = (FileNotFoundError, NotADirectoryError)
@@ -56,7 +58,7 @@ def replacing(
     folder = os.path.dirname(path) or "."
     partial = f"{via or folder}/.{os.urandom(6).hex()}.part"
     try:
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
+        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb", BUFFER_BYTES) as stream:
             yield stream
             if sync:
                 stream.flush()
@@ -292,9 +294,11 @@ def tail(path: Path | str, size: int = 64 * 1024) -> str:
     """The last `size` bytes of a log; empty if there is none, or it cannot be read."""
 
     def read() -> bytes:
-        with open(path, "rb") as stream:
-            stream.seek(max(0, stream.seek(0, os.SEEK_END) - size))
-            return stream.read(size)
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe would never open
+        try:
+            return os.pread(descriptor, size, max(0, os.fstat(descriptor).st_size - size))
+        finally:
+            os.close(descriptor)
 
     try:
         return retrying(read).decode(errors="replace")

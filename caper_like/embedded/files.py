@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import exists, write_bytes
+from caper_like.base.files import BUFFER_BYTES, exists, write_bytes
 from caper_like.base.urls import is_remote, redact
 from caper_like.embedded import globbing
 from caper_like.embedded.background import Background
@@ -68,7 +68,7 @@ class WorkflowFiles:
         path, deleted = self.locate(path), self._locator.deleted
         if path in deleted.files:
             return deleted.text_of(path)
-        with using(path), open(path, "rb") as stream:
+        with using(path), open(path, "rb", BUFFER_BYTES) as stream:
             size = os.fstat(stream.fileno()).st_size
             if _SLOW_TO_READ < size <= LARGEST_READ:
                 self._locator.tell(

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 
-from caper_like.base.files import exists
+from caper_like.base.files import BUFFER_BYTES, exists
 from caper_like.jobs import epilogue, temporary
 from caper_like.jobs.record import INTO_SCRATCH, STREAMS_TO_FILES, own_rc_mark, script_in
 
@@ -49,7 +49,7 @@ def write(work_dir: str, command: str, variables: Mapping[str, str]) -> None:
         with suppress(FileExistsError):
             os.mkdir(os.path.dirname(ours))
     for path in (f"{work_dir}/script", *([ours] if makes_way else ())):
-        with open(path, "wb") as file:
+        with open(path, "wb", BUFFER_BYTES) as file:
             file.write(script.encode(errors="surrogateescape"))
 
 

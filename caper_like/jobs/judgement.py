@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from caper_like.base.disk import Disk
-from caper_like.base.files import exists, is_file, tail
+from caper_like.base.files import exists, tail
 from caper_like.jobs.protection.refusals import namespace_trouble_of, refusal_of
 from caper_like.jobs.record import Job, Verdict, own_rc_mark
 
@@ -54,7 +54,6 @@ def _is_accepted(job: Job) -> bool:
 
 def _lost_write(job: Job) -> str | None:
     """The disk may have been full only for a moment, or be another than the one that launcher watches."""
-    stderr = f"{job.task.work_dir}/stderr"
-    log = tail(stderr, _LOG_BYTES) if is_file(stderr) else ""
+    log = tail(f"{job.task.work_dir}/stderr", _LOG_BYTES)
     lines = (line[-300:] for line in log.splitlines() if _NO_ROOM.search(line))
     return next((line for line in lines if not _NOT_A_LOST_WRITE.search(line)), None)

@@ -63,7 +63,7 @@ def _lines(job: Job, *patterns: re.Pattern[str]) -> Iterator[str]:
     own = [name for name in names_in(work_dir) if _OWN_LOG.fullmatch(name)]
     for name in dict.fromkeys(["stderr", "stdout", *sorted(own)[:_MOST_LOGS]]):
         log = f"{work_dir}/{name}"
-        text = tail(log, _LOG_BYTES) if os.path.isfile(log) else ""
+        text = tail(log, _LOG_BYTES)
         if any(pattern.search(text.lower()) for pattern in patterns):
             lines = (line[-_LONGEST_LINE:] for line in text.splitlines() if not line.startswith("+"))
             yield from [line for line in lines if any(each.search(line.lower()) for each in patterns)][-_MOST_LINES:]

@@ -55,7 +55,8 @@ class Ledger:
         deadline = time.monotonic() + _LOCK_SECONDS
         with suppress(OSError):
             if self._lock is None:
-                os.makedirs(self._folder, exist_ok=True)
+                if not os.path.isdir(self._folder):
+                    os.makedirs(self._folder, exist_ok=True)
                 self._lock = os.open(f"{self._folder}/.lock", os.O_RDWR | os.O_CREAT, 0o600)
             while time.monotonic() < deadline:
                 with suppress(BlockingIOError):

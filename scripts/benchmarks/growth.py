@@ -21,6 +21,10 @@ workflow w {{ input {{ Int width }} scatter (i in range(width)) {{ call hello.he
 _TAKES_ALL = "version 1.0\nworkflow w { input { Array[File] files } call t { input: files = files } }\n"
 _TAKES_ALL += "task t { input { Array[File] files } command <<< wc -l ~{write_lines(files)} >>> }"
 _READS_A_SHEET = "version 1.0\nworkflow w { input { File sheet } output { Int rows = length(read_tsv(sheet)) } }"
+_WITH_FOLDERS = """version 1.2
+workflow w { input { Int width  Directory data } scatter (i in range(width)) { BODY } }
+task make { input { Int i } command <<< mkdir d; touch d/~{i} >>> output { Directory d = "d" } }
+task take { input { Int i  Directory data } command <<< cat ~{data}/~{i} >>> }"""
 
 
 def _tenfold(small: int, costs: Callable[[int], Costs]) -> Iterator[Figure]:
@@ -52,6 +56,25 @@ def shards(bench: Bench) -> Iterator[Figure]:
 
     yield from _tenfold(300, of_a_scatter)
     yield from _tenfold(50, of_subworkflows)
+
+
+def folders(bench: Bench) -> Iterator[Figure]:
+    def cost_of(body: str, width: int, repeats: int = 1) -> float:
+        folder = bench.folder()
+        (folder / "w.wdl").write_text(_WITH_FOLDERS.replace("BODY", body))
+        (folder / "data").mkdir()
+        for number in range(width if "data" in body else 0):
+            (folder / f"data/{number}").touch()
+        return [_cost(bench, folder, "run", "w.wdl", f"width={width}", "data=data") for _ in range(repeats)][-1]
+
+    def of_outputs(width: int) -> Costs:
+        yield "Reuse {} `Directory` outputs", cost_of("call make { i }", width, repeats=2)
+
+    def of_inputs(width: int) -> Costs:
+        yield "{} shards that each take a `Directory` of as many files", cost_of("call take { i, data }", width)
+
+    yield from _tenfold(1000, of_outputs)
+    yield from _tenfold(100, of_inputs)
 
 
 def history(bench: Bench) -> Iterator[Figure]:
@@ -136,4 +159,4 @@ def lines(bench: Bench) -> Iterator[Figure]:
     yield at_most("Troubleshoot ten logs with a line of 16,000 bases", _cost(bench, folder, "debug", metadata), 1, "s")
 
 
-CASES = {case.__name__: case for case in (shards, history, lists, lines)}
+CASES = {case.__name__: case for case in (shards, folders, history, lists, lines)}

@@ -50,7 +50,7 @@ def test_without_namespaces_small_inputs_are_copied_and_a_changed_large_one_is_n
     meddling.check(launch(NO_NAMESPACES, *meddling.arguments))
     assert protections("append") == ["none"]
     os.truncate(big := write("big", ""), LARGE)
-    said = launch(NO_NAMESPACES, "run", one_task("echo x >>~{f}", inputs="File f"), f"t.f={big}", code=1).err
+    said = launch(NO_NAMESPACES, "run", one_task("dd of=~{f} </dev/null", inputs="File f"), f"t.f={big}", code=1).err
     assert f"Its input {big} changed while it ran" in " ".join(said.split()) and "restore it" in said
 
 

@@ -44,8 +44,8 @@ def detach(source: Source, target: Path, copy: bool, reporter: Reporter) -> None
     for below, file in source.files.items():
         path = Path(f"{target}{below}")
         is_shared = path.stat().st_nlink > 1
-        if is_shared and (copy or (not file.may_link and path.samefile(file.path))):
-            place(Source({"": file}, [], []), path, True, reporter)
+        if is_shared and (copy or not (file.may_link and path.samefile(file.path))):
+            place(Source({"": file}, [], []), path, copy, reporter)
 
 
 def remove(path: Path, top: Path) -> None:

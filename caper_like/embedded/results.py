@@ -94,6 +94,11 @@ class Results:
     def has_one_for_all(self, key: str) -> bool:
         return exists(self._places_for(key)[1])
 
+    def is_replaced(self, key: str, result: Result) -> bool:
+        """Whether its task has been forced to run again since."""
+        common = self._read(self._places_for(key)[1])
+        return common is not None and result.time < common.forced_at
+
     def add(self, key: str, result: Result, holds: Callable[[Result], bool]) -> None:
         """Two samples that ran side by side may each have made a shared step's output.
 

@@ -173,6 +173,8 @@ class Reuse:
             return False
         if self._results.deleted_files(result) is None:
             return False
+        if self.reads(attempt) and self._results.is_replaced(identity.own_key, result):
+            return False
         paths = dict(zip(files_in(list(originals.values())), files_in(list(outputs.values())), strict=True))
         by_original = {str(original): str(path) for original, path in paths.items()}
         known = self._known(result, self._with_indexes(result, by_original))

@@ -9,9 +9,11 @@ import pytest
 
 from caper_like.reuse import listing, lists, versions
 from tests.support import same_task
-from tests.support.cli import one_task, write
+from tests.support.cli import eventually, one_task, write
 from tests.support.embedded import failure, outputs, reused, run
+from tests.support.lost import kill_9
 from tests.support.same_task import LISTED, REPLICATES, lose_a_run, newly_ran
+from tests.support.scheduler_suite import until_exists
 
 pytestmark = pytest.mark.usefixtures("embedded")
 
@@ -122,6 +124,19 @@ def test_a_resumed_run_makes_a_deleted_output_again_and_nothing_else(launcher, f
     launcher("resume", "last")
     files = launcher("watch", "last").json["outputs"]["w.files"]
     assert [Path(file).read_text() for file in files] == ["slow\n", "quick\n"] and newly_ran() == ["quick"]
+
+
+def test_a_resumed_run_takes_the_result_that_has_replaced_its_own(launcher):
+    wdl = f"""version 1.0
+    workflow w {{ call draw  call wait {{ input: after = draw.out }}  output {{ String out = draw.out }} }}
+    task draw {{ command <<< date +%N >>> output {{ String out = read_string(stdout()) }} }}
+    task wait {{ input {{ String after }} command <<< touch {Path.cwd()}/waits; {until_exists("go")} >>> }}"""
+    process = launcher.start("run", write("w.wdl", wdl))
+    eventually(Path("waits").exists), kill_9(process.popen), write("go", "")
+    lost = launcher("status", "last", "--json").json["run"]
+    forced = launcher("run", "w.wdl", "--force", "draw").json
+    launcher("resume", lost)
+    assert forced["run"] != lost and launcher("watch", lost).json["outputs"] == forced["outputs"]
 
 
 def test_aborting_a_lost_cohort_keeps_its_last_task(launcher):

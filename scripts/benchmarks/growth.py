@@ -65,7 +65,8 @@ def folders(bench: Bench) -> Iterator[Figure]:
         (folder / "data").mkdir()
         for number in range(width if "data" in body else 0):
             (folder / f"data/{number}").touch()
-        return [_cost(bench, folder, "run", "w.wdl", f"width={width}", "data=data") for _ in range(repeats)][-1]
+        words = ("run", "w.wdl", f"width={width}", "data=data", "--engine", "embedded")
+        return [_cost(bench, folder, *words) for _ in range(repeats)][-1]
 
     def of_outputs(width: int) -> Costs:
         yield "Reuse {} `Directory` outputs", cost_of("call make { i }", width, repeats=2)

@@ -1,4 +1,9 @@
-"""Commands that are not valid bash. It is an error only where no value of a placeholder could make it valid."""
+"""Commands that are not valid bash. It is an error only where no value of a placeholder could make it valid.
+
+`bash -n` reads the command in a subshell, as the engines' scripts have it. If bash objects, the texts that the WDL
+spells out for the placeholders are tried. The finding is an error only if no placeholder of free text comes before the
+place where bash gave up. `planning/wdl_checks.py` refuses it only in a call that is sure to be made.
+"""
 
 import re
 from collections.abc import Iterable, Mapping

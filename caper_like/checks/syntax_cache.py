@@ -1,4 +1,7 @@
-"""Remembering which of a pipeline's commands bash has accepted, so that a later run starts no shell for them."""
+"""Remembering which of a pipeline's commands bash has accepted, so that a later run starts no shell for them.
+
+Their digests are kept for each main file.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,12 @@
-"""Evaluating in time slices. Most are over at once. One that is not goes on by itself, while its host does other things."""
+"""Evaluating in time slices. Most are over at once. One that is not goes on by itself, while its host does other things.
+
+A slice takes steps for 50 ms, in a thread of its own. If one step makes it last over 0.25 s, the host stops waiting,
+and only collects its news until it ends. So no expression can hold up an abort or another run. A step announces what
+it is doing, which `lifecycle/slow_engine.py` tells the user.
+
+An abort or a shortage of memory stops a slice by raising an error in its thread. That cannot interrupt a match, so
+patterns have a time limit instead. `plan` and the size check before a run on Cromwell use slices too.
+"""
 
 import resource
 import time

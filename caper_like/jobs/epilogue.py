@@ -1,4 +1,7 @@
-"""What both engines put into a task's script around its command."""
+"""What both engines put into a task's script around its command.
+
+After the command comes backend_templates/writers.sh, which waits for its background writers.
+"""
 
 import functools
 import re

@@ -1,4 +1,7 @@
-"""Checking a try whose command ran to its end for what makes its exit code untrustworthy."""
+"""Checking a try whose command ran to its end for what makes its exit code untrustworthy.
+
+Nothing else decides whether a finished command can be believed.
+"""
 
 import os
 import re

@@ -1,4 +1,9 @@
-"""Which of the user's overrides count for each call of a workflow, and what they make of its runtime attributes."""
+"""Which of the user's overrides count for each call of a workflow, and what they make of its runtime attributes.
+
+A task is known by its CallId, so the conductor applies overrides in one way for both engines. An engine needs them
+too, for what decides retries and reuse. The embedded one lays them over the runtime section, and Cromwell gets an
+edited WDL (`cromwell/overriding.py`).
+"""
 
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase

@@ -2,6 +2,8 @@
 
 The first are those of the sheet, not those that fail soonest: empty samples anywhere in it would outrun the good ones.
 Nothing that is running is stopped, and a single sample that passes the task lets all go on.
+
+It reads only the conductors' calls and jobs, and holds work back as `pause` does, so it is the same on both engines.
 """
 
 import itertools

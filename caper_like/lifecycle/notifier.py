@@ -1,4 +1,7 @@
-"""Sending notifications on the side, because one can take minutes, and no run or abort should wait for it."""
+"""Sending notifications on the side, because one can take minutes, and no run or abort should wait for it.
+
+The host waits for them only when it closes.
+"""
 
 import threading
 import time

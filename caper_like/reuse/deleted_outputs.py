@@ -1,4 +1,8 @@
-"""What stays known of a task's output once it is deleted, so that the tasks which read it are still found."""
+"""What stays known of a task's output once it is deleted, so that the tasks which read it are still found.
+
+An output is known by its path from the workflow's folder down, and by its stamp. So it keeps its identity when it is
+deleted, moved or taken into a shared store.
+"""
 
 import os
 from typing import NamedTuple

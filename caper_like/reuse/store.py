@@ -2,6 +2,9 @@
 
 A run holds a file by a link in `holds/` that leads to the run's own path for it. So a hold ends by itself when that path
 is deleted, with its run or its whole project.
+
+Whoever reuses a file first holds it, and then checks that it is there. Whoever deletes one first sets it aside, and
+then checks for holds again. So neither needs a lock.
 """
 
 import errno

@@ -1,4 +1,8 @@
-"""A run's metadata: the engine's, with what only our job records know put in."""
+"""A run's metadata: the engine's, with what only our job records know put in.
+
+A run's end deletes events.jsonl after it has recorded metadata.json. So a reader opens the events first, and reads the
+record again if they are gone.
+"""
 
 import io
 import os

@@ -1,4 +1,9 @@
-"""The record of what must be hidden in every view of a run. Only the run's owner can read it."""
+"""The record of what must be hidden in every view of a run. Only the run's owner can read it.
+
+`base/secret_values.py` and `wdl/reading/secrets.py` find secrets, `lifecycle/secret_watch.py` adds them here as the
+run goes, and `diagnose/secrets.py` hides them. A secret of the environment stays only if a file of the run holds it
+anyway. Otherwise every output folder would collect its owner's keys.
+"""
 
 import functools
 import os

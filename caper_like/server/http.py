@@ -1,4 +1,8 @@
-"""A web server in a thread, closed to all who lack the token."""
+"""A web server in a thread, closed to all who lack the token.
+
+Browsers send a cookie to every port of a host. So the pages are served below a private path, and the cookie is set
+only for that.
+"""
 
 import errno
 import socket

@@ -1,4 +1,8 @@
-"""What the rest of the program needs to know about a workflow. It is plain data, so it can be kept with a run."""
+"""What the rest of the program needs to know about a workflow. It is plain data, so it can be kept with a run.
+
+It includes how each runtime attribute follows from the inputs. That serves the dry run, pulling images ahead, and the
+advice to raise an input.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal

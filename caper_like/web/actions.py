@@ -1,4 +1,7 @@
-"""What the page's buttons do. A second click does no more than the first."""
+"""What the page's buttons do. A second click does no more than the first.
+
+A rerun or a resume is a `launcher` command in a process of its own, so it outlives the page.
+"""
 
 import json
 import re

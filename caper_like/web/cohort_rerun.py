@@ -1,4 +1,8 @@
-"""The button that continues a cohort's failed, aborted and lost samples."""
+"""The button that continues a cohort's failed, aborted and lost samples.
+
+It sends the ids of the runs that it has counted, and only those that are still their samples' current ones are taken.
+So a second press finds nothing to do.
+"""
 
 import subprocess
 import threading

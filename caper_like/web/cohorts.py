@@ -1,4 +1,7 @@
-"""The samples that an address of the page stands for: a study's, a batch's, or those of a pattern of labels."""
+"""The samples that an address of the page stands for: a study's, a batch's, or those of a pattern of labels.
+
+All three share one view, `cohort_page`. It is always live, so what it reads of an ended run is cached.
+"""
 
 import functools
 import os

@@ -1,4 +1,7 @@
-"""What the command behind a button has said. The page keeps it while it runs, as a terminal would."""
+"""What the command behind a button has said. The page keeps it while it runs, as a terminal would.
+
+The page shows the warnings in it.
+"""
 
 import os
 import re

@@ -1,4 +1,7 @@
-"""A task's HTML report, made fit for its sandbox, in which any use of the browser's storage is an error."""
+"""A task's HTML report, made fit for its sandbox, in which any use of the browser's storage is an error.
+
+The sandbox has no origin, so stand-ins for storage and cookies, kept in memory, go before the report's own scripts.
+"""
 
 import codecs
 import functools

@@ -1,4 +1,7 @@
-"""ShellCheck's findings, at their places in the WDL. It is started once for many commands."""
+"""ShellCheck's findings, at their places in the WDL. It is started once for many commands.
+
+A finding that touches the stand-in for a placeholder is dropped.
+"""
 
 import os
 import shutil

@@ -1,4 +1,7 @@
-"""Whether a case's run did what its test says."""
+"""Whether a case's run did what its test says.
+
+A failure is the expected one only if every job ran to its end, and the diagnosis finds no cause outside the pipeline.
+"""
 
 import functools
 import re

@@ -1,4 +1,8 @@
-"""A run's holds on the objects of other runs, which keep `cleanup` and delete-intermediates from deleting them."""
+"""A run's holds on the objects of other runs, which keep `cleanup` and delete-intermediates from deleting them.
+
+A hold is a link in the run's own `.holds/`. An object cannot be set aside as a file can, so whoever deletes one first
+marks it in the store, and then looks for holds.
+"""
 
 import os
 

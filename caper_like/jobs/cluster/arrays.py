@@ -1,4 +1,7 @@
-"""Submitting jobs that ask for the same as one array. Each element runs its own job's script, into its own log."""
+"""Submitting jobs that ask for the same as one array. Each element runs its own job's script, into its own log.
+
+So records, verdicts and the guard against running twice are those of single jobs.
+"""
 
 import os
 import time

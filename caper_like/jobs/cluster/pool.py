@@ -1,4 +1,7 @@
-"""What the runs of one batch share on a cluster: job arrays, and the queries about their jobs."""
+"""What the runs of one batch share on a cluster: job arrays, and the queries about their jobs.
+
+Each run keeps its own dispatcher. Runs with the same settings share a pool.
+"""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""Asking a scheduler how jobs stand: for one run, or for all the runs of a batch in one query."""
+"""Asking a scheduler how jobs stand: for one run, or for all the runs of a batch in one query.
+
+After a lost answer to a submission, an array is looked for once for all its runs.
+"""
 
 import itertools
 import math

@@ -1,4 +1,8 @@
-"""Submitting the jobs of several runs together. It is one submission, so it has one outcome for them all."""
+"""Submitting the jobs of several runs together. It is one submission, so it has one outcome for them all.
+
+Every job's record is saved with its place in the array first. If one run's cannot be saved, the rest go under another
+name, so that no record leads to another run's element.
+"""
 
 import math
 import time

@@ -2,6 +2,10 @@
 
 The task reaches it by a link in its call's folder. Afterwards that link leads to the work folder, so a path that the
 task made from $PWD is still right.
+
+The runner passes the folder and TMPDIR to the task's script as arguments, which reach into any container. A small
+guard process removes the folder if the runner is killed. The part of Cromwell's script that links the matches of globs
+runs once the files are back.
 """
 
 import errno

@@ -1,4 +1,8 @@
-"""Writing a commit's files as a clone has them. git checks nothing out, so nothing of the repository runs."""
+"""Writing a commit's files as a clone has them. git checks nothing out, so nothing of the repository runs.
+
+Links are written last, and only those that stay inside the folder. The list of contents is written at the end, and
+each command checks the folder against it.
+"""
 
 import os
 from contextlib import ExitStack

@@ -1,4 +1,7 @@
-"""Running git in an empty, private repository. Nothing is checked out, so no hook, filter or LFS program runs."""
+"""Running git in an empty, private repository. Nothing is checked out, so no hook, filter or LFS program runs.
+
+It has no terminal. A login that the user has typed reaches it through its environment.
+"""
 
 import os
 import re

@@ -2,6 +2,8 @@
 
 What follows from an invented value is marked as one, and what fails on one is replaced by another. So a failure that is
 left follows from real values alone. It is reported, and then replaced too, so that the mistakes after it are found.
+
+tests/fast/test_invented_values.py checks it against the plain evaluator.
 """
 
 from collections.abc import Callable, Iterator, Mapping

@@ -1,4 +1,8 @@
-"""Analysing a file: linking it to its imports, and finding its mistakes."""
+"""Analysing a file: linking it to its imports, and finding its mistakes.
+
+A definition with a syntax error is not analysed, and a task or type that may lie in unread text is not called unknown.
+So one mistake gives one message.
+"""
 
 from collections.abc import Mapping
 

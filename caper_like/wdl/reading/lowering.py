@@ -1,4 +1,10 @@
-"""From the tree and its analysis to what an engine runs. Only what a run can reach is lowered."""
+"""From the tree and its analysis to what an engine runs. Only what a run can reach is lowered.
+
+It merges hints, renames attributes, dedents commands and sorts declarations. A choice of an enum becomes its name, and
+`value` a look-up in a literal of the values. An `if` becomes a chain of sections, each a step of the graph.
+
+Reuse keys hash the text of lowered expressions and their types, so neither may change for a file that has not.
+"""
 
 import graphlib
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""The files and folders that a WDL names, as far as they follow from its inputs."""
+"""The files and folders that a WDL names, as far as they follow from its inputs.
+
+With these, `planning/path_checks.py` refuses a wrong path before the run.
+"""
 
 import functools
 import itertools

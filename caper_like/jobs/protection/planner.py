@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from caper_like.base.files import read_bytes
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.paths import is_below, is_within
+from caper_like.jobs import epilogue
 from caper_like.jobs.protection.editing import editable_paths, silenced_paths, silently_refused_links
 from caper_like.jobs.protection.inputs import Original, ProtectedInputs
 from caper_like.jobs.protection.plan import COPIES, ProtectionPlan
@@ -88,7 +89,9 @@ def _needing_a_copy(job: Job, inputs: ProtectedInputs) -> dict[str, str]:
 
 
 def _command_of(job: Job) -> str:
-    return os.fsdecode(read_bytes(job.task.script) or b"")
+    """Without launcher's own part of the script, which names no input, and takes longer to read than most commands."""
+    script = os.fsdecode(read_bytes(job.task.script) or b"")
+    return script.replace(epilogue.await_writers(), "")
 
 
 def _replace_links(plan: ProtectionPlan, inputs: ProtectedInputs, refusal: str) -> None:

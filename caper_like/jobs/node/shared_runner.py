@@ -42,6 +42,8 @@ class SharedRunner:
         self._await_writers = ""
         self._lanes: dict[int, _RunnerLane] = {}
         self._tasks: dict[int, SharedTask] = {}
+        self._unrecorded: list[SharedTask] = []
+        """Those whose processes are all gone."""
         self._lane_of: dict[int, _RunnerLane] = {}
         self._pipes: dict[int, SharedTask] = {}
         self._received: list[int] = []
@@ -63,7 +65,7 @@ class SharedRunner:
 
     def work(self) -> None:
         is_wanted = True
-        while is_wanted or self._tasks:
+        while is_wanted or self._tasks or self._unrecorded:
             for source, _ in self._poll.poll(self._milliseconds_to_wait()):
                 if source == self._wake:
                     os.read(source, 4096)
@@ -76,12 +78,13 @@ class SharedRunner:
                 self._stop_all(self._received.pop())
             for task in list(self._tasks.values()):
                 self._tend(task)
-            self._start_what_can()
+            self._start_what_can()  # first, because recording waits for the disk, and a core would idle meanwhile
+            self._record_those_due()
             self._links.delete_unused()
             self._report()
 
     def _milliseconds_to_wait(self) -> float | None:
-        times = [task.due for task in self._tasks.values()]
+        times = [task.due for task in (*self._tasks.values(), *self._unrecorded)]
         times += [lane.waiting[0][0] for lane in self._lanes.values() if lane.waiting]
         times += [self._report_at] if self._reports else []
         return max(min(times) - time.monotonic(), 0) * 1000 if times else None
@@ -198,10 +201,17 @@ class SharedRunner:
                 task.sample()
         elif is_due or task.pipe < 0:
             self._close_pipe(task)
-            result = task.record() if self._has_left_nothing(task) else None
-            if result is not None:
+            if self._has_left_nothing(task):
                 del self._tasks[task.pid]
                 self._lane_of.pop(task.pid).running -= 1
+                task.due = 0.0
+                self._unrecorded.append(task)
+
+    def _record_those_due(self) -> None:
+        for task in self._unrecorded.copy():
+            result = task.record() if time.monotonic() >= task.due else None
+            if result is not None:
+                self._unrecorded.remove(task)
                 self._note(messages.ENDED, task.name, result)
 
     def _has_left_nothing(self, task: SharedTask) -> bool:

@@ -8,7 +8,6 @@ random name, because a slow rival may make the deleted `owners/N` again.
 import errno
 import functools
 import os
-import shutil
 from pathlib import Path
 
 from caper_like.base.backoff import retrying
@@ -86,6 +85,8 @@ class Claim:
     @staticmethod
     def _delete(scratch: Path) -> None:
         """It is renamed first, because its owner may be adding a file to it."""
+        import shutil
+
         with expecting(FileNotFoundError):
             renamed = retrying(lambda: scratch.rename(scratch.with_suffix(".replaced")))
             shutil.rmtree(renamed, ignore_errors=True)

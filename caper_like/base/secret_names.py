@@ -46,7 +46,11 @@ _PASSWORD_IN_A_URL = lazy_pattern(r"://[^\s/:@]{0,200}:([^\s/@]{1,500})(?=@)")
 @functools.lru_cache(maxsize=4096)
 def names_a_secret(name: str) -> bool:
     """Of a variable, a struct's member or a map's key. For `workflow.call.input`, ask about its last name."""
-    words = _NO_SECRET.sub("", snake_case(name[-200:]))
+    words = snake_case(name[-200:])
+    return _has_a_secrets_word(words) and _has_a_secrets_word(_NO_SECRET.sub("", words))
+
+
+def _has_a_secrets_word(words: str) -> bool:
     return bool(_WORD.search(words) or _ENDING.search(words) or _DOUBTFUL.search(words))
 
 

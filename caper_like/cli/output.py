@@ -24,7 +24,10 @@ _COLOUR_CODE = lazy_pattern(r"\x1b\[[0-9;]*m")
 
 def as_text(value: object) -> str:
     """Control characters, spelt out. A log's own colours are dropped."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), _COLOUR_CODE.sub("", str(value)))
+    text = str(value)
+    if text.isprintable():
+        return text
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), _COLOUR_CODE.sub("", text))
 
 
 def styled(value: object, **style: Any) -> str:

@@ -19,7 +19,7 @@ from caper_like.jobs.job_variables import tool_environment
 from caper_like.jobs.node.starting import start_with
 from caper_like.jobs.node.temporary import Temporary
 from caper_like.jobs.plain_path import plain_path
-from caper_like.jobs.protection.inputs import note_links
+from caper_like.jobs.protection.links import note_links
 from caper_like.jobs.protection.planner import plan_for
 from caper_like.jobs.protection.protector import InputProtector
 from caper_like.jobs.record import Environment, Job, Task, Try

@@ -11,7 +11,7 @@ from caper_like.base.errors import Refused
 from caper_like.base.files import in_new_folder, walk, write_text
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote
-from caper_like.jobs.protection.inputs import restore_links
+from caper_like.jobs.protection.links import restore_links
 from caper_like.jobs.record import STREAMS_TO_FILES, Job, Task
 from caper_like.jobs.remote.record import INPUTS, ROOT, WORK_DIR
 from caper_like.localize.cache import Cache

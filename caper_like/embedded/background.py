@@ -4,12 +4,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from caper_like.base.backoff import Backoff
 from caper_like.base.reporter import Once, Reporter
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 T = TypeVar("T")
 
@@ -20,11 +22,13 @@ _WORTH_A_NOTE_SECONDS = 5.0
 class NotYet(Exception):
     """Try the step again once this is done."""
 
-    def __init__(self, future: Future[Any]) -> None:
+    def __init__(self, future: "Future[Any]") -> None:
         self.future = future
 
     @classmethod
     def until_the_next_slice(cls) -> "NotYet":
+        from concurrent.futures import Future
+
         done = Future[None]()
         done.set_result(None)
         return cls(done)
@@ -32,7 +36,7 @@ class NotYet(Exception):
 
 class _BackgroundWork(NamedTuple):
     work: Callable[[], Any]
-    future: Future[Any]
+    future: "Future[Any]"
     note: str
     since: float
 
@@ -54,6 +58,8 @@ class Background:
         """
         future = self._futures.get(name)
         if not future:
+            from concurrent.futures import Future
+
             future = Future()
             self._start(_BackgroundWork(work, future, note, time.monotonic()))
             self._futures[name] = future

@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from caper_like.embedded.background import NotYet
 from caper_like.embedded.deleted import FilesNeeded
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 Work = Callable[[], None]
 

@@ -4,7 +4,7 @@ import functools
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,10 +14,8 @@ from caper_like.embedded.attempt_queue import AttemptQueue
 from caper_like.embedded.deleted import FilesNeeded
 from caper_like.embedded.events import EventWriter
 from caper_like.embedded.graph import Graph
-from caper_like.embedded.intermediates import Intermediates
 from caper_like.embedded.past import Note
 from caper_like.embedded.results import Result
-from caper_like.embedded.resuming import Resumption
 from caper_like.embedded.reuse import Identity, Lookup, Reuse
 from caper_like.embedded.steps import Place, Step
 from caper_like.engine import Withdrawal
@@ -29,6 +27,10 @@ from caper_like.settings.catalogue import Settings
 from caper_like.wdl.evaluation.evaluator import EvaluationError
 from caper_like.wdl.evaluation.values import BadValue, Value
 from caper_like.wdl.reading.program import Call
+
+if TYPE_CHECKING:
+    from caper_like.embedded.intermediates import Intermediates
+    from caper_like.embedded.resuming import Resumption
 
 _LOOK_SECONDS = 0.2
 _MODES = {
@@ -55,8 +57,8 @@ class Calls:
         context: RunContext,
         reuse: Reuse,
         events: EventWriter,
-        resumption: Resumption | None,
-        intermediates: Intermediates | None,
+        resumption: "Resumption | None",
+        intermediates: "Intermediates | None",
         dependencies: RunDependencies,
     ) -> None:
         self._settings, self._context, self._reuse, self._events = settings, context, reuse, events
@@ -167,7 +169,7 @@ class Calls:
         except (EvaluationError, BadAttribute):
             return True  # so that the retry names the mistake
 
-    def _resume(self, attempt: Attempt, resumption: Resumption) -> None:
+    def _resume(self, attempt: Attempt, resumption: "Resumption") -> None:
         call = attempt.call
         identity = self._reuse.identify(attempt, resumption.past.replicate_at(call.place))
         decision = resumption.decision_for(attempt, identity)

@@ -9,7 +9,7 @@ from caper_like.embedded import globbing, script
 from caper_like.embedded.files import make_folders, using
 from caper_like.embedded.workspace import Workspace, outermost_around
 from caper_like.jobs.node.temporary import lasting_path
-from caper_like.jobs.protection.inputs import is_altered
+from caper_like.jobs.protection.links import is_altered
 from caper_like.jobs.record import Job
 from caper_like.wdl.evaluation.values import BadValue, Directory, File, Value
 from caper_like.wdl.types import Type

@@ -7,6 +7,7 @@ import functools
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import LauncherError, Unavailable
@@ -25,12 +26,10 @@ from caper_like.embedded.events import EventWriter
 from caper_like.embedded.file_site import file_site_for
 from caper_like.embedded.files import Locator, WorkflowFiles, make_folders
 from caper_like.embedded.graph import Graph
-from caper_like.embedded.intermediates import Intermediates
 from caper_like.embedded.options import Options
 from caper_like.embedded.past import Past
 from caper_like.embedded.program import given_by, sample_of, workflow_of
 from caper_like.embedded.pruning import Pruning
-from caper_like.embedded.resuming import Resumption
 from caper_like.embedded.reuse import Requester
 from caper_like.embedded.staged import STAGED, Staged
 from caper_like.embedded.steps import Scope, Step, WorkflowInstance
@@ -51,6 +50,10 @@ from caper_like.runs.events import Event, WorkflowState
 from caper_like.runs.record import PARTIAL, Run
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl.evaluation.values import Value
+
+if TYPE_CHECKING:
+    from caper_like.embedded.intermediates import Intermediates
+    from caper_like.embedded.resuming import Resumption
 
 _SLICE_SECONDS = 0.05
 _SLICE_SECONDS_AFTER_AN_ABORT = 5.0
@@ -98,7 +101,7 @@ class EmbeddedExecution:
         )
         requester = Requester(record.run, str(run.folder), sample_of(inputs), record.forced)
         self._reuse = site.reuse(settings, context, self._options, requester, environments, self._background, reporter)
-        resumption = Resumption(Past(run.events), self._reuse, record.plain_out_dir) if state.root else None
+        resumption = self._resumption_from(Past(run.events)) if state.root else None
         self._reuse.writer.deletes_intermediates = settings.delete_intermediates or self._options.deletes_intermediates
         self._calls = self._calls_for_a_pass(resumption)
         self._last_event: Event | None = None
@@ -224,11 +227,16 @@ class EmbeddedExecution:
 
     # A pass through the workflow. A further one begins when a task needs a file that has been deleted.
 
-    def _calls_for_a_pass(self, resumption: Resumption | None) -> Calls:
+    def _resumption_from(self, past: Past, handed_over: set[str] | None = None) -> "Resumption":
+        from caper_like.embedded.resuming import Resumption
+
+        return Resumption(past, self._reuse, self._context.output_folder, handed_over)
+
+    def _calls_for_a_pass(self, resumption: "Resumption | None") -> Calls:
         self._intermediates: Intermediates | None = None
         if self._reuse.writer.deletes_intermediates:
             store = Store.of(self._settings)
-            self._intermediates = self._site.intermediates(self._run, self._root, self._site.locator, store)
+            self._intermediates = self._site.intermediates(self._run, self._root, store)
         parts = self._reuse, self._events, resumption, self._intermediates, RunDependencies(self._run)
         return Calls(self._settings, self._context, *parts)
 
@@ -244,9 +252,7 @@ class EmbeddedExecution:
             return
         self._reuse.start_over()
         self._root = WorkflowInstance(self._root.workflow, self._root.id, self._root.folder, self._root.key)
-        self._calls = self._calls_for_a_pass(
-            Resumption(past, self._reuse, self._context.output_folder, earlier.handed_over)
-        )
+        self._calls = self._calls_for_a_pass(self._resumption_from(past, earlier.handed_over))
         self._calls.take_verdicts_from(earlier)
         self._begin_a_pass()
         self._next_pass = time.monotonic() + _REST_FOR_EACH_PASS * (time.monotonic() - began)

@@ -1,7 +1,6 @@
 """Giving a call the outputs of a finished task, as links in its own folder, and knowing each file by its new path."""
 
 import os
-import shutil
 from collections.abc import Container, Iterable
 
 from caper_like.base.debug_log import expecting
@@ -137,6 +136,8 @@ def _make_links(
 def _have_held(paths: list[str], source: str, call_folder: str) -> bool:
     """If not, something that deletes has got there first, and the links are removed."""
     if paths and (is_withheld(source) or not all(map(exists, paths))):
+        import shutil
+
         shutil.rmtree(f"{call_folder}/cacheCopy", ignore_errors=True)
         return False
     return True

@@ -1,7 +1,6 @@
 """The workflow options that the embedded engine honours."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -109,6 +108,8 @@ class Options:
 
 
 def _copy(path: str, target: Path) -> None:
+    import shutil
+
     if is_folder(path):
         shutil.copytree(path, target, dirs_exist_ok=True, ignore_dangling_symlinks=True)
         return

@@ -26,7 +26,7 @@ from caper_like.jobs.executor import Change, Executor
 from caper_like.jobs.exit_checks import REPEATED, flaw_of
 from caper_like.jobs.node_records import edited_output, note_start
 from caper_like.jobs.pending_action import PendingAction
-from caper_like.jobs.protection.inputs import can_restore, note_links
+from caper_like.jobs.protection.links import can_restore, note_links
 from caper_like.jobs.queues import Queues
 from caper_like.jobs.record import Job, Phase, Task, Verdict, read_job, script_in
 from caper_like.jobs.record_writer import RecordWriter

@@ -10,7 +10,6 @@ from pathlib import Path
 from caper_like.base.disk import Disk
 from caper_like.base.files import exists, tail
 from caper_like.base.lazy import lazy_pattern
-from caper_like.jobs.protection.refusals import namespace_trouble_of, refusal_of
 from caper_like.jobs.record import Job, Verdict, own_rc_mark
 
 REPEATED = (Verdict.NEEDS_COPIES, Verdict.NEEDS_REAL_USER)
@@ -35,6 +34,13 @@ def flaw_of(job: Job, disk: Disk | None = None) -> tuple[Verdict, str] | None:
     line = _lost_write(job) if _is_accepted(job) else None
     if line:
         return Verdict.DISK_FULL, line
+    return _hindrance_of(job) if job.links or last.protection else None
+
+
+def _hindrance_of(job: Job) -> tuple[Verdict, str] | None:
+    """Whether the protection of its inputs has stood in its way."""
+    from caper_like.jobs.protection.refusals import namespace_trouble_of, refusal_of
+
     line = namespace_trouble_of(job)
     if line:
         return Verdict.NEEDS_REAL_USER, line

@@ -4,8 +4,8 @@ import itertools
 import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
 
 from caper_like.base.disk import Disk
 from caper_like.base.errors import LauncherError, Problem
@@ -16,6 +16,9 @@ from caper_like.jobs.pace import Pace
 from caper_like.jobs.record import Environment, Job, Phase, Try, Verdict, job_name
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.task_limit import Cap
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 UNDER_THE_CAP = "for room under max-concurrent-tasks"
 _TOLD_AT_A_TIME = 100

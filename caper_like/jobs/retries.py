@@ -11,7 +11,7 @@ from caper_like.base.disk import Disk
 from caper_like.base.files import tail
 from caper_like.base.lazy import lazy_pattern
 from caper_like.jobs.exit_checks import REPEATED
-from caper_like.jobs.protection.inputs import restore_links
+from caper_like.jobs.protection.links import restore_links
 from caper_like.jobs.record import Job, Verdict, own_rc_mark
 from caper_like.jobs.resources import Resources, from_attributes
 from caper_like.jobs.spot import preemptions, spot_tries

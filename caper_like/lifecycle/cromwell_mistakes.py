@@ -1,13 +1,12 @@
 """Results that Cromwell gets wrong, because it reads a task's folder by itself. They must end the run."""
 
-import filecmp
 import os
 import re
 from pathlib import Path
 
 from caper_like.base.errors import LauncherError
 from caper_like.base.files import exists, walk
-from caper_like.jobs.protection.inputs import is_altered, links_of
+from caper_like.jobs.protection.links import is_altered, links_of
 from caper_like.jobs.record import Job, Phase, Verdict
 from caper_like.jobs.verdict_text import describe_ending
 from caper_like.runs import submitted
@@ -86,5 +85,7 @@ def _was_judged_by_its_own_rc(job: Job, event: Event) -> bool:
 
 def _differ(copy: str, original: str) -> bool:
     if os.path.isfile(copy) and os.path.isfile(original):
+        import filecmp
+
         return not filecmp.cmp(copy, original, shallow=False)
     return True

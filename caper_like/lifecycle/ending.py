@@ -1,6 +1,5 @@
 """The one way in which a run ends: metadata.json, the record, notifications, and always last, its secrets."""
 
-import shutil
 import stat
 import uuid
 from collections.abc import Callable, Sequence
@@ -22,7 +21,6 @@ from caper_like.lifecycle.secret_watch import SecretWatch
 from caper_like.localize.cache import Cache
 from caper_like.planning.engines import engine_of
 from caper_like.runs import metadata, privacy, secret_record, submitted
-from caper_like.runs.intermediate_files import free_what_samples_shared
 from caper_like.runs.jobs import hours_of, jobs_of, save_jobs
 from caper_like.runs.record import ABORTED_EXIT_CODE, ENDED, PARTIAL, Run
 
@@ -96,6 +94,8 @@ def _settle_files(run: Run, reporter: Reporter) -> None:
 
             make_its_own(run)
         if run.record.batch:
+            from caper_like.runs.intermediate_files import free_what_samples_shared
+
             free_what_samples_shared(run)
     except (LauncherError, OSError) as error:
         cause = as_launcher_error(error).problems[0]
@@ -107,6 +107,8 @@ def _settle_files(run: Run, reporter: Reporter) -> None:
 
 def _copy(run: Run, metadata_file: Path, destination: str) -> Problem | None:
     """A copy that cannot be made does not change the run's result."""
+    import shutil
+
     try:
         if is_remote(destination):
             from caper_like.localize.uploader import Uploader

@@ -7,7 +7,6 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -29,7 +28,6 @@ from caper_like.lifecycle.priorities import ProjectTimes
 from caper_like.lifecycle.run_source import RunSource
 from caper_like.lifecycle.sessions import Sessions
 from caper_like.lifecycle.supervisor import Supervisor
-from caper_like.lifecycle.unattended import end_unattended
 from caper_like.lifecycle.waiting_runs import WaitingRuns
 from caper_like.planning.engines import engine_of
 from caper_like.runs.record import Run
@@ -37,6 +35,8 @@ from caper_like.runs.relocation import FolderTracker
 from caper_like.settings.catalogue import Settings
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
+
     from caper_like.jobs.cluster.pool import Pool
 
 DOUBTS = (OSError, Damaged, NewerFormat)
@@ -46,6 +46,7 @@ DOUBTS = (OSError, Damaged, NewerFormat)
 _BUSY_TICK, _IDLE_TICK = 0.025, 0.5
 _SHARED_TICK = 0.2
 _BUSY_SECONDS = 5.0
+_BACKGROUND_THREADS = 4
 
 
 class Stop(NamedTuple):
@@ -82,13 +83,14 @@ class Host:
             starting.insist(lambda: engine.open(folder, role)),
             lambda run: engine_of(run, settings, reporter).open(folder, role),
         )
-        self._threads = ThreadPoolExecutor(4)
+        self._threads: ThreadPoolExecutor | None = None
         self._wake = threading.Event()
         self._tracker = starting.insist(lambda: FolderTracker(settings.local_out_dir))
         self._services = HostServices(
             self.session,
             self._wake.set,
             self._in_background,
+            source.is_shared,
             self._tracker.find,
             on_end,
             self._new_backoff,
@@ -206,7 +208,8 @@ class Host:
         self._close_the_job_pool()
         self.session.close(at_once=True)
         self._active.let_go()
-        self._threads.shutdown()
+        if self._threads:
+            self._threads.shutdown()
         self._tracker.close()
         self._services.notifier.finish()
 
@@ -277,6 +280,8 @@ class Host:
             self._services.job_pool.close()
 
     def _end_unattended(self, run: Run, ending: Ending, reporter: Reporter | None = None) -> None:
+        from caper_like.lifecycle.unattended import end_unattended
+
         end_unattended(run, ending, reporter or self._source.reporter, self._services.notifier)
         self._services.on_end(run, [])
 
@@ -287,7 +292,10 @@ class Host:
         wait = self.settings.file_error_wait
         return Backoff(math.inf if self._source.is_shared else wait, reporter, refusal_seconds=wait)
 
-    def _in_background(self, work: Callable[[], None]) -> Future[None]:
+    def _in_background(self, work: Callable[[], None]) -> "Future[None]":
+        from concurrent.futures import ThreadPoolExecutor
+
+        self._threads = self._threads or ThreadPoolExecutor(_BACKGROUND_THREADS)
         future = self._threads.submit(work)
         future.add_done_callback(lambda _: self.wake())
         return future

@@ -1,7 +1,6 @@
 """What a host gives each of its conductors."""
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,6 +14,8 @@ from caper_like.lifecycle.priorities import ProjectTimes
 from caper_like.runs.record import Run
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     from caper_like.jobs.cluster.pool import Pool
 
 OnEnd = Callable[[Run, list[Row]], None]
@@ -28,7 +29,8 @@ class HostServices(NamedTuple):
     session: Session
     wake: Callable[[], None]
     """Has the next step come at once."""
-    in_background: Callable[[Callable[[], None]], Future[None]]
+    in_background: "Callable[[Callable[[], None]], Future[None]]"
+    has_many_runs: bool
     find_moved: Callable[[Path], Path | None]
     on_end: OnEnd
     new_backoff: Callable[[Reporter], Backoff]

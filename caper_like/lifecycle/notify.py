@@ -2,7 +2,6 @@
 
 import functools
 import os
-import shutil
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -110,6 +109,7 @@ def _message(run: Run, settings: Settings) -> dict[str, Any]:
 
 
 def _mail(settings: Settings, message: dict[str, Any]) -> None:
+    import shutil
     from email.message import EmailMessage
 
     mail = EmailMessage()

@@ -1,22 +1,25 @@
 """Writing down what an engine says of a run, and keeping the run's record in step with it."""
 
+from typing import TYPE_CHECKING
+
 import msgspec
 
 from caper_like.base.errors import Problem
 from caper_like.base.files import append, end_last_line
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
-from caper_like.jobs.clouds.base import Cloud
-from caper_like.lifecycle.cloud_jobs import explain_failures
 from caper_like.lifecycle.secret_watch import SecretWatch
 from caper_like.runs.events import FINAL, CallState, Event, WorkflowState
 from caper_like.runs.record import Run
+
+if TYPE_CHECKING:
+    from caper_like.jobs.clouds.base import Cloud
 
 _MOST_UNWRITTEN = 2**20
 
 
 class Recorder:
-    def __init__(self, run: Run, cloud: Cloud | None, reporter: Reporter) -> None:
+    def __init__(self, run: Run, cloud: "Cloud | None", reporter: Reporter) -> None:
         self.run, self._cloud, self._reporter = run, cloud, reporter
         end_last_line(run.events)
         self.workflow = WorkflowState.from_file(run.events)
@@ -37,6 +40,8 @@ class Recorder:
 
     def write_events(self) -> None:
         if self._cloud and self._failed_on_the_cloud:
+            from caper_like.lifecycle.cloud_jobs import explain_failures
+
             failed, self._failed_on_the_cloud = self._failed_on_the_cloud, []
             for event in explain_failures(self._cloud, failed, self._reporter):
                 self._take_in(event)

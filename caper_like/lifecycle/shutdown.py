@@ -1,14 +1,13 @@
 """How a conductor parts with its run: by ending it in stages, or by leaving it to a successor.
 
-Each stage is safe to repeat, and none keeps the host's thread waiting.
+Each stage is safe to repeat, and none keeps the host's other runs waiting.
 """
 
 import functools
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from caper_like.base.backoff import Backoff
 from caper_like.base.claims import FolderGone
@@ -17,11 +16,9 @@ from caper_like.base.quantities import count
 from caper_like.base.reporter import Reporter, Row
 from caper_like.engine import ABORTED, Ending, Execution
 from caper_like.jobs.cancel import cancel_jobs, displace
-from caper_like.jobs.clouds.base import Cloud
 from caper_like.jobs.dispatcher import Dispatcher
 from caper_like.jobs.executor import Executor
 from caper_like.jobs.record import Job, Phase
-from caper_like.lifecycle.cloud_jobs import cancel_cloud_jobs
 from caper_like.lifecycle.ending import end
 from caper_like.lifecycle.host_services import CLOSING_SECONDS, HostServices
 from caper_like.lifecycle.recorder import Recorder
@@ -29,6 +26,11 @@ from caper_like.runs import index
 from caper_like.runs.events import FINAL, JUDGED
 from caper_like.runs.jobs import save_jobs, uncollected_jobs
 from caper_like.runs.record import Run
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from caper_like.jobs.clouds.base import Cloud
 
 _CACHE_SECONDS = 7.0
 """After an abort, how long the engine may take over putting the next task that has just finished in the call cache."""
@@ -57,7 +59,7 @@ class Shutdown:
         recorder: Recorder,
         dispatcher: Dispatcher,
         executor: Executor,
-        cloud: Cloud | None,
+        cloud: "Cloud | None",
         services: HostServices,
         reporter: Reporter,
     ) -> None:
@@ -106,7 +108,8 @@ class Shutdown:
             self._reporter.note("Aborting: stopping this run's tasks.")
             with ignoring(OSError, FolderGone):
                 self._recorder.update_record("Aborting")
-        return self._is_done_in_background(self._cancel_jobs)
+        has_jobs = any(job.phase is not Phase.ENDED for job in self._conductor.every_job())
+        return self._is_done(self._cancel_jobs, must_not_block=has_jobs or self._services.has_many_runs)
 
     def _cancel_jobs(self) -> None:
         self._dispatcher.stop()
@@ -156,13 +159,17 @@ class Shutdown:
 
     def _cancel_cloud_jobs(self) -> None:
         """Only once the engine has let go, or it would submit them again."""
-        problem = cancel_cloud_jobs(self._run, self._recorder.workflow, self._cloud) if self._cloud else None
+        if not self._cloud:
+            return
+        from caper_like.lifecycle.cloud_jobs import cancel_cloud_jobs
+
+        problem = cancel_cloud_jobs(self._run, self._recorder.workflow, self._cloud)
         if problem:
             self._run.record.warnings.append(problem)
         self._cloud = None
 
     def _end(self) -> bool:
-        return self._is_done_in_background(self._write_the_ending)
+        return self._is_done(self._write_the_ending, must_not_block=self._services.has_many_runs)
 
     def _write_the_ending(self) -> None:
         assert self._conductor.ending
@@ -189,8 +196,11 @@ class Shutdown:
         index.follow_move(moved)
         self._recorder.run = moved
 
-    def _is_done_in_background(self, work: Callable[[], None]) -> bool:
-        """Cancelling jobs and writing the metadata can be slow, and the host has other runs."""
+    def _is_done(self, work: Callable[[], None], must_not_block: bool) -> bool:
+        """Cancelling jobs and writing the metadata can be slow, and the host may have other things to do."""
+        if not must_not_block and not self._background:
+            work()
+            return True
         self._background = self._background or self._services.in_background(work)
         if not self._background.done():
             return False

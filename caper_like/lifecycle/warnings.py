@@ -73,7 +73,8 @@ def _doubt_about(job: Job) -> Problem | None:
 
 def _error_in_the_log(task: str, stderr: str) -> Problem | None:
     """Without `set -e`, only the last line of a command decides its exit code."""
-    error = _SURELY_AN_ERROR.search(tail(stderr, _TAIL_BYTES))
+    log = tail(stderr, _TAIL_BYTES)
+    error = _SURELY_AN_ERROR.search(log) if log else None
     if not error:
         return None
     message = f"{task} ended with exit code 0, but its log has an error, {MAY_BE_WRONG}"

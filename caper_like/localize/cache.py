@@ -5,7 +5,6 @@ import posixpath
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import unquote
@@ -217,6 +216,10 @@ class Cache:
     def for_each(
         self, urls: Mapping[str, Place | None], action: Callable[[str], T], workers: int
     ) -> tuple[dict[str, T], list[Problem], type[LauncherError]]:
+        if not urls:
+            return {}, [], Unavailable
+        from concurrent.futures import ThreadPoolExecutor
+
         results: dict[str, T] = {}
         problems: list[Problem] = []
         error_class: type[LauncherError] = Unavailable

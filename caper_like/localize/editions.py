@@ -6,7 +6,6 @@ its data, and is still the file that finished tasks have had.
 
 import itertools
 import os
-import shutil
 from pathlib import Path
 
 from caper_like.base.debug_log import ignoring, log_ignored
@@ -52,6 +51,7 @@ def other_users(folder: Path, user: Path | None) -> bool:
 
 
 def begin_next(folder: Path) -> None:
+    import shutil
     import tempfile
 
     name, _, number = folder.name.partition("-")

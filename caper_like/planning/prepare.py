@@ -14,7 +14,6 @@ from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import Place, Problem, Refused, collecting
 from caper_like.base.files import digest, in_new_folder
-from caper_like.base.overwriting import METADATA, require_replaceable
 from caper_like.base.processes import Process
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
@@ -255,6 +254,8 @@ def _metadata_copy(location: str | None, settings: Settings) -> str | None:
         url = f"{location}metadata.json" if location.endswith("/") else location
         Refused.raise_any(filter(None, [write_problem(url.rpartition("/")[0], settings, Place("-m"))]))
         return url
+    from caper_like.base.overwriting import METADATA, require_replaceable
+
     path = Path(location).expanduser().absolute()
     path = path / "metadata.json" if path.is_dir() or location.endswith("/") else path
     require_replaceable(path, METADATA, "-m")

@@ -4,7 +4,6 @@ By their paths they differ, so what was made from one could not be reused after 
 the second takes the identity of the first.
 """
 
-import filecmp
 import itertools
 import os
 import threading
@@ -69,6 +68,8 @@ class DuplicateOutputs:
         first = self._first_in_its_place(path, identity, f"{kind} {status.st_size}")
         if not first or first.path == path or stamp(Path(first.path)) != first.stamp:
             return identity
+        import filecmp
+
         if not filecmp.cmp(first.path, path, shallow=False):
             return identity
         self._store.write(str(verdict), msgspec.json.encode(first.identity))

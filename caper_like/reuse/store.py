@@ -10,7 +10,6 @@ then checks for holds again. So neither needs a lock.
 import errno
 import functools
 import os
-import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -245,6 +244,8 @@ def _is_of_a_group(folder: os.stat_result) -> bool:
 
 def link_or_copy(file: str, target: str) -> None:
     """With the file's time, by which it is recognised. It appears whole or not at all."""
+    import shutil
+
     partial = f"{os.path.dirname(target)}/.{os.urandom(6).hex()}.part"
     try:
         try:

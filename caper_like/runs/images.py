@@ -1,10 +1,13 @@
 """Whether an image is still the one that a finished task ran in."""
 
 import functools
-from concurrent.futures import Future
+from typing import TYPE_CHECKING
 
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Environment
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 
 class Images:
@@ -20,7 +23,7 @@ class Images:
         runtime = self._environments.runtimes.get(image.kind)
         return runtime is not None and not runtime.obstacle
 
-    def pull(self, image: Environment) -> Future[str]:
+    def pull(self, image: Environment) -> "Future[str]":
         return self._pull(image)
 
     def is_unchanged(self, image: Environment, stamp: str) -> bool:

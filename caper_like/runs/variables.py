@@ -66,4 +66,4 @@ def _is_withheld(name: str, value: str) -> bool:
 
 
 def _is_text(text: str) -> bool:
-    return not re.search(r"[\ud800-\udfff]", text)
+    return text.isascii() or not re.search(r"[\ud800-\udfff]", text)

@@ -7,11 +7,12 @@ from caper_like.base.lazy import IMPORTING_A_CLIENT
 from caper_like.base.urls import is_remote
 from caper_like.settings.catalogue import Settings
 from caper_like.storage.base import Storage, StorageError
-from caper_like.storage.disk import DiskStorage
 
 
 def storage_for(url: str, settings: Settings, timeout: float | None = None) -> Storage:
     if not is_remote(url):
+        from caper_like.storage.disk import DiskStorage
+
         return DiskStorage()
     scheme = url.partition(":")[0].lower()
     with IMPORTING_A_CLIENT:

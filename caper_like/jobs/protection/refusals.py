@@ -8,8 +8,8 @@ from caper_like.base.files import names_in, read_bytes, real_path, tail
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.paths import is_within
 from caper_like.jobs.environments.binds import MOST_BINDS
-from caper_like.jobs.protection.inputs import links_of
 from caper_like.jobs.protection.landlock import LANDLOCK
+from caper_like.jobs.protection.links import links_of
 from caper_like.jobs.protection.namespace import USER
 from caper_like.jobs.record import Job
 from caper_like.reuse import lists

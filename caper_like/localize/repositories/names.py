@@ -48,6 +48,8 @@ class RepositoryName(NamedTuple):
 
 
 def looks_like_a_name(text: str) -> bool:
+    if not any(clue in text.lower() for clue in ("git", "#workflow/", "dockstore")):
+        return False
     github = _GITHUB.match(text)
     if github:
         return not (github["scheme"] and _DOWNLOAD.fullmatch(github["rest"]))

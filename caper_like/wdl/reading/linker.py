@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from caper_like.wdl.reading import tree
 from caper_like.wdl.reading.analysis import Analysis, Binding, Callee
 from caper_like.wdl.reading.cursor import DEEPEST
-from caper_like.wdl.reading.enums import enum_of
 from caper_like.wdl.reading.expression_checker import ExpressionChecker
 from caper_like.wdl.reading.expressions import SyntaxNode
 from caper_like.wdl.types import ANY, Type
@@ -92,6 +91,8 @@ class Linker:
         defined = ANY
         self._being_defined.append(name)
         if definition.is_whole and isinstance(definition, tree.EnumDefinition):
+            from caper_like.wdl.reading.enums import enum_of
+
             declared = self.resolve(definition.value_type, definition) if definition.value_type else None
             defined = enum_of(definition, declared, self._analysis, self.expressions)
         elif definition.is_whole:

@@ -19,10 +19,12 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
-# Nothing may look for a cluster or a cloud that the tests did not start.
+# Nothing may look for a cluster, a cloud or a registry that the tests did not start.
 os.environ.update(
     SLURM_CONF=os.devnull, AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true", no_proxy="127.0.0.1,localhost"
 )
+_REGISTRIES = "127.0.0.1:*"
+os.environ["LAUNCHER_ASK_REGISTRIES"] = _REGISTRIES  # for the fixtures that come before `work`
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ.setdefault("TEST_ENGINE_DIR", str(Path(__file__).parent.parent / ".cache/engine"))
 
@@ -87,6 +89,7 @@ def work(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     monkeypatch.setenv("LAUNCHER_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("LAUNCHER_CONDA_CHANNEL", (tmp_path / "no-channel").as_uri())
+    monkeypatch.setenv("LAUNCHER_ASK_REGISTRIES", _REGISTRIES)
     keep_to_this_machine(monkeypatch, tmp_path)
     monkeypatch.chdir(tmp_path / "work")
     return tmp_path / "work"

@@ -10,6 +10,7 @@ from caper_like.jobs.environments.chooser import ON_A_SERVICE, Environments
 from caper_like.jobs.environments.docker import Docker
 from caper_like.jobs.environments.image_name import ImageName
 from caper_like.jobs.record import Environment
+from caper_like.jobs.registries.tags import pinned
 
 
 def image_facts(
@@ -20,7 +21,8 @@ def image_facts(
     runtime = environments.runtimes.get(environment.kind)
     if environment.kind == ON_A_SERVICE:
         parts = ImageName.of(image)
-        return {"registry": parts.registry, "name": parts.name, "tag": parts.tag, "sha256": parts.digest}
+        digest = ImageName.of(pinned(image, stamp)).digest
+        return {"registry": parts.registry, "name": parts.name, "tag": parts.tag, "sha256": digest}
     if isinstance(runtime, Docker):
         parts = ImageName.of(image)
         digest = parts.digest or _digest_in_its_registry(runtime, stamp, parts)

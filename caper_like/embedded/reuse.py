@@ -157,7 +157,7 @@ class Reuse:
             outputs = None if deleted is None else self.linker.link(result, deleted, attempt)
             if outputs is None:
                 continue
-            if result.dependencies is None or not file:
+            if self._is_incomplete(result) or not file:
                 self._complete(result, file, attempt, identity)
             return Lookup(result, outputs)
         return Lookup(changed=[] if is_needed_again else changed, is_needed_again=is_needed_again)
@@ -189,15 +189,17 @@ class Reuse:
             changed = self.current_versions.newer_than(self._dependencies_now(attempt, identity), result.time)
         else:
             changed = self.current_versions.changed(_in_its_own_checkout(result.dependencies, attempt))
-        if changed:
-            return changed
+        return changed or ([] if self._has_the_same_image(result) else ["its image"])
+
+    def _has_the_same_image(self, result: Result) -> bool:
+        """Raises NotYet or NeedsAPull."""
         if self._images.needs_a_pull(result.environment, result.image_stamp):
             if not self._requester.run:
                 raise NeedsAPull(result.environment.image)
             pull = self._images.pull(result.environment)
             if not pull.done():
                 raise NotYet(pull)
-        return [] if self._images.is_unchanged(result.environment, result.image_stamp) else ["its image"]
+        return self._images.is_unchanged(result.environment, result.image_stamp)
 
     def dependencies_of(self, attempt: Attempt, command: str, identity: Identity) -> Dependencies:
         """Of a task that must run. Raises FilesNeeded, or NotYet while large files are read."""
@@ -273,6 +275,9 @@ class Reuse:
         result = self.writer.result_of(theirs, job, outputs, was_watched=False)
         result.run = run
         return result
+
+    def _is_incomplete(self, result: Result) -> bool:
+        return result.dependencies is None
 
     def _complete(self, result: Result, file: str, attempt: Attempt, identity: Identity) -> None:
         """From now on a result of format 1, or of a lost run's job, is like any other."""

@@ -416,6 +416,13 @@ class Settings(Values):
         group=CLOUD,
         init=(KUBERNETES, "aws"),
     )
+    ask_registries = Setting(
+        comma_list,
+        "*",
+        "The registries that the embedded engine asks which image a tag means, on Kubernetes or a cloud. Separate "
+        "patterns with commas, or write none. Any other image counts by its name, and jobs get it by that name.",
+        group=CLOUD,
+    )
     spot = optional(
         whole_number(0),
         "Try each task this many times on a Spot machine, which is cheaper but can be taken away. On AWS the job "

@@ -19,6 +19,7 @@ from tests.support import embedded
 from tests.support.cli import eventually, write
 from tests.support.inside import settings_with
 from tests.support.process_service import process_service
+from tests.support.registry import Registry
 from tests.support.remote import content_of
 
 IMAGE = "localhost/lab/tools:1"
@@ -220,6 +221,34 @@ def test_reuse_follows_the_inputs_and_the_bucket(service, transfers, launcher, m
     assert planned(launcher, f"reads={reads}", "--kubernetes-out-dir", f"{out_dir()}-2") == ["run", "wait"]
     monkeypatch.delenv("LAUNCHER_DOCKER")
     assert planned(launcher, f"reads={reads}", "-b", "local") == ["run", "wait"]
+
+
+def test_a_task_is_reused_while_its_tag_means_the_same_image(service, launcher, monkeypatch):
+    wdl = "version 1.1\nworkflow w { call t }\ntask t { command <<< true >>> }"
+
+    def is_run():
+        before = len(service.names())
+        embedded.outputs(wdl, {})
+        return len(service.names()) > before
+
+    with Registry() as registry:
+        name = f"{registry.address}/lab/tools"
+        monkeypatch.setenv("LAUNCHER_DOCKER", name)
+        registry.push("lab/tools:latest", b"first")
+        with monkeypatch.context() as unasked:
+            unasked.setenv("LAUNCHER_ASK_REGISTRIES", "none")
+            assert is_run()
+        assert not registry.requests
+        assert not is_run()
+        second = registry.push("lab/tools:latest", b"second")
+        assert planned(launcher) == ["run"]
+        assert is_run()
+        assert service.images() == {name, f"{name}@{second}"}
+        assert not is_run()
+        registry.push("lab/tools:latest", b"first")
+        assert not is_run()
+        registry.login = "ana:unknown"
+        assert is_run()
 
 
 def test_intermediates_are_deleted_unless_held_and_made_again_when_needed(service, launcher):

@@ -41,6 +41,7 @@ class ProcessService(Service):
         if job.exists():
             return request.name
         job.mkdir()
+        (job / "image").write_text(request.image)
         if request.image == MISSING_IMAGE:
             (job / "verdict").write_text(Verdict.NO_ENVIRONMENT)
             return request.name
@@ -82,6 +83,9 @@ class ProcessService(Service):
     def names(self):
         """Of every job that was ever submitted."""
         return sorted(job.name for job in self.folder.iterdir())
+
+    def images(self):
+        return {(job / "image").read_text() for job in self.folder.iterdir()}
 
     def running(self):
         return [name for name in self.names() if self._status(self.folder / name).state == "running"]

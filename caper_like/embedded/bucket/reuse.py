@@ -6,6 +6,7 @@ output keeps its URL, so nothing is copied.
 
 import functools
 import os
+import time
 from collections.abc import Iterator, Mapping
 
 from caper_like.base.debug_log import ignoring
@@ -13,7 +14,7 @@ from caper_like.base.files import ABSENT, digest, exists, write_json
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, without_credentials
 from caper_like.embedded.attempt import Attempt, RunContext, files_of
-from caper_like.embedded.background import Background, side_by_side
+from caper_like.embedded.background import Background, NotYet, side_by_side
 from caper_like.embedded.bucket.locator import BucketLocator
 from caper_like.embedded.bucket.objects import NO_FILES
 from caper_like.embedded.bucket.workspace import BucketWorkspace
@@ -25,6 +26,7 @@ from caper_like.embedded.reuse import Identity, Requester, Reuse
 from caper_like.embedded.reuse_key import Hasher, Hashes
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Environment, Job, Verdict
+from caper_like.jobs.registries import tags
 from caper_like.jobs.remote import endings
 from caper_like.jobs.remote.record import TAGS
 from caper_like.reuse.deleted_outputs import Known, Trace
@@ -49,6 +51,7 @@ class BucketReuse(Reuse):
         super().__init__(settings, context, options, requester, environments, background, reporter)
         assert isinstance(context.locator, BucketLocator)
         self._bucket = bucket = context.locator
+        self._began = time.time()
         self._holds = bucket.holds_of(context.output_folder, context.workflow_folder)
         self._hasher = _BucketHasher(background, bucket)
         self._results = _BucketResults(settings, context.output_folder, requester.sample, bucket)
@@ -70,6 +73,26 @@ class BucketReuse(Reuse):
         held = [self._holds.take(url) for url in result.traces]
         is_being_cleaned = result.traces and is_withheld(self.linker.folder_of(result))
         return [] if all(held) and not is_being_cleaned else ["its folder in the bucket"]
+
+    def _has_the_same_image(self, result: Result) -> bool:
+        is_recent = result.run == self._requester.run or result.time >= self._began
+        return tags.is_the_same(result.environment.image, result.image_stamp, self._image_stamp_now(result), is_recent)
+
+    def _image_stamp_now(self, result: Result) -> str:
+        """Raises NotYet."""
+        asking = self._images.pull(result.environment)
+        if not asking.done():
+            raise NotYet(asking)
+        return asking.result()
+
+    def _is_incomplete(self, result: Result) -> bool:
+        return not tags.is_a_digest(result.image_stamp) and tags.is_a_digest(self._image_stamp_now(result))
+
+    def _complete(self, result: Result, file: str, attempt: Attempt, identity: Identity) -> None:
+        """A result without a digest gets the first that is known, so that the tag's next move is noticed."""
+        if self._is_incomplete(result):
+            result.image_stamp = self._image_stamp_now(result)
+        super()._complete(result, file, attempt, identity)
 
     def _changed_objects(self, result: Result) -> Iterator[str]:
         for name, then in (result.dependencies or {}).items():

@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
+from typing import TYPE_CHECKING
 
 from caper_like.base.backoff import Backoff
 from caper_like.base.debug_log import ignoring, log_ignored
 from caper_like.base.errors import LauncherError, Refused, as_launcher_error
+from caper_like.base.lazy import lazy_module
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import redact
 from caper_like.jobs.capacity import Capacity
@@ -25,6 +27,11 @@ from caper_like.jobs.resources import IMAGE
 from caper_like.localize.cache import Cache
 from caper_like.settings.catalogue import CLUSTERS, SERVICES, Settings
 from caper_like.settings.overrides import IMAGE_FILES
+
+if TYPE_CHECKING:
+    from caper_like.jobs.registries import tags
+else:
+    tags = lazy_module("caper_like.jobs.registries.tags")
 
 IMAGE_ATTRIBUTES = ("docker", "singularity", "conda")
 ON_A_SERVICE = "container"
@@ -170,18 +177,28 @@ class Environments:
         future = self._prepared.get(environment)
         if not future or (future.done() and future.exception()):
             future = self._prepared[environment] = Future()
-            if environment.kind in ("host", ON_A_SERVICE):
+            if self._needs_nothing(environment):
                 future.set_result("")
             else:
                 threading.Thread(target=self._prepare, args=(environment, future), daemon=True).start()
         return future
 
+    def _needs_nothing(self, environment: Environment) -> bool:
+        if environment.kind == ON_A_SERVICE:
+            return not tags.is_to_be_asked(environment.image, self._settings)
+        return environment.kind == "host"
+
     def _prepare(self, environment: Environment, future: Future[str]) -> None:
         try:
             backoff = Backoff(self._settings.file_error_wait, self._reporter)
-            future.set_result(backoff.insist(lambda: self.present(environment) or self._pull(environment)))
+            future.set_result(backoff.insist(lambda: self._make_ready(environment)))
         except Exception as error:
             future.set_exception(as_launcher_error(error))
+
+    def _make_ready(self, environment: Environment) -> str:
+        if environment.kind == ON_A_SERVICE:
+            return tags.stamp_of(environment.image, self._settings, self._reporter, self._cache.stop)
+        return self.present(environment) or self._pull(environment)
 
     def present(self, environment: Environment) -> str | None:
         """The stamp of an image that needs no pull. Raises Refused if no pull could help."""

@@ -10,6 +10,7 @@ from caper_like.base.files import digest
 from caper_like.jobs.executor import Change
 from caper_like.jobs.queues import UNDER_THE_CAP, Queue
 from caper_like.jobs.record import Job, Phase, Verdict
+from caper_like.jobs.registries.tags import pinned
 from caper_like.jobs.remote.archive import archive_of
 from caper_like.jobs.remote.disks import disks_of
 from caper_like.jobs.remote.folder import TryFolder
@@ -96,7 +97,10 @@ class RemoteSubmitter:
             raise Rejected(self._watcher.elsewhere(job))
         archive = archive_of(remote, job.task.script)
         number = len(job.tries) + 1
+        first_stamp = job.image_stamp
         last = queue.begin_try(job, lambda task, _: service_name(task, remote.folder, number))
+        if is_repeated:  # the service may have it already, with the image that its tag meant then
+            job.image_stamp = first_stamp
         last.location = remote.folder if len(job.tries) == 1 else f"{remote.folder}/try-{len(job.tries)}"
         last.site = site or None
         last.submitted = last.submitted or time.time()
@@ -120,7 +124,7 @@ class RemoteSubmitter:
         request = JobRequest(
             name=last.name,
             run=ticket_of(job).run,
-            image=job.environment.image,
+            image=pinned(job.environment.image, job.image_stamp),
             copier_image=link.settings.copier_image,
             steps=steps_for(last.location, link.settings, link.service.uploads_from_a_sidecar),
             resources=job.request,

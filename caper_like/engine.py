@@ -30,19 +30,19 @@ Role = Literal["run", "leader", "server"]
 """What kind of process hosts the engine."""
 
 
-class Withdrawal(NamedTuple):
+class Withdrawal(Struct, frozen=True):
     """The engine no longer wants the task in this folder."""
 
     folder: str
 
 
-class AtRest(NamedTuple):
+class AtRest(Struct, frozen=True):
     """The engine has handed over every task that follows from the verdicts that it has heard."""
 
     verdicts: int
 
 
-class Ending(NamedTuple):
+class Ending(Struct, frozen=True):
     status: str
     error: BaseException | None = None
     """What ended the run, where that was not its workflow."""
@@ -79,7 +79,7 @@ class Work(NamedTuple):
     """The full names of the calls after which it stops. Only the embedded engine is given any."""
 
 
-class Occasion(NamedTuple):
+class Occasion(Struct, frozen=True):
     """What else of a request decides what would run."""
 
     folder: str
@@ -101,7 +101,7 @@ class Foreseen(Struct):
     """If not, how many shards it stands for depends on a task that has yet to run."""
 
 
-class Prospect(NamedTuple):
+class Prospect(Struct, frozen=True):
     calls: list[Foreseen]
     outputs: dict[str, Any]
     """Those of the workflow that follow from finished tasks."""
@@ -141,7 +141,7 @@ class Decision(Struct, frozen=True, kw_only=True):
     """Those in its body."""
 
 
-class Stubbed(NamedTuple):
+class Stubbed(Struct, frozen=True):
     calls: list[StubCall]
     decisions: list[Decision]
     mistakes: list[Problem]

@@ -5,14 +5,15 @@ import os
 import re
 import stat
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from caper_like.base.errors import Place, Refused
 from caper_like.base.files import ABSENT
 from caper_like.base.lazy import lazy_pattern
 
 
-class FileKind(NamedTuple):
+class FileKind(Struct, frozen=True):
     name: str
     mark: re.Pattern[bytes]
     """Matches at the start of such a file, whichever release wrote it."""

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import quote, quote_plus
 
+from msgspec import Struct
+
 from caper_like.base.lazy import lazy_pattern
 
 UNMISTAKABLE = 6
@@ -23,7 +25,7 @@ class SecretMatch(NamedTuple):
     secret: str
 
 
-class _Spelling(NamedTuple):
+class _Spelling(Struct, frozen=True):
     text: str
     secret: str
 

@@ -4,9 +4,10 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import click
+from msgspec import Struct
 
 from caper_like.base import debug_log
 from caper_like.base.errors import Place, Problem, Refused
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 Decorator = Callable[[Callable[..., Any]], Any]
 
 
-class Context(NamedTuple):
+class Context(Struct, frozen=True):
     settings: Settings
     reporter: LineReporter
     as_json: bool

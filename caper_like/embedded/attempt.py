@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from caper_like.base.files import exists, tail
 from caper_like.base.urls import is_remote
 from caper_like.embedded.attributes import FOR_THE_DISPATCHER, HEEDED, rules_of
@@ -43,7 +45,7 @@ from caper_like.wdl.reading.program import Call, Declaration, WdlTask
 from caper_like.wdl.types import Type
 
 
-class RunContext(NamedTuple):
+class RunContext(Struct, frozen=True):
     """What all the tasks of a run have in common."""
 
     output_folder: str

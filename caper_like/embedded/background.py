@@ -5,7 +5,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec import Struct
 
 from caper_like.base.backoff import Backoff
 from caper_like.base.reporter import Once, Reporter
@@ -34,7 +36,7 @@ class NotYet(Exception):
         return cls(done)
 
 
-class _BackgroundWork(NamedTuple):
+class _BackgroundWork(Struct, frozen=True):
     work: Callable[[], Any]
     future: "Future[Any]"
     note: str

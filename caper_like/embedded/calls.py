@@ -4,8 +4,9 @@ import functools
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from caper_like.base.worker import announce
@@ -41,7 +42,7 @@ _MODES = {
 }
 
 
-class _RunningCall(NamedTuple):
+class _RunningCall(Struct, frozen=True):
     attempt: Attempt
     key: str
     note: Note

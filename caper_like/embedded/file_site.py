@@ -1,6 +1,8 @@
 """The parts of the engine that depend on where tasks' files are: on a shared disk, or in a bucket."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from caper_like.base.reporter import Reporter
 from caper_like.embedded.disk_workspace import DiskWorkspace
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from caper_like.embedded.intermediates import Intermediates
 
 
-class FileSite(NamedTuple):
+class FileSite(Struct, frozen=True):
     locator: Locator
     workspace: type[Workspace]
     reuse: type[Reuse]

@@ -5,7 +5,9 @@ import math
 import re
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
+
+from msgspec import Struct
 
 from caper_like.base.errors import nearest
 from caper_like.base.lazy import lazy_pattern
@@ -23,7 +25,7 @@ _TEMPLATE_TEXT = lazy_pattern(
 _BEYOND_CROMWELL = "Cromwell's Int ends at 2,147,483,647. With --engine embedded, it has 64 bits."
 
 
-class InputRules(NamedTuple):
+class InputRules(Struct, frozen=True):
     """What an engine takes in an inputs file."""
 
     int_bits: int

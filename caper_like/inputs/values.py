@@ -3,7 +3,9 @@
 import bisect
 import re
 from array import array
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from caper_like.base.errors import Place, Problem, Refused
 
@@ -31,7 +33,7 @@ class Untyped(str):
         return pyjson5.decode(self) if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?", self) else str(self)
 
 
-class InputDocument(NamedTuple):
+class InputDocument(Struct, frozen=True):
     name: str
     values: dict[str, Any]
     lines: dict[KeyPath, int]

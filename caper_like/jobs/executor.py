@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from msgspec import Struct
+
 from caper_like.base.errors import Problem
 from caper_like.base.reporter import Once
 from caper_like.jobs.command_log import CommandLog
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from caper_like.jobs.queues import Queue
 
 
-class Change(NamedTuple):
+class Change(Struct, frozen=True):
     job: Job
     kind: Literal["noted", "ended", "returned"]
     """Its record has news, its last try has a verdict, or it has not begun and must wait again."""

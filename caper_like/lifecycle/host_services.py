@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from caper_like.base.backoff import Backoff
 from caper_like.base.disk import Disk
@@ -25,7 +27,7 @@ CLOSING_SECONDS = 10.0
 """How long a host that is stopping goes on trying to write."""
 
 
-class HostServices(NamedTuple):
+class HostServices(Struct, frozen=True):
     session: Session
     wake: Callable[[], None]
     """Has the next step come at once."""

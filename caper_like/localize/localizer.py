@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -28,7 +28,7 @@ _WORTH_CACHING = 16 * 2**20
 _TURN_OFF = "Use --no-deepcopy to leave URLs as they are."
 
 
-class Localized(NamedTuple):
+class Localized(Struct, frozen=True):
     values: dict[str, Any]
     copies: dict[str, str]
     """Where each file went, by its source without credentials."""

@@ -8,7 +8,9 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
+
+from msgspec import Struct
 
 from caper_like.base.errors import Place, Refused
 from caper_like.base.lazy import lazy_pattern
@@ -20,7 +22,7 @@ _START = rb"(?:(?i:https?|s3|gs):(?:\\?/){2}|\\?/[\w.~\x80-\xff-])"
 _BOM = b"\xef\xbb\xbf"
 
 
-class _Format(NamedTuple):
+class _Format(Struct, frozen=True):
     cells: re.Pattern[bytes]
     """Group `quoted` or `bare` is a cell that holds a location. Other matches only step over quoted text."""
     hints: tuple[bytes, ...]

@@ -1,7 +1,9 @@
 """Choosing the engine of a run, and saying why."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from caper_like.base.errors import Problem, Refused
 from caper_like.base.files import names_in
@@ -27,7 +29,7 @@ _NAMING_A_CROMWELL = ("cromwell", "cromwell-version", "womtool", "java", "cromwe
 _CAN_REUSE = "it has finished tasks of this workflow that can be reused"
 
 
-class EngineChoice(NamedTuple):
+class EngineChoice(Struct, frozen=True):
     engine: Engine
     reason: str
 

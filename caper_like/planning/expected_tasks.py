@@ -1,7 +1,9 @@
 """The tasks that a checked request will run, and what each asks for, as far as the inputs alone tell."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from caper_like.base.errors import Place
 from caper_like.jobs.environments.chooser import IMAGE_ATTRIBUTES
@@ -12,7 +14,7 @@ from caper_like.wdl.dialects import SYNONYMS
 from caper_like.wdl.interface import UNKNOWN, CallSummary, Interface
 
 
-class ExpectedTask(NamedTuple):
+class ExpectedTask(Struct, frozen=True):
     call: CallSummary
     attributes: dict[str, str]
     """Those whose values follow from the inputs alone."""

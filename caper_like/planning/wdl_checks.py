@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from caper_like.base.errors import Place, Problem, Unavailable
 from caper_like.checks.choices import choices_of, objection
 from caper_like.checks.rules import IgnoreComments, Rule
@@ -33,7 +35,7 @@ class GivenInputs(NamedTuple):
     places: Mapping[str, Place]
 
 
-class AnalysedDefinition(NamedTuple):
+class AnalysedDefinition(Struct, frozen=True):
     lowered: program.WdlTask | program.Workflow
     written: tree.TaskDefinition | tree.WorkflowDefinition
     analysis: Analysis

@@ -5,7 +5,8 @@ import os
 import re
 import zlib
 from collections.abc import Callable, Container, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from caper_like.base.debug_log import expecting
 from caper_like.base.files import ABSENT, is_file, is_folder, read_bytes, status_of
@@ -88,7 +89,7 @@ def paths_in_a_list(path: str) -> Sequence[str]:
     return table.files if 2 * len(table.files) >= table.lines else ()
 
 
-class _Table(NamedTuple):
+class _Table(Struct, frozen=True):
     files: tuple[str, ...] = ()
     lines: int = 0
 

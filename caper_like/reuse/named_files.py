@@ -6,8 +6,8 @@ import os
 import re
 import stat
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from caper_like.base.files import real_path, status_of
@@ -31,7 +31,7 @@ class SlowToRead(Exception):
     pass
 
 
-class TaskFacts(NamedTuple):
+class TaskFacts(Struct, frozen=True):
     """What an engine knows of a task that is about to run."""
 
     command: str

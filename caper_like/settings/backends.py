@@ -4,7 +4,8 @@ Before a run has an engine, the setting `engine` may be given for it: `auto` sta
 """
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from caper_like.base.lazy import lazy_pattern
 from caper_like.settings.catalogue import CLOUDS, DISPATCHED, HIDDEN_FOLDER, KUBERNETES, SERVICES, Settings
@@ -12,7 +13,7 @@ from caper_like.settings.catalogue import CLOUDS, DISPATCHED, HIDDEN_FOLDER, KUB
 _BUCKET_FOLDER = lazy_pattern(r"(s3|gs)://[a-z0-9][a-z0-9._-]+(/[\w./+=-]*)?", re.ASCII)
 
 
-class BucketFolders(NamedTuple):
+class BucketFolders(Struct, frozen=True):
     """URLs, with no slash at the end."""
 
     outputs: str

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from caper_like.base.errors import Place, Problem
 from caper_like.base.lazy import lazy_pattern
 
@@ -18,7 +20,7 @@ class IniEntry(NamedTuple):
     place: Place
 
 
-class IniHeader(NamedTuple):
+class IniHeader(Struct, frozen=True):
     text: str
     place: Place
 

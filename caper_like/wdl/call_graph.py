@@ -3,12 +3,13 @@
 import graphlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from caper_like.wdl.interface import CallSummary
 
 
-class WayToGo(NamedTuple):
+class WayToGo(Struct, frozen=True):
     """In seconds, along the longest chain of tasks."""
 
     from_its_start: float

@@ -1,7 +1,8 @@
 """Reading a bundle: the analysis of each file, the program, its interface and its mistakes."""
 
 import functools
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from caper_like.base.errors import Problem, nearest
 from caper_like.wdl.bundle import Bundle
@@ -13,7 +14,7 @@ from caper_like.wdl.reading.describe import describe
 from caper_like.wdl.reading.lowering import lower
 
 
-class ParsedWdl(NamedTuple):
+class ParsedWdl(Struct, frozen=True):
     main: program.Workflow | program.WdlTask | None
     """What is to be run."""
     interface: Interface | None
@@ -31,7 +32,7 @@ class ParsedWdl(NamedTuple):
         return [source.problem_of(use) for source, use in found if use.rule == LATER_FUNCTION]
 
 
-class _BundleKey(NamedTuple):
+class _BundleKey(Struct, frozen=True):
     """Lets a bundle be the key of a cache."""
 
     bundle: Bundle

@@ -8,7 +8,8 @@ import itertools
 import time
 from collections import deque
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from caper_like.jobs.local.ledger import Waiter
 from caper_like.jobs.queues import Queue
@@ -31,7 +32,7 @@ def waiter_of(queue: Queue, is_overdue: bool) -> Waiter:
     return Waiter(job.since, job.request, queue.cohort, rank)
 
 
-class _Start(NamedTuple):
+class _Start(Struct, frozen=True):
     time: float
     priority: float
     request: Resources

@@ -8,6 +8,8 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from caper_like.wdl.interface import Formula, Interface
 from caper_like.wdl.reading.describe import CallBindings
 from caper_like.wdl.reading.expressions import Apply, Expression, Operation, StructLiteral
@@ -44,7 +46,7 @@ class TaskOutputs(NamedTuple):
     paths: list[NamedPath]
 
 
-class NamedPaths(NamedTuple):
+class NamedPaths(Struct, frozen=True):
     read: list[NamedPath]
     """Those that the workflow reads, or gives to its tasks."""
     outputs: list[TaskOutputs]

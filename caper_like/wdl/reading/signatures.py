@@ -4,7 +4,8 @@ X and Y stand for any type, P for any primitive one, and Text for a String that 
 """
 
 import functools
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from caper_like.wdl.types import Type, parse_type
 
@@ -51,7 +52,7 @@ _WRITTEN = [
 FUNCTIONS = {name for _, name, *_ in _WRITTEN}
 
 
-class Signature(NamedTuple):
+class Signature(Struct, frozen=True):
     since: str
     parameters: tuple[Type, ...]
     result: Type

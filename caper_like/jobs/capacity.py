@@ -19,7 +19,8 @@ class Capacity(NamedTuple):
 
 def measure(environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> Capacity:
     """The least of the hardware, the affinity mask, the cgroups and a scheduler's allocation."""
-    granted = {name: int(value) for name, value in environ.items() if value.isdecimal() and int(value[:18])}
+    texts = {name: environ.get(name, "") for name in (*_CPU_VARIABLES, "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU")}
+    granted = {name: int(text) for name, text in texts.items() if text.isdecimal() and int(text[:18])}
     cpus = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     cpus += [granted[name] for name in _CPU_VARIABLES if name in granted]
     memories = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20]

@@ -276,11 +276,11 @@ class Run:
         record, root = self.record, self.record.workflow_root or ""
         return Path(root) if root.startswith("/") else Path(record.out_dir, record.name, record.id or "")
 
-    @property
+    @functools.cached_property
     def submitted(self) -> Path:
         return self.folder / "submitted"
 
-    @property
+    @functools.cached_property
     def staged(self) -> Path:
         """What the engine is given."""
         return self.folder / "engine"
@@ -292,11 +292,11 @@ class Run:
         folder = host if host == self.staged else hosts.engine_folder(host, self.record.backend)
         return folder / f"{self.record.engine}.log"
 
-    @property
+    @functools.cached_property
     def events(self) -> Path:
         return self.folder / "events.jsonl"
 
-    @property
+    @functools.cached_property
     def job_index(self) -> Path:
         return self.folder / "jobs"
 

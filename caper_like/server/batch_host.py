@@ -1,7 +1,7 @@
 """Hosting a batch, here or as a job. It is a server without a gateway, which stops when its runs have ended."""
 
 import shlex
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
 from caper_like.base.claims import FolderGone, Superseded
@@ -26,6 +26,7 @@ from caper_like.runs.relocation import FolderTracker
 from caper_like.server import queueing
 from caper_like.server.lifetime import Lifetime
 from caper_like.settings import loading
+from caper_like.settings.catalogue import Settings
 
 _LEAST_AT_A_TIME, _MOST_AT_A_TIME = 8, 200
 
@@ -73,7 +74,7 @@ def host(lifetime: Lifetime, reporter: Reporter, batch: Batch | None = None) -> 
     batch_host = Host(engine, folder, "server", inbox, progress.on_end, lifetime.check)
     batch_host.line_up(batch.handed_in if batch else ())
     halting = BatchHalt(batch_host, progress)
-    with closing(FolderTracker(settings.local_out_dir)) as tracker:
+    with closing(FolderTracker(settings.local_out_dir)) as tracker, _keeping_the_runner(settings):
         lifetime.enter("ready")
         ending, _ = batch_host.run(
             lambda: _stop_when_due(batch_host, halting, lifetime, progress),
@@ -89,6 +90,14 @@ def host(lifetime: Lifetime, reporter: Reporter, batch: Batch | None = None) -> 
     with ignoring(OSError):
         engine.sweep(folder)
     return not ending or ending.halted is not None
+
+
+def _keeping_the_runner(settings: Settings) -> AbstractContextManager[None]:
+    if settings.backend != "local" or settings.job_setup:
+        return nullcontext()
+    from caper_like.jobs.local.runner_link import runner_kept
+
+    return runner_kept()
 
 
 def _has_lost_its_folder(lifetime: Lifetime) -> bool:

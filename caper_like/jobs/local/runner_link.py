@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from caper_like.base.commands import spawn
@@ -35,19 +35,28 @@ _FIRST_TO_COME = object()
 """Keeps a runner that was started early, until it has a real user."""
 
 
-@contextmanager
-def runner_started_early() -> Iterator[None]:
+def runner_started_early() -> AbstractContextManager[None]:
     """So that its Python starts while the run is being made, and the first task need not wait for it."""
+    return _runner_for(_FIRST_TO_COME)
+
+
+def runner_kept() -> AbstractContextManager[None]:
+    """For runs that follow each other. It would otherwise end, and start again, whenever none of them has a task."""
+    return _runner_for(object())
+
+
+@contextmanager
+def _runner_for(user: object) -> Iterator[None]:
     machine = this_machine()
     link = None
     with ignoring(OSError), machine.admitting():  # the first task tries again
-        link = RunnerLink.for_user(_FIRST_TO_COME)
+        link = RunnerLink.for_user(user)
     try:
         yield
     finally:
         if link:
             with machine.admitting():
-                link.leave(_FIRST_TO_COME)
+                link.leave(user)
 
 
 class RunnerLink:
@@ -82,7 +91,7 @@ class RunnerLink:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def start(self, lane: Lane, requests: Sequence["Request"], environment: dict[str, str], listener: Listener) -> None:
-        orders: list[Any] = [] if environment is self._environment else [(messages.ENVIRONMENT, environment)]
+        orders: list[Any] = [] if environment == self._environment else [(messages.ENVIRONMENT, environment)]
         orders += [(messages.START, lane.number, lane.width, request) for request in requests]
         with self._lock:
             self._environment = environment

@@ -2,12 +2,17 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Container
+    from collections.abc import Container, Iterator
 
 
 def is_within(path: str, folder: str) -> bool:
     """A folder is within itself."""
     return path == folder or path.startswith(f"{folder.rstrip('/')}/")
+
+
+def folders_above(path: str) -> "Iterator[str]":
+    """The outermost first. For an absolute path that is the root, as an empty text."""
+    return (path[:end] for end, letter in enumerate(path) if letter == "/")
 
 
 def is_below(path: str, folders: "Container[str]") -> bool:

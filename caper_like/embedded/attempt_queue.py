@@ -13,12 +13,15 @@ class AttemptQueue:
 
     def __init__(self, settings: Settings) -> None:
         self._waiting: dict[int, deque[PendingAttempt]] = {}
+        """By the id of the call's node, as are the next two."""
         self._open = Counter[int]()
         """How many attempts of each call have begun and not ended."""
         self._filling: dict[int, None] = {}
+        """The calls that may have room in their windows, in the order of their turns."""
         self._to_take_again: deque[PendingAttempt] = deque()
         most = settings.max_concurrent_tasks + 1
-        self._window = most if settings.backend in CLUSTERS else min(most, max(96, 4 * (os.cpu_count() or 1)))
+        enough_for_one_machine = max(96, 4 * (os.cpu_count() or 1))
+        self._window = most if settings.backend in CLUSTERS else min(most, enough_for_one_machine)
         # On a cluster the window is the user's cap on jobs, which should stay filled.
         self._refilled_at = self._window if self._window == most else self._window // 2
 
@@ -28,7 +31,10 @@ class AttemptQueue:
     def add(self, pending: PendingAttempt, is_urgent: bool = False) -> None:
         call = id(pending.call.node)
         waiting = self._waiting.setdefault(call, deque())
-        (waiting.appendleft if is_urgent else waiting.append)(pending)
+        if is_urgent:
+            waiting.appendleft(pending)
+        else:
+            waiting.append(pending)
         if self._open[call] < self._window:
             self._filling[call] = None
 

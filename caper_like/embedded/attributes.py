@@ -36,7 +36,7 @@ def rules_of(attributes: Mapping[str, str]) -> Rules:
             raise BadAttribute(name, attributes[name], expected)
     codes = attributes.get("continueOnReturnCode", "0")
     return Rules(
-        {"*": "true", "false": "0"}.get(codes, codes),
-        attributes.get("failOnStderr") == "true",
-        int(attributes.get("maxRetries", 0)),
+        accepted_codes={"*": "true", "false": "0"}.get(codes, codes),
+        fails_on_stderr=attributes.get("failOnStderr") == "true",
+        max_retries=int(attributes.get("maxRetries", 0)),
     )

@@ -10,13 +10,13 @@ from caper_like.embedded.deleted import FilesNeeded
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-Work = Callable[[], None]
+Action = Callable[[], None]
 
 
 class Backlog:
     def __init__(self) -> None:
-        self.ready: deque[Work] = deque()
-        self.parked: list[tuple[Future[Any], Work]] = []
+        self.ready: deque[Action] = deque()
+        self.parked: list[tuple[Future[Any], Action]] = []
 
     def unpark(self) -> None:
         """Those whose waits are over."""
@@ -27,7 +27,7 @@ class Backlog:
             else:
                 self.parked.append((future, work))
 
-    def do_one_thing(self, new_work: Callable[[], Work | None]) -> bool:
+    def do_one_thing(self, new_work: Callable[[], Action | None]) -> bool:
         """Returns whether there was one. What meets an OSError stays first in line."""
         work = self.ready.popleft() if self.ready else new_work()
         if not work:

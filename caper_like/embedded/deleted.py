@@ -5,6 +5,7 @@ import os
 from caper_like.base.debug_log import ignoring
 from caper_like.base.files import digest, read_bytes, status_of
 from caper_like.base.lazy import lazy_pattern
+from caper_like.base.paths import folders_above
 from caper_like.base.task_paths import CALL_FOLDER, is_of_a_task
 from caper_like.base.urls import is_remote
 from caper_like.reuse.deleted_outputs import Known
@@ -66,26 +67,26 @@ class DeletedFiles:
     def need_the_folder_of(self, path: str) -> None:
         """For a path that an expression has made from that of a Directory."""
         if self.files and is_of_a_task(path):
-            self.need([path[:end] for end, letter in enumerate(path) if letter == "/"])
+            self.need(list(folders_above(path)))
 
     def need_those_named_in(self, texts: list[str], inputs: list[str]) -> None:
         """A path may also reach a task as a String, or in a list that another task wrote."""
         if not self.files:
             return
         self.need(inputs)
-        tables = (_text_of(path) for path in inputs if is_of_a_task(path) or "/written/" in path)
-        text = "\n".join(each for each in (*texts, *tables) if is_of_a_task(each))
+        lists = (_text_of(path) for path in inputs if is_of_a_task(path) or "/written/" in path)
+        text = "\n".join(each for each in (*texts, *lists) if is_of_a_task(each))
         named = set(_PATH.findall(text)).union(texts)
-        self.need(
-            [path for path, known in self.files.items() if path in named or known.original in named] if text else []
-        )
+        if text:
+            self.need([path for path, known in self.files.items() if path in named or known.original in named])
         for path in named:
             self.need_the_folder_of(path)
 
     def need_as_outputs(self, outputs: dict[str, Value]) -> None:
         if self.files:
             texts = list(texts_in(as_json(outputs)))
-            self.need_those_named_in(texts, [text for text in texts if text.startswith("/") and is_written(text)])
+            written = [text for text in texts if text.startswith("/") and is_written(text)]
+            self.need_those_named_in(texts, written)
 
     def text_of(self, path: str) -> bytes:
         """Of a deleted file. Raises FilesNeeded."""
@@ -95,14 +96,12 @@ class DeletedFiles:
         return text or b""
 
     def keep_text(self, path: str, text: bytes) -> None:
-        if not self._keeps_texts or len(text) > LARGEST_TEXT:
+        """Store what an expression has read of a task's output. If that is not possible, the file itself must stay."""
+        known = self.known.get(path) if is_remote(path) else None
+        if not self._keeps_texts or len(text) > LARGEST_TEXT or (is_remote(path) and not known):
             self.read_files.add(path)
             return
-        known = self.known.get(path)
-        if is_remote(path) and not known:
-            self.read_files.add(path)
-            return
-        identity = known.trace.identity if known and is_remote(path) else self.identities.of_output(path)
+        identity = known.trace.identity if known else self.identities.of_output(path)
         file = self._file_of_text(identity)
         try:
             if not status_of(file):

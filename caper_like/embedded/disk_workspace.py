@@ -52,9 +52,12 @@ class DiskWorkspace(Workspace):
 
     def turn_to_outputs(self, job: Job) -> bool:
         self.has_run = True
-        outer = {link: outermost_around(link, self._linked_directories) or link for link in self.originals}
-        altered = {link for link in set(outer.values()) if is_altered(link, self.originals[link])}
-        self.originals.update((link, link) for link in outer if outer[link] in altered)
+        # A file inside a Directory is altered if that Directory is.
+        outermost = {link: outermost_around(link, self._linked_directories) or link for link in self.originals}
+        altered = {link for link in set(outermost.values()) if is_altered(link, self.originals[link])}
+        for link, around in outermost.items():
+            if around in altered:
+                self.originals[link] = link
         return bool(altered)
 
     def output(self, file: File, declared: Type) -> File | None:
@@ -69,7 +72,9 @@ class DiskWorkspace(Workspace):
             return None
         if globbing.is_broken(path):
             raise BadValue(f"{path} is a link that leads to no file")
-        raise BadValue(f"{path} is not a folder" if is_there else f"the command did not write {path or repr('')}")
+        if is_there:
+            raise BadValue(f"{path} is not a folder")
+        raise BadValue(f"the command did not write {path or repr('')}")
 
     def glob(self, pattern: str) -> list[File]:
         if not self.has_run:
@@ -94,4 +99,4 @@ def _java_hash(text: str) -> int:
     number = 0
     for character in text:
         number = (31 * number + ord(character)) & 0xFFFFFFFF
-    return number - (number >> 31 << 32)
+    return number - 2**32 if number >= 2**31 else number

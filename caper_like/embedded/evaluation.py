@@ -44,11 +44,11 @@ class Evaluation:
         assert isinstance(call, Call) and call.callee
         for name, expression in call.inputs.items():
             declared = call.callee.inputs.get(name)
-            values[name] = evaluator.passed(
-                expression, f"the input {name} of {step.title}", declared.type if declared else ANY
-            )
+            wanted = declared.type if declared else ANY
+            values[name] = evaluator.passed(expression, f"the input {name} of {step.title}", wanted)
         dialect = call.callee.source.dialect
         for name, declared in call.callee.inputs.items():
-            if values.get(name, "") is None and declared.has_a_default_for_undefined(dialect):
+            is_undefined = name in values and values[name] is None
+            if is_undefined and declared.has_a_default_for_undefined(dialect):
                 del values[name]
         return values

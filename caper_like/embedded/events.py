@@ -40,20 +40,9 @@ class EventWriter:
         self._emit(call.scope.instance.id, call.name, call.scope.shard, attempt, details, facts)
 
     def _of_task(self, call: Step, attempt: int, status: str, transition: Transition) -> None:
-        scope = call.scope
-        self.news.append(
-            Event(
-                scope.instance.id,
-                call.name,
-                scope.shard,
-                attempt,
-                "executionStatus",
-                status,
-                "string",
-                timestamp(),
-                transition,
-            )
-        )
+        workflow, shard = call.scope.instance.id, call.scope.shard
+        event = Event(workflow, call.name, shard, attempt, "executionStatus", status, "string", timestamp(), transition)
+        self.news.append(event)
 
     def _emit(
         self,
@@ -64,7 +53,10 @@ class EventWriter:
         details: Mapping[str, Any] | None,
         facts: dict[str, str],
     ) -> None:
-        """Facts are what a live run is followed by, so each is an event. Details are read only for the metadata."""
+        """Facts are what a live run is followed by, so each is an event. An empty one stands for the present time.
+
+        Details are read only for the metadata.
+        """
         now = timestamp()
         if details:
             self.news.append(Event(workflow, call, shard, attempt, "", _json(details), "json", now))
@@ -92,15 +84,10 @@ class EventWriter:
         named = {f"{instance.workflow.name}.{name}": value for name, value in outputs.items()}
         self.of_workflow(instance, {"outputs": named, **failed}, end="", status=status)
         if instance.caller:
-            self.of_call(
-                instance.caller,
-                1,
-                {"outputs": outputs, **failed},
-                end="",
-                executionStatus="Done" if status in _DONE else status,
-            )
+            call_status = "Done" if status in _DONE else status
+            self.of_call(instance.caller, 1, {"outputs": outputs, **failed}, end="", executionStatus=call_status)
         else:
-            self._note(f"Workflow {instance.workflow.name}: {status}.", *instance.failures)
+            self._add_to_log(f"Workflow {instance.workflow.name}: {status}.", *instance.failures)
 
     def calls_were_skipped(self, names: list[str]) -> None:
         self._reporter.note_once(f"{some_of(names)} did not run, because a condition is false or a scatter is empty.")
@@ -114,7 +101,7 @@ class EventWriter:
         self.of_call(call, attempt.number, backendStatus=f"{WAITING_FOR_A_RUN}{run}")
         message = f"Run {run} is already computing {call.name}. Waiting for it, to reuse the result."
         self._reporter.note_once(f"{message} {instead_of_waiting_for(run)}")
-        self._note(f"Waiting for run {run} to compute {call.title}.")
+        self._add_to_log(f"Waiting for run {run} to compute {call.title}.")
 
     def _no_longer_waits(self, attempt: Attempt, status: str) -> None:
         call = attempt.call
@@ -125,48 +112,49 @@ class EventWriter:
 
     def task_began(self, attempt: Attempt, command: str, caching: Mapping[str, Any], note: Note) -> None:
         self._no_longer_waits(attempt, "Running")
-        details = _described(attempt, attempt.folder, caching)
+        details = _details_of(attempt, attempt.folder, caching)
         details["commandLine"] = command
-        codes = details["runtimeAttributes"]["continueOnReturnCode"] = attempt.rules.accepted_codes
+        codes = attempt.rules.accepted_codes
+        details["runtimeAttributes"]["continueOnReturnCode"] = codes
         transition = Transition(folder=attempt.folder, accepted_codes=codes, details=_json(details), note=_json(note))
         self._of_task(attempt.call, attempt.number, "Running", transition)
-        self._note(f"Starting {attempt.call.title}{f', attempt {attempt.number}' * (attempt.number > 1)}.")
+        which = f", attempt {attempt.number}" if attempt.number > 1 else ""
+        self._add_to_log(f"Starting {attempt.call.title}{which}.")
 
     def task_was_reused(
         self, attempt: Attempt, folder: str, caching: Mapping[str, Any], outputs: Mapping[str, Value], note: Note
     ) -> None:
         assert note.result
         self._no_longer_waits(attempt, "Done")
-        details = _described(attempt, folder, {**caching, "hit": True})
+        details = _details_of(attempt, folder, {**caching, "hit": True})
         details |= {"returnCode": note.result.return_code, "outputs": as_json(dict(outputs))}
         transition = Transition(begins=True, ends=True, is_reused=True, folder=attempt.folder)
         transition.details = _json(details)
         transition.note = _json(note)
         self._of_task(attempt.call, attempt.number, "Done", transition)
-        self._note(f"Reusing {folder} for {attempt.call.title}.")
+        self._add_to_log(f"Reusing {folder} for {attempt.call.title}.")
 
     def task_succeeded(self, attempt: Attempt, note: Note) -> None:
         assert note.result
         self._no_longer_waits(attempt, "Done")
         details = {"outputs": note.result.outputs, "backendStatus": "Done"}
-        self._of_task(
-            attempt.call, attempt.number, "Done", Transition(ends=True, details=_json(details), note=_json(note))
-        )
+        transition = Transition(ends=True, details=_json(details), note=_json(note))
+        self._of_task(attempt.call, attempt.number, "Done", transition)
 
     def attempt_was_overtaken(self, call: Step, attempt: int, has_ended: bool, is_news: bool) -> None:
         if not has_ended:
             self.of_call(call, attempt, end="", executionStatus="Aborted")
         if is_news:
             self._reporter.note_once(f"What {call.name} reads or wrote has changed since the run was stopped.")
-        self._note(f"Attempt {attempt} at {call.title} no longer fits its inputs, outputs or tools.")
+        self._add_to_log(f"Attempt {attempt} at {call.title} no longer fits its inputs, outputs or tools.")
 
     def task_failed(self, call: Step, attempt: int, message: str, is_retried: bool) -> None:
         details = {"failures": _failures(message), "retryableFailure": is_retried}
         transition = Transition(begins=True, ends=True, details=_json(details))
         self._of_task(call, attempt, "RetryableFailure" if is_retried else "Failed", transition)
-        self._note(message)
+        self._add_to_log(message)
 
-    def _note(self, *lines: str) -> None:
+    def _add_to_log(self, *lines: str) -> None:
         self.log += (f"{timestamp()} {line}\n" for line in lines)
 
 
@@ -174,7 +162,7 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _described(attempt: Attempt, folder_of_logs: str, caching: Mapping[str, Any]) -> dict[str, Any]:
+def _details_of(attempt: Attempt, folder_of_logs: str, caching: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "inputs": as_json(attempt.values),
         "runtimeAttributes": {"cpu": "1", "continueOnReturnCode": "0", "failOnStderr": "false", **attempt.attributes},

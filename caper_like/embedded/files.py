@@ -36,9 +36,9 @@ def using(path: str) -> Iterator[None]:
     except OSError as error:
         if error.errno not in _LASTING:
             raise
-        raise BadValue(
-            f"{path} does not exist" if error.errno == errno.ENOENT else f"{path}: {error.strerror}"
-        ) from None
+        if error.errno == errno.ENOENT:
+            raise BadValue(f"{path} does not exist") from None
+        raise BadValue(f"{path}: {error.strerror}") from None
 
 
 class Locator:
@@ -63,12 +63,13 @@ class Locator:
         """This and `size` take what `locate` gives."""
         with using(path), open(path, "rb", BUFFER_BYTES) as stream:
             size = os.fstat(stream.fileno()).st_size
-            if _SLOW_TO_READ < size <= LARGEST_READ:
-                self.background.tell(
-                    f"Reading {os.path.basename(path)} into a value of the WDL. It is large, so this takes a while."
-                )
-            content = b"" if size > LARGEST_READ else stream.read(size or LARGEST_READ + 1)  # a pipe tells no size
-        if max(size, len(content)) > LARGEST_READ:
+            if size > LARGEST_READ:
+                raise too_large_to_read(path)
+            if size > _SLOW_TO_READ:
+                name = os.path.basename(path)
+                self.background.tell(f"Reading {name} into a value of the WDL. It is large, so this takes a while.")
+            content = stream.read(size or LARGEST_READ + 1)  # a pipe tells no size
+        if len(content) > LARGEST_READ:
             raise too_large_to_read(path)
         return content
 
@@ -129,7 +130,8 @@ class WorkflowFiles:
 
         def look_for(text: str, wanted: Type) -> File | None:
             found = self.path_of(text, wanted, task.source)
-            self.has_missed_an_own_file |= not found
+            if not found:
+                self.has_missed_an_own_file = True
             return found
 
         return functools.partial(
@@ -146,8 +148,10 @@ class WorkflowFiles:
         return isinstance(text, File)
 
     def _real(self, path: str, source: Source) -> str:
-        is_beside_the_wdl = not isinstance(path, File) and not path.startswith("/") and folder_of(source)
-        return self._locator.real_path(self.locate(self.in_full(path, source) if is_beside_the_wdl else path))
+        is_relative_text = not isinstance(path, File) and not path.startswith("/")
+        if is_relative_text and folder_of(source):
+            path = self.in_full(path, source)
+        return self._locator.real_path(self.locate(path))
 
     def read(self, path: str) -> bytes:
         path = self.locate(path)

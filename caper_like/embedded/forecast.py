@@ -95,7 +95,7 @@ class _Forecaster:
         self._workflow = workflow
         self._files = WorkflowFiles(locator, f"{scratch}/written")
 
-    def _go_through(self) -> None:
+    def _take_a_pass(self) -> None:
         """As in a run, a pass ends without a result if a task needs a file that has been deleted."""
         self._found: dict[Step, Foreseen] = {}
         self._outputs: dict[Step, Sequence[str]] = {}
@@ -107,7 +107,7 @@ class _Forecaster:
         self._walk = Walk(self._workflow, evaluation, self._note_task, self._note_value, self._context.workflow_folder)
         for step in self._walk.ready_steps():
             try:
-                self._patiently(functools.partial(self._walk.graph.take, step))
+                self._repeat_until_done(functools.partial(self._walk.graph.take, step))
             except _NotDownloaded as file:
                 self._awaiting_a_download[step] = str(file)
             except FilesNeeded:  # noqa: S112
@@ -121,23 +121,22 @@ class _Forecaster:
         return {f"{self._workflow.name}.{name}": value for name, value in outputs.items()}
 
     def calls(self) -> list[Foreseen]:
-        self._go_through()
+        self._take_a_pass()
         while self._deleted.is_outdated:
-            self._go_through()
+            self._take_a_pass()
         Refused.raise_any(
             Problem(message, "A run would fail there. Correct the WDL or the input.") for message in self._walk.failures
         )
-        held_up = [step for step in self._walk.graph.unfinished if step not in self._found]
-        self._note_what_may_be_needed(held_up)
-        return [*self._found.values(), *(each for step in held_up for each in self._held_up_in(step))]
+        blocked = [step for step in self._walk.graph.unfinished if step not in self._found]
+        self._note_what_may_be_needed(blocked)
+        return [*self._found.values(), *(each for step in blocked for each in self._blocked_calls_in(step))]
 
-    def _note_what_may_be_needed(self, held_up: list[Step]) -> None:
+    def _note_what_may_be_needed(self, blocked: list[Step]) -> None:
         """Whether a step that waits will need a deleted file is known only when its turn comes."""
         if not self._deleted.files:
             return
-        wanted = Uses().still_wanted_by(
-            [*held_up, *(call for call, fate in self._found.items() if fate.action == "wait")]
-        )
+        waiting = [call for call, foreseen in self._found.items() if foreseen.action == "wait"]
+        wanted = Uses().still_wanted_by([*blocked, *waiting])
         values = (value for where, name, value in self._values if is_wanted(where, name, wanted))
         paths = {text for value in values for text in texts_in(as_json(value))}
         makers = {file: call for call, files in self._outputs.items() for file in files if file in self._deleted.files}
@@ -151,7 +150,7 @@ class _Forecaster:
 
     def _note_task(self, call: Step) -> None:
         try:
-            self._found[call] = self._fate_of(Attempt(PendingAttempt(call), self._context))
+            self._found[call] = self._forecast_for(Attempt(PendingAttempt(call), self._context))
         except BadValue as error:
             raise EvaluationError(f"In {call.title}, {error}.") from None
         except _NotDownloaded as file:
@@ -161,38 +160,41 @@ class _Forecaster:
         if self._deleted.files and name:
             self._values.append((where, name, value))
 
-    def _fate_of(self, attempt: Attempt) -> Foreseen:
+    def _forecast_for(self, attempt: Attempt) -> Foreseen:
         call = attempt.call
-        fate = functools.partial(Foreseen, call.name, path_of(call))
+        foreseen = functools.partial(Foreseen, call.name, path_of(call))
         reuse = self._reuse
         if not reuse.reads(attempt):
             self._need_the_inputs(attempt)
-            return fate("run", "it is volatile, and always runs" if attempt.is_volatile else "reuse is turned off")
+            return foreseen("run", "it is volatile, and always runs" if attempt.is_volatile else "reuse is turned off")
         identity = reuse.identify(attempt)
         try:
             lookup = reuse.look_up(attempt, identity)
         except NeedsAPull as image:
-            return fate("wait", f"the image {image} must be pulled again, to see whether it has changed")
+            return foreseen("wait", f"the image {image} must be pulled again, to see whether it has changed")
         if lookup.result:
             self._outputs[call] = files_of(lookup.outputs)
             self._inputs[call] = list(attempt.files.originals.values())
             self._walk.graph.finish(call, lookup.outputs)
-            return fate("reuse", f"it finished in run {lookup.result.run}")
+            return foreseen("reuse", f"it finished in run {lookup.result.run}")
         rival = reuse.rival_for(attempt, identity)
         if rival:
-            return fate("wait", f"run {rival} is computing it")
+            return foreseen("wait", f"run {rival} is computing it")
         self._need_the_inputs(attempt)
         if lookup.is_needed_again:
-            return fate("run", "its files were deleted, and are needed again")
-        if reuse.forced_at(attempt) or lookup.changed:
-            return fate("run", have_changed(lookup.changed) if lookup.changed else "it is forced")
-        return fate("run", "", as_json(attempt.values), identity.hashes)
+            return foreseen("run", "its files were deleted, and are needed again")
+        if lookup.changed:
+            return foreseen("run", have_changed(lookup.changed))
+        if reuse.forced_at(attempt):
+            return foreseen("run", "it is forced")
+        return foreseen("run", "", as_json(attempt.values), identity.hashes)
 
     def _need_the_inputs(self, attempt: Attempt) -> None:
-        texts = list(texts_in(as_json(attempt.values))) if self._deleted.files else []
-        self._deleted.need_those_named_in(texts, list(attempt.files.originals.values()))
+        if self._deleted.files:
+            texts = list(texts_in(as_json(attempt.values)))
+            self._deleted.need_those_named_in(texts, list(attempt.files.originals.values()))
 
-    def _patiently(self, work: Callable[[], None]) -> None:
+    def _repeat_until_done(self, work: Callable[[], None]) -> None:
         while True:
             try:
                 return work()
@@ -200,7 +202,7 @@ class _Forecaster:
                 while not wait([waiting.future], timeout=1).done:
                     self._background.tell_of_slow_work()
 
-    def _held_up_in(self, step: Step) -> Iterator[Foreseen]:
+    def _blocked_calls_in(self, step: Step) -> Iterator[Foreseen]:
         awaited = self._awaiting_a_download.get(step) or ", ".join(sorted(_awaited_by(step)))
         reason = f"it waits for {awaited or 'a download'}"
         tasks = _tasks_in(step.node, step.scope.instance.workflow, path_of(step))

@@ -26,25 +26,16 @@ _MOST_PATTERNS = 10_000
 
 
 def gather(work_dir: str, pattern: str, dialect: Dialect, by_locale: bool, softly: bool) -> list[File]:
-    follows_spec = dialect.follows_spec
-    matches = matches_of(pattern, work_dir, names_in)
-    found = {os.path.normpath(path) for path in matches if is_file(path) or (dialect.has("1.2") and is_broken(path))}
-    if follows_spec:
-        found -= {
-            path for path in found if os.path.dirname(path) == work_dir and is_file(path) and script.is_ours(path)
-        }
-        found = {path for path in found if not is_written(path)}
-    odd = [path for path in found if re.search("[\ud800-\udfff]", path)]
-    if odd:
-        raise BadValue(f"the name of the file {os.fsencode(odd[0])!r} is not UTF-8")
-    paths = in_order(found, dialect, by_locale)
+    """Returns the links, in the folder that Cromwell would have for this pattern."""
+    paths = in_order(_matching_files(work_dir, pattern, dialect), dialect, by_locale)
     top = f"{work_dir}/glob-{hashlib.md5(pattern.encode(), usedforsecurity=False).hexdigest()}"
     links = []
     seen = Counter[str]()
     for path in paths:
         name = os.path.basename(path)
         seen[name] += 1
-        links.append(File(f"{top}/{name}" if seen[name] == 1 else f"{top}/.{seen[name]}/{name}"))
+        folder = top if seen[name] == 1 else f"{top}/.{seen[name]}"
+        links.append(File(f"{folder}/{name}"))
     for folder in sorted({os.path.dirname(link) for link in links}):
         with expecting(FileExistsError):
             os.mkdir(folder)
@@ -53,9 +44,24 @@ def gather(work_dir: str, pattern: str, dialect: Dialect, by_locale: bool, softl
     return links
 
 
+def _matching_files(work_dir: str, pattern: str, dialect: Dialect) -> set[str]:
+    def is_the_engines(path: str) -> bool:
+        return is_written(path) or (os.path.dirname(path) == work_dir and is_file(path) and script.is_ours(path))
+
+    matches = matches_of(pattern, work_dir, names_in)
+    found = {os.path.normpath(path) for path in matches if is_file(path) or (dialect.has("1.2") and is_broken(path))}
+    if dialect.follows_spec:
+        found = {path for path in found if not is_the_engines(path)}
+    for path in found:
+        if re.search("[\ud800-\udfff]", path):
+            raise BadValue(f"the name of the file {os.fsencode(path)!r} is not UTF-8")
+    return found
+
+
 def matches_of(pattern: str, work_dir: str, list_folder: ListFolder) -> Iterator[str]:
     for each in expanded(pattern):
-        yield from _matches("/" if each[:1] == "/" else work_dir, each.split("/"), list_folder)
+        start = "/" if each.startswith("/") else work_dir
+        yield from _matches(start, each.split("/"), list_folder)
 
 
 def in_order(paths: Iterable[str], dialect: Dialect, by_locale: bool = False) -> list[str]:
@@ -70,14 +76,14 @@ def is_broken(path: str) -> bool:
 
 def link_file(path: str, link: str, softly: bool) -> None:
     with expecting(FileExistsError):
-        try:
-            if not softly:
-                return os.link(real_path(path), link)
-        except OSError as error:
-            if error.errno not in NO_HARD_LINK:
-                raise
+        if not softly:
+            try:
+                os.link(real_path(path), link)
+                return
+            except OSError as error:
+                if error.errno not in NO_HARD_LINK:
+                    raise
         os.symlink(path, link)
-    return None
 
 
 def expanded(pattern: str) -> list[str]:
@@ -95,18 +101,25 @@ def _matches(path: str, steps: list[str], list_folder: ListFolder) -> Iterator[s
     if step in ("", ".", ".."):
         names = [step]
     else:
-        step = functools.reduce(lambda text, item: text.replace(*item), _CLASSES.items(), step.replace("[^", "[!"))
-        listed = fnmatch.filter(list_folder(path), re.sub(r"\\(.)", r"[\1]", step))
+        listed = fnmatch.filter(list_folder(path), _for_fnmatch(step))
         names = [name for name in listed if (name[0] != "." or step[0] == ".") and not _OUR_FOLDER.fullmatch(name)]
     for name in names:
         yield from _matches(os.path.join(path, name), rest, list_folder)
 
 
+def _for_fnmatch(pattern: str) -> str:
+    """It has neither bash's classes, nor `[^`, nor escapes."""
+    pattern = pattern.replace("[^", "[!")
+    for name, characters in _CLASSES.items():
+        pattern = pattern.replace(name, characters)
+    return re.sub(r"\\(.)", r"[\1]", pattern)
+
+
 @functools.cache
-def _locale_order() -> "functools.partial[str] | type[str]":
+def _locale_order() -> Callable[[str], str]:
     try:
         locale.setlocale(locale.LC_COLLATE, "")
     except locale.Error as error:
         log_ignored(error)
         return str
-    return functools.partial(locale.strxfrm)
+    return locale.strxfrm

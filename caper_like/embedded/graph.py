@@ -37,9 +37,9 @@ class Graph:
         self.unfinished: dict[Step, None] = {}
         """Those that wait, are ready or are under way, and those that have failed."""
         self._shard_limit = ShardLimit()
-        self._to_unfold: dict[Step, list[Value]] = {}
+        self._counted_items: dict[Step, list[Value]] = {}
         self._begin(root, evaluation.given(root.key))
-        self._settle(root)
+        self._end_if_done(root)
 
     def take(self, step: Step) -> None:
         """Take a step from `ready`. If anything but an EvaluationError is raised, nothing has changed."""
@@ -47,7 +47,7 @@ class Graph:
         announce(lambda: f"working on {step.whereabouts}")
         try:
             if self.has_given_up(instance) and not self._listener.may_have_begun(step):
-                self._leave(instance, is_finished=False)
+                self._step_ended(instance, is_finished=False)
             elif isinstance(node, Declaration):
                 self._declare(step, node)
             elif isinstance(node, Section):
@@ -62,11 +62,11 @@ class Graph:
     def finish(self, call: Step, outputs: Mapping[str, Value]) -> None:
         del self.unfinished[call]
         self._publish(call, outputs)
-        self._leave(call.scope.instance)
+        self._step_ended(call.scope.instance)
 
     def fail(self, step: Step, message: str) -> None:
         self._note_failures(step.scope.instance, [message])
-        self._leave(step.scope.instance, is_finished=False)
+        self._step_ended(step.scope.instance, is_finished=False)
 
     def has_given_up(self, instance: WorkflowInstance) -> bool:
         return self._shard_limit.is_exceeded or (bool(instance.owner.failures) and not self._goes_on)
@@ -96,22 +96,23 @@ class Graph:
         if name in scope.names:
             self._set(scope, name, value)
         del self.unfinished[step]
-        self._leave(instance)
+        self._step_ended(instance)
 
     def _enter(self, step: Step, section: Section) -> None:
         scope, instance = step.scope, step.scope.instance
         if section.variable:
-            if step not in self._to_unfold:
-                self._to_unfold[step] = self._evaluation.items_of(step, section, self._shard_limit.counted)
-                if scope.shard >= 0 or instance.parent:  # count its like in the other shards before any costs memory
+            if step not in self._counted_items:
+                self._counted_items[step] = self._evaluation.items_of(step, section, self._shard_limit.counted)
+                # Let the same scatter in the other shards be counted too, before any of them costs memory.
+                if scope.shard >= 0 or instance.parent:
                     self.ready.append(step)
                     return
-            self._scatter(step, section, self._to_unfold[step])
-            del self._to_unfold[step]
+            self._scatter(step, section, self._counted_items[step])
+            del self._counted_items[step]
         else:
             self._branch(step, section, self._evaluation.holds(step, section))
         del self.unfinished[step]
-        self._leave(instance)
+        self._step_ended(instance)
 
     def _branch(self, step: Step, clause: Section, holds: bool) -> None:
         """The next clause is a step of its own, so its condition is waited for only if this one does not hold."""
@@ -146,7 +147,7 @@ class Graph:
             for name in section.names:
                 self._set(step.scope, name, self._evaluation.outside(step, []))
         if instance is not step.scope.instance:
-            self._settle(instance)
+            self._end_if_done(instance)
 
     def _call_workflow(self, step: Step, call: Call) -> None:
         assert isinstance(call.callee, Workflow)
@@ -154,8 +155,8 @@ class Graph:
         child = self._child(step, call.callee, call.callee.name, step.key)
         self._begin(child, given)
         del self.unfinished[step]
-        self._leave(step.scope.instance)
-        self._settle(child)
+        self._step_ended(step.scope.instance)
+        self._end_if_done(child)
 
     # Keeping count.
 
@@ -163,7 +164,8 @@ class Graph:
         """Its id is the same each time, so a later owner of the run finds its folders."""
         parent = step.scope.instance
         id = str(uuid.uuid5(uuid.UUID(parent.id), f"{step.name}{step.index}"))
-        child = parent.children[id] = WorkflowInstance(workflow, id, f"{step.folder}/{name}/{id}", key, step)
+        child = WorkflowInstance(workflow, id, f"{step.folder}/{name}/{id}", key, step)
+        parent.children[id] = child
         parent.unfinished += 1
         return child
 
@@ -176,9 +178,8 @@ class Graph:
         body = Scope(instance, workflow.names, None)
         self._start(workflow.body, body)
         # An output that is named like something in the body does not hide it.
-        outputs = Scope(
-            instance, {each.name: each.type for each in workflow.outputs if each.name not in body.names}, body
-        )
+        output_names = {each.name: each.type for each in workflow.outputs if each.name not in body.names}
+        outputs = Scope(instance, output_names, body)
         instance.unfinished += len(workflow.outputs)
         for output in workflow.outputs:
             self._await(Step(output, outputs, is_output=True))
@@ -217,25 +218,27 @@ class Graph:
             self._set(section.scope, name, self._evaluation.outside(section, value, declared))
 
     def _publish(self, call: Step, outputs: Mapping[str, Value]) -> None:
-        for name, value in (*outputs.items(), ("", None)):
+        for name, value in outputs.items():
             if "." not in name:
                 self._set(call.scope, f"{call.short_name}.{name}", value)
+        self._set(call.scope, f"{call.short_name}.", None)  # what `after` waits for
 
     def _note_failures(self, instance: WorkflowInstance, messages: list[str]) -> None:
         instance.failures += messages
         if instance.is_hidden and instance.parent:
             self._note_failures(instance.parent, messages)
 
-    def _leave(self, instance: WorkflowInstance, is_finished: bool = True) -> None:
+    def _step_ended(self, instance: WorkflowInstance, is_finished: bool = True) -> None:
+        """Count one of its steps as no longer active."""
         if is_finished:
             instance.unfinished -= 1
         around: WorkflowInstance | None = instance
         while around:
             around.active -= 1
             around = around.parent
-        self._settle(instance)
+        self._end_if_done(instance)
 
-    def _settle(self, instance: WorkflowInstance) -> None:
+    def _end_if_done(self, instance: WorkflowInstance) -> None:
         """End those workflows, from this one outwards, for which nothing more can happen."""
         parent = instance.parent
         if parent and instance.id not in parent.children:
@@ -244,7 +247,7 @@ class Graph:
         if has_failed or not instance.unfinished:
             self._end(instance, "Failed" if has_failed else "Succeeded")
         if parent:
-            self._settle(parent)
+            self._end_if_done(parent)
 
     def _end(self, instance: WorkflowInstance, status: str) -> None:
         for child in list(instance.children.values()):
@@ -256,7 +259,9 @@ class Graph:
         del parent.children[instance.id]
         if status == "Succeeded":
             parent.unfinished -= 1
-        if not instance.is_hidden and status == "Succeeded":
+        if instance.is_hidden:
+            return
+        if status == "Succeeded":
             self._publish(instance.caller, instance.outputs)
-        elif not instance.is_hidden:
+        else:
             self._note_failures(parent, instance.failures)

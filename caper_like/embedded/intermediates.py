@@ -27,6 +27,7 @@ from caper_like.wdl.evaluation.values import File, Value, as_json, files_in
 
 _LOG = lazy_pattern(r"(stdout|stderr|script|rc|.*\.log)$")
 _REST_FOR_EACH_LOOK = 20
+"""The pause after a look for unwanted files, as a multiple of the time that the look took."""
 
 
 class _Holder(NamedTuple):
@@ -42,7 +43,7 @@ class Intermediates(ABC):
 
     def __init__(self, run: Run, root: WorkflowInstance, locator: Locator, store: Store) -> None:
         self._run, self._root, self._locator, self._deleted = run, root, locator, locator.deleted
-        self._freeing = IntermediateFiles(run, store)
+        self._intermediate_files = IntermediateFiles(run, store)
         self._others = OtherSamples(run)
         self._uses = Uses()
         self._holders = list[_Holder]()
@@ -58,9 +59,8 @@ class Intermediates(ABC):
         declared = [file for file in files_in(list(outputs.values())) if file not in self._deleted.files]
         own = self._files_of(folder, declared)
         for file, needs in self._needs_of_each(declared).items():
-            self._needs[self._one_name(file)] = {
-                each for need in needs for each in self._needs.get(need, [need])
-            } | needs
+            indirect = (each for need in needs for each in self._needs.get(need, ()))
+            self._needs[self._canonical(file)] = needs.union(indirect)
             self._depths.setdefault(file, depth + 1)
         # What a String names cannot be made again on demand, since nothing is known of it.
         texts = (text for text in texts_in(as_json(outputs)) if text not in declared)
@@ -68,7 +68,7 @@ class Intermediates(ABC):
         if is_kept or is_named:
             self._holders.append(_Holder(self._root, "", frozenset(self._with_needs(own))))
         elif self._others.share(self._uses.inputs_behind(call)):
-            self._freeing.after_the_cohort(own)
+            self._intermediate_files.after_the_cohort(own)
         else:
             self._files |= own
         self._is_due = True
@@ -79,8 +79,10 @@ class Intermediates(ABC):
     def value_is_known(self, where: Scope | WorkflowInstance, name: str, value: Value, is_kept: bool) -> None:
         paths = (path for text in texts_in(as_json(value)) for path in self._paths_in(text))
         files = frozenset(self._with_needs(set(paths)))
-        if files:
-            self._holders.append(_Holder(self._root, "", files) if is_kept else _Holder(where, name, files))
+        if files and is_kept:
+            self._holders.append(_Holder(self._root, "", files))
+        elif files:
+            self._holders.append(_Holder(where, name, files))
         self._is_due = True
 
     def delete_what_is_done_with(self, graph: Graph, at_last: bool = False) -> None:
@@ -90,7 +92,7 @@ class Intermediates(ABC):
             return
         wanted = self._uses.still_wanted_by(graph.unfinished)
         self._holders = [holder for holder in self._holders if self._is_wanted(holder, wanted)]
-        read = self._with_needs(set(map(self._one_name, self._deleted.read_files)))
+        read = self._with_needs(set(map(self._canonical, self._deleted.read_files)))
         done_with = self._files.difference(read, *(holder.files for holder in self._holders))
         self._next_look = time.monotonic() + _REST_FOR_EACH_LOOK * (time.monotonic() - began)
         self._free(done_with, at_last)
@@ -104,11 +106,11 @@ class Intermediates(ABC):
 
     def _with_needs(self, paths: set[str]) -> set[str]:
         """Also the folders around each, since a Directory is deleted as a whole."""
-        paths = {each for path in paths for each in self._upwards(path)}
+        paths = {each for path in paths for each in self._with_parents(path)}
         needs = {need for path in paths for need in self._needs.get(path, ())}
-        return paths.union(each for need in needs for each in self._upwards(need))
+        return paths.union(each for need in needs for each in self._with_parents(need))
 
-    def _upwards(self, path: str) -> Iterator[str]:
+    def _with_parents(self, path: str) -> Iterator[str]:
         while path.startswith(self._top):
             yield path
             path = os.path.dirname(path)
@@ -123,7 +125,8 @@ class Intermediates(ABC):
         """How the name of every file that may be deleted begins."""
 
     @abstractmethod
-    def _one_name(self, path: str) -> str: ...
+    def _canonical(self, path: str) -> str:
+        """The same for all the paths that lead to one file."""
 
     @abstractmethod
     def _files_of(self, folder: str, declared: list[File]) -> set[str]:
@@ -153,11 +156,12 @@ class DiskIntermediates(Intermediates):
     def _named(self) -> re.Pattern[str]:
         return re.compile(rf"{re.escape(self._root.folder)}{CALL_FOLDER}[^\s\"',;:]+")
 
-    def _one_name(self, path: str) -> str:
+    def _canonical(self, path: str) -> str:
         return needed_files.located(path)
 
     def _files_of(self, folder: str, declared: list[File]) -> set[str]:
-        return set(self._files_below(needed_files.located(folder), set(map(needed_files.located, declared))))
+        located = set(map(needed_files.located, declared))
+        return set(self._files_below(needed_files.located(folder), located))
 
     def _needs_of_each(self, declared: list[File]) -> dict[str, set[str]]:
         indexes = needed_files.indexes_beside(declared)
@@ -171,7 +175,7 @@ class DiskIntermediates(Intermediates):
 
     def _free(self, paths: set[str], at_last: bool) -> None:
         for path in paths:
-            self._freeing.free(path)
+            self._intermediate_files.free(path)
             self._forget(path)
 
     def _paths_in(self, text: str) -> Iterator[str]:

@@ -45,13 +45,15 @@ class OutputLinker:
         source = self.folder_of(result)
         gone = set(map(self._results.relocation(result).of_path, deleted))
         must_hold = result.is_perishable or store.is_shared
-        links = _links_for(
-            [*files_of(outputs), *self._files_of(result)], source, attempt.folder, with_passed_on=must_hold
-        )
+        files = [*files_of(outputs), *self._files_of(result)]
+        links = _links_for(files, source, attempt.folder, with_passed_on=must_hold)
         holding_in = store if must_hold and not self._is_foreseen else None
         _make_links(links, gone, self._workflow_folder, self._links_softly, holding_in)
         present = [links.get(file, file) for file in files_of(outputs) if file not in gone]
-        if not _have_held(present, source, attempt.folder):
+        if present and (is_withheld(source) or not all(map(exists, present))):  # a deletion has got there first
+            import shutil
+
+            shutil.rmtree(f"{attempt.folder}/cacheCopy", ignore_errors=True)
             return None
         self.note(self._known(result, links))
 
@@ -98,8 +100,12 @@ class OutputLinker:
     def _with_indexes(self, result: Result, paths: dict[str, str]) -> dict[str, str]:
         """Each of those lies in the same folder as an output."""
         folders = {os.path.dirname(original): os.path.dirname(path) for original, path in paths.items()}
-        places = map(os.path.split, self._files_of(result))
-        return {f"{folder}/{name}": f"{folders[folder]}/{name}" for folder, name in places if folder in folders} | paths
+        beside = {}
+        for file in self._files_of(result):
+            folder, name = os.path.split(file)
+            if folder in folders:
+                beside[f"{folder}/{name}"] = f"{folders[folder]}/{name}"
+        return beside | paths
 
     def _files_of(self, result: Result) -> list[str]:
         return list(map(self._results.relocation(result).of_path, result.stamps))
@@ -124,7 +130,7 @@ def _make_links(
     for file, link in links.items():
         if folders and is_below(file, folders):  # that one is there already
             continue
-        _remove_if_of_another(link, file)
+        _remove_stale_link(link, file)
         if file in deleted:
             continue
         make_folders(os.path.dirname(link), workflow_folder)
@@ -133,18 +139,10 @@ def _make_links(
             holding_in.hold(file, by=link)
 
 
-def _have_held(paths: list[str], source: str, call_folder: str) -> bool:
-    """If not, something that deletes has got there first, and the links are removed."""
-    if paths and (is_withheld(source) or not all(map(exists, paths))):
-        import shutil
-
-        shutil.rmtree(f"{call_folder}/cacheCopy", ignore_errors=True)
-        return False
-    return True
-
-
-def _remove_if_of_another(link: str, file: str) -> None:
+def _remove_stale_link(link: str, file: str) -> None:
     """An earlier pass through the workflow may have taken another result of the same task."""
-    if os.path.lexists(link) and not (exists(link) and exists(file) and os.path.samefile(link, file)):
+    if not os.path.lexists(link):
+        return
+    if not (exists(link) and exists(file) and os.path.samefile(link, file)):
         with expecting(IsADirectoryError):
             os.unlink(link)

@@ -67,12 +67,14 @@ class Past:
         if keyless and keyless.inputs_digest == _digest_of(inputs):
             return keyless
         same = self._by_key.get(key, [])
-        own = [each for each in same if each.place == place]
-        found = own[-1:] or [each for each in same if each.note and each.note.replicate == replicate][-1:]
-        if not found:
+        fitting = [each for each in same if each.place == place]
+        if not fitting:
+            fitting = [each for each in same if each.note and each.note.replicate == replicate]
+        if not fitting:
             return None
-        same[:] = [each for each in same if each.folder != found[0].folder and each.place != found[0].place]
-        return found[0]
+        found = fitting[-1]
+        same[:] = [each for each in same if each.folder != found.folder and each.place != found.place]
+        return found
 
     def abandon_the_untaken(self) -> list[str]:
         """Returns the folders of the attempts that may have a job, and that no call has asked for."""

@@ -101,9 +101,8 @@ class Pruning:
         unused = set(names_in(each for name, each in call.inputs.items() if name not in inputs))
         self.for_later[key] |= unused
         unused -= set(names_in(inputs.values()))
-        return replace(
-            call, callee=callee, inputs=inputs, needs=tuple(name for name in call.needs if name not in unused)
-        )
+        needs = tuple(name for name in call.needs if name not in unused)
+        return replace(call, callee=callee, inputs=inputs, needs=needs)
 
 
 def _outputs_behind(workflow: Workflow, names: Iterable[str]) -> list[Declaration]:

@@ -19,9 +19,9 @@ class Replicates:
             return held[1]
         taken = self._taken.get(key, 0)
         number = usual()
-        if taken >> number & 1:
+        if taken & (1 << number):
             number = (~taken & (taken + 1)).bit_length() - 1  # the lowest that is free
-        self._taken[key] = taken | 1 << number
+        self._taken[key] = taken | (1 << number)
         self._of_open_calls[place] = key, number
         return number
 

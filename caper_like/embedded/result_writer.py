@@ -47,7 +47,8 @@ class ResultWriter:
 
     def result_of(self, attempt: Attempt, job: Job, outputs: Mapping[str, Value], was_watched: bool) -> Result:
         """Raises NotYet."""
-        workflow_id = ["", *WORKFLOW_ID.findall(attempt.folder)][-1]
+        workflow_ids = WORKFLOW_ID.findall(attempt.folder)
+        workflow_id = workflow_ids[-1] if workflow_ids else ""
         result = Result(
             FORMAT,
             self._run,
@@ -76,11 +77,11 @@ class ResultWriter:
         result.dependencies = self._dependencies_of(attempt, job, files, was_watched)
         if not files:
             return
-        if self._identities.strategy.startswith("path") and not any(
-            each.is_of_a_folder for each in result.stamps.values()
-        ):
+        goes_by_path = self._identities.strategy.startswith("path")
+        has_a_folder = any(each.is_of_a_folder for each in result.stamps.values())
+        if goes_by_path and not has_a_folder:
             result.traces = self._traces_of(result.stamps)
-        elif self._identities.strategy.startswith("path") or self.deletes_intermediates:  # else it is not worth reading
+        elif goes_by_path or self.deletes_intermediates:  # else it is not worth reading
             work = functools.partial(self._traces_of, result.stamps)
             result.traces = self._background.result(("traces", attempt.folder), work, _READING)
         listed = {path for file in own for path in lists.paths_in_a_list(file) if is_of_a_task(path)}
@@ -92,11 +93,9 @@ class ResultWriter:
         """From results whose files were deleted. What was made from those holds for new files with the same content."""
         for path, trace in result.traces.items():
             name = path.removeprefix(result.folder)
-            for old in (
-                self._results.trace_of(each, each.folder + name)
-                for each in earlier
-                if each.folder + name in each.stamps
-            ):
+            for each in earlier:
+                old_path = each.folder + name
+                old = self._results.trace_of(each, old_path) if old_path in each.stamps else None
                 if old and old.content and (old.size, old.content) == (trace.size, trace.content):
                     result.traces[path] = Trace(old.identity, trace.size, trace.content, is_inherited=True)
                     break

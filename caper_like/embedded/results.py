@@ -3,11 +3,10 @@
 Looking one up costs the same beside any number of runs, and a run sees at once what another has finished.
 """
 
-import functools
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -67,6 +66,15 @@ class Result(Struct, omit_defaults=True):
     """Only a result from before there were stamps has them. It is not reused."""
 
 
+class _Places(NamedTuple):
+    """Where the results of one key are."""
+
+    for_this_sample: str
+    for_all: str
+    others: str
+    """A folder."""
+
+
 class StoredResults:
     """A key has one result for all, and may have others: with other dependencies, or one that a sample made itself."""
 
@@ -95,11 +103,11 @@ class StoredResults:
                 yield file, result
 
     def has_one_for_all(self, key: str) -> bool:
-        return exists(self._places_for(key)[1])
+        return exists(self._places_for(key).for_all)
 
     def is_replaced(self, key: str, result: Result) -> bool:
         """Whether its task has been forced to run again since."""
-        common = self._read(self._places_for(key)[1])
+        common = self._read(self._places_for(key).for_all)
         return common is not None and result.time < common.forced_at
 
     def add(self, key: str, result: Result, holds: Callable[[Result], bool]) -> None:
@@ -172,8 +180,8 @@ class StoredResults:
         return not self.deleted_files(result) and all(map(exists, result.listed))
 
     def _is_worth_keeping(self, rival: Result, new: Result) -> bool:
-        identities = [sorted(trace.identity for trace in each.traces.values()) for each in (rival, new)]
-        is_made_again = bool(new.traces) and identities[0] == identities[1] and bool(self.deleted_files(rival))
+        has_the_same_files = bool(new.traces) and _identities_in(rival) == _identities_in(new)
+        is_made_again = has_the_same_files and bool(self.deleted_files(rival))
         is_replaced = rival.folder == new.folder or rival.time < new.forced_at or is_made_again
         return not is_replaced and self.deleted_files(rival) is not None
 
@@ -181,13 +189,14 @@ class StoredResults:
         """It holds again once the tool or the file that it read is put back."""
         self.store.make_folder(others)
         with expecting(FileNotFoundError):  # another run has got there first
-            os.rename(file, f"{others}/{result.time:017.6f}{_DELETED if self.deleted_files(result) else '.json'}")
+            suffix = _DELETED if self.deleted_files(result) else ".json"
+            os.rename(file, f"{others}/{result.time:017.6f}{suffix}")
             for name in sorted(names_in(others))[:-_MOST_OTHERS]:
                 os.unlink(f"{others}/{name}")
 
-    def _places_for(self, key: str) -> tuple[str, str, str]:
+    def _places_for(self, key: str) -> _Places:
         stem = f"{self._folder}/{key[:2]}/{key}"
-        return f"{stem}-{self._sample}.json", f"{stem}.json", f"{stem}.others"
+        return _Places(f"{stem}-{self._sample}.json", f"{stem}.json", f"{stem}.others")
 
     def _replicate_link(self, key: str, title: str) -> str:
         return f"{self._folder}/{key[:2]}/{key}-{digest(title)}.replicate"
@@ -201,20 +210,29 @@ class StoredResults:
         return None
 
 
+def _identities_in(result: Result) -> list[str]:
+    return sorted(trace.identity for trace in result.traces.values())
+
+
 def folder_for(settings: Settings) -> str:
     return f"{settings.calls_dir}/tasks"
 
 
 def files_from(run: str, keys: set[str], settings: Settings) -> Iterator[str]:
     """Those that hold a run's results."""
-    read = functools.partial(read_json_if_whole, kind=Result)
+    for file in _files_for(keys, settings):
+        result = read_json_if_whole(file, Result) if file.suffix == ".json" else None
+        if result and result.run == run:
+            yield str(file)
+            texts = (file_of_text(Store.of(settings), trace.identity) for trace in result.traces.values())
+            yield from filter(exists, texts)
+
+
+def _files_for(keys: set[str], settings: Settings) -> Iterator[Path]:
     for prefix in {key[:2] for key in keys}:
         folder = Path(folder_for(settings), prefix)
         for path in (folder / name for name in names_in(folder) if name[:40] in keys):
-            files = [path / name for name in names_in(path)] if path.suffix == ".others" else [path]
-            results = {file: read(file) for file in files if file.suffix == ".json"}
-            for file, result in results.items():
-                if result and result.run == run:
-                    yield str(file)
-                    texts = (file_of_text(Store.of(settings), trace.identity) for trace in result.traces.values())
-                    yield from filter(exists, texts)
+            if path.suffix == ".others":
+                yield from (path / name for name in names_in(path))
+            else:
+                yield path

@@ -73,7 +73,8 @@ class Resumption:
         call = attempt.call
         own = self.past.latest.get(call.place)
         overtaken = own if own and own.has_begun else None
-        anew = ResumeDecision(PendingAttempt(call, attempt.number + bool(overtaken)), overtaken)
+        next_number = attempt.number + 1 if overtaken else attempt.number
+        anew = ResumeDecision(PendingAttempt(call, next_number), overtaken)
         if not before:
             return anew
         if before.status == "RetryableFailure":

@@ -48,7 +48,12 @@ class Hasher:
     def hashes(self, attempt: Attempt, environment: Environment) -> Hashes:
         """Raises BadValue or NotYet."""
         paths = attempt.files.originals.values
-        with side_by_side(paths, lambda path: is_written(path) or self._identity(path, attempt)):
+
+        def begin_reading(path: str) -> None:
+            if not is_written(path):
+                self._identity(path, attempt)
+
+        with side_by_side(paths, begin_reading):
             hashes = self._hashes(attempt, environment)
         for path in paths():  # what is inside a folder or a list may change before the next task looks
             self._background.forget((path, attempt.folder))
@@ -67,7 +72,9 @@ class Hasher:
         def of_value(value: Value) -> str:
             encoded = msgspec.json.encode(as_json(map_files(value, identity)))
             text = encoded.replace(attempt.folder.encode(), b"").decode()
-            return _hash(_REUSED_OUTPUT.sub(self._original_of, text) if "/cacheCopy/" in text else text)
+            if "/cacheCopy/" in text:
+                text = _REUSED_OUTPUT.sub(self._original_of, text)
+            return _hash(text)
 
         fixed = self._of_text(attempt.task)
         inputs = {}
@@ -86,8 +93,9 @@ class Hasher:
         if attempt.task.source.dialect.version == "1.2" and _differs_from_the_draft(attempt):
             own["rules of WDL 1.2"] = "final"
         image = environment.image.removeprefix("docker://")
+        kind = "container" if environment.is_container else environment.kind
         attributes = {
-            ENVIRONMENT_KEY: _hash([environment.kind if environment.kind in ("host", "conda") else "container", image]),
+            ENVIRONMENT_KEY: _hash([kind, image]),
             "continueOnReturnCode": attempt.rules.accepted_codes,
             "failOnStderr": str(attempt.rules.fails_on_stderr),
         }
@@ -119,12 +127,11 @@ class Hasher:
 
 
 def _of_text(task: WdlTask) -> Hashes:
+    declarations = sorted(task.declarations, key=lambda each: each.name)
     return {
         "language": f"{_KEY_FORMAT} {task.source.dialect.version}",
         "command template": _hash(str(task.command)),
-        "types": _hash(
-            sorted([(each.name, each.is_env, each.type) for each in task.declarations], key=lambda each: each[0])
-        ),
+        "types": _hash([(each.name, each.is_env, each.type) for each in declarations]),
         "output expression": {
             f"{each.type} {each.name}": _hash([str(each.expression), each.type]) for each in task.outputs
         },

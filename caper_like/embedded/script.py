@@ -58,10 +58,12 @@ def write(work_dir: str, command: str, variables: Mapping[str, str]) -> bool:
         put_back=f'[ -e "${{2:-.}}/script" ] || cp {shlex.quote(ours)} script\n' if makes_way else "",
         note_own_rc=epilogue.note_own_rc(folder),
     )
+    paths = [f"{work_dir}/script"]
     if makes_way:
+        paths.append(ours)
         with expecting(FileExistsError):
             os.mkdir(os.path.dirname(ours))
-    for path in (f"{work_dir}/script", *([ours] if makes_way else ())):
+    for path in paths:
         with open(path, "wb", BUFFER_BYTES) as file:
             file.write(script.encode(errors="surrogateescape"))
     return not makes_way

@@ -37,7 +37,8 @@ def too_large_for_cromwell(bundle: Bundle, inputs: dict[str, Any]) -> Iterator[P
     context = contextvars.copy_context()
     context.run(INTS_ARE_CROMWELLS.set, True)
     failures = context.run(lambda: _SizeCheck(bundle, inputs).failures())
-    for message in {re.sub(r"\d+", "", each): each for each in reversed(failures)}.values():  # one for all shards
+    one_for_all_shards = {re.sub(r"\d+", "", each): each for each in reversed(failures)}
+    for message in one_for_all_shards.values():
         if BEYOND_CROMWELL in message:
             yield Problem(message, "Use --engine embedded, whose Int has 64 bits, or make it a Float in the WDL.")
         elif _PAST_A_LIMIT.search(message):

@@ -20,7 +20,8 @@ from caper_like.reuse.store import Store
 from caper_like.runs.record import ENDED, Run
 from caper_like.settings.catalogue import Settings
 
-_BELIEVED_SECONDS = 0.4
+_CACHED_SECONDS = 0.4
+"""How long it is remembered whether another run is at work."""
 
 
 class TaskClaims:
@@ -86,10 +87,11 @@ class TaskClaims:
             self.release(key)
 
     def _if_at_work(self, folder: str) -> Run | None:
-        asked, run = self._runs.get(folder, (-_BELIEVED_SECONDS, None))
-        if time.monotonic() - asked >= _BELIEVED_SECONDS:
+        asked, run = self._runs.get(folder, (-_CACHED_SECONDS, None))
+        if time.monotonic() - asked >= _CACHED_SECONDS:
             run = Run.open(folder)
-            run = run if run and run.record.status not in ENDED and run.is_hosted and not _is_silent(run) else None
+            if run and (run.record.status in ENDED or not run.is_hosted or _is_silent(run)):
+                run = None
             self._runs[folder] = time.monotonic(), run
         return run
 

@@ -28,7 +28,7 @@ def identity_of(task: WdlTask, title: str, retries: int) -> Record:
 
 def resources_of(attributes: Mapping[str, str], request: Resources, environment: Environment) -> Record:
     return Record(
-        container=None if environment.kind in ("host", "conda") else environment.image,
+        container=environment.image if environment.is_container else None,
         cpu=float(request.cpu),
         memory=_bytes_of(attributes.get("memory", "").strip(), request),
         gpu=[request.gpu_type or "gpu"] * request.gpus,

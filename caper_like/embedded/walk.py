@@ -59,4 +59,5 @@ class Walk:
 def path_of(step: Step) -> CallPath:
     instance = step.scope.instance
     above = path_of(instance.caller) if instance.caller else (document.PathStep(instance.workflow.name, -1),)
-    return *above, document.PathStep("" if isinstance(step.node, Section) else step.node.name, step.scope.shard)
+    name = "" if isinstance(step.node, Section) else step.node.name
+    return *above, document.PathStep(name, step.scope.shard)

@@ -4,6 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 
+from caper_like.base.paths import folders_above
 from caper_like.base.urls import is_remote
 from caper_like.embedded import named_paths
 from caper_like.embedded.files import Locator, WorkflowFiles, make_folders
@@ -89,7 +90,9 @@ class Workspace(WorkflowFiles, ABC):
         """The originals of the Directories, if one of them holds an input that has a link of its own."""
         directories = {self.originals[link] for link in self._linked_directories}
         linked = (original for link, original in self.originals.items() if not self.is_in_a_directory(link))
-        return directories if directories and any(outermost_around(each, directories) for each in linked) else set()
+        if directories and any(outermost_around(each, directories) for each in linked):
+            return directories
+        return set()
 
     def place(self, file: File, may_stay: bool = False) -> File:
         """Where the command will see a file. No link is made yet."""
@@ -126,4 +129,4 @@ class Workspace(WorkflowFiles, ABC):
 def outermost_around(path: str, folders: Collection[str]) -> str | None:
     if not folders:
         return None
-    return next((path[:end] for end, letter in enumerate(path) if letter == "/" and path[:end] in folders), None)
+    return next((folder for folder in folders_above(path) if folder in folders), None)

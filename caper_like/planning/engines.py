@@ -102,9 +102,9 @@ def name_of(run: Run) -> str:
 
 
 def options_only_for_cromwell(options: Mapping[str, Any], backend: str) -> Iterable[str]:
-    from caper_like.embedded.options import beyond_us
+    from caper_like.embedded.options import unsupported_keys
 
-    return beyond_us(options, backend)
+    return unsupported_keys(options, backend)
 
 
 def deletes_intermediates(settings: Settings, options: Mapping[str, Any]) -> bool:

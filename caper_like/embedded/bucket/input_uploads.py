@@ -110,4 +110,5 @@ class InputUploads:
             advice = "Wait until nothing writes there."
             raise StorageError(f"{folder} changed while it was being uploaded", advice, transient=True)
         folders = {path.removeprefix(folder): "" for path in (folder, *listing.paths) if is_folder(path)}
-        return Upload(folders | {path.removeprefix(folder): each.urls[""] for path, each in sent.items()}, version)
+        files = {path.removeprefix(folder): each.urls[""] for path, each in sent.items()}
+        return Upload(folders | files, version)

@@ -29,14 +29,14 @@ class BucketIntermediates(Intermediates):
         return re.compile(rf"{re.escape(self._bucket.outputs)}/[^\t\n\"]+")
 
     @functools.cached_property
-    def _under_way(self) -> list[frozenset[str]]:
+    def _being_deleted(self) -> list[frozenset[str]]:
         return []
 
     @property
     def _top(self) -> str:
         return f"{self._bucket.outputs}/"
 
-    def _one_name(self, path: str) -> str:
+    def _canonical(self, path: str) -> str:
         return path
 
     def _files_of(self, folder: str, declared: list[File]) -> set[str]:
@@ -80,11 +80,11 @@ class BucketIntermediates(Intermediates):
     def _free(self, paths: set[str], at_last: bool) -> None:
         """At last, this raises NotYet until all are deleted."""
         if paths:
-            self._under_way.append(frozenset(paths))
+            self._being_deleted.append(frozenset(paths))
         for url in paths:
             self._forget(url)
         waiting = None
-        for urls in list(self._under_way):
+        for urls in list(self._being_deleted):
             work = functools.partial(free_objects, self._root.folder, urls, self._bucket.settings)
             try:
                 self._bucket.background.result(urls, work)
@@ -92,6 +92,6 @@ class BucketIntermediates(Intermediates):
                 waiting = not_yet
                 continue
             self._bucket.background.forget(urls)
-            self._under_way.remove(urls)
+            self._being_deleted.remove(urls)
         if waiting and at_last:
             raise waiting

@@ -4,6 +4,7 @@ import posixpath
 from collections import defaultdict
 
 from caper_like.base.files import digest
+from caper_like.base.paths import is_within
 from caper_like.embedded import globbing
 from caper_like.embedded.bucket.objects import Found
 from caper_like.embedded.bucket.output_names import whole_path
@@ -21,12 +22,12 @@ class TryFiles:
     def url_of(self, path: str) -> str:
         """Of a path as the command saw it, whether or not there is such a file."""
         path = whole_path(path)
-        if f"{path}/".startswith(f"{WORK_DIR}/"):
+        if is_within(path, WORK_DIR):
             return self.top + path.removeprefix(WORK_DIR)
         return f"{self.top}/{OUTSIDE}{path}"
 
     def is_own(self, url: str) -> bool:
-        return f"{url}/".startswith(f"{self.top}/")
+        return is_within(url, self.top)
 
     def find(self, url: str) -> Found | None:
         if url in self.files:

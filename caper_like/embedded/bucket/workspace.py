@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
 from caper_like.base.files import exists, is_folder, read_bytes, write_bytes
+from caper_like.base.paths import is_within
 from caper_like.base.urls import is_remote, without_credentials
 from caper_like.embedded import globbing
 from caper_like.embedded.background import side_by_side
@@ -85,7 +86,8 @@ class BucketWorkspace(Workspace):
         meta = self._task.parameter_meta.get(declaration.name)
         hints = (self._task.runtime.get(key) for key in _LOCALIZATION_OPTIONAL)
         values = [hint.value for hint in hints if isinstance(hint, Literal)]
-        values += [meta.get(key) for key in _LOCALIZATION_OPTIONAL] if isinstance(meta, dict) else []
+        if isinstance(meta, dict):
+            values += [meta.get(key) for key in _LOCALIZATION_OPTIONAL]
         return any(value is True or value == "true" for value in values)
 
     def place(self, file: File, may_stay: bool = False) -> File:
@@ -143,9 +145,10 @@ class BucketWorkspace(Workspace):
         sources = dict(self._sources())
         self.remote.inputs = self._indexes_beside_their_data(sources) | sources
         wanted = OutputNames(self._task, placed)
-        names, patterns = ([each for each in paths if _is_outside(each)] for paths in (wanted.names, wanted.patterns))
+        names = list(filter(_is_outside, wanted.names))
+        patterns = sorted(filter(_is_outside, wanted.patterns))
         self.remote.uploads = _uploads_for(wanted) if wanted.is_complete else None
-        text = script.text_of(command, variables, names, sorted(patterns))
+        text = script.text_of(command, variables, names, patterns)
         write_bytes(f"{self.folder}/script", text.encode(errors="surrogateescape"))
         return False
 
@@ -200,7 +203,7 @@ class BucketWorkspace(Workspace):
         results = results_of(job)
         if not results or not job.task.remote:
             raise BadValue("its record of results is gone from this machine")
-        self._insist_on_the_same_inputs(job)
+        self._require_unchanged_inputs(job)
         self.uploaded = TryFiles(job, results)
         self._has_uploaded_all = job.task.remote.uploads is None
         self.has_run = True
@@ -209,12 +212,11 @@ class BucketWorkspace(Workspace):
         self.originals.update(altered)
         return bool(altered)
 
-    def _insist_on_the_same_inputs(self, job: Job) -> None:
+    def _require_unchanged_inputs(self, job: Job) -> None:
         """The job has fetched them at some time since they were looked at."""
         objects = self._bucket.objects
-        noted = {
-            subject_of(name): then for name, then in (job.task.dependencies or {}).items() if kind_of(name) == OBJECT
-        }
+        dependencies = job.task.dependencies or {}
+        noted = {subject_of(name): then for name, then in dependencies.items() if kind_of(name) == OBJECT}
         with side_by_side(noted.keys, lambda url: objects.find(url, self.folder)):
             found = {url: objects.find(url, self.folder) for url in noted}
         for url, now in found.items():
@@ -279,11 +281,13 @@ class BucketWorkspace(Workspace):
         if found and found.is_folder and declared.kind == "File" and self._dialect.has("1.3"):
             raise BadValue(f"{location} is a folder. Declare the output as a Directory")
         if found and (found.is_folder or not isinstance(file, Directory)):
-            self._insist_that_it_has_arrived(location)
+            self._require_uploaded(location)
             return type(file)(location)
         if declared.optional:
             return None
-        raise BadValue(f"{location} is not a folder" if found else f"the command did not write {location or repr('')}")
+        if found:
+            raise BadValue(f"{location} is not a folder")
+        raise BadValue(f"the command did not write {location or repr('')}")
 
     def _upload_a_written_file(self, path: str) -> str:
         """Its name has its checksum."""
@@ -291,10 +295,11 @@ class BucketWorkspace(Workspace):
         url = self.uploaded.url_of(name)
         if url not in self.uploaded.files:
             self._bucket.uploads.put(path, url)
-            self.uploaded.files[url] = Uploaded(os.path.getsize(path), name.removesuffix(".tmp").rpartition("_")[2])
+            md5 = name.removesuffix(".tmp").rpartition("_")[2]
+            self.uploaded.files[url] = Uploaded(os.path.getsize(path), md5)
         return url
 
-    def _insist_that_it_has_arrived(self, location: str) -> None:
+    def _require_uploaded(self, location: str) -> None:
         objects = self._bucket.objects
         members = self.uploaded.members_of(location) if self.uploaded.is_own(location) else {}
         for url, sent in members.items():
@@ -320,12 +325,16 @@ class BucketWorkspace(Workspace):
 
 
 def _is_outside(path: str) -> bool:
-    return not f"{path}/".startswith(f"{WORK_DIR}/")
+    return not is_within(path, WORK_DIR)
 
 
 def _uploads_for(wanted: OutputNames) -> list[str]:
     """With the indexes beside them, which a workflow may reach by their names alone."""
     paths = wanted.names | wanted.patterns
     inside = {os.path.relpath(path, WORK_DIR) for path in paths if not _is_outside(path)} - set(_STREAMS)
-    indexes = {index for name in inside for index in index_names_of(name)} if len(inside) <= _MOST_WITH_INDEXES else ()
-    return sorted({*inside, *indexes, *([script.OUTSIDE] if any(map(_is_outside, paths)) else ())})
+    uploads = set(inside)
+    if len(inside) <= _MOST_WITH_INDEXES:
+        uploads.update(index for name in inside for index in index_names_of(name))
+    if any(map(_is_outside, paths)):
+        uploads.add(script.OUTSIDE)
+    return sorted(uploads)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from caper_like.base.errors import LauncherError
 from caper_like.base.lazy import lazy_pattern
+from caper_like.base.paths import folders_above
 from caper_like.base.urls import is_remote, without_credentials
 from caper_like.embedded import named_paths
 from caper_like.embedded.files import Locator, WorkflowFiles, using
@@ -53,7 +54,11 @@ class StubFiles(WorkflowFiles):
             return size
 
     def path_of(self, text: str, wanted: Type, source: Source) -> File | None:
-        if text in self._remote.urls or self._is_a_tasks(text) or (self._maker_of(text) and not os.path.exists(text)):
+        if (
+            text in self._remote.urls
+            or self._is_in_a_task_folder(text)
+            or (self._maker_of(text) and not os.path.exists(text))
+        ):
             return named_paths.as_path(text, wanted)
         return super().path_of(text, wanted, source)
 
@@ -75,19 +80,21 @@ class StubFiles(WorkflowFiles):
     @contextmanager
     def _unless_made(self, path: str) -> Iterator[str]:
         """Gives the file's path or URL. Raises NotMade if it is a task's, or is missing and may be one."""
-        if self._is_a_tasks(path):
+        if self._is_in_a_task_folder(path):
             raise NotMade(self._maker_of(path) or os.path.basename(path))
         try:
             yield self._remote.urls.get(path, path)
         except (BadValue, LauncherError) as error:
             maker = self._maker_of(path)
-            raise (NotMade(maker) if maker else BadValue(str(error).rstrip("."))) from None
+            if maker:
+                raise NotMade(maker) from None
+            raise BadValue(str(error).rstrip(".")) from None
 
-    def _is_a_tasks(self, path: str) -> bool:
+    def _is_in_a_task_folder(self, path: str) -> bool:
         return path.startswith(f"{self._root}/") and not path.startswith(f"{self.folder}/")
 
     def _maker_of(self, path: str) -> str | None:
-        folders = (path[:end] for end in range(len(path) - 1, 0, -1) if path[end] == "/")
+        folders = reversed([folder for folder in folders_above(path) if folder])
         outputs = (self._outputs[each] for each in (path, *folders) if each in self._outputs)
         return next(outputs, None) or self._mentions.get(path)
 

@@ -118,7 +118,8 @@ def _name_for(path: CallPath) -> str:
     """Such as sub-0/align-2-1, with the index of each scatter around a call, and a folder for each subworkflow."""
     names, indexes = [], ""
     for step in path[1:]:
-        indexes += f"-{step.shard}" if step.shard >= 0 else ""
+        if step.shard >= 0:
+            indexes += f"-{step.shard}"
         if step.name:
             names.append(step.name + indexes)
             indexes = ""

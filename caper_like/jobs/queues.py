@@ -84,11 +84,10 @@ class Queue:
 
     def begin_try(self, job: Job, name: Callable[[str, str], str] = job_name) -> Try:
         """A try that has no verdict is taken up again. It is named from its task and a digest, the same for any owner."""
-        assert self._image
         if not job.tries or job.last.verdict:
             job.tries.append(Try(name(job.task.name, digest(job.task.folder, len(job.tries), length=8))))
         disk = self._queues.disk
-        job.image_stamp = self._image.result()
+        job.image_stamp = self._image.result() if self._image else ""
         job.last.disk = str(disk.folder) if disk else None
         return job.last
 
@@ -115,6 +114,8 @@ class Queue:
 
     def has_its_image(self) -> bool:
         environment = self.first.environment
+        if environment.kind == "host":
+            return True
         self._image = self._image or self.environments.prepare(environment)
         if not self._image.done():
             self.wait(environment.image, Phase.PULLING)

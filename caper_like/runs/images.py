@@ -20,7 +20,7 @@ class Images:
         """Its tag may have moved since it was last here. Where its runtime is missing, nothing could tell."""
         if not stamp or "@sha256:" in image.image or self._stamp_of(image):
             return False
-        runtime = self._environments.runtimes.get(image.kind)
+        runtime = self._environments.runtime_of(image)
         return runtime is not None and not runtime.obstacle
 
     def pull(self, image: Environment) -> "Future[str]":

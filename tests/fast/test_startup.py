@@ -18,15 +18,27 @@ finally:
     with open("modules", "w") as file:
         file.write(" ".join(sys.modules))"""
 OF_OTHER_WORK = (
-    *("embedded.bucket", "runs.intermediate_objects"),
+    *("embedded.bucket", "embedded.intermediates", "embedded.resuming", "runs.intermediate_objects"),
+    *("jobs.environments.base", "jobs.protection.inputs", "jobs.protection.refusals", "jobs.registries"),
     *("api", "authoring", "cromwell", "delivery", "diagnose", "manage", "server", "web", "cli.text", "cli.batches"),
     *("jobs.cluster", "jobs.schedulers", "jobs.remote.executor", "storage.http", "storage.s3", "storage.gcs"),
-    *("jobs.clouds.amazon", "jobs.clouds.google"),
+    *("jobs.clouds.base", "lifecycle.cloud_jobs"),
     *("storage.transfer", "localize.uploader", "localize.preview_cache", "localize.stub_cache"),
     *("planning.joint", "planning.pipelines", "planning.samples", "localize.repositories.git", "runs.finder"),
     *("inputs.sample_sheet", "inputs.json_reader", "inputs.yaml_reader", "checks.syntax", "embedded.stub"),
 )
-SLOW_TO_IMPORT = ("asyncio", "email", "http", "ssl", "statistics", "tempfile", "zipfile")
+SLOW_TO_IMPORT = (
+    "asyncio",
+    "concurrent",
+    "email",
+    "http",
+    "logging",
+    "shutil",
+    "ssl",
+    "statistics",
+    "tempfile",
+    "zipfile",
+)
 LIBRARIES = {"click", "msgspec", "typing_extensions"}
 
 

@@ -1,8 +1,8 @@
 """Which environment each task gets, and having its image ready."""
 
+import functools
 import threading
 from collections.abc import Iterable, Mapping
-from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from caper_like.base.backoff import Backoff
@@ -12,16 +12,6 @@ from caper_like.base.lazy import lazy_module
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import redact
 from caper_like.jobs.capacity import Capacity
-from caper_like.jobs.environments.apptainer import Apptainer
-from caper_like.jobs.environments.base import Bind, Launch, TransientPullError
-from caper_like.jobs.environments.binds import binds_for, folders_of, protecting
-from caper_like.jobs.environments.conda import Conda
-from caper_like.jobs.environments.docker import Docker, Podman
-from caper_like.jobs.job_variables import task_shell
-from caper_like.jobs.node import temporary
-from caper_like.jobs.protection.inputs import ProtectedInputs
-from caper_like.jobs.protection.plan import ProtectionPlan
-from caper_like.jobs.protection.planner import plan_for
 from caper_like.jobs.record import Environment, Job
 from caper_like.jobs.resources import IMAGE
 from caper_like.localize.cache import Cache
@@ -29,6 +19,11 @@ from caper_like.settings.catalogue import CLUSTERS, SERVICES, Settings
 from caper_like.settings.overrides import IMAGE_FILES
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from caper_like.jobs.environments.base import Launch, Runtime
+    from caper_like.jobs.protection.inputs import ProtectedInputs
+    from caper_like.jobs.protection.plan import ProtectionPlan
     from caper_like.jobs.registries import tags
 else:
     tags = lazy_module("caper_like.jobs.registries.tags")
@@ -36,8 +31,6 @@ else:
 IMAGE_ATTRIBUTES = ("docker", "singularity", "conda")
 ON_A_SERVICE = "container"
 """The kind of an environment that Kubernetes or a cloud provides."""
-_ON_A_MACHINE = (Docker, Podman, Apptainer, Conda)
-_ON_A_CLUSTER = (Apptainer, Podman, Conda, Docker)  # Docker's containers escape the job's limits
 _META_KEYS = ("default_{}", "default_{}_env", "caper_{}", "caper_{}_env")
 _PULLS_AT_A_TIME = 2
 PULL_PAUSES = (2.0, 10.0)
@@ -47,8 +40,6 @@ class Environments:
     def __init__(self, settings: Settings, meta: Mapping[str, str], reporter: Reporter) -> None:
         self._settings, self._reporter = settings, reporter
         self._cache = Cache(settings, reporter, settings.image_dir)
-        order = _ON_A_CLUSTER if settings.backend in CLUSTERS else _ON_A_MACHINE
-        self.runtimes = {kind.kind: kind(settings, self._cache, reporter) for kind in order}
         self.mode, self._given = _read_flags(settings)
         self._of_workflow = _images_in_meta(meta)
         self._mentioned: set[str] = set()
@@ -56,6 +47,22 @@ class Environments:
         self._given_files: set[str] = set()
         self._prepared: dict[Environment, Future[str]] = {}
         self._pulling = threading.Semaphore(_PULLS_AT_A_TIME)
+
+    @functools.cached_property
+    def runtimes(self) -> dict[str, "Runtime"]:
+        """By their kinds, the preferred one first."""
+        from caper_like.jobs.environments.apptainer import Apptainer
+        from caper_like.jobs.environments.conda import Conda
+        from caper_like.jobs.environments.docker import Docker, Podman
+
+        on_a_machine = (Docker, Podman, Apptainer, Conda)
+        on_a_cluster = (Apptainer, Podman, Conda, Docker)  # Docker's containers escape the job's limits
+        order = on_a_cluster if self._settings.backend in CLUSTERS else on_a_machine
+        return {kind.kind: kind(self._settings, self._cache, self._reporter) for kind in order}
+
+    def runtime_of(self, environment: Environment) -> "Runtime | None":
+        """None on the host, and on a service."""
+        return None if environment.kind == "host" else self.runtimes.get(environment.kind)
 
     def cache_key(self, names_images: bool) -> str:
         """What the call cache must know beyond each task's own attributes. Container runtimes count as one."""
@@ -77,7 +84,10 @@ class Environments:
 
     def mention(self, paths: Iterable[str]) -> None:
         self._mentioned_paths.update(paths)
-        self._mentioned = folders_of(self._mentioned_paths)
+        if self._mentioned_paths:
+            from caper_like.jobs.environments.binds import folders_of
+
+            self._mentioned = folders_of(self._mentioned_paths)
 
     def note_inputs(self, value: object) -> None:
         """The run's inputs, once the paths in its Strings have been mentioned. The other paths are its Files."""
@@ -156,7 +166,7 @@ class Environments:
 
     def stamp(self, environment: Environment) -> str | None:
         """The image's present stamp; None where that cannot be told without pulling."""
-        runtime = self.runtimes.get(environment.kind)
+        runtime = self.runtime_of(environment)
         try:
             return runtime.stamp(environment.image) if runtime and not runtime.obstacle else None
         except LauncherError as error:
@@ -165,17 +175,21 @@ class Environments:
 
     def file_of(self, environment: Environment, stamp: str) -> str | None:
         """The file of an Apptainer image, if it is still the one that had this stamp."""
-        runtime = self.runtimes.get(environment.kind)
+        from caper_like.jobs.environments.apptainer import Apptainer
+
+        runtime = self.runtime_of(environment)
         with ignoring(LauncherError):
             if isinstance(runtime, Apptainer) and runtime.stamp(environment.image) == stamp:
                 file = runtime.file_of(environment.image)
                 return str(file) if file.is_file() else None
         return None
 
-    def prepare(self, environment: Environment) -> Future[str]:
+    def prepare(self, environment: Environment) -> "Future[str]":
         """Start making an image ready, once. The result is its stamp. After a failure, the next to ask starts anew."""
         future = self._prepared.get(environment)
         if not future or (future.done() and future.exception()):
+            from concurrent.futures import Future
+
             future = self._prepared[environment] = Future()
             if self._needs_nothing(environment):
                 future.set_result("")
@@ -188,7 +202,7 @@ class Environments:
             return not tags.is_to_be_asked(environment.image, self._settings)
         return environment.kind == "host"
 
-    def _prepare(self, environment: Environment, future: Future[str]) -> None:
+    def _prepare(self, environment: Environment, future: "Future[str]") -> None:
         try:
             backoff = Backoff(self._settings.file_error_wait, self._reporter)
             future.set_result(backoff.insist(lambda: self._make_ready(environment)))
@@ -209,6 +223,8 @@ class Environments:
         return stamp
 
     def _pull(self, environment: Environment) -> str:
+        from caper_like.jobs.environments.base import TransientPullError
+
         runtime, image = self.runtimes[environment.kind], environment.image
         with self._pulling:
             self._reporter.note(f"Pulling {redact(image)} with {runtime.program}.")
@@ -222,40 +238,37 @@ class Environments:
         return runtime.stamp(image) or ""
 
     def capacity_for(self, environment: Environment) -> Capacity | None:
-        runtime = self.runtimes.get(environment.kind)
+        runtime = self.runtime_of(environment)
         return runtime.capacity if runtime else None
 
     def describe(self, image: str, template: str) -> str:
         """What Docker or Podman says of an image that is on this machine. No registry is asked."""
+        from caper_like.jobs.environments.docker import Docker
+
         working = (each for each in self.runtimes.values() if isinstance(each, Docker) and not each.obstacle)
         return next(filter(None, (runtime.describe(image, template) for runtime in working)), "")
 
-    def inputs_of(self, job: Job) -> ProtectedInputs:
+    def inputs_of(self, job: Job) -> "ProtectedInputs":
+        from caper_like.jobs.protection.inputs import ProtectedInputs
+
         return ProtectedInputs(job, self._given_files)
 
-    def protection_of(self, job: Job) -> tuple[ProtectedInputs, ProtectionPlan] | None:
+    def protection_of(self, job: Job) -> "tuple[ProtectedInputs, ProtectionPlan] | None":
         """None for a task without input files."""
         if not job.links:
             return None
+        from caper_like.jobs.protection.planner import plan_for
+
         inputs = self.inputs_of(job)
         return inputs, plan_for(job, inputs)
 
     def launch(
-        self, job: Job, interactive: bool = False, protection: tuple[ProtectedInputs, ProtectionPlan] | None = None
-    ) -> Launch:
+        self, job: Job, interactive: bool = False, protection: "tuple[ProtectedInputs, ProtectionPlan] | None" = None
+    ) -> "Launch":
         """The command has the runner's placeholders for the folders on the node."""
-        task = job.task
-        runtime = self.runtimes.get(job.environment.kind)
-        binds: list[Bind] = []
-        if job.environment.is_container:
-            binds = binds_for(task, self._mentioned | folders_of(protection[0].indirect if protection else ()))
-            binds = protecting(binds, protection[1]) if protection else binds
-            binds.append(Bind(temporary.TMPDIR, temporary.IN_A_CONTAINER))
-        if task.scratch:
-            binds.append(Bind(temporary.SCRATCH, temporary.SCRATCH))
-        launch = runtime.launch(job, binds, interactive) if runtime else Launch([task_shell(), str(task.script)])
-        tmpdir = temporary.IN_A_CONTAINER if job.environment.is_container else temporary.SHORT_TMPDIR
-        return launch._replace(command=[*launch.command, tmpdir, *([task.scratch_link] if task.scratch else ())])
+        from caper_like.jobs.environments.launching import launch_of
+
+        return launch_of(job, self.runtime_of(job.environment), self._mentioned, interactive, protection)
 
     def stop(self) -> None:
         """End any pull that is under way."""

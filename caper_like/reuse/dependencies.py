@@ -39,7 +39,7 @@ def as_the_task_found(dependencies: Dependencies, started: float, ended: float) 
     for name, then in dependencies.items():
         kind, _, path = name.partition(" ")
         now = version_on_disk(name, then) if kind in (INPUT, FILE, PATTERN, FOLDER) else then
-        changed_at = _last_change(kind, path) if now.stamp != then.stamp else None
+        changed_at = _last_change(kind, path, then) if now.stamp != then.stamp else None
         if changed_at is None or changed_at > ended + _CLOCK_SLACK or (kind != FOLDER and then.is_same_as(now)):
             settled[name] = then
         elif changed_at < started - _CLOCK_SLACK:
@@ -92,18 +92,17 @@ def version_on_disk(name: str, known: Version | None = None) -> Version:
     if kind == PATTERN:
         return versions.of_pattern(path)
     if kind == FOLDER:
-        return versions.of_members(path)
+        return versions.of_members(path, is_read=bool(known and known.is_only_read))
     return versions.of_path(path, reads_whole=not known or bool(known.content), known=known)
 
 
-def _last_change(kind: str, path: str) -> float:
+def _last_change(kind: str, path: str, then: Version) -> float:
     """Of a file that is gone, its folder tells."""
     paths = glob.glob(path) if kind == PATTERN else [path]
     statuses = [status_of(each) for each in paths]
-    if kind == FOLDER:
-        statuses += versions.first_files_in(path).values()
-    elif kind == INPUT and is_folder(path):
+    if kind == INPUT and is_folder(path):
         statuses += listing_of(path).files.values()
     if kind == PATTERN or not any(statuses):
         statuses.append(status_of(os.path.dirname(path)))
-    return max((status.st_ctime for status in statuses if status), default=0.0)
+    of_members = versions.last_change_in(path, then.is_only_read) if kind == FOLDER else 0.0
+    return max([of_members, *(status.st_ctime for status in statuses if status)])

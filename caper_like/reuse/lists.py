@@ -26,7 +26,7 @@ _NO_LIST = lazy_pattern(
 """Data and logs. Their headers name the files that they were made from, which no later task reads."""
 _PACKED_TABLE = lazy_pattern(r".*\.(txt|[tc]sv|list|fofn)\.gz", re.IGNORECASE)
 _LOG = lazy_pattern(r".*\.(log|err)", re.IGNORECASE)
-_LARGEST_TABLE, _START_OF_A_TABLE = 32 * 2**20, 2**16
+_LARGE_TABLE, _START_OF_A_TABLE = 32 * 2**20, 2**16
 _IN_A_TABLE = lazy_pattern(r"(?:(?<![^\t\n\" =,;:'\[])|(?<=file://))/(?!/)[^\t\n\",;'\]\0]+")
 _START_OF_A_PATH = lazy_pattern(rb"/(?<![\w.]/)")
 _COMMENT = lazy_pattern(r"^[#@].*", re.MULTILINE)
@@ -98,25 +98,32 @@ def _table_at(path: str) -> _Table:
     status = status_of(path)
     name = os.path.basename(path)
     is_data = _NO_LIST.fullmatch(name) and not _PACKED_TABLE.fullmatch(name)
-    if not status or not 0 < status.st_size <= _LARGEST_TABLE or is_data:
+    if not status or not status.st_size or is_data:
         return _Table()
-    return _read_table(path, status.st_ctime_ns)
+    return _read_table(path, status.st_ctime_ns, status.st_size)
 
 
 @functools.lru_cache(maxsize=4096)
-def _read_table(path: str, changed: int) -> _Table:
-    """Tasks make many large text files, so one of theirs is read on only if its start lists a file."""
+def _read_table(path: str, changed: int, size: int) -> _Table:
+    """Most large text files list nothing. So a task's or a huge one is read on only if its start lists a file."""
     import gzip
 
     opener = gzip.open if _PACKED_TABLE.fullmatch(path) else open
     unreadable = (*ABSENT, PermissionError, IsADirectoryError, gzip.BadGzipFile, EOFError, zlib.error)
     with expecting(*unreadable), opener(path, "rb") as stream:
-        start = stream.read(_START_OF_A_TABLE)
-        if b"\0" in start or (is_of_a_task(path) and not _files_in(start)):
+        part = stream.read(_START_OF_A_TABLE)
+        if b"\0" in part or ((size > _LARGE_TABLE or is_of_a_task(path)) and not _files_in(part)):
             return _Table()
-        text = start + stream.read(_LARGEST_TABLE)
-        files = tuple(file for file in _files_in(text) if not is_a_log(file))
-        return _Table(files, sum(1 for line in text.splitlines() if line.strip()) if files else 0)
+        part += stream.read(_LARGE_TABLE) + stream.readline(_START_OF_A_TABLE)
+        files: dict[str, None] = {}
+        lines = 0
+        while part:
+            files |= dict.fromkeys(file for file in _files_in(part) if not is_a_log(file))
+            if not files:
+                break
+            lines += sum(1 for line in part.splitlines() if line.strip())
+            part = stream.read(_LARGE_TABLE) + stream.readline(_START_OF_A_TABLE)
+        return _Table(tuple(files), lines)
     return _Table()
 
 

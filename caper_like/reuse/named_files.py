@@ -135,6 +135,8 @@ class NamedFiles:
             if self._bytes_read > _READ_AT_ONCE and not self._may_take_long:
                 raise SlowToRead
             version = versions.of_path(path, reads_whole or size <= _READ_FOR_SAMPLES)
+        elif kind == FOLDER:
+            version = versions.of_members(path, is_only_read)
         else:
             version = version_on_disk(name)
         self._found[name] = replace(version, is_only_read=True) if is_only_read else version

@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import os
 import stat
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -14,12 +15,14 @@ from caper_like.base.files import ABSENT, digest, status_of
 from caper_like.base.lazy import lazy_pattern
 from caper_like.reuse.folder_listing import Listing, listing_of
 
+if TYPE_CHECKING:
+    from caper_like.reuse.folder_stamp import FolderStamp
+
 READ_WHOLE = 128 * 2**20
 """Of a larger file, only samples are read."""
 _SAMPLES, _SAMPLE_BYTES = 16, 2**14
-_MOST_MATCHES = 100_000
 _MOST_MEMBERS, _MOST_NAMES = 200, 2000
-_NAMES = "names"
+_NAMES, _ALL = "names", "all"
 _NO_DATA = lazy_pattern(r"/\.[^/]*$|\.log$|/__pycache__/")
 
 
@@ -105,7 +108,7 @@ def _of_folder(listing: Listing, reads_whole: bool) -> Version:
 
 def of_pattern(pattern: str) -> Version:
     """Of the files that a shell's pattern matches."""
-    statuses = {path: status_of(path) for path in sorted(itertools.islice(glob.iglob(pattern), _MOST_MATCHES))}
+    statuses = {path: status_of(path) for path in sorted(glob.iglob(pattern))}
     files = [
         f"{path} {status.st_size} {status.st_mtime_ns}"
         for path, status in statuses.items()
@@ -114,8 +117,11 @@ def of_pattern(pattern: str) -> Version:
     return Version(digest(*files, length=16)) if files else ABSENCE
 
 
-def of_members(folder: str) -> Version:
-    """Of a folder that a command only names. Its outline has a short word for each of its first files, and for the names."""
+def of_members(folder: str, is_read: bool) -> Version:
+    """Of a folder that a command only names. Its outline has a short word for each of its first files, and for the names.
+
+    Where a program reads it and it has more, one more word stands for them all.
+    """
     status = status_of(folder)
     if not status:
         return ABSENCE
@@ -126,11 +132,24 @@ def of_members(folder: str) -> Version:
     ]
     names = [path for path in paths if not _NO_DATA.search(path)]
     members.append(f"{_NAMES}:{digest(*names, length=8)}")
+    if is_read and len(paths) >= _MOST_MEMBERS:
+        members.append(f"{_ALL}:{_whole_stamp_of(folder).digest}")
     return Version(digest(status.st_mtime_ns, *members), " ".join(members))
 
 
-def first_files_in(folder: str) -> dict[str, os.stat_result]:
-    return _first_files_among(_paths_in(folder))
+def last_change_in(folder: str, is_read: bool) -> float:
+    """Of the files that `of_members` looks at."""
+    paths = _paths_in(folder)
+    changes = [status.st_ctime for status in _first_files_among(paths).values()]
+    if is_read and len(paths) >= _MOST_MEMBERS:
+        changes.append(_whole_stamp_of(folder).last_change)
+    return max(changes, default=0.0)
+
+
+def _whole_stamp_of(folder: str) -> "FolderStamp":
+    from caper_like.reuse.folder_stamp import stamp_of_folder
+
+    return stamp_of_folder(folder)
 
 
 def _paths_in(folder: str) -> list[str]:

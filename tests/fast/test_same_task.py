@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from caper_like.reuse import folder_listing, lists, versions
+from caper_like.reuse import folder_listing, folder_stamp, lists, versions
 from tests.support import same_task
 from tests.support.cli import eventually, one_task, write
 from tests.support.embedded import failure, outputs, reused, run
@@ -34,6 +34,20 @@ def test_plan_names_what_has_changed_and_an_old_version_finds_its_old_result(lau
     same_task.install("OLD", monkeypatch)
     assert launcher("run", *arguments).json["outputs"]["w.tool.out"] == "OLD"
     assert newly_ran() == ["folder", "pattern", "prefix"]  # whose files count by their times
+
+
+def test_a_change_counts_however_far_down_a_folder_or_a_list_it_is(monkeypatch):
+    monkeypatch.setattr(lists, "_LARGE_TABLE", 100)
+    monkeypatch.setattr(lists, "_START_OF_A_TABLE", 300)
+    monkeypatch.setattr(folder_stamp, "_REST_FOR_EACH_WALK", 0)
+    files = [write(f"db/{number:03}.txt", "") for number in range(210)]
+    sheet = write("sheet.tsv", "".join(f"{file}\n" for file in files))
+    for command in (f"grep -rh . {files[0].parent}", f"xargs cat <{sheet}"):
+        wdl = echoing(command)
+        for text in ("old", "newer"):
+            files[-1].write_text(text)
+            assert outputs(wdl) == {"t.out": text}
+        assert reused(run(wdl))["t"] == [True]
 
 
 def test_a_file_that_comes_or_goes_counts_in_a_folder_that_a_program_reads():

@@ -39,12 +39,13 @@ def flaw_of(job: Job, disk: Disk | None = None) -> tuple[Verdict, str] | None:
 
 def _hindrance_of(job: Job) -> tuple[Verdict, str] | None:
     """Whether the protection of its inputs has stood in its way."""
-    from caper_like.jobs.protection.refusals import namespace_trouble_of, refusal_of
+    from caper_like.jobs.protection.refusals import TaskLogs, namespace_trouble_of, refusal_of
 
-    line = namespace_trouble_of(job)
+    logs = TaskLogs(job)
+    line = namespace_trouble_of(job, logs)
     if line:
         return Verdict.NEEDS_REAL_USER, line
-    line = refusal_of(job) if job.links and not job.refusal else None
+    line = refusal_of(job, logs) if job.links and not job.refusal else None
     return (Verdict.NEEDS_COPIES, line) if line else None
 
 

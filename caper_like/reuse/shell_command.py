@@ -50,7 +50,7 @@ _COPYING = names_of("cp rsync ln")
 _OVERWRITING = names_of("tee truncate")
 _BEFORE_AN_OUTPUT = names_of("-o --out --output")
 _IN_PLACE = lazy_pattern(r"(sed|perl) (.* )?(-[a-zA-Z]{0,3}i|--in-place)\b.*", re.DOTALL)
-_INTERPRETER = lazy_pattern(r"(python|perl)[\d.]*|Rscript|ruby|julia|node|(ba|z|da)?sh")
+INTERPRETER = lazy_pattern(r"(python|perl)[\d.]*|Rscript|ruby|julia|node|(ba|z|da)?sh")
 
 
 class Use(Flag):
@@ -236,7 +236,7 @@ def _touches_an_unknown(path: re.Match[str]) -> bool:
 def use_by(program: str, position: int, is_a_target: bool) -> Use:
     if program in _COPYING:
         return Use.WRITTEN if is_a_target else Use.READ
-    if program in _READING or (position == 0 and _INTERPRETER.fullmatch(program)):
+    if program in _READING or (position == 0 and INTERPRETER.fullmatch(program)):
         return Use.READ
     if program in _WRITING:
         return Use.WRITTEN

@@ -14,10 +14,16 @@ from caper_like.jobs.environments.base import Bind
 from caper_like.jobs.environments.binds import MOST_BINDS, protecting
 from caper_like.jobs.local import runner_link
 from caper_like.jobs.node_records import note_success
+from caper_like.jobs.protection import copies
 from caper_like.jobs.protection.editing import silenced_paths, silently_refused_links
+from caper_like.jobs.protection.inputs import ProtectedInputs
+from caper_like.jobs.protection.links import note_links
 from caper_like.jobs.protection.plan import ProtectionPlan
+from caper_like.jobs.protection.planner import plan_for
+from caper_like.jobs.protection.protector import InputProtector
 from caper_like.jobs.protection.unfollowed_links import unfollowed_paths
-from caper_like.jobs.record import Verdict, read_job
+from caper_like.jobs.record import Job, Phase, Task, Verdict, read_job
+from caper_like.jobs.resources import Resources
 from tests.fast.test_handoff import SUBMIT
 from tests.support.cli import eventually, one_task, write
 from tests.support.embedded import failure, metadata, outputs, run
@@ -28,7 +34,7 @@ from tests.support.scheduler_suite import until_exists
 
 def linked(target, call="t"):
     link = Path(f"call-{call}/inputs/1/{target.name}").absolute()
-    link.parent.mkdir(parents=True)
+    link.parent.mkdir(parents=True, exist_ok=True)
     link.symlink_to(target)
     return link
 
@@ -76,6 +82,7 @@ def test_a_large_input_that_changes_under_a_task_fails_it():
         ("echo 'cache: Device or resource busy' >&2", 1),
         ("ln -s ../inputs/1/big alias; echo x >>alias; true", 2),
         ("(echo x >>../inputs/1/big) 2>tool.log", 2),
+        ("echo x >>../inputs/1/big; seq 99999 >&2", 2),
         ("echo 'x: Read-only file system' >&2; exit 1", 2),
     ],
 )
@@ -105,6 +112,8 @@ def test_only_a_refusal_that_may_concern_an_input_is_worth_a_copy(command, tries
         ('f=/b; python 2>/dev/null <<END\nopen("/a"), open("$f")\nEND\npython <<END\nopen("/c")\nEND', "/a /b"),
         ("""(cp /a /b; cp -t . /c; tee /d /e; awk '{print >"/f"}' /g) 2>/dev/null""", "/b /d /e /f"),
         ("x=$(tool /a 2>&1); tool /b 2>&1 | grep ok; tool /c 2>&1 | tee log; tool /d 2>&1 || true", "/a /b"),
+        (f"for f in /a {'b' * 4096}; do tool $f 2>/dev/null; done", "/a"),
+        ('all=(/a /b); other=(/c); for f in "${all[@]}"; do tool $f 2>/dev/null; done', "/a /b"),
         ("x=$(tool /a); tool /b | wc; x=$(tool /c >log 2>&1)", ""),
     ],
 )
@@ -127,6 +136,80 @@ def test_which_files_go_to_a_tool_whose_errors_are_thrown_away(command, paths):
 )
 def test_which_files_go_to_a_program_that_does_not_follow_links(command, paths):
     assert unfollowed_paths(command) == set(paths.split())
+
+
+HIDING_PYTHON = "import sys\ntry:\n    open(sys.argv[1], 'a').write('x')\nexcept OSError:\n    pass\n"
+
+
+@pytest.mark.parametrize(
+    ("call", "code", "is_copied"),
+    [
+        ("bash {}.sh {big}", 'tool "$1" 2>/dev/null', True),
+        ("bash {}.sh other {big}", 'tool "$1" 2>/dev/null; tool "$2"', False),
+        ("{}.sh -i {big}", 'while getopts i: o; do in=$OPTARG; done; tool "$in" 2>/dev/null', True),
+        ("{}.sh -i {big}", 'while getopts i: o; do in=$OPTARG; done; which a 2>/dev/null; tool "$in"', False),
+        ("{}.sh {big}", 'tar cf all.tar "$@"', True),
+        ("script {big}", f"#!/usr/bin/python3\n{HIDING_PYTHON}", True),
+        ("python3 -u {}.py {big}", HIDING_PYTHON.replace("pass", "raise"), False),
+        ("python3 {}.py {big}", HIDING_PYTHON.replace("'a'", "'rb'"), False),
+        ("python3 {}.py {big}", "try: t = open(f).read(); open(f, 'w').write(t)\nexcept: pass", True),
+        (f"python3 - {{big}} <<END\n{HIDING_PYTHON}END", "", True),
+        ("Rscript {}.R {big}", "try(cat('x', file = f, append = TRUE), silent = TRUE)", True),
+        ("perl {}.pl {big}", 'open(F, ">>", $ARGV[0]);', True),
+        ("perl {}.pl {big}", 'open(F, ">>", $ARGV[0]) or die;', False),
+        ("cat {}.py {big}", HIDING_PYTHON, False),
+    ],
+)
+def test_a_script_that_would_hide_a_refusal_gets_a_copy(monkeypatch, call, code, is_copied):
+    for ending in ("", ".sh", ".py", ".R", ".pl"):
+        write(f"bin/script{ending}", code).chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path("bin").absolute()))
+    link = linked(large("big"))
+    plan = plan_of(call.format(Path("bin/script").absolute(), big=link))
+    assert list(plan.replaced) == [str(link)] * is_copied
+
+
+def plan_of(command):
+    folder = str(Path("call-t").absolute())
+    task = Task(folder, "t", folder, "", {}, folder, script_file=str(write("command", command)))
+    job = Job(task, "local", Resources(), Phase.WAITING, 0)
+    note_links(job)
+    return plan_for(job, ProtectedInputs(job, ()))
+
+
+def test_no_edit_is_lost_in_a_script_or_reaches_a_file_far_down_a_list():
+    wdl = """version 1.0
+    task t { input { File tool  File big  File list }
+      command <<< bash ~{tool} ~{big}; tail -c 4 ~{big}; echo x >>$(tail -n 1 ~{list}); cat $(tail -n 1 ~{list}) >>>
+      output { Array[String] seen = read_lines(stdout()) } }"""
+    listed = [write(f"reads/{number}", "") for number in range(1100)]
+    given = {
+        "tool": write("tool.sh", '{ echo end >>"$1"; } 2>/dev/null || true'),
+        "big": large("big"),
+        "list": write("list.txt", "".join(f"{file}\n" for file in listed)),
+    }
+    assert outputs(wdl, {name: str(path) for name, path in given.items()})["seen"] == ["end", "x"]
+    assert (given["big"].stat().st_size, listed[-1].read_text()) == (LARGE, "")
+
+
+def test_on_a_mac_a_large_input_is_cloned_if_its_disk_can(monkeypatch):
+    """The stand-in for clonefile copies, and fails for a file that is meant to be on another disk."""
+
+    def clonefile(source, target, flags):
+        return -1 if b"elsewhere" in source else subprocess.call(["cp", source, target])
+
+    edited, unedited, elsewhere = (linked(large(name)) for name in ("edited", "unedited", "elsewhere"))
+    plan = plan_of("tool")
+    plan.may_use_namespace = False
+    monkeypatch.setattr(copies, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr("ctypes.CDLL", lambda _: SimpleNamespace(clonefile=clonefile))
+    protector = InputProtector(plan)
+    protector.start(lambda: 0, lambda: None, ())
+    assert [link.is_symlink() for link in (edited, unedited, elsewhere)] == [False, False, True]
+    edited.write_text("new")
+    assert protector.changed_input() is None
+    protector.finish()
+    assert (edited.read_text(), unedited.is_symlink(), Path("edited").stat().st_size) == ("new", True, LARGE)
 
 
 def test_an_archive_holds_an_input_and_not_the_link_to_it():

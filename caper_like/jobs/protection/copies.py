@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 
 from caper_like.base.paths import is_within
 from caper_like.jobs.node.temporary import remove_tree
@@ -10,11 +11,13 @@ _CHUNK = 2**16
 
 
 class Copy:
-    def __init__(self, original: str, path: str, follows_links: bool) -> None:
+    def __init__(self, original: str, path: str, follows_links: bool, must_be_free: bool = False) -> None:
+        """With `must_be_free`, making it raises OSError unless the disk can clone it."""
         self.original, self.path = original, path
         self.links: list[str] = []
         """Those in a folder that were copied as links."""
         self._follows_links = follows_links
+        self._must_be_free = must_be_free
         self._stamps: dict[str, tuple[int, ...]] = {}
 
     def make(self, text: bytes | None = None) -> None:
@@ -43,10 +46,17 @@ class Copy:
                 self._copy_entry(f"{source}/{name}", f"{target}/{name}", above)
             rights = stat.S_IRWXU
         else:
-            _copy_content(source, target)
+            self._copy_file(source, target)
             rights = stat.S_IRUSR | stat.S_IWUSR
         os.chmod(target, status.st_mode & 0o777 | rights)
         os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))  # tools compare an index's time with its file's
+
+    def _copy_file(self, source: str, target: str) -> None:
+        if can_clone() and _clone(source, target):
+            return
+        if self._must_be_free:
+            raise OSError(f"{source} cannot be cloned")
+        _copy_content(source, target)
 
     def _copy_entry(self, source: str, target: str, above: tuple[str, ...]) -> None:
         is_plain = (os.path.isfile(source) or os.path.isdir(source)) and os.access(source, os.R_OK)
@@ -69,6 +79,19 @@ def remove(path: str) -> None:
         remove_tree(path)
     elif os.path.lexists(path):
         os.unlink(path)
+
+
+def can_clone() -> bool:
+    """On a Mac's own disk, a copy shares its original's blocks until one of them is written."""
+    return sys.platform == "darwin"
+
+
+def _clone(source: str, target: str) -> bool:
+    try:
+        import ctypes
+    except ImportError:
+        return False
+    return bool(ctypes.CDLL(None).clonefile(os.fsencode(source), os.fsencode(target), 0) == 0)
 
 
 def _copy_content(source: str, target: str) -> None:

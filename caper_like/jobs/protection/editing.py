@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from caper_like.base.lazy import lazy_pattern
 from caper_like.reuse.shell_command import Mentions, SimpleCommand, Use, names_of, paths_among, use_by
@@ -22,6 +22,7 @@ _COPYING = names_of("cp rsync")
 _AWK_WRITES_TO = lazy_pattern(r'>\s*"(/[^"]+)"')
 _SAME_FILE = lazy_pattern(r"(?:\$\(|`)\s*(readlink|realpath|echo|ls|basename)(?:\s+-\w+)*\s+([^\s()`]+)\s*[)`]")
 _FUNCTION_KEYWORD = lazy_pattern(r"\bfunction\s+(\w+)(?:\s*\(\))?(?=\s*\{)")
+_VARIABLE = lazy_pattern(r"\$\{?(\w+)")
 _MAKES_A_LINK = lazy_pattern(r"\bln\s")
 _COMPRESSOR = lazy_pattern(r"\b(?:g|gun|b|bun)zip2?\b|\b(?:un)?(?:pigz|xz|zstd)\b")
 _TAKES_A_LINK = lazy_pattern(r"-[a-zA-Z\d]*[cftl][a-zA-Z\d]*|--(stdout|to-stdout|force|test|list)")
@@ -77,13 +78,35 @@ def _rejoined(commands: Sequence[SimpleCommand]) -> Iterator[SimpleCommand]:
 def _editable_by(commands: Sequence[SimpleCommand], which_count: Sequence[bool]) -> set[str]:
     links: dict[str, str] = {}
     paths: set[str] = set()
-    for command, counts in zip(commands, which_count, strict=True):
+    lists: dict[str, list[str]] = {}
+    for position, (command, counts) in enumerate(zip(commands, which_count, strict=True)):
+        lists |= _list_begun_at(commands, position, lists)
         if os.path.basename(command.program) == "ln":
             links |= _links_made_by(command)
         elif counts:
-            for argument in _editable_arguments(command):
+            arguments = editable_arguments(command)
+            if any("\0" in argument or "${" in argument for argument in arguments):
+                arguments = [*arguments, *_items_used_by(command, lists)]
+            for argument in arguments:
                 paths |= paths_among(links.get(argument.removeprefix("./"), argument))
     return paths
+
+
+def _list_begun_at(
+    commands: Sequence[SimpleCommand], position: int, earlier: Mapping[str, list[str]]
+) -> dict[str, list[str]]:
+    """The items of a loop or an array, by its variable. Those of a long one are not filled in where it is used."""
+    command = commands[position]
+    if command.program == "for" and command.arguments:
+        return {command.arguments[0]: [*command.arguments[2:], *_items_used_by(command, earlier)]}
+    if command.ending == "(" and command.words and command.words[-1].endswith("="):
+        items = commands[position + 1]
+        return {command.words[-1].rstrip("+="): [items.program, *items.arguments]}
+    return {}
+
+
+def _items_used_by(command: SimpleCommand, lists: Mapping[str, list[str]]) -> list[str]:
+    return [item for name in _VARIABLE.findall(" ".join(command.words)) for item in lists.get(name, ())]
 
 
 def _with_calls_of_functions(commands: Sequence[SimpleCommand], which_are_silenced: Sequence[bool]) -> list[bool]:
@@ -93,7 +116,7 @@ def _with_calls_of_functions(commands: Sequence[SimpleCommand], which_are_silenc
     for position, (command, is_silenced) in enumerate(zip(commands, which_are_silenced, strict=True)):
         found.append(is_silenced or command.program in silencing)
         function = function or _function_defined_at(commands, position)
-        if function and found[-1] and _editable_arguments(command):
+        if function and found[-1] and editable_arguments(command):
             silencing.add(function)
         depth += command.words.count("{") - command.words.count("}") if function else 0
         if "}" in command.words and depth <= 0:
@@ -157,7 +180,7 @@ def _links_made_by(command: SimpleCommand) -> dict[str, str]:
     return links
 
 
-def _editable_arguments(command: SimpleCommand) -> list[str]:
+def editable_arguments(command: SimpleCommand) -> list[str]:
     name = os.path.basename(command.program)
     arguments = command.arguments
     if name in _NEVER_EDITING and _EDITING_WORDS.isdisjoint(arguments):

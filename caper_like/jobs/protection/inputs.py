@@ -16,8 +16,6 @@ from caper_like.reuse.folder_listing import Listing, listing_of
 
 _MOST_WATCHED = 64
 """Of a folder's files, the largest. Every shard of a scatter may take the folder."""
-_MOST_LISTED = 1000
-"""Each takes a mount, and every shard may be given the whole cohort's sheet."""
 
 
 class Original(NamedTuple):
@@ -53,7 +51,7 @@ class ProtectedInputs:
             # A String in a written list may be the path of a file that the task is meant to change.
             is_written = lists.is_written(target)
             listed = lists.paths_in_a_list(target)
-            if is_written or 0 < len(listed) <= _MOST_LISTED:
+            if is_written or listed:
                 self.lists[link] = target
                 for path in listed:
                     if not is_written or path in given or is_of_a_task(path):

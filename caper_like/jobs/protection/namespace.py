@@ -19,6 +19,9 @@ _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _SLAVE = 1, 32, 4096, 16384, 1 << 19
 _LOCKED_FLAGS = 2 | 4 | 8
 """nosuid, nodev and noexec, which a user namespace may not take off a mount. statvfs has the same bits for them."""
+_MANY_MOUNTS, _DETACH = 1000, 2
+_SECOND_VIEW = "/sys"
+"""It is on every Linux, and holds no input."""
 
 _kinds: list[str] = []
 """Those that have not yet failed here."""
@@ -50,8 +53,15 @@ def spawn(mounts: "list[Mount]", become_the_task: "Callable[[], object]") -> tup
 
 
 def _bind_all(mounts: "list[Mount]") -> None:
+    """Linux goes through all the mounts on a source's disk to bind it. So many files are bound from a second view."""
+    has_many = len(mounts) > _MANY_MOUNTS
+    if has_many:
+        _mount("/", _SECOND_VIEW, _BIND | _RECURSIVE)
     for source, target, is_read_only in sorted(mounts, key=lambda mount: mount[1].count("/")):
-        _bind(source, target, is_read_only)
+        is_from_the_view = has_many and is_read_only and os.path.isfile(source)
+        _bind(_SECOND_VIEW + source if is_from_the_view else source, target, is_read_only)
+    if has_many:
+        check(libc().umount2(os.fsencode(_SECOND_VIEW), _DETACH))
 
 
 def _enter(kind: str) -> None:

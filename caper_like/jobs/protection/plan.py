@@ -20,6 +20,8 @@ class ProtectionPlan:
         """For each of these paths, the original that is copied to it."""
         self.replaceable: dict[str, str] = {}
         """The same, for where nothing can be mounted."""
+        self.clonable: dict[str, str] = {}
+        """The same, for where nothing else protects the original, and a copy is free."""
         self.mounted: dict[str, str] = {}
         """For each of these links, the folder that is mounted in its place, since `find` does not enter a link."""
         self.texts: dict[str, bytes] = {}

@@ -20,6 +20,7 @@ SMALL_BYTES, SMALL_COUNT = 16 * 2**20, 64
 _PROGRAMS = (".py", ".r", ".pl", ".rb", ".sh", ".jl", ".js", ".jar")
 """These find their libraries beside their real paths, so their links stay."""
 _MOST_MOUNTED = 256
+_NAMES_A_SHELL_SCRIPT = lazy_pattern(r"\.(?:ba)?sh[\"' ]")
 _WALKS_A_FOLDER = lazy_pattern(r"(?<![\w./-])(?:find|du|cp|tar|rsync)\s.*")
 """These take a link to a folder for a file."""
 
@@ -47,6 +48,8 @@ def plan_for(job: Job, inputs: ProtectedInputs) -> ProtectionPlan:
         is_small = path in small and all(os.path.realpath(each) in small for each in inputs.originals[path].leads_to)
         if is_small and not _is_program(path):
             plan.replaceable[link] = path
+        elif link not in plan.replaced and inputs.originals[path].can_be_copied and not _is_program(path):
+            plan.clonable[link] = path
     _make_folders_real(plan, job, inputs)
     return plan
 
@@ -79,12 +82,22 @@ def _needing_a_copy(job: Job, inputs: ProtectedInputs) -> dict[str, str]:
     originals = {link: inputs.originals[path] for link, path in inputs.linked.items()}
     originals = {link: each for link, each in originals.items() if each.can_be_copied}
     script = _command_of(job) if originals else ""
-    wanted = silently_refused_links(script)
-    wanted |= {link for link in unfollowed_paths(script) if link in originals and not originals[link].is_a_folder}
     large = {link for link, each in originals.items() if each.size > SMALL_BYTES}
-    if large:
-        at_risk = editable_paths if job.without_namespace else silenced_paths
-        wanted |= large & (Mentions(script, {}).edited | at_risk(script))
+    files = {link for link, each in originals.items() if not each.is_a_folder}
+    texts = [script]
+    wanted: set[str] = set()
+    if large or _NAMES_A_SHELL_SCRIPT.search(script):
+        from caper_like.jobs.protection.called_scripts import CalledScripts
+
+        called = CalledScripts(script, "" if job.environment.is_container else os.environ.get("PATH", ""))
+        texts += called.shell_texts()
+        if large:
+            wanted |= large & called.edited_unseen()
+    for text in texts:
+        wanted |= silently_refused_links(text) | (files & unfollowed_paths(text))
+        if large:
+            at_risk = editable_paths if job.without_namespace else silenced_paths
+            wanted |= large & (Mentions(text, {}).edited | at_risk(text))
     return {link: each.path for link, each in originals.items() if link in wanted}
 
 

@@ -5,7 +5,7 @@ import os
 from caper_like.base.paths import is_within
 from caper_like.jobs.node.temporary import links_in
 from caper_like.jobs.protection import landlock, namespace
-from caper_like.jobs.protection.copies import Copy, remove
+from caper_like.jobs.protection.copies import Copy, can_clone, remove
 from caper_like.jobs.protection.plan import COPIES, ProtectionPlan, decoded
 
 TYPE_CHECKING = False
@@ -85,6 +85,16 @@ class InputProtector:
             self._make(copy, self._plan.texts.get(path), target)
             self._replacements[copy] = target
 
+    def _clone(self, originals: dict[str, str]) -> None:
+        for link, original in originals.items():
+            clone = Copy(original, link, follows_links=True, must_be_free=True)
+            target = os.readlink(link)
+            try:
+                self._make(clone, None, target)
+                self._replacements[clone] = target
+            except OSError:  # noqa: S110 (as from another disk, so it stays a link)
+                pass
+
     def _make(self, copy: Copy, text: bytes | None, target: str | None) -> None:
         """Half a copy is never left. `target` is that of the link which it replaces."""
         try:
@@ -150,6 +160,8 @@ class InputProtector:
             remove(copy.path)
         self._covers = []
         self._replace(plan.replaceable)
+        if can_clone():
+            self._clone({link: path for link, path in plan.clonable.items() if link not in plan.replaceable})
         private = {copy.original for copy in self._replacements}
         exposed = {*plan.covered, *plan.read_only} - private
         for original in exposed:

@@ -1,9 +1,11 @@
 """Telling from a task's logs that the protection of its inputs stood in its way."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator
 
+from caper_like.base.debug_log import ignoring
 from caper_like.base.files import names_in, read_bytes, real_path, tail
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.paths import is_within
@@ -24,6 +26,7 @@ _REFUSED = lazy_pattern(
     r"read-only file ?system|readonly database|resource busy|cross-device link|too many levels of symbolic links|is a symbolic link"
     r"|has \d+ other link|not a (normal|regular|directory or a regular) file|\b(erofs|ebusy|exdev)\b"
 )
+_USUAL_REFUSALS = (b"ead-only file", b"ermission denied")
 _FORBIDDEN = lazy_pattern(r"permission denied|operation not permitted|not writ(e?)able")
 _NEEDS_REAL_USERS = lazy_pattern(
     r"must be (owned by uid 0|setuid)|is owned by uid \d+|effective uid is not 0|no new privileges"
@@ -36,9 +39,46 @@ _BASHS_OWN_WORDS = lazy_pattern(r"^\S+: line \d+: ")
 _WORD = lazy_pattern(r"[^\s'\"`:,;()\[\]\u2018\u2019]+")
 
 
-def refusal_of(job: Job) -> str | None:
+class TaskLogs:
+    """Each is read once, however often it is searched."""
+
+    def __init__(self, job: Job) -> None:
+        self._task = job.task
+
+    def lines(self, *patterns: re.Pattern[str]) -> Iterator[str]:
+        for text in self._texts:
+            if any(pattern.search(text.lower()) for pattern in patterns):
+                lines = (line[-_LONGEST_LINE:] for line in text.splitlines() if not line.startswith("+"))
+                matching = (line for line in lines if any(each.search(line.lower()) for each in patterns))
+                yield from list(dict.fromkeys(matching))[-_MOST_LINES:]
+
+    @functools.cached_property
+    def _texts(self) -> list[str]:
+        """A task may have sent its errors to a log of its own. Its stdout may be data of any size."""
+        work_dir = self._task.work_dir
+        named = set(_ERRORS_TO_A_FILE.findall(os.fsdecode(read_bytes(self._task.script) or b"")))
+        own = [name for name in names_in(work_dir) if name in named or _OWN_LOG.fullmatch(name)]
+        texts = []
+        for name in dict.fromkeys(["stderr", "stdout", *sorted(own)[:_MOST_LOGS]]):
+            end = tail(f"{work_dir}/{name}", _LOG_BYTES)
+            is_cut = name != "stdout" and len(end) >= _LOG_BYTES // 4  # a character has up to four bytes
+            texts += [end, _refusals_in(f"{work_dir}/{name}")] if is_cut else [end]
+        return texts
+
+
+def _refusals_in(log: str) -> str:
+    """A tool may say much more after it was refused. All of a long log is searched, but only for the usual words."""
+    lines: dict[bytes, None] = {}
+    with ignoring(OSError), open(log, "rb") as stream:
+        while len(lines) < _MOST_LINES and (part := stream.read(_LOG_BYTES) + stream.readline(_LONGEST_LINE)):
+            for words in [each for each in _USUAL_REFUSALS if each in part]:
+                lines |= dict.fromkeys(line for line in part.splitlines() if words in line)
+    return b"\n".join(lines).decode(errors="replace")
+
+
+def refusal_of(job: Job, logs: TaskLogs) -> str | None:
     """The line which shows that the task tried to alter an input. After a success, it must name the input."""
-    for line in _lines(job, _REFUSED, _FORBIDDEN):
+    for line in logs.lines(_REFUSED, _FORBIDDEN):
         words = _words_of(line)
         named = _inputs_named(job, line, words)
         if not _REFUSED.search(line.lower()):
@@ -52,22 +92,22 @@ def refusal_of(job: Job) -> str | None:
     return None
 
 
-def namespace_trouble_of(job: Job) -> str | None:
+def namespace_trouble_of(job: Job, logs: TaskLogs) -> str | None:
     """In a user namespace, no program gains rights, and the files of all other users seem to be nobody's."""
     if job.last.protection == LANDLOCK:
-        return _landlock_trouble_of(job)
+        return _landlock_trouble_of(job, logs)
     if job.last.protection != USER:
         return None
     lost_rights = [_FORBIDDEN] if os.geteuid() == 0 and job.last.exit_code else []
-    lines = _lines(job, _NEEDS_REAL_USERS, *lost_rights)
+    lines = logs.lines(_NEEDS_REAL_USERS, *lost_rights)
     return next((line for line in lines if job.last.exit_code or not re.search("warn|info", line.lower())), None)
 
 
-def _landlock_trouble_of(job: Job) -> str | None:
+def _landlock_trouble_of(job: Job, logs: TaskLogs) -> str | None:
     """No program gains rights under it either, and nothing can be added to a folder above an input."""
-    if refusal_of(job):
+    if refusal_of(job, logs):
         return None
-    for line in _lines(job, _NEEDS_REAL_USERS, _FORBIDDEN):
+    for line in logs.lines(_NEEDS_REAL_USERS, _FORBIDDEN):
         paths = [word for word in _words_of(line) if word.startswith("/") and "\0" not in word]
         if job.last.exit_code or any(map(_could_be_made, paths)):
             return line
@@ -83,19 +123,6 @@ def _could_be_made(path: str) -> bool:
 
 def _words_of(line: str) -> list[str]:
     return _WORD.findall(_BASHS_OWN_WORDS.sub("", line))
-
-
-def _lines(job: Job, *patterns: re.Pattern[str]) -> Iterator[str]:
-    """A task may have sent its errors to a log of its own."""
-    work_dir = job.task.work_dir
-    named = set(_ERRORS_TO_A_FILE.findall(os.fsdecode(read_bytes(job.task.script) or b"")))
-    own = [name for name in names_in(work_dir) if name in named or _OWN_LOG.fullmatch(name)]
-    for name in dict.fromkeys(["stderr", "stdout", *sorted(own)[:_MOST_LOGS]]):
-        log = f"{work_dir}/{name}"
-        text = tail(log, _LOG_BYTES)
-        if any(pattern.search(text.lower()) for pattern in patterns):
-            lines = (line[-_LONGEST_LINE:] for line in text.splitlines() if not line.startswith("+"))
-            yield from [line for line in lines if any(each.search(line.lower()) for each in patterns)][-_MOST_LINES:]
 
 
 def _inputs_named(job: Job, line: str, words: list[str]) -> list[str]:

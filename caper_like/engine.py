@@ -13,8 +13,9 @@ from caper_like.base.errors import Place, Problem, Unavailable
 from caper_like.inputs.coerce import InputRules
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.overrides import Overrides
-from caper_like.jobs.record import Job, Task
+from caper_like.jobs.record import Job
 from caper_like.jobs.resources import Resources
+from caper_like.jobs.task import Task
 from caper_like.runs.document import PathStep
 from caper_like.runs.engine_activity import Occupation
 from caper_like.runs.events import Event, WorkflowState

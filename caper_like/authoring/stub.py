@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from caper_like.base.errors import Problem
-from caper_like.base.files import in_new_folder, unused_name
+from caper_like.base.files import unused_name
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote
+from caper_like.base.writing import in_new_folder
 from caper_like.diagnose.secrets import Secrets
 from caper_like.engine import Decision, Stubbed, StubCall, Work
 from caper_like.jobs.environments.chooser import Environments

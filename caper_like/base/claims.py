@@ -13,7 +13,9 @@ from pathlib import Path
 from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import expecting
 from caper_like.base.errors import Unavailable
-from caper_like.base.files import Sync, exists, names_in, write_json
+from caper_like.base.files import exists, names_in
+from caper_like.base.records import write_json
+from caper_like.base.writing import Sync
 
 
 class Superseded(Unavailable):

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import expecting, ignoring
-from caper_like.base.files import ABSENT, read_json_if_whole, write_json
+from caper_like.base.files import ABSENT
 from caper_like.base.processes import Process
+from caper_like.base.records import read_json_if_whole, write_json
 
 BEAT_SECONDS = 3.0
 LOST_AFTER_SECONDS = 90

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import expecting, ignoring
-from caper_like.base.files import in_new_folder
 from caper_like.base.heartbeat import BEAT_SECONDS, LOST_AFTER_SECONDS
+from caper_like.base.writing import in_new_folder
 
 if TYPE_CHECKING:
     import filelock

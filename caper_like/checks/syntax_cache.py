@@ -7,8 +7,10 @@ from collections.abc import Sequence
 
 from caper_like import __version__
 from caper_like.base.debug_log import ignoring
+from caper_like.base.digests import digest
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import digest, in_new_folder, read_json_if_whole, write_json
+from caper_like.base.records import read_json_if_whole, write_json
+from caper_like.base.writing import in_new_folder
 from caper_like.checks.script import Script
 from caper_like.settings.catalogue import home
 from caper_like.wdl.reading.source import Diagnostic

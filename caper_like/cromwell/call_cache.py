@@ -16,9 +16,12 @@ from msgspec import Struct
 
 from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import ignoring
+from caper_like.base.digests import digest
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import ABSENT, FORMAT, append, digest, exists, is_folder, names_in
+from caper_like.base.files import ABSENT, exists, is_folder, names_in
+from caper_like.base.records import FORMAT
 from caper_like.base.urls import is_remote
+from caper_like.base.writing import append
 from caper_like.cromwell.command_digests import Commands, commands_in
 from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import Environment

@@ -4,8 +4,9 @@ import functools
 from pathlib import Path
 
 from caper_like.base.debug_log import log_ignored
+from caper_like.base.digests import digest
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import digest, walk
+from caper_like.base.files import walk
 from caper_like.wdl.reading.document_parser import parse
 from caper_like.wdl.reading.tree import TaskDefinition
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from caper_like.base.debug_log import log_ignored
-from caper_like.base.files import write_text
 from caper_like.base.templates import FOLDER, render
+from caper_like.base.writing import write_text
 from caper_like.cromwell.releases import FIRST_WITH_1_1
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.resources import TEXT_ATTRIBUTES

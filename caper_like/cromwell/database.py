@@ -13,7 +13,9 @@ from typing import Any
 
 from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import expecting
-from caper_like.base.files import LineFollower, exists, read_json_if_whole, replacing, write_json, write_text
+from caper_like.base.files import LineFollower, exists
+from caper_like.base.records import read_json_if_whole, write_json
+from caper_like.base.writing import replacing, write_text
 from caper_like.cromwell import hsqldb
 from caper_like.cromwell.call_cache import FinishedCall
 from caper_like.runs.events import Event

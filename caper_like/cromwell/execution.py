@@ -16,7 +16,8 @@ from caper_like.cromwell.resume_check import obstacle_to_resuming
 from caper_like.cromwell.reuse_recorder import ReuseRecorder
 from caper_like.engine import ABORTED, Ending, News, Withdrawal
 from caper_like.jobs.environments.chooser import Environments
-from caper_like.jobs.record import Job, Task
+from caper_like.jobs.record import Job
+from caper_like.jobs.task import Task
 from caper_like.runs.events import FINAL, Event, WorkflowState
 from caper_like.runs.record import ABORT, Run
 from caper_like.settings.catalogue import Settings

@@ -11,9 +11,11 @@ from pathlib import Path
 
 from caper_like.base.backoff import retrying
 from caper_like.base.errors import Place, Unavailable
-from caper_like.base.files import exists, write_bytes, write_text
+from caper_like.base.files import exists
+from caper_like.base.writing import write_bytes, write_text
 from caper_like.jobs import epilogue
-from caper_like.jobs.record import INTO_SCRATCH, CallId, Job, Task, Verdict
+from caper_like.jobs.record import Job, Verdict
+from caper_like.jobs.task import INTO_SCRATCH, CallId, Task
 from caper_like.jobs.verdict_text import describe_ending
 from caper_like.runs.attributes import DOCKER, ENVIRONMENT_KEY, GPU
 from caper_like.runs.events import accepts

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from caper_like.base.debug_log import log_ignored
+from caper_like.base.digests import digest, stamp
 from caper_like.base.errors import LauncherError, Problem, Refused
-from caper_like.base.files import digest, stamp
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, redact
 from caper_like.cromwell import java

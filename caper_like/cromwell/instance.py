@@ -14,8 +14,9 @@ from msgspec import Struct
 from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import expecting, ignoring
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import LineFollower, names_in, read_json_if_whole, unused_name, write_json
+from caper_like.base.files import LineFollower, names_in, unused_name
 from caper_like.base.processes import Process
+from caper_like.base.records import read_json_if_whole, write_json
 from caper_like.cromwell import config, database, java
 from caper_like.cromwell.advisor import Advisor
 from caper_like.cromwell.call_cache import FinishedCall

@@ -7,19 +7,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from caper_like.base.debug_log import expecting, ignoring
-from caper_like.base.files import (
-    ABSENT,
-    FORMAT,
-    Damaged,
-    exists,
-    is_link,
-    read_bytes,
-    read_json_if_whole,
-    real_path,
-    walk,
-    write_bytes,
-    write_json,
-)
+from caper_like.base.files import ABSENT, exists, is_link, read_bytes, real_path, walk
+from caper_like.base.records import FORMAT, Damaged, read_json_if_whole, write_json
+from caper_like.base.writing import write_bytes
 from caper_like.cromwell.call_cache import FinishedCall
 from caper_like.jobs.record import Environment, read_job
 from caper_like.reuse.dependencies import Dependencies

@@ -8,7 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from caper_like.base.files import digest
+from caper_like.base.digests import digest
 from caper_like.jobs.overrides import Overrides
 from caper_like.jobs.resources import IMAGE
 from caper_like.runs.attributes import ENVIRONMENT_KEY

@@ -6,7 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import FORMAT, Damaged, exists
+from caper_like.base.files import exists
+from caper_like.base.records import FORMAT, Damaged
 from caper_like.base.task_paths import is_of_a_task
 from caper_like.cromwell import origins, shared_store
 from caper_like.cromwell.call_cache import CallCache, FinishedCall
@@ -15,7 +16,8 @@ from caper_like.cromwell.file_reads import FileReads
 from caper_like.cromwell.origins import CallOrigin
 from caper_like.cromwell.reuse_check import ReuseCheck
 from caper_like.jobs.environments.chooser import Environments
-from caper_like.jobs.record import Job, Task, Verdict, read_job, record_in
+from caper_like.jobs.record import Job, Verdict, read_job, record_in
+from caper_like.jobs.task import Task
 from caper_like.reuse.dependencies import WRITTEN, kind_of, outside_outputs
 from caper_like.reuse.folder_listing import forget_listings
 from caper_like.reuse.input_stamps import is_spoilt

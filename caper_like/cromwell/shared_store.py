@@ -4,7 +4,8 @@ import copy
 import os
 
 from caper_like.base.debug_log import expecting
-from caper_like.base.files import ABSENT, digest, read_bytes, real_path
+from caper_like.base.digests import digest
+from caper_like.base.files import ABSENT, read_bytes, real_path
 from caper_like.cromwell import origins
 from caper_like.cromwell.call_cache import FinishedCall, relocated
 from caper_like.reuse.identity import by_path

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from caper_like.base.errors import Refused
-from caper_like.base.files import exists, write_json
+from caper_like.base.files import exists
+from caper_like.base.records import write_json
 from caper_like.wdl import parser
 from caper_like.wdl.bundle import Bundle, BundledFile
 from caper_like.wdl.dialects import DIALECTS

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from caper_like.base.files import write_json
+from caper_like.base.records import write_json
 from caper_like.base.templates import FOLDER
 from caper_like.base.urls import is_remote
 from caper_like.cromwell import attribute_names, dialect, overriding, single_task

@@ -7,9 +7,11 @@ from msgspec.structs import replace
 
 from caper_like import __version__
 from caper_like.base.debug_log import ignoring
+from caper_like.base.digests import digest
 from caper_like.base.errors import Problem, Refused, Unavailable
-from caper_like.base.files import digest, in_new_folder, read_json_if_whole, write_json
+from caper_like.base.records import read_json_if_whole, write_json
 from caper_like.base.reporter import Reporter
+from caper_like.base.writing import in_new_folder
 from caper_like.cromwell import dialect, single_task, womtool
 from caper_like.cromwell.installation import Installation
 from caper_like.cromwell.releases import FIRST_WITH_1_1

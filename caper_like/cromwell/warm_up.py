@@ -7,9 +7,9 @@ from pathlib import Path
 
 from caper_like.base.commands import call
 from caper_like.base.errors import Problem, Unavailable
-from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
 from caper_like.base.templates import FOLDER
+from caper_like.base.writing import write_text
 from caper_like.cromwell import config, java
 from caper_like.cromwell.database import schema_from
 from caper_like.cromwell.java import Java

@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import digest, in_new_folder, read_json_if_whole, write_json
+from caper_like.base.digests import digest
 from caper_like.base.quantities import count
+from caper_like.base.records import read_json_if_whole, write_json
 from caper_like.base.reporter import Reporter
+from caper_like.base.writing import in_new_folder
 
 _BLOCK = 4 * 2**20
 _AT_A_TIME = 8

@@ -11,11 +11,12 @@ from typing import Any
 from urllib.parse import quote
 
 from caper_like import __version__
+from caper_like.base.digests import digest
 from caper_like.base.errors import Refused
-from caper_like.base.files import digest, in_new_folder, write_bytes
 from caper_like.base.reporter import Reporter
 from caper_like.base.secret_names import HIDDEN
 from caper_like.base.urls import is_remote, redact
+from caper_like.base.writing import in_new_folder, write_bytes
 from caper_like.delivery.checksums import Checksums
 from caper_like.delivery.crate_images import image_facts
 from caper_like.delivery.manifest import CRATE, MANIFEST, PARTIAL, ManifestEntry

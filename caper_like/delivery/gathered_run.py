@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from caper_like.base.digests import digest
 from caper_like.base.errors import Problem
-from caper_like.base.files import digest
 from caper_like.delivery.manifest import ManifestEntry
 from caper_like.runs import lineage
 from caper_like.runs.record import Run

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from caper_like.base.errors import Place, Refused
-from caper_like.base.files import decode_text, read_bytes, write_bytes
+from caper_like.base.files import decode_text, read_bytes
+from caper_like.base.writing import write_bytes
 
 MANIFEST, SUMS = "manifest.tsv", "SHA256SUMS"
 TABLE, PROVENANCE, CRATE = "sample_table.tsv", "provenance.json", "ro-crate-metadata.json"

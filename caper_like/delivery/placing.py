@@ -9,9 +9,10 @@ from pathlib import Path
 
 from caper_like.base import removing
 from caper_like.base.debug_log import ignoring
+from caper_like.base.digests import digest
 from caper_like.base.disk import is_full
 from caper_like.base.errors import Unavailable
-from caper_like.base.files import ABSENT, digest
+from caper_like.base.files import ABSENT
 from caper_like.base.quantities import format_megabytes
 from caper_like.base.reporter import Reporter
 from caper_like.delivery.sources import OutputSource, SourceFile

@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from caper_like import __version__
 from caper_like.base.errors import Problem
-from caper_like.base.files import FORMAT, read_json, write_bytes
+from caper_like.base.records import FORMAT, read_json
+from caper_like.base.writing import write_bytes
 from caper_like.delivery.manifest import COMPLETE, PROVENANCE, TABLE, ManifestEntry, as_a_table
 from caper_like.diagnose.redaction import Redactor
 from caper_like.manage import provenance

@@ -6,7 +6,8 @@ from typing import Literal
 
 from caper_like.base.debug_log import ignoring, log_ignored
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import Damaged, tail
+from caper_like.base.files import tail
+from caper_like.base.records import Damaged
 from caper_like.base.urls import is_remote
 from caper_like.diagnose.subject import Subject, download
 from caper_like.jobs.record import Job

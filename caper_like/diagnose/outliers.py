@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from caper_like.base.debug_log import ignoring
+from caper_like.base.digests import digest
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import digest, real_path
+from caper_like.base.files import real_path
 from caper_like.base.secret_values import is_under_a_secrets_name
 from caper_like.diagnose.secrets import Secrets
 from caper_like.runs import submitted

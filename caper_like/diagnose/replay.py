@@ -10,8 +10,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from caper_like.base.errors import Refused, Unavailable
-from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
+from caper_like.base.writing import write_text
 from caper_like.diagnose.replay_folder import copy_task, fetch_task, write_script
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.environments.chooser import IMAGE_ATTRIBUTES, ON_A_SERVICE, Environments
@@ -22,7 +22,8 @@ from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.protection.links import note_links
 from caper_like.jobs.protection.planner import plan_for
 from caper_like.jobs.protection.protector import InputProtector
-from caper_like.jobs.record import Environment, Job, Task, Try
+from caper_like.jobs.record import Environment, Job, Try
+from caper_like.jobs.task import Task
 from caper_like.runs import submitted
 from caper_like.runs.document import Shard
 from caper_like.runs.record import Run

@@ -8,12 +8,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from caper_like.base.errors import Refused
-from caper_like.base.files import in_new_folder, walk, write_text
+from caper_like.base.files import walk
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote
+from caper_like.base.writing import in_new_folder, write_text
 from caper_like.jobs.protection.links import restore_links
-from caper_like.jobs.record import STREAMS_TO_FILES, Job, Task
+from caper_like.jobs.record import Job
 from caper_like.jobs.remote.record import INPUTS, ROOT, WORK_DIR
+from caper_like.jobs.task import STREAMS_TO_FILES, Task
 from caper_like.localize.cache import Cache
 from caper_like.localize.folders import fetch_files_and_folders
 from caper_like.runs.record import Run

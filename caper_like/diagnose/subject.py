@@ -12,7 +12,8 @@ import msgspec
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import Place, Refused
-from caper_like.base.files import Damaged, exists
+from caper_like.base.files import exists
+from caper_like.base.records import Damaged
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, redact
 from caper_like.diagnose.sample_names import SampleNames

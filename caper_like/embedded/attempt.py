@@ -18,9 +18,10 @@ from caper_like.embedded.files import Locator
 from caper_like.embedded.steps import Step
 from caper_like.embedded.task_variable import NO_PREVIOUS, identity_of, resources_of
 from caper_like.embedded.workspace import Workspace
-from caper_like.jobs import record
 from caper_like.jobs.record import Environment, Job, Verdict, read_job
 from caper_like.jobs.resources import BadAttribute, Resources, as_attributes
+from caper_like.jobs.task import CallId
+from caper_like.jobs.task import Task as JobTask
 from caper_like.jobs.verdict_text import describe_ending
 from caper_like.reuse.named_files import TaskFacts
 from caper_like.runs.metadata import texts_in
@@ -223,12 +224,12 @@ class Attempt:
         }
         return self.files.lay_out(command, variables, self._placed)
 
-    def for_the_dispatcher(self, reuse_key: str | None) -> record.Task:
+    def for_the_dispatcher(self, reuse_key: str | None) -> JobTask:
         work_dir = self.files.folder
         recorded = [*FOR_THE_DISPATCHER, *self.files.further_attributes]
         if self._dialect.has("1.3"):
             recorded.append("maxRetries")  # for a retry
-        return record.Task(
+        return JobTask(
             self.folder,
             self.call.short_name,
             work_dir,
@@ -239,7 +240,7 @@ class Attempt:
             script_file=f"{work_dir}/script",
             reuse_key=reuse_key,
             accepted_codes=self.rules.accepted_codes,
-            call=record.CallId(self.call.key, self.call.shards),
+            call=CallId(self.call.key, self.call.shards),
             remote=self.files.remote,
         )
 

@@ -3,7 +3,8 @@
 import os
 
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import digest, read_bytes, status_of
+from caper_like.base.digests import digest
+from caper_like.base.files import read_bytes, status_of
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.paths import folders_above
 from caper_like.base.task_paths import CALL_FOLDER, is_of_a_task

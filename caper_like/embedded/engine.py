@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from caper_like.base.errors import Problem
-from caper_like.base.files import in_new_folder, write_json
+from caper_like.base.records import write_json
 from caper_like.base.reporter import Reporter
+from caper_like.base.writing import in_new_folder
 from caper_like.embedded import results
 from caper_like.embedded.attributes import rules_of
 from caper_like.embedded.execution import EmbeddedExecution

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import LauncherError, Unavailable
-from caper_like.base.files import append, read_json, real_path
+from caper_like.base.files import real_path
+from caper_like.base.records import read_json
 from caper_like.base.reporter import Reporter
 from caper_like.base.task_paths import is_of_a_task
 from caper_like.base.urls import is_remote
 from caper_like.base.worker import announce
+from caper_like.base.writing import append
 from caper_like.embedded.attempt import RunContext, files_of
 from caper_like.embedded.background import Background, NotYet
 from caper_like.embedded.backlog import Backlog

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import BUFFER_BYTES, exists, real_path, write_bytes
+from caper_like.base.files import exists, real_path
 from caper_like.base.task_paths import is_of_a_task
 from caper_like.base.urls import is_remote, redact
+from caper_like.base.writing import BUFFER_BYTES, write_bytes
 from caper_like.embedded import named_paths
 from caper_like.embedded.background import Background, side_by_side
 from caper_like.embedded.deleted import DeletedFiles

@@ -4,7 +4,8 @@ import os
 from collections.abc import Container, Iterable
 
 from caper_like.base.debug_log import expecting
-from caper_like.base.files import digest, exists, is_folder
+from caper_like.base.digests import digest
+from caper_like.base.files import exists, is_folder
 from caper_like.base.paths import is_below
 from caper_like.base.task_paths import is_of_a_task
 from caper_like.embedded.attempt import Attempt, RunContext, files_of, typed_outputs

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import exists, in_new_folder, is_folder, replacing
+from caper_like.base.files import exists, is_folder
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.task_paths import below_the_work_folder, from_the_workflow_name
 from caper_like.base.urls import is_remote, without_credentials
+from caper_like.base.writing import in_new_folder, replacing
 from caper_like.settings.catalogue import CLOUDS
 
 _FOLDERS = ("final_workflow_outputs_dir", "final_call_logs_dir", "final_workflow_log_dir")

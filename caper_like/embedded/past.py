@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from caper_like.base.files import LineFollower, digest
+from caper_like.base.digests import digest
+from caper_like.base.files import LineFollower
 from caper_like.base.quantities import seconds_of
 from caper_like.embedded.results import Result
 from caper_like.embedded.reuse_key import key_of

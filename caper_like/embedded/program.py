@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from caper_like.base.digests import digest
 from caper_like.base.errors import Refused
-from caper_like.base.files import digest
 from caper_like.embedded.evaluation import Given
 from caper_like.wdl import parser
 from caper_like.wdl.bundle import Bundle

@@ -15,7 +15,8 @@ from caper_like.embedded.deleted import DeletedFiles
 from caper_like.embedded.files import Locator
 from caper_like.embedded.program import workflow_around, workflow_of
 from caper_like.embedded.steps import Scope, Step, WorkflowInstance
-from caper_like.jobs import record
+from caper_like.jobs.record import Job
+from caper_like.jobs.task import Task as JobTask
 from caper_like.localize.cache import Cache
 from caper_like.runs import submitted
 from caper_like.runs.record import Run
@@ -25,7 +26,7 @@ from caper_like.wdl.evaluation.values import from_json
 from caper_like.wdl.reading.program import Call, WdlTask, Workflow, nested
 
 
-def lay_out(bundle: Bundle, run: Run, name: str, inputs: dict[str, Any], like: record.Job, folder: str) -> record.Task:
+def lay_out(bundle: Bundle, run: Run, name: str, inputs: dict[str, Any], like: Job, folder: str) -> JobTask:
     """`inputs` are those that the call `name` had. One that was left at its default gets today's default."""
     call = _call_named(name, bundle, inputs)
     assert isinstance(call.callee, WdlTask)

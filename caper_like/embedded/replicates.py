@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from caper_like.base.files import digest
+from caper_like.base.digests import digest
 from caper_like.embedded.steps import Place
 
 

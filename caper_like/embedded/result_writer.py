@@ -8,7 +8,8 @@ import msgspec
 
 from caper_like.base.disk import is_full
 from caper_like.base.errors import Problem
-from caper_like.base.files import FORMAT, exists
+from caper_like.base.files import exists
+from caper_like.base.records import FORMAT
 from caper_like.base.reporter import Reporter
 from caper_like.base.task_paths import WORKFLOW_ID, is_of_a_task
 from caper_like.embedded.attempt import Attempt, files_of

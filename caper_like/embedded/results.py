@@ -12,14 +12,9 @@ import msgspec
 from msgspec import Struct
 
 from caper_like.base.debug_log import expecting, ignoring
-from caper_like.base.files import (
-    ABSENT,
-    NewerFormat,
-    digest,
-    exists,
-    names_in,
-    read_json_if_whole,
-)
+from caper_like.base.digests import digest
+from caper_like.base.files import ABSENT, exists, names_in
+from caper_like.base.records import NewerFormat, read_json_if_whole
 from caper_like.base.task_paths import is_of_a_task
 from caper_like.embedded.deleted import file_of_text
 from caper_like.jobs.record import Environment

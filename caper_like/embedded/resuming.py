@@ -4,7 +4,7 @@ from collections.abc import Set
 from typing import NamedTuple
 
 from caper_like.base.debug_log import log_ignored
-from caper_like.base.files import FORMAT, Damaged
+from caper_like.base.records import FORMAT, Damaged
 from caper_like.embedded.attempt import Attempt, PendingAttempt, folder_of, typed_outputs
 from caper_like.embedded.past import Past, PastAttempt
 from caper_like.embedded.results import Result

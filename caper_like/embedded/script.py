@@ -5,12 +5,13 @@ import shlex
 from collections.abc import Mapping
 
 from caper_like.base.debug_log import expecting
-from caper_like.base.files import BUFFER_BYTES, exists
+from caper_like.base.files import exists
 from caper_like.base.lazy import lazy_pattern
+from caper_like.base.writing import BUFFER_BYTES
 from caper_like.jobs import epilogue
 from caper_like.jobs.node import temporary
 from caper_like.jobs.node.records import BARE
-from caper_like.jobs.record import INTO_SCRATCH, STREAMS_TO_FILES, own_rc_mark, script_in
+from caper_like.jobs.task import INTO_SCRATCH, STREAMS_TO_FILES, own_rc_mark, script_in
 
 # The script runs itself again for the command alone. The shared runner asks for only that part, and does the rest.
 # Bash reads each part whole, so a command may overwrite a file named `script`. A stray `}` or `fi` is a syntax error.

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from caper_like.base.files import FORMAT
+from caper_like.base.records import FORMAT
 from caper_like.wdl.bundle import Bundle
 
 STAGED = "work.json"

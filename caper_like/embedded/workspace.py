@@ -9,7 +9,7 @@ from caper_like.base.urls import is_remote
 from caper_like.embedded import named_paths
 from caper_like.embedded.files import Locator, WorkflowFiles, make_folders
 from caper_like.jobs.record import Job
-from caper_like.jobs.remote.record import Remote
+from caper_like.jobs.task import Remote
 from caper_like.wdl.evaluation.values import Directory, File, Value
 from caper_like.wdl.reading.program import Declaration, WdlTask
 from caper_like.wdl.reading.source import Source

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from caper_like.base.backoff import Backoff
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import Problem
-from caper_like.base.files import read_json_if_whole
 from caper_like.base.hostname import this_host
 from caper_like.base.quantities import count
+from caper_like.base.records import read_json_if_whole
 from caper_like.jobs.executor import Executor
 from caper_like.jobs.node_records import bar_from_starting, note_start, note_success
 from caper_like.jobs.record import Ended, Job, Phase, Verdict

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from caper_like.base.commands import Reply
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import append
 from caper_like.base.quantities import timestamp
 from caper_like.base.secret_names import without_assigned_secrets
 from caper_like.base.urls import redact
+from caper_like.base.writing import append
 
 NAME = "scheduler.log"
 LARGEST = 2**20

@@ -17,7 +17,8 @@ from caper_like.base.backoff import Backoff
 from caper_like.base.debug_log import expecting
 from caper_like.base.disk import Disk
 from caper_like.base.errors import LauncherError, Problem
-from caper_like.base.files import Damaged, exists
+from caper_like.base.files import exists
+from caper_like.base.records import Damaged
 from caper_like.jobs import retries
 from caper_like.jobs.book import JobBook, named
 from caper_like.jobs.cancel import cancel_jobs
@@ -28,9 +29,10 @@ from caper_like.jobs.node_records import edited_output, note_start
 from caper_like.jobs.pending_action import PendingAction
 from caper_like.jobs.protection.links import can_restore, note_links
 from caper_like.jobs.queues import Queues
-from caper_like.jobs.record import Job, Phase, Task, Verdict, read_job, script_in
+from caper_like.jobs.record import Job, Phase, Verdict, read_job
 from caper_like.jobs.record_writer import RecordWriter
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
+from caper_like.jobs.task import Task, script_in
 from caper_like.jobs.task_limit import Cap
 from caper_like.jobs.verdict_text import describe_ending
 from caper_like.reuse.input_stamps import stamp_inputs

@@ -10,7 +10,7 @@ import sys
 
 from caper_like.base.templates import FOLDER
 from caper_like.jobs.node.records import CUT_OFF
-from caper_like.jobs.record import own_rc_mark
+from caper_like.jobs.task import own_rc_mark
 
 MARK_PROCESSES = "export LAUNCHER_SCRIPT=$$"
 """Comes before the command, so that what it leaves running can be told from the processes of others."""

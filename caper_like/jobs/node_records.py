@@ -3,7 +3,8 @@
 import re
 import time
 
-from caper_like.base.files import exists, read_json_if_whole
+from caper_like.base.files import exists
+from caper_like.base.records import read_json_if_whole
 from caper_like.jobs.exit_checks import flaw_of
 from caper_like.jobs.record import Ended, Job, Phase, Started, Verdict
 from caper_like.reuse.output_stamps import edited_after

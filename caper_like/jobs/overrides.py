@@ -13,8 +13,8 @@ from msgspec import Struct
 from caper_like.base.errors import Problem, nearest
 from caper_like.base.quantities import format_duration, format_megabytes, parse_megabytes
 from caper_like.base.urls import redact
-from caper_like.jobs.record import Task
 from caper_like.jobs.resources import EXTRA_PARAM, IMAGE, SCRATCH, WORK_DISK
+from caper_like.jobs.task import Task
 from caper_like.settings.catalogue import CLUSTERS, SERVICES, Settings
 from caper_like.settings.overrides import Override
 from caper_like.settings.parsers import minutes, node_folder

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from caper_like.base.debug_log import expecting
+from caper_like.base.digests import digest
 from caper_like.base.errors import Refused
-from caper_like.base.files import digest
 from caper_like.base.lazy import lazy_pattern
 from caper_like.settings.catalogue import home
 

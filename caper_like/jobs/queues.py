@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
+from caper_like.base.digests import digest
 from caper_like.base.disk import Disk
 from caper_like.base.errors import LauncherError, Problem
-from caper_like.base.files import digest
 from caper_like.jobs.book import JobBook
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.pace import Pace

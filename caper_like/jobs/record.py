@@ -9,18 +9,13 @@ from msgspec import Struct
 
 from caper_like.base.debug_log import log_ignored
 from caper_like.base.errors import Problem
-from caper_like.base.files import FORMAT, Damaged, exists, read_bytes, read_json, read_json_if_whole, write_json
-from caper_like.jobs.node.records import OWN_RC
-from caper_like.jobs.remote.record import Remote
+from caper_like.base.files import exists, read_bytes
+from caper_like.base.records import FORMAT, Damaged, read_json, read_json_if_whole, write_json
 from caper_like.jobs.resources import Resources
+from caper_like.jobs.task import Task
+from caper_like.jobs.task import own_rc_mark as own_rc_mark
 from caper_like.reuse.input_stamps import InputsStamp
-from caper_like.reuse.versions import Version
 from caper_like.settings.catalogue import HIDDEN_FOLDER
-
-STREAMS_TO_FILES = "exec >stdout 2>stderr || exit; "
-"""Comes before the command in a script that shows nothing of its output. A replay takes it out."""
-INTO_SCRATCH = '[ -z "$2" ] || cd "$2" || exit; set --'
-"""Comes just before the command. A task's script is given its TMPDIR, and then its scratch folder if it has one."""
 
 
 class Phase(StrEnum):
@@ -82,71 +77,6 @@ class Environment(Struct, frozen=True, omit_defaults=True):
 
 _path = functools.lru_cache(maxsize=256)(Path)
 """A job's paths are asked for several times in a row, and a Path is slow to make."""
-
-
-class CallId(Struct, frozen=True, array_like=True):
-    name: str
-    """The workflow's name, then each call on the way."""
-    shards: tuple[int, ...] = ()
-    """The task's index in each scatter on the way."""
-
-
-class Task(Struct, omit_defaults=True):
-    """What an engine hands over to be run."""
-
-    folder: str
-    name: str
-    work_dir: str
-    exit_file: str
-    """The script writes the command's exit code here."""
-    attributes: dict[str, str]
-    root: str
-    """The output folder, as the script's paths spell it."""
-    retry_of: str | None = None
-    """The folder of the attempt that this one repeats."""
-    script_file: str | None = None
-    """Where the engine has put the script, if not in the usual place."""
-    reuse_key: str | None = None
-    """What the engine will remember its result by."""
-    hashed_at: float | None = None
-    """When the engine began to look at its inputs, if that may be a while ago."""
-    accepted_codes: str | None = None
-    """Its continueOnReturnCode, where the engine has told it."""
-    scratch: str | None = None
-    """The folder on the node that it is to work in, with its variables not yet expanded."""
-    dependencies: dict[str, Version] | None = None
-    """The version of each file, program and variable that it reads, as it was when the task was handed over."""
-    changed: list[str] = []
-    """Those of them that kept a finished task from being reused in its place."""
-    depth: int = 0
-    """How many tasks lie behind it, where intermediate files are deleted. The deepest goes first, to finish a sample."""
-    priority: float = 0
-    """The seconds from its start to its workflow's end, as far as can be told. The highest goes first."""
-    reserves_rc: bool = False
-    """Its engine takes any file named rc in the work folder for the task's end."""
-    call: CallId = CallId("")
-    """Format 1 does not have it."""
-    can_run_bare: bool = False
-    """Its script can be told to run only the command."""
-    remote: Remote | None = None
-    """Where its files are, if its job shares no disk with us."""
-
-    @property
-    def own_dir(self) -> str:
-        return f"{self.folder}/{HIDDEN_FOLDER}"
-
-    @property
-    def scratch_link(self) -> str:
-        return f"{self.folder}/scratch"
-
-    @property
-    def collecting_script(self) -> Path:
-        """Where there is one, it is run once the task's files are back from scratch."""
-        return Path(self.own_dir, "collect.sh")
-
-    @property
-    def script(self) -> Path:
-        return Path(self.script_file or script_in(self.folder))
 
 
 class Try(Struct, omit_defaults=True):
@@ -311,15 +241,6 @@ class Ended(Struct):
 
 def job_name(task: str, unique: str) -> str:
     return f"{task[:60]}_{unique}"
-
-
-def script_in(call_folder: str) -> str:
-    return f"{call_folder}/{HIDDEN_FOLDER}/task.sh"
-
-
-def own_rc_mark(call_folder: str) -> str:
-    """It exists if the file rc in the work folder is the task's own."""
-    return f"{call_folder}/{HIDDEN_FOLDER}/{OWN_RC}"
 
 
 def record_in(call_folder: str | Path) -> str:

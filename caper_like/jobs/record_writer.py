@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from caper_like.base.files import append
+from caper_like.base.writing import append
 from caper_like.jobs.record import Job, Phase
 
 _SAVE_DELAYS = {Phase.WAITING: 0.5, Phase.PULLING: 0.5}

@@ -12,9 +12,10 @@ from caper_like.base.files import tail
 from caper_like.base.lazy import lazy_pattern
 from caper_like.jobs.exit_checks import REPEATED
 from caper_like.jobs.protection.links import restore_links
-from caper_like.jobs.record import Job, Verdict, own_rc_mark
+from caper_like.jobs.record import Job, Verdict
 from caper_like.jobs.resources import Resources, from_attributes
 from caper_like.jobs.spot import preemptions, spot_tries
+from caper_like.jobs.task import own_rc_mark
 from caper_like.jobs.verdict_text import describe_ending
 from caper_like.settings.catalogue import Settings
 

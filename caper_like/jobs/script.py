@@ -5,8 +5,9 @@ import shlex
 import sys
 from pathlib import Path
 
-from caper_like.base.files import exists, write_bytes, write_text
+from caper_like.base.files import exists
 from caper_like.base.templates import render
+from caper_like.base.writing import write_bytes, write_text
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Job
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import Damaged, NewerFormat
+from caper_like.base.records import Damaged, NewerFormat
 from caper_like.base.reporter import Reporter
 from caper_like.engine import ABORTED, Ending
 from caper_like.lifecycle.conductor import Conductor

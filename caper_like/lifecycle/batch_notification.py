@@ -5,8 +5,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from caper_like.base.files import read_bytes, write_text
+from caper_like.base.files import read_bytes
 from caper_like.base.quantities import count, some_of
+from caper_like.base.writing import write_text
 from caper_like.runs import batches
 from caper_like.runs.record import ENDED, PARTIAL, Run
 from caper_like.settings.catalogue import Settings

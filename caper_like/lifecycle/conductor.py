@@ -13,8 +13,9 @@ from caper_like.engine import ABORTED, AtRest, Ending, Withdrawal
 from caper_like.jobs.clouds import cloud_for
 from caper_like.jobs.dispatcher import Dispatcher
 from caper_like.jobs.executors import executor_for
-from caper_like.jobs.record import Job, Task
+from caper_like.jobs.record import Job
 from caper_like.jobs.retries import deserves_retry
+from caper_like.jobs.task import Task
 from caper_like.lifecycle.cromwell_mistakes import CromwellMistakes
 from caper_like.lifecycle.host_services import HostServices
 from caper_like.lifecycle.priorities import Priorities

@@ -1,7 +1,7 @@
 """Steering a live run from another process: release, pause, resume, and stopping one task."""
 
+from caper_like.base.digests import digest
 from caper_like.base.errors import Problem, Refused, Unavailable
-from caper_like.base.files import digest
 from caper_like.base.reporter import Reporter
 from caper_like.jobs.record import Job, Phase, read_job
 from caper_like.lifecycle.abort import await_host

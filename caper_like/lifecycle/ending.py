@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import LauncherError, Problem, as_launcher_error
-from caper_like.base.files import in_new_folder, replacing
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote
+from caper_like.base.writing import in_new_folder, replacing
 from caper_like.engine import Ending
 from caper_like.jobs.record import Job
 from caper_like.lifecycle.notifier import Notifier

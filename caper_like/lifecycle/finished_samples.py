@@ -6,8 +6,9 @@ from typing import Any
 import msgspec
 
 from caper_like.base.debug_log import log_ignored
+from caper_like.base.digests import stamp_of_tree
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import read_bytes, stamp_of_tree
+from caper_like.base.files import read_bytes
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.quantities import seconds_of
 from caper_like.base.reporter import Reporter

@@ -16,7 +16,7 @@ from caper_like.base.claims import Superseded
 from caper_like.base.debug_log import ignoring
 from caper_like.base.disk import Disk
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import Damaged, NewerFormat
+from caper_like.base.records import Damaged, NewerFormat
 from caper_like.base.reporter import Reporter
 from caper_like.engine import ABORTED, Ending, Engine, Role
 from caper_like.jobs.task_limit import Cap

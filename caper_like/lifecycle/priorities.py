@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from caper_like.jobs.record import Job, Task
+from caper_like.jobs.record import Job
+from caper_like.jobs.task import Task
 from caper_like.runs.task_times import TaskTimes
 from caper_like.wdl.call_graph import WayToGo, ways_to_go
 from caper_like.wdl.interface import Interface

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from caper_like.base.errors import Problem
-from caper_like.base.files import append, end_last_line
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
+from caper_like.base.writing import append, end_last_line
 from caper_like.lifecycle.secret_watch import SecretWatch
 from caper_like.runs.events import FINAL, CallState, Event, WorkflowState
 from caper_like.runs.record import Run

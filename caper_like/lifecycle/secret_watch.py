@@ -12,7 +12,7 @@ from caper_like.base.files import ABSENT, read_bytes
 from caper_like.base.reporter import Reporter
 from caper_like.base.secret_search import SecretSearch
 from caper_like.base.secret_values import contents_of
-from caper_like.jobs.record import Task
+from caper_like.jobs.task import Task
 from caper_like.lifecycle.secret_events import found_in, may_have_one
 from caper_like.planning.secrets import add_candidates, explain_privacy
 from caper_like.reuse.dependencies import VARIABLE

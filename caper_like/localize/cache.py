@@ -11,11 +11,14 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
+from caper_like.base.digests import digest
 from caper_like.base.errors import LauncherError, Place, Problem, Refused, Unavailable
-from caper_like.base.files import FORMAT, digest, exists, in_new_folder, read_json_if_whole, write_json
+from caper_like.base.files import exists
 from caper_like.base.locks import holding
+from caper_like.base.records import FORMAT, read_json_if_whole, write_json
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import without_credentials
+from caper_like.base.writing import in_new_folder
 from caper_like.localize import editions
 from caper_like.localize.editions import TRANSFERS, scratch_of
 from caper_like.localize.throttle import Throttle

@@ -9,7 +9,9 @@ import os
 from pathlib import Path
 
 from caper_like.base.debug_log import ignoring, log_ignored
-from caper_like.base.files import digest, exists, in_new_folder, names_in
+from caper_like.base.digests import digest
+from caper_like.base.files import exists, names_in
+from caper_like.base.writing import in_new_folder
 
 TRANSFERS = ".transfers"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from caper_like.base import removing
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import digest
+from caper_like.base.digests import digest
 from caper_like.localize.cache import PROBES_AT_A_TIME, Cache, failure
 from caper_like.settings.catalogue import Settings
 from caper_like.storage.base import ObjectVersion, StorageError

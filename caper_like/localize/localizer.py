@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from caper_like.base.digests import digest, stamp, stamp_of_tree
 from caper_like.base.errors import Place, Problem, Refused
-from caper_like.base.files import digest, in_new_folder, read_json_if_whole, replacing, stamp, stamp_of_tree, write_json
+from caper_like.base.records import read_json_if_whole, write_json
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, redact, without_credentials
+from caper_like.base.writing import in_new_folder, replacing
 from caper_like.localize import sheets
 from caper_like.localize.cache import Cache
 from caper_like.localize.editions import is_later_edition

@@ -7,8 +7,8 @@ from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, closing
 
 from caper_like.base.debug_log import ignoring
+from caper_like.base.digests import digest
 from caper_like.base.errors import Place, Problem, Refused
-from caper_like.base.files import digest
 from caper_like.base.hostname import this_host
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.reporter import Reporter

@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from caper_like.base.debug_log import expecting, ignoring
 from caper_like.base.quantities import seconds_of
 from caper_like.diagnose.log_files import tail_of
-from caper_like.jobs.record import Job, Phase, Task, Try, Verdict
+from caper_like.jobs.record import Job, Phase, Try, Verdict
 from caper_like.jobs.resources import BadAttribute, Resources, as_text, from_attributes
+from caper_like.jobs.task import Task
 from caper_like.runs.document import CallAttempt, decoded
 from caper_like.settings.catalogue import Settings
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import Damaged
+from caper_like.base.records import Damaged
 from caper_like.diagnose.subject import Subject
 from caper_like.jobs.record import Environment, Job, read_job
 from caper_like.runs.document import Shard, decoded

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from caper_like.base.digests import digest
 from caper_like.base.errors import Problem
-from caper_like.base.files import digest
 from caper_like.base.urls import redacted
 from caper_like.engine import Engine
 from caper_like.jobs.overrides import Overrides

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from caper_like.base.errors import Place, Problem, Refused
 from caper_like.base.reporter import Reporter
 from caper_like.engine import Engine, Occasion, Prospect, Role, Stubbed, Work
-from caper_like.jobs.record import Job, Task
+from caper_like.jobs.record import Job
+from caper_like.jobs.task import Task
 from caper_like.runs.events import WorkflowState
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import Settings

@@ -12,12 +12,13 @@ from msgspec.structs import replace
 
 from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import ignoring
+from caper_like.base.digests import digest
 from caper_like.base.errors import Place, Problem, Refused, collecting
-from caper_like.base.files import digest, in_new_folder
 from caper_like.base.processes import Process
 from caper_like.base.quantities import timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, redact
+from caper_like.base.writing import in_new_folder
 from caper_like.engine import Engine, Work
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.executors import check_backend

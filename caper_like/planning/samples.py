@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
+from caper_like.base.digests import digest
 from caper_like.base.errors import Place, Problem, Refused, nearest
-from caper_like.base.files import digest
 from caper_like.base.quantities import some_of
 from caper_like.base.reporter import Reporter
 from caper_like.base.secret_names import without_assigned_secrets

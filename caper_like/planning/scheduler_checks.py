@@ -7,8 +7,8 @@ from pathlib import Path
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import Problem, Refused, Unavailable
-from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
+from caper_like.base.writing import write_text
 from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers import scheduler_for

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from caper_like.base.files import digest, read_bytes, status_of
+from caper_like.base.digests import digest
+from caper_like.base.files import read_bytes, status_of
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.secret_names import names_a_secret, without_assigned_secrets
 from caper_like.base.urls import redact

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from caper_like.base.files import digest, is_folder
+from caper_like.base.digests import digest
+from caper_like.base.files import is_folder
 from caper_like.reuse import versions
 from caper_like.reuse.folder_listing import listing_of
 from caper_like.reuse.output_stamps import Stamp

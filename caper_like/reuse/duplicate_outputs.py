@@ -15,15 +15,10 @@ import msgspec
 from msgspec import Struct
 
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import (
-    ABSENT,
-    digest,
-    names_in,
-    read_json_if_whole,
-    real_path,
-    stamp,
-)
+from caper_like.base.digests import digest, stamp
+from caper_like.base.files import ABSENT, names_in, real_path
 from caper_like.base.locks import holding
+from caper_like.base.records import read_json_if_whole
 from caper_like.base.task_paths import WORKFLOW_ID, is_of_a_task, place_in_its_workflow
 from caper_like.reuse.store import Store
 

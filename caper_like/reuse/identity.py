@@ -5,7 +5,8 @@ import hashlib
 import os
 from collections.abc import Callable, Mapping
 
-from caper_like.base.files import digest, is_file, is_folder, names_in, real_path
+from caper_like.base.digests import digest
+from caper_like.base.files import is_file, is_folder, names_in, real_path
 from caper_like.base.task_paths import from_the_workflow_id
 from caper_like.base.urls import is_remote
 from caper_like.localize.repositories import checkouts

@@ -8,8 +8,10 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from caper_like.base.files import digest, exists, is_link, names_in, real_path, status_of, write_bytes
+from caper_like.base.digests import digest
+from caper_like.base.files import exists, is_link, names_in, real_path, status_of
 from caper_like.base.task_paths import is_of_a_task
+from caper_like.base.writing import write_bytes
 from caper_like.reuse import lists
 from caper_like.reuse.folder_listing import Listing, listing_of
 from caper_like.settings.catalogue import HIDDEN_FOLDER

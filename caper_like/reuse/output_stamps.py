@@ -9,7 +9,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from caper_like.base.debug_log import expecting, ignoring
-from caper_like.base.files import ABSENT, is_folder, is_link, stamp_of_tree, walk
+from caper_like.base.digests import stamp_of_tree
+from caper_like.base.files import ABSENT, is_folder, is_link, walk
 from caper_like.base.heartbeat import last_beat, lives
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.task_paths import workflow_folder_of

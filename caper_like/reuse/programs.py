@@ -6,7 +6,8 @@ import stat
 import time
 from collections.abc import Set
 
-from caper_like.base.files import digest, names_in, real_path, status_of
+from caper_like.base.digests import digest
+from caper_like.base.files import names_in, real_path, status_of
 from caper_like.reuse import versions
 from caper_like.reuse.shell_command import Mentions, names_of
 from caper_like.reuse.versions import ABSENCE, Version

@@ -15,20 +15,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from caper_like.base.debug_log import expecting, ignoring, log_ignored
-from caper_like.base.files import (
-    ABSENT,
-    NO_HARD_LINK,
-    digest,
-    exists,
-    is_folder,
-    is_link,
-    names_in,
-    real_path,
-    status_of,
-    walk,
-    write_bytes,
-)
+from caper_like.base.digests import digest
+from caper_like.base.files import ABSENT, NO_HARD_LINK, exists, is_folder, is_link, names_in, real_path, status_of, walk
 from caper_like.base.task_paths import from_the_workflow_name
+from caper_like.base.writing import write_bytes
 from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
 
 REMAINS = "remains"

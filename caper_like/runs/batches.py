@@ -4,8 +4,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from caper_like.base.files import FORMAT, exists, in_new_folder, names_in, read_json, write_json
+from caper_like.base.files import exists, names_in
 from caper_like.base.lazy import lazy_pattern
+from caper_like.base.records import FORMAT, read_json, write_json
+from caper_like.base.writing import in_new_folder
 from caper_like.settings.catalogue import home
 
 FOLDER = "batches"

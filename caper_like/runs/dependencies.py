@@ -7,7 +7,8 @@ import msgspec
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import ABSENT, LineFollower, append, exists, write_bytes
+from caper_like.base.files import ABSENT, LineFollower, exists
+from caper_like.base.writing import append, write_bytes
 from caper_like.jobs.job_variables import tool_environment
 from caper_like.jobs.record import Job
 from caper_like.reuse.current_versions import CurrentVersions

@@ -5,7 +5,7 @@ import time
 from msgspec import Struct
 
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import read_json_if_whole, write_json
+from caper_like.base.records import read_json_if_whole, write_json
 from caper_like.runs.record import ENDED, Run
 
 WORTH_TELLING_SECONDS = 3.0

@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from caper_like.base.claims import Claim
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import FORMAT, digest, read_json, write_json
+from caper_like.base.digests import digest
 from caper_like.base.heartbeat import LOST_AFTER_SECONDS, last_beat, lives
 from caper_like.base.processes import Process
+from caper_like.base.records import FORMAT, read_json, write_json
 from caper_like.settings.catalogue import CLOUDS
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from pathlib import Path
 from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import expecting, ignoring
 from caper_like.base.errors import LauncherError, Problem, as_launcher_error
-from caper_like.base.files import exists, in_new_folder, names_in
+from caper_like.base.files import exists, names_in
+from caper_like.base.writing import in_new_folder
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import HIDDEN_FOLDER, UNFINISHED_RUNS, home
 

@@ -10,10 +10,12 @@ from pathlib import Path
 import msgspec
 
 from caper_like.base.debug_log import ignoring
+from caper_like.base.digests import digest
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import ABSENT, append, digest, exists, is_folder, is_link, read_bytes, real_path
+from caper_like.base.files import ABSENT, exists, is_folder, is_link, read_bytes, real_path
 from caper_like.base.task_paths import is_of_a_task
 from caper_like.base.urls import is_remote
+from caper_like.base.writing import append
 from caper_like.jobs.node.temporary import make_writable
 from caper_like.reuse.store import Store
 from caper_like.runs import batches, submitted

@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterable
 
 from caper_like.base.debug_log import expecting, ignoring
-from caper_like.base.files import digest, is_link
+from caper_like.base.digests import digest
+from caper_like.base.files import is_link
 from caper_like.base.task_paths import from_the_workflow_name
 from caper_like.reuse.store import Store
 from caper_like.settings.catalogue import Settings

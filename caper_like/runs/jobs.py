@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from caper_like.base.debug_log import expecting, ignoring
 from caper_like.base.errors import Problem
-from caper_like.base.files import ABSENT, Damaged, write_json
+from caper_like.base.files import ABSENT
+from caper_like.base.records import Damaged, write_json
 from caper_like.jobs.node_records import edited_output, note_success
 from caper_like.jobs.record import Job, Phase, read_job
 from caper_like.reuse.input_stamps import changed_input

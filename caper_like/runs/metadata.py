@@ -17,9 +17,10 @@ import msgspec
 from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import Place, Problem
-from caper_like.base.files import ABSENT, Damaged, exists, read_bytes
+from caper_like.base.files import ABSENT, exists, read_bytes
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.quantities import count, timestamp
+from caper_like.base.records import Damaged
 from caper_like.base.task_paths import is_of_a_task
 from caper_like.jobs.record import Phase, Verdict, read_job
 from caper_like.runs.document import decoded, parse

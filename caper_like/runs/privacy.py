@@ -7,7 +7,8 @@ from pathlib import Path
 
 from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import expecting, ignoring
-from caper_like.base.files import ABSENT, in_new_folder, names_in, walk
+from caper_like.base.files import ABSENT, names_in, walk
+from caper_like.base.writing import in_new_folder
 from caper_like.reuse.store import PRIVATE_RUNS
 from caper_like.runs import secret_record
 from caper_like.runs.record import Run

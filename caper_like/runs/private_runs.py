@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from caper_like.base.files import append, in_new_folder, names_in, read_bytes, real_path
+from caper_like.base.files import names_in, read_bytes, real_path
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.task_paths import WORKFLOW_ID
+from caper_like.base.writing import append, in_new_folder
 from caper_like.reuse.store import PRIVATE_RUNS
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import UNFINISHED_RUNS

@@ -14,18 +14,11 @@ from caper_like.base.backoff import retrying
 from caper_like.base.claims import Claim
 from caper_like.base.debug_log import log_ignored
 from caper_like.base.errors import Problem
-from caper_like.base.files import (
-    ABSENT,
-    FORMAT,
-    exists,
-    in_new_folder,
-    names_in,
-    read_bytes,
-    read_json,
-    write_text,
-)
+from caper_like.base.files import ABSENT, exists, names_in, read_bytes
 from caper_like.base.heartbeat import lives
 from caper_like.base.processes import Process
+from caper_like.base.records import FORMAT, read_json
+from caper_like.base.writing import in_new_folder, write_text
 from caper_like.runs import hosts
 from caper_like.runs.pipeline import Pipeline
 from caper_like.runs.relocation import Relocation

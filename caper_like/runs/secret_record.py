@@ -16,8 +16,10 @@ from msgspec import Struct
 from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import ABSENT, FORMAT, LineFollower, append, names_in, read_json, update_json
+from caper_like.base.files import ABSENT, LineFollower, names_in
+from caper_like.base.records import FORMAT, read_json, update_json
 from caper_like.base.secret_values import FoundSecrets
+from caper_like.base.writing import append
 from caper_like.reuse.store import PRIVATE_RUNS
 from caper_like.runs import document, metadata, submitted
 from caper_like.runs.document import WorkflowMetadata, decoded

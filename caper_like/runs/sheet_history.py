@@ -6,8 +6,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from caper_like.base.files import FORMAT, digest, in_new_folder, names_in, read_json, write_json
+from caper_like.base.digests import digest
+from caper_like.base.files import names_in
+from caper_like.base.records import FORMAT, read_json, write_json
 from caper_like.base.urls import is_remote
+from caper_like.base.writing import in_new_folder
 from caper_like.runs.pipeline import Pipeline
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 

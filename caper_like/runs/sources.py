@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from caper_like.base.files import FORMAT, read_json, write_json
+from caper_like.base.records import FORMAT, read_json, write_json
 from caper_like.base.urls import is_remote, redacted
 from caper_like.reuse.needed_files import indexes_beside
 from caper_like.reuse.output_stamps import Stamp

@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from caper_like.base.files import is_folder, read_json
+from caper_like.base.files import is_folder
+from caper_like.base.records import read_json
 from caper_like.runs import hosts
 from caper_like.runs.record import Run, RunRecord
 from caper_like.runs.relocation import Relocation

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from caper_like.base.backoff import retrying
 from caper_like.base.errors import Place, Unavailable
-from caper_like.base.files import FORMAT, Damaged, names_in, read_bytes, read_json, update_json, write_json
+from caper_like.base.files import names_in, read_bytes
+from caper_like.base.records import FORMAT, Damaged, read_json, update_json, write_json
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import redacted
 from caper_like.jobs.environments.chooser import Environments

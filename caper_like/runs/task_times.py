@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import read_json_if_whole, write_json
+from caper_like.base.records import read_json_if_whole, write_json
 
 FOLDER = "times"
 

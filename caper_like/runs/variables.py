@@ -5,8 +5,8 @@ import os
 import re
 
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import read_json_if_whole, write_json
 from caper_like.base.lazy import lazy_pattern
+from caper_like.base.records import read_json_if_whole, write_json
 from caper_like.base.secret_names import names_a_secret, without_assigned_secrets
 from caper_like.base.urls import redact
 from caper_like.jobs.job_variables import allocation, submit_environment

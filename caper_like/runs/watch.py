@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from caper_like.base.debug_log import ignoring
 from caper_like.base.disk import lacks_room
 from caper_like.base.errors import Problem
-from caper_like.base.files import Damaged, LineFollower
+from caper_like.base.files import LineFollower
+from caper_like.base.records import Damaged
 from caper_like.base.reporter import STATES, Reporter, Row
 from caper_like.jobs.record import Job, Phase
 from caper_like.runs.events import WorkflowState, read_events

@@ -5,7 +5,7 @@ import hmac
 import secrets
 from pathlib import Path
 
-from caper_like.base.files import in_new_folder, write_text
+from caper_like.base.writing import in_new_folder, write_text
 from caper_like.settings.catalogue import home
 
 NONCE_HEADER, PROOF_HEADER = "X-Launcher-Nonce", "X-Launcher-Proof"

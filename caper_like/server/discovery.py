@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from caper_like.base.errors import Unavailable
-from caper_like.base.files import in_new_folder, read_json_if_whole, write_json, write_text
 from caper_like.base.hostname import this_host
 from caper_like.base.quantities import timestamp
+from caper_like.base.records import read_json_if_whole, write_json
+from caper_like.base.writing import in_new_folder, write_text
 from caper_like.runs import hosts
 from caper_like.settings.catalogue import Settings, home
 

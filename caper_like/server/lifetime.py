@@ -11,10 +11,10 @@ from caper_like.base import debug_log, locks
 from caper_like.base.claims import Claim, FolderGone, Superseded
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import LauncherError, Unavailable
-from caper_like.base.files import Damaged
 from caper_like.base.heartbeat import BEAT_SECONDS, LOST_AFTER_SECONDS, heartbeat, last_beat
 from caper_like.base.processes import Process
 from caper_like.base.quantities import format_duration
+from caper_like.base.records import Damaged
 from caper_like.base.reporter import Reporter
 from caper_like.base.signals import on_stop_signal
 from caper_like.runs import batches, hosts, submitted

@@ -8,9 +8,9 @@ from pathlib import Path
 from caper_like.base.claims import Claim
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import Refused, Unavailable
-from caper_like.base.files import write_text
 from caper_like.base.reporter import Reporter
 from caper_like.base.templates import render
+from caper_like.base.writing import write_text
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers import scheduler_for
 from caper_like.jobs.schedulers.base import JobLimitReached, SchedulerRefusal, SchedulerUnavailable

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from caper_like.base.files import stamp
+from caper_like.base.digests import stamp
 from caper_like.storage.base import CHUNK, Body, ObjectVersion, Storage
 
 

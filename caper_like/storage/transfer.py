@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from caper_like.base.files import digest
+from caper_like.base.digests import digest
 from caper_like.storage.base import CHUNK, ObjectVersion, Storage, StorageError
 from caper_like.storage.encoding import unpacked
 

@@ -17,11 +17,13 @@ from urllib.parse import urlsplit, urlunsplit
 
 from msgspec import Struct
 
+from caper_like.base.digests import digest
 from caper_like.base.errors import Place, Problem, Refused, excerpt_of
-from caper_like.base.files import decode_text, digest, in_new_folder, write_text
+from caper_like.base.files import decode_text
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.streams import why_not_a_file
 from caper_like.base.urls import is_remote, redact, without_credentials
+from caper_like.base.writing import in_new_folder, write_text
 from caper_like.wdl.dialects import DIALECTS
 from caper_like.wdl.reading import tree
 from caper_like.wdl.reading.document_parser import parse

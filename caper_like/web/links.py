@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from flask import has_request_context, request
 
-from caper_like.base.files import digest
+from caper_like.base.digests import digest
 from caper_like.diagnose.secrets import Secrets
 
 _SALT = os.urandom(16).hex()

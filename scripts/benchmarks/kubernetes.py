@@ -12,14 +12,14 @@ from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 from benchmarks.harness import LAUNCHER, SCRIPTS, Bench, Figure, at_most
-from caper_like.jobs.record import Job, Phase, Task
+from caper_like.jobs.record import Job, Phase
 from caper_like.jobs.remote.archive import archive_of
 from caper_like.jobs.remote.folder import TryFolder
 from caper_like.jobs.remote.kubernetes.manifest import job_for
-from caper_like.jobs.remote.record import Remote
 from caper_like.jobs.remote.service import JobRequest
 from caper_like.jobs.remote.steps import steps_for
 from caper_like.jobs.resources import Resources
+from caper_like.jobs.task import Remote, Task
 from caper_like.settings import loading
 
 _WIDTH = 100

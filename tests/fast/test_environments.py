@@ -12,8 +12,9 @@ from caper_like.base.reporter import Reporter
 from caper_like.jobs import job_variables
 from caper_like.jobs.environments import binds, chooser
 from caper_like.jobs.environments.chooser import Environments
-from caper_like.jobs.record import Environment, Job, Phase, Task, Try
+from caper_like.jobs.record import Environment, Job, Phase, Try
 from caper_like.jobs.resources import IMAGE, Resources
+from caper_like.jobs.task import Task
 from tests.support.cli import one_task, write
 from tests.support.inside import Heard, Jobs, problems_of, settings_with, stdout_of
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from caper_like.base.files import NewerFormat
+from caper_like.base.records import NewerFormat
 from caper_like.jobs.node.processes import MARK
 from caper_like.server.serving import new_lifetime
 from tests.support.cli import eventually

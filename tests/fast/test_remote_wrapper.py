@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from caper_like.jobs.remote.archive import archive_of
 from caper_like.jobs.remote.folder import TaskSummary
-from caper_like.jobs.remote.record import Remote
 from caper_like.jobs.remote.steps import plain_name
+from caper_like.jobs.task import Remote
 from tests.support.cli import write
 
 NAMES = st.text("ab .-*?[]{}~$`'\"\\\n\t#é", min_size=1, max_size=5).filter(lambda name: name not in (".", ".."))

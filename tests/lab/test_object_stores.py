@@ -8,7 +8,7 @@ import boto3
 import pytest
 from google.cloud import storage
 
-from caper_like.base.files import digest
+from caper_like.base.digests import digest
 from caper_like.base.reporter import Reporter
 from caper_like.localize.cache import Cache
 from caper_like.storage.choosing import storage_for

@@ -11,7 +11,7 @@ from caper_like.jobs.cancel import cancel_jobs
 from caper_like.jobs.dispatcher import Dispatcher
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.executors import executor_for
-from caper_like.jobs.record import CallId, Task
+from caper_like.jobs.task import CallId, Task
 from caper_like.localize.cache import Cache
 from caper_like.planning.check import check
 from caper_like.planning.request import Request

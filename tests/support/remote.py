@@ -16,8 +16,7 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from caper_like.jobs.record import CallId, Task
-from caper_like.jobs.remote.record import Remote
+from caper_like.jobs.task import CallId, Remote, Task
 from caper_like.settings.backends import bucket_folders
 from caper_like.storage.choosing import storage_for
 from tests.support.cli import REPOSITORY, write

@@ -7,7 +7,8 @@ from pathlib import Path
 from caper_like.base.quantities import timestamp
 from caper_like.embedded import engine
 from caper_like.engine import Ending
-from caper_like.jobs.record import Task, Verdict
+from caper_like.jobs.record import Verdict
+from caper_like.jobs.task import Task
 from caper_like.lifecycle.foreground import run_here, see_through
 from caper_like.lifecycle.host import Host
 from caper_like.lifecycle.inbox import Inbox

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import digest
+from caper_like.base.digests import digest
 from caper_like.base.paths import is_below, is_within
 from caper_like.base.removing import remove
 from caper_like.jobs.protection.copies import Copy

@@ -6,9 +6,11 @@ from pathlib import Path
 from caper_like.authoring.testing.discovery import RUNS_FOLDER
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import Place, Problem, Refused, as_launcher_error
-from caper_like.base.files import exists, in_new_folder, write_json, write_text
+from caper_like.base.files import exists
+from caper_like.base.records import write_json
 from caper_like.base.removing import remove
 from caper_like.base.reporter import Reporter
+from caper_like.base.writing import in_new_folder, write_text
 from caper_like.runs import batches, index
 from caper_like.runs.record import Run
 from caper_like.settings import loading

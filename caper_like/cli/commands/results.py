@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from caper_like.base.errors import Problem, Refused
-from caper_like.base.files import in_new_folder, write_text
 from caper_like.base.overwriting import REPORT, require_replaceable
 from caper_like.base.quantities import some_of
+from caper_like.base.writing import in_new_folder, write_text
 from caper_like.cli.options import Context, command, runs_argument
 from caper_like.cli.output import as_text, print_json
 from caper_like.runs.finder import Purpose

@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from caper_like.base.errors import Refused, nearest
-from caper_like.base.files import in_new_folder, unused_name, write_text
+from caper_like.base.files import unused_name
 from caper_like.base.urls import redact
+from caper_like.base.writing import in_new_folder, write_text
 from caper_like.cli.options import Context, command
 from caper_like.cli.output import as_text, print_json, result, say, styled, table
 from caper_like.settings import loading

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import click
 
 from caper_like.base.errors import Place, Refused
-from caper_like.base.files import in_new_folder, write_bytes
 from caper_like.base.overwriting import JUNIT, require_replaceable
 from caper_like.base.quantities import count, format_duration
+from caper_like.base.writing import in_new_folder, write_bytes
 from caper_like.cli.options import Context, command, command_line
 from caper_like.cli.output import as_text, problem_text, say, styled
 from caper_like.settings.catalogue import CLUSTER, ENGINE, ENVIRONMENTS, FOLDERS, INPUTS, RUNNING, SCHEDULERS, SERVER

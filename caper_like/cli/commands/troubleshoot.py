@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from caper_like.base.errors import Refused
-from caper_like.base.files import in_new_folder, replacing
 from caper_like.base.overwriting import EXPORT, require_replaceable
 from caper_like.base.quantities import count
+from caper_like.base.writing import in_new_folder, replacing
 from caper_like.cli.options import Context, command, every_run_option
 from caper_like.cli.output import as_text, print_json, result, say, styled
 from caper_like.settings.catalogue import CLIENT

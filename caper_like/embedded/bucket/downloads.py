@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from caper_like.base.files import in_new_folder
+from caper_like.base.writing import in_new_folder
 from caper_like.embedded.bucket.objects import members_of
 from caper_like.localize.cache import Cache, failure
 from caper_like.settings.catalogue import Settings

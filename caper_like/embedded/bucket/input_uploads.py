@@ -9,7 +9,8 @@ import stat
 from collections.abc import Callable
 from typing import NamedTuple
 
-from caper_like.base.files import digest, is_folder
+from caper_like.base.digests import digest
+from caper_like.base.files import is_folder
 from caper_like.base.hostname import this_host
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, without_credentials

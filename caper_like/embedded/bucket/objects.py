@@ -5,8 +5,8 @@ import functools
 from collections.abc import Callable, Hashable, Mapping
 from typing import NamedTuple, TypeVar
 
+from caper_like.base.digests import digest
 from caper_like.base.errors import LauncherError, StorageOutage, Unavailable
-from caper_like.base.files import digest
 from caper_like.base.reporter import Reporter
 from caper_like.base.task_paths import below_the_work_folder
 from caper_like.base.urls import without_credentials

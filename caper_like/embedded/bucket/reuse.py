@@ -10,7 +10,9 @@ import time
 from collections.abc import Iterator, Mapping
 
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import ABSENT, digest, exists, write_json
+from caper_like.base.digests import digest
+from caper_like.base.files import ABSENT, exists
+from caper_like.base.records import write_json
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, without_credentials
 from caper_like.embedded.attempt import Attempt, RunContext, files_of

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from caper_like.jobs import epilogue
-from caper_like.jobs.record import STREAMS_TO_FILES
 from caper_like.jobs.remote.record import INPUTS, WORK_DIR
+from caper_like.jobs.task import STREAMS_TO_FILES
 
 OUTSIDE = ".launcher-outside"
 """Only the work folder is uploaded. So this folder in it gets a link to each output that lies elsewhere."""

@@ -3,7 +3,7 @@
 import posixpath
 from collections import defaultdict
 
-from caper_like.base.files import digest
+from caper_like.base.digests import digest
 from caper_like.base.paths import is_within
 from caper_like.embedded import globbing
 from caper_like.embedded.bucket.objects import Found

@@ -6,9 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
-from caper_like.base.files import exists, is_folder, read_bytes, write_bytes
+from caper_like.base.files import exists, is_folder, read_bytes
 from caper_like.base.paths import is_within
 from caper_like.base.urls import is_remote, without_credentials
+from caper_like.base.writing import write_bytes
 from caper_like.embedded import globbing
 from caper_like.embedded.background import side_by_side
 from caper_like.embedded.bucket import script
@@ -20,7 +21,8 @@ from caper_like.embedded.files import Locator, make_folders, using
 from caper_like.embedded.workspace import Workspace, outermost_around
 from caper_like.inputs.file_names import indexes_apart
 from caper_like.jobs.record import Job
-from caper_like.jobs.remote.record import INPUTS, WORK_DIR, Remote, Uploaded, results_of
+from caper_like.jobs.remote.record import INPUTS, WORK_DIR, Uploaded, results_of
+from caper_like.jobs.task import Remote
 from caper_like.reuse import versions
 from caper_like.reuse.dependencies import FILE, INPUT, OBJECT, Dependencies, kind_of, subject_of
 from caper_like.reuse.lists import is_written

@@ -4,11 +4,11 @@ import shlex
 from pathlib import Path
 
 from caper_like.base.errors import Problem
-from caper_like.base.files import in_new_folder, write_text
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.reporter import Reporter
 from caper_like.base.secret_names import names_a_secret
 from caper_like.base.secret_values import FoundSecrets, last_name
+from caper_like.base.writing import in_new_folder, write_text
 from caper_like.embedded.attempt import RunContext
 from caper_like.embedded.attributes import HEEDED, rules_of
 from caper_like.embedded.background import Background

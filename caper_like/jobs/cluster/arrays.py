@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from caper_like.base.debug_log import expecting
-from caper_like.base.files import digest, write_text
+from caper_like.base.digests import digest
 from caper_like.base.templates import render
+from caper_like.base.writing import write_text
 from caper_like.jobs.cluster.watcher import submission_of
 from caper_like.jobs.record import Job
 from caper_like.jobs.schedulers.base import Scheduler, Submission

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from caper_like.base.files import exists, names_in, read_json_if_whole, tail
+from caper_like.base.files import exists, names_in, tail
+from caper_like.base.records import read_json_if_whole
 from caper_like.jobs.cluster.queries import EAGER_POLL, ENDINGS_AT_A_TIME, Queries
 from caper_like.jobs.node_records import note_start
 from caper_like.jobs.record import Ended, Job, Phase, Verdict

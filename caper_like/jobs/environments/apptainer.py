@@ -8,8 +8,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from caper_like.base.digests import digest, stamp
 from caper_like.base.errors import Refused
-from caper_like.base.files import digest, exists, stamp
+from caper_like.base.files import exists
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.locks import holding
 from caper_like.base.urls import is_remote

@@ -10,7 +10,7 @@ from caper_like.base.paths import is_within
 from caper_like.jobs.environments.base import Bind
 from caper_like.jobs.node.temporary import SHARED_TMP
 from caper_like.jobs.protection.plan import ProtectionPlan
-from caper_like.jobs.record import Task
+from caper_like.jobs.task import Task
 
 MOST_BINDS = 64
 # Binding one of these would hide the image's own.

@@ -22,8 +22,9 @@ from caper_like.jobs.local.runner_link import LOST, RunnerLink
 from caper_like.jobs.node import messages
 from caper_like.jobs.node.processes import MARK
 from caper_like.jobs.queues import Queue
-from caper_like.jobs.record import Job, Phase, record_in, script_in
+from caper_like.jobs.record import Job, Phase, record_in
 from caper_like.jobs.resources import Resources
+from caper_like.jobs.task import script_in
 
 if TYPE_CHECKING:
     from caper_like.jobs.node.shared_task import Request

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 
 from caper_like.base.commands import Reply
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import read_json_if_whole
 from caper_like.base.hostname import this_host
+from caper_like.base.records import read_json_if_whole
 from caper_like.base.reporter import Once
 from caper_like.jobs.command_log import CommandLog
 from caper_like.jobs.executor import Change, Executor, Left

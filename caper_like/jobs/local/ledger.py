@@ -17,8 +17,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from caper_like.base.debug_log import expecting, ignoring
-from caper_like.base.files import digest, read_json_if_whole, write_json
+from caper_like.base.digests import digest
 from caper_like.base.hostname import this_host
+from caper_like.base.records import read_json_if_whole, write_json
 from caper_like.jobs.job_variables import allocation
 from caper_like.jobs.local.processes import is_marked
 from caper_like.jobs.node.processes import MARK

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from caper_like.base.commands import call
 from caper_like.base.debug_log import expecting, ignoring
-from caper_like.base.files import ABSENT, exists, read_json_if_whole
+from caper_like.base.files import ABSENT, exists
 from caper_like.base.hostname import this_host
 from caper_like.base.lazy import lazy_module
+from caper_like.base.records import read_json_if_whole
 from caper_like.jobs.node.processes import MARK
 from caper_like.jobs.record import Job, Started
 

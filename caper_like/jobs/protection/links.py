@@ -2,7 +2,8 @@
 
 import os
 
-from caper_like.base.files import digest, is_link, names_in, stamp_of_tree, status_of
+from caper_like.base.digests import digest, stamp_of_tree
+from caper_like.base.files import is_link, names_in, status_of
 from caper_like.base.paths import is_within
 from caper_like.jobs.record import Job
 

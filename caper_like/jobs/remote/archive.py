@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from caper_like.base.urls import is_remote
-from caper_like.jobs.remote.record import INPUTS, ROOT, WORK_DIR, Remote
+from caper_like.jobs.remote.record import INPUTS, ROOT, WORK_DIR
 from caper_like.jobs.remote.steps import OWN_DIR, rclone_name, rclone_path, script_text
+from caper_like.jobs.task import Remote
 from caper_like.storage.base import bucket_and_key
 
 

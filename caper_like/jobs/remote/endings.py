@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from caper_like.base.errors import Problem
-from caper_like.base.files import write_bytes, write_json
+from caper_like.base.records import write_json
+from caper_like.base.writing import write_bytes
 from caper_like.jobs.record import Job, Verdict
 from caper_like.jobs.remote.folder import ResultsRecord, TaskSummary, TryFolder
 from caper_like.jobs.remote.record import RESULTS

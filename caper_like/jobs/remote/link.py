@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from caper_like.base.commands import Reply
-from caper_like.base.files import digest
+from caper_like.base.digests import digest
 from caper_like.jobs.executor import Change, Executor
 from caper_like.jobs.outage import Outage
 from caper_like.jobs.record import Job

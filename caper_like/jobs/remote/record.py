@@ -1,13 +1,9 @@
 """Where a remote task's files are, and the record of results that its job writes last."""
 
-from typing import TYPE_CHECKING
-
 from msgspec import Struct
 
-from caper_like.base.files import read_json_if_whole
-
-if TYPE_CHECKING:
-    from caper_like.jobs.record import Job
+from caper_like.base.records import read_json_if_whole
+from caper_like.jobs.record import Job
 
 ROOT = "/launcher"
 """The disk that a job's containers share. It is laid out like a call's folder."""
@@ -16,20 +12,6 @@ RESULTS = "results"
 """The suffix of the try's file that keeps its `Results` on the host's disk."""
 TAGS = "tags"
 """That of the file with the bucket's tag of each object among its outputs, by URL."""
-
-
-class Remote(Struct, omit_defaults=True):
-    folder: str
-    """The attempt's URL."""
-    inputs: dict[str, str] = {}
-    """From the path that the command sees to a URL. For a Directory, both end in a slash.
-
-    A path on the host in place of a URL is a small file that travels with the script. "" makes an empty folder.
-    """
-    uploads: list[str] | None = None
-    """Names and bash globs below the work folder, or None for all of it. A folder goes whole, and the streams always."""
-    run: str = ""
-    """The id of its run, by which one query finds all that run's jobs."""
 
 
 class Uploaded(Struct, frozen=True, array_like=True):
@@ -46,17 +28,17 @@ class Results(Struct):
     """Those that were uploaded whole."""
 
 
-def results_of(job: "Job") -> Results | None:
+def results_of(job: Job) -> Results | None:
     """Of its last try. It asks no network."""
     return read_json_if_whole(job.file(RESULTS), Results) if job.tries else None
 
 
-def tags_of(job: "Job") -> dict[str, str]:
+def tags_of(job: Job) -> dict[str, str]:
     """As they were when its last try's outputs were taken. It asks no network."""
     tags = read_json_if_whole(job.file(TAGS), dict[str, str]) if job.tries else None
     return tags or {}
 
 
-def url_of(job: "Job", name: str) -> str:
+def url_of(job: Job, name: str) -> str:
     """Of a file in the last try's work folder."""
     return f"{job.last.location}/execution/{name}"

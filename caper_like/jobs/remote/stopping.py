@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import write_json
+from caper_like.base.records import write_json
 from caper_like.jobs.record import Ended, Job
 from caper_like.jobs.remote import endings
 from caper_like.jobs.remote.folder import TryFolder

@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 
+from caper_like.base.digests import digest
 from caper_like.base.errors import Problem
-from caper_like.base.files import digest
 from caper_like.jobs.executor import Change
 from caper_like.jobs.queues import UNDER_THE_CAP, Queue
 from caper_like.jobs.record import Job, Phase, Verdict

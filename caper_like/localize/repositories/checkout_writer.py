@@ -10,8 +10,10 @@ from pathlib import Path
 
 from caper_like.base.debug_log import expecting, ignoring
 from caper_like.base.errors import LauncherError, Problem
-from caper_like.base.files import in_new_folder, is_link, read_json_if_whole, replacing, status_of, write_json
+from caper_like.base.files import is_link, status_of
 from caper_like.base.locks import holding
+from caper_like.base.records import read_json_if_whole, write_json
+from caper_like.base.writing import in_new_folder, replacing
 from caper_like.localize.repositories import checkouts
 from caper_like.localize.repositories.checkouts import CheckoutContents
 from caper_like.localize.repositories.git import EVERY_REF, Git

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from caper_like.base.files import read_json_if_whole, status_of
+from caper_like.base.files import status_of
 from caper_like.base.lazy import lazy_pattern
+from caper_like.base.records import read_json_if_whole
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 CHECKOUTS = "checkouts"

@@ -5,17 +5,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO
 
+from caper_like.base.digests import digest
 from caper_like.base.errors import LauncherError, Problem, Refused
-from caper_like.base.files import (
-    digest,
-    in_new_folder,
-    names_in,
-    read_bytes,
-    read_json_if_whole,
-    write_bytes,
-    write_json,
-)
+from caper_like.base.files import names_in, read_bytes
+from caper_like.base.records import read_json_if_whole, write_json
 from caper_like.base.reporter import Reporter
+from caper_like.base.writing import in_new_folder, write_bytes
 from caper_like.localize.cache import safe_name
 from caper_like.localize.repositories import revisions, snapshot
 from caper_like.localize.repositories.git import EVERY_REF, Git, NoSuchObject, empty_repository

@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from caper_like.base.digests import digest
 from caper_like.base.errors import Place, Refused
-from caper_like.base.files import digest, exists, in_new_folder, replacing
+from caper_like.base.files import exists
 from caper_like.base.locks import holding
+from caper_like.base.writing import in_new_folder, replacing
 from caper_like.localize.repositories.checkouts import is_a_script
 from caper_like.localize.repositories.names import is_an_address, shortest_name, without_login
 from caper_like.localize.repositories.repository import Repository

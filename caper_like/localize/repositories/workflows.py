@@ -9,9 +9,11 @@ from urllib.parse import quote
 import msgspec
 
 from caper_like.base.debug_log import ignoring
+from caper_like.base.digests import digest
 from caper_like.base.errors import LauncherError, Refused, nearest
-from caper_like.base.files import digest, in_new_folder, read_json_if_whole, write_json
 from caper_like.base.lazy import lazy_pattern
+from caper_like.base.records import read_json_if_whole, write_json
+from caper_like.base.writing import in_new_folder
 from caper_like.localize.repositories.names import shortest_name
 from caper_like.localize.repositories.revisions import Revision
 from caper_like.localize.repositories.snapshot import LINK

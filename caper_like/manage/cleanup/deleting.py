@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from caper_like.base import removing
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import Problem
-from caper_like.base.files import in_new_folder, write_json
 from caper_like.base.quantities import count
+from caper_like.base.records import write_json
 from caper_like.base.urls import is_remote
+from caper_like.base.writing import in_new_folder
 from caper_like.localize.cache import failure
 from caper_like.manage.cleanup import remains
 from caper_like.manage.cleanup.needed_files import CleanupScope

@@ -11,8 +11,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import FORMAT, LineFollower, names_in, read_bytes, read_json_if_whole
+from caper_like.base.files import LineFollower, names_in, read_bytes
 from caper_like.base.lazy import lazy_pattern
+from caper_like.base.records import FORMAT, read_json_if_whole
 from caper_like.base.urls import is_remote
 from caper_like.reuse.store import REMAINS
 from caper_like.runs.metadata import events_of

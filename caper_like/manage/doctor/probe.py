@@ -10,18 +10,20 @@ from typing import NamedTuple
 
 from caper_like.base.backoff import Backoff
 from caper_like.base.errors import Problem
-from caper_like.base.files import in_new_folder, tail, write_text
+from caper_like.base.files import tail
 from caper_like.base.quantities import format_duration
 from caper_like.base.reporter import Reporter
+from caper_like.base.writing import in_new_folder, write_text
 from caper_like.jobs.cancel import cancel_jobs
 from caper_like.jobs.dispatcher import Dispatcher
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.executors import executor_for
 from caper_like.jobs.plain_path import plain_path
-from caper_like.jobs.record import Job, Task, Verdict
+from caper_like.jobs.record import Job, Verdict
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.schedulers.base import Scheduler, Submission
 from caper_like.jobs.schedulers.command_scheduler import one_line
+from caper_like.jobs.task import Task
 from caper_like.jobs.verdict_text import describe_ending
 from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
 

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from caper_like.base.errors import Problem
-from caper_like.base.files import in_new_folder, tail, write_text
+from caper_like.base.files import tail
 from caper_like.base.reporter import Reporter
+from caper_like.base.writing import in_new_folder, write_text
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.executors import service_for
-from caper_like.jobs.record import STREAMS_TO_FILES, Job, Task, Verdict
-from caper_like.jobs.remote.record import INPUTS, WORK_DIR, Remote, url_of
+from caper_like.jobs.record import Job, Verdict
+from caper_like.jobs.remote.record import INPUTS, WORK_DIR, url_of
+from caper_like.jobs.task import STREAMS_TO_FILES, Remote, Task
 from caper_like.jobs.verdict_text import describe_ending
 from caper_like.localize.cache import failure
 from caper_like.manage.doctor.check import Check

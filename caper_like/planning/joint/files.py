@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from caper_like.base.debug_log import expecting
+from caper_like.base.digests import digest
 from caper_like.base.errors import Unavailable
-from caper_like.base.files import digest, exists, in_new_folder, is_folder, status_of
+from caper_like.base.files import exists, is_folder, status_of
 from caper_like.base.quantities import seconds_of
 from caper_like.base.urls import is_remote
+from caper_like.base.writing import in_new_folder
 from caper_like.inputs.file_names import indexes_apart
 from caper_like.reuse.folder_listing import listing_of
 from caper_like.reuse.lists import is_written

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import read_json_if_whole
+from caper_like.base.records import read_json_if_whole
 from caper_like.diagnose.outliers import find_outliers
 from caper_like.inputs.references import type_of
 from caper_like.planning.joint.staleness import StalenessCheck, short_names

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from caper_like.base.debug_log import ignoring
+from caper_like.base.digests import digest
 from caper_like.base.errors import Refused
-from caper_like.base.files import digest, names_in
+from caper_like.base.files import names_in
 from caper_like.base.urls import redact
 from caper_like.inputs.values import LARGEST
 from caper_like.localize.repositories.names import RepositoryName, identity_of

@@ -8,7 +8,7 @@ import json
 import os
 from typing import Any
 
-from caper_like.base.files import digest
+from caper_like.base.digests import digest
 from caper_like.jobs.remote.batch import (
     DEFAULT_MEMORY_MB,
     OPEN_THE_OTHER_DISKS,

@@ -1,6 +1,7 @@
 """Whole runs on the embedded engine, beside miniwdl and Sprocket."""
 
 import os
+import statistics
 import subprocess
 import time
 from collections.abc import Iterator
@@ -15,17 +16,26 @@ RUN = (LAUNCHER, "run", "--engine", "embedded")
 NO_REUSE = "--disable-call-caching"
 SLEEPERS = "version 1.0\nworkflow w { scatter (i in range(4)) { call t } }\ntask t { command <<< sleep 600 >>> }\n"
 _LINKS, _LINK_SECONDS, _SHARD_SECONDS = 6, 5, 1
+_SHORT_RUNS = 15
+"""They take turns with the rival's, so that a slow moment of the machine hits both."""
 _SETTLING_SECONDS, _WAITING_SECONDS = 10, 60
 
 
+def size(bench: Bench) -> Iterator[Figure]:
+    megabytes = int(bench.time("du", "-sm", bench.installed).out.split()[0])
+    yield at_most("A new virtual environment with launcher", megabytes, 200, "MB")
+
+
 def short(bench: Bench) -> Iterator[Figure]:
+    run = (bench.installed / "bin/launcher", *RUN[1:])
     for title, name in (("One task", "hello"), ("Chain of 8", "chain"), ("Scatter of 100", "fan")):
         wdl = WORKFLOWS / f"{name}.wdl"
-        bench.time(*RUN, wdl)
-        ours, theirs = bench.median(*RUN, wdl, NO_REUSE).seconds, rivals.miniwdl(bench, wdl)
-        result = f"{ours:.2f} s; miniwdl {theirs:.2f} s: {theirs / ours:.1f} times faster"
+        bench.time(*run, wdl)
+        pairs = [(bench.time(*run, wdl, NO_REUSE).seconds, rivals.miniwdl(bench, wdl, 1)) for _ in range(_SHORT_RUNS)]
+        ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+        result = f"{ours:.3f} s; miniwdl {theirs:.3f} s: {theirs / ours:.2f} times faster"
         yield Figure(title, f"{result}; Sprocket {rivals.sprocket(bench, wdl):.2f} s", "3 times", theirs / ours >= 3)
-        first = bench.time(*RUN, wdl, env=bench.new_home()).seconds
+        first = bench.time(*run, wdl, env=bench.new_home()).seconds
         yield Figure("The same in a new home", f"{first:.2f} s", "no slower than miniwdl", first <= theirs)
 
 
@@ -95,4 +105,4 @@ def waiting(bench: Bench) -> Iterator[Figure]:
         run.wait()
 
 
-CASES = {case.__name__: case for case in (short, wide, widest, order, waiting)}
+CASES = {case.__name__: case for case in (size, short, wide, widest, order, waiting)}

@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -44,6 +45,26 @@ def linear(measure: str, tenth: str, small: float, large: float) -> Figure:
     return Figure(measure, f"{large:.2f} s; {tenth}: {small:.2f} s", f"at most 10 times {tenth}", large <= 10 * small)
 
 
+@contextmanager
+def _peak_memory_of(process: subprocess.Popen[bytes]) -> Iterator[list[int]]:
+    """Its one item is the largest resident size so far, in bytes."""
+    peak, has_ended, began = [0], threading.Event(), time.monotonic()
+
+    def watch() -> None:
+        with suppress(psutil.Error):
+            watched = psutil.Process(process.pid)
+            while not has_ended.wait(0.01 if time.monotonic() - began < 3 else 0.05):
+                peak[0] = max(peak[0], watched.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield peak
+    finally:
+        has_ended.set()
+        watcher.join()
+
+
 class Bench:
     def __init__(self, scratch: Path, options: argparse.Namespace) -> None:
         scratch.chmod(0o755)
@@ -71,21 +92,17 @@ class Bench:
     def time(self, *command: object, cwd: Path | None = None, env: dict[str, str] | None = None) -> Timing:
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
             began, used = time.perf_counter(), sum(os.times()[2:4])
-            process = psutil.Popen(
+            process = subprocess.Popen(
                 list(map(str, command)), cwd=cwd or self.folder(), env=self.env | (env or {}), stdout=out, stderr=err
             )
-            peak = 0
-            while True:
-                with suppress(psutil.Error):
-                    peak = max(peak, process.memory_info().rss)
-                with suppress(psutil.TimeoutExpired):
-                    code = process.wait(0.01 if time.perf_counter() - began < 3 else 0.05)
-                    break
-            seconds = time.perf_counter() - began
+            with _peak_memory_of(process) as peak:
+                _, status = os.waitpid(process.pid, 0)  # psutil's own wait polls, and so is late
+                seconds = time.perf_counter() - began
+            code = process.returncode = os.waitstatus_to_exitcode(status)
             out.seek(0), err.seek(0)
             if code:
                 sys.exit(f"{command} exited with {code}:\n{err.read()[-3000:]}")
-            return Timing(seconds, peak / 2**20, out.read(), sum(os.times()[2:4]) - used)
+            return Timing(seconds, peak[0] / 2**20, out.read(), sum(os.times()[2:4]) - used)
 
     def median(self, *command: object, cwd: Path | None = None, env: dict[str, str] | None = None) -> Timing:
         """Without `cwd`, each run has a new folder, and so an empty call cache."""
@@ -96,6 +113,13 @@ class Bench:
     @functools.cached_property
     def engine(self) -> dict[str, str]:
         return json.loads(self.time(LAUNCHER, "install", "--json").out)
+
+    @functools.cached_property
+    def installed(self) -> Path:
+        """A virtual environment with launcher alone, as users have it, and as its rivals are installed."""
+        self.time(sys.executable, "-m", "venv", self.scratch / "launcher")
+        self.time(self.scratch / "launcher/bin/pip", "install", SCRIPTS.parent)
+        return self.scratch / "launcher"
 
     @functools.cached_property
     def caper(self) -> Path:

@@ -34,9 +34,9 @@ def plain_cromwell(bench: Bench, wdl: Path) -> float:
     return bench.time(bench.engine["java"], "-jar", bench.engine["cromwell"], "run", wdl).seconds
 
 
-def miniwdl(bench: Bench, wdl: Path) -> float:
+def miniwdl(bench: Bench, wdl: Path, repeat: int = 0) -> float:
     command = (bench.python_with_miniwdl, Path(__file__).with_name("miniwdl_on_host.py"), "run", wdl)
-    return bench.median(*command).seconds
+    return statistics.median(bench.time(*command).seconds for _ in range(repeat or bench.options.repeat))
 
 
 def sprocket(bench: Bench, wdl: Path, *inputs: str, repeat: int = 0) -> float:

@@ -1,6 +1,7 @@
 """How the lower layers tell the user things without printing."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 
 from msgspec import Struct
@@ -34,11 +35,26 @@ class Reporter:
         """Something happened that the user would want to know."""
 
     def note_once(self, message: str) -> None:
-        """A note that each of many runs may have."""
-        self.note(message)
+        """Unless this reporter has had it before, so that five hundred shards make one message."""
+        if self.is_new(message):
+            self.note(message)
 
     def warn(self, problem: Problem) -> None:
         """Something is wrong, but the work goes on."""
+
+    def warn_once(self, message: str, advice: str = "", topic: str = "") -> None:
+        if self.is_new(topic or message):
+            self.warn(Problem(message, advice))
+
+    def is_new(self, topic: Hashable) -> bool:
+        """True only the first time that this reporter is asked about the topic."""
+        is_new = topic not in self._topics
+        self._topics.add(topic)
+        return is_new
+
+    @functools.cached_property
+    def _topics(self) -> set[Hashable]:
+        return set()
 
     @contextmanager
     def transfer(self, label: str, size: int | None, verb: str = "Downloading") -> Iterator[Callable[[int], None]]:
@@ -49,23 +65,14 @@ class Reporter:
         """Called several times a second while a workflow runs."""
 
 
-class Once:
-    """Drops repeats, so that five hundred shards make one message."""
+class Relay(Reporter):
+    """Passes on notes and warnings, but no progress. It counts repeats by itself, as for one run among several."""
 
     def __init__(self, reporter: Reporter) -> None:
-        self.reporter = reporter
-        self._said: set[str] = set()
+        self._reporter = reporter
 
     def note(self, message: str) -> None:
-        if self.is_new(message):
-            self.reporter.note(message)
+        self._reporter.note(message)
 
-    def warn(self, message: str, advice: str = "", topic: str = "") -> None:
-        if self.is_new(topic or message):
-            self.reporter.warn(Problem(message, advice))
-
-    def is_new(self, topic: str) -> bool:
-        """From now on, it is not."""
-        is_new = topic not in self._said
-        self._said.add(topic)
-        return is_new
+    def warn(self, problem: Problem) -> None:
+        self._reporter.warn(problem)

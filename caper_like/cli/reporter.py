@@ -26,8 +26,6 @@ class _StateLine(Struct):
 class LineReporter(Reporter):
     def __init__(self) -> None:
         self.began = time.monotonic()
-        self._warned: set[Problem] = set()
-        self._noted: set[str] = set()
         self._shown: dict[str, tuple[str, float]] = {}
         self._unsaid: dict[str, _StateLine] = {}
         """By the row's name, in the order in which they happened."""
@@ -42,14 +40,8 @@ class LineReporter(Reporter):
     def note(self, message: str) -> None:
         self._say_after_the_changes(as_text(message))
 
-    def note_once(self, message: str) -> None:
-        if message not in self._noted:
-            self._noted.add(message)
-            self.note(message)
-
     def warn(self, problem: Problem) -> None:
-        if problem not in self._warned:
-            self._warned.add(problem)
+        if self.is_new(problem):
             self._say_after_the_changes(problem_text(problem, "warning"))
 
     @contextmanager

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from msgspec import Struct
 
 from caper_like.base.backoff import Backoff
-from caper_like.base.reporter import Once, Reporter
+from caper_like.base.reporter import Relay, Reporter
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -45,11 +45,11 @@ class _BackgroundWork(Struct, frozen=True):
 
 class Background:
     def __init__(self, file_error_wait: float, reporter: Reporter) -> None:
-        self._file_error_wait, self._reporter = file_error_wait, reporter
+        self._file_error_wait = file_error_wait
+        self._reporter = Relay(reporter)
         self._futures: dict[Hashable, Future[Any]] = {}
         self._queue: deque[_BackgroundWork] = deque()
         self._untold: deque[_BackgroundWork] = deque()
-        self._once = Once(reporter)
         self._lock = threading.Lock()
         self._workers = 0
 
@@ -84,7 +84,7 @@ class Background:
 
     def tell(self, note: str) -> None:
         if note:
-            self._once.note(note)
+            self._reporter.note_once(note)
 
     def drop_what_waits(self) -> None:
         with self._lock:
@@ -108,8 +108,10 @@ class Background:
 
     def _next_work(self) -> _BackgroundWork | None:
         with self._lock:
-            self._workers -= not self._queue
-            return self._queue.popleft() if self._queue else None
+            if self._queue:
+                return self._queue.popleft()
+            self._workers -= 1
+            return None
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import Problem
-from caper_like.base.reporter import Once
+from caper_like.base.reporter import Reporter
 from caper_like.jobs.record import Job, Phase, Verdict
 from caper_like.jobs.record_writer import RecordWriter
 from caper_like.jobs.verdict_text import describe_ending
@@ -16,9 +16,9 @@ from caper_like.jobs.verdict_text import describe_ending
 
 class JobBook:
     def __init__(
-        self, records: RecordWriter, once: Once, on_end: Callable[[Job], None], check_owner: Callable[[], None]
+        self, records: RecordWriter, reporter: Reporter, on_end: Callable[[Job], None], check_owner: Callable[[], None]
     ) -> None:
-        self.records, self._once, self._on_end, self.check_owner = records, once, on_end, check_owner
+        self.records, self._reporter, self._on_end, self.check_owner = records, reporter, on_end, check_owner
         self.jobs: dict[str, Job] = {}
         self.submitted: set[str] = set()
         """The folders of the jobs that the executor has, which count against max-concurrent-tasks."""
@@ -44,7 +44,8 @@ class JobBook:
         self.submitted.discard(job.task.folder)
         job.close(verdict, problem)
         if verdict not in (Verdict.EXITED, Verdict.ABORTED):
-            self._once.warn(f"{named(job)} {describe_ending(job, verdict)}.", topic=f"{job.task.name} {verdict}")
+            message = f"{named(job)} {describe_ending(job, verdict)}."
+            self._reporter.warn_once(message, topic=f"{job.task.name} {verdict}")
         self.save(job)
         self.tell_of_the_end(job)
         if verdict is Verdict.EXITED and job.last.is_plain:

@@ -55,9 +55,9 @@ class Dispatcher:
     ) -> None:
         """`index` lists the folder of every job, a line each. `check_owner` raises once the jobs are another's."""
         self._executor, self._environments, self._settings = executor, environments, executor.settings
-        self._once, self._backoff, self._disk = executor.once, backoff, disk
+        self._reporter, self._backoff, self._disk = executor.reporter, backoff, disk
         self.records = RecordWriter(index, is_synced=not executor.runs_here)
-        self._book = JobBook(self.records, self._once, on_end, check_owner)
+        self._book = JobBook(self.records, self._reporter, on_end, check_owner)
         self.jobs = self._book.jobs
         most = self._settings.max_concurrent_tasks
         self._queues = Queues(self._book, environments, most, cap or Cap(most), disk, cohort or str(index))
@@ -181,7 +181,7 @@ class Dispatcher:
         try:
             earlier = read_job(task.folder) if exists(task.own_dir) else None
         except Damaged as damage:  # it may be a live job's, so it is neither run again nor overwritten
-            self._once.reporter.warn(damage.problems[0])
+            self._reporter.warn(damage.problems[0])
             job.close(Verdict.REFUSED, Problem(str(damage), damage.problems[0].advice))
             self.jobs[task.folder] = job
             self._book.tell_of_the_end(job)
@@ -246,12 +246,12 @@ class Dispatcher:
             job.refusal, job.without_namespace = failed.refusal, failed.without_namespace
             request = retries.request_for(task.attributes, failed, self._settings)
             if request != failed.request:
-                self._once.note(f"Retrying {task.name} with {request}.")
+                self._reporter.note_once(f"Retrying {task.name} with {request}.")
             return request
         wanted = from_attributes(task.attributes, self._settings.backend)
         request = wanted.capped(self._settings)
         if request != wanted:
-            self._once.note(f"{task.name} asks for {wanted}; the caps lower that to {request}.")
+            self._reporter.note_once(f"{task.name} asks for {wanted}; the caps lower that to {request}.")
         return request
 
     def _after_try(self, job: Job, problem: Problem | None) -> None:
@@ -286,12 +286,12 @@ class Dispatcher:
         how = (
             "with copies; the originals are unharmed" if verdict is Verdict.NEEDS_COPIES else "without that protection"
         )
-        self._once.note(f"{job.task.name} {describe_ending(job, verdict)}. Running it again {how}.")
+        self._reporter.note_once(f"{job.task.name} {describe_ending(job, verdict)}. Running it again {how}.")
         self._queue_again(job)
 
     def _run_again(self, job: Job, reason: str) -> None:
         self._queue_again(job)
-        self._once.reporter.note(f"{named(job)} {reason}. Running it again.")
+        self._reporter.note(f"{named(job)} {reason}. Running it again.")
 
     def _queue_again(self, job: Job) -> None:
         retries.set_aside_leftovers(job)
@@ -321,6 +321,6 @@ class Dispatcher:
                 del self._withdrawn[folder]
                 self._book.end(job, job.verdict or Verdict.ABORTED)
             elif problem and not self._executor.stop.is_set():
-                self._once.warn(problem.message, "launcher keeps trying.")
+                self._reporter.warn_once(problem.message, "launcher keeps trying.")
                 self._book.enter(job, job.phase, problem.message)
         return not self._withdrawn

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from msgspec import Struct
 
 from caper_like.base.errors import Problem
-from caper_like.base.reporter import Once
+from caper_like.base.reporter import Reporter
 from caper_like.jobs.command_log import CommandLog
 from caper_like.jobs.record import Job
 from caper_like.settings.catalogue import Settings
@@ -42,8 +42,8 @@ class Executor(ABC):
     runs_here = False
     """Whether its jobs are processes of this machine, and so end with it."""
 
-    def __init__(self, settings: Settings, log: CommandLog, once: Once) -> None:
-        self.settings, self.log, self.once = settings, log, once
+    def __init__(self, settings: Settings, log: CommandLog, reporter: Reporter) -> None:
+        self.settings, self.log, self.reporter = settings, log, reporter
         self.stop = threading.Event()
         """While it is set, calls return at once."""
         self.wake: Callable[[], None] = lambda: None

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from caper_like.base.errors import Refused, nearest
 from caper_like.base.lazy import IMPORTING_A_CLIENT
-from caper_like.base.reporter import Once, Reporter
+from caper_like.base.reporter import Relay, Reporter
 from caper_like.jobs.command_log import CommandLog
 from caper_like.jobs.executor import Executor
 from caper_like.settings.backends import has_remote_tasks
@@ -35,18 +35,18 @@ def executor_for(
     """Where Cromwell submits the jobs itself, no task is handed over, so this machine's will do."""
     check_backend(settings)
     log = CommandLog(log_folder)
-    once = Once(reporter)
+    reporter = Relay(reporter)
     if settings.backend in CLUSTERS:
         from caper_like.jobs.cluster.executor import ClusterExecutor
 
-        return ClusterExecutor(settings, log, once, pool)
+        return ClusterExecutor(settings, log, reporter, pool)
     if has_remote_tasks(settings.backend, engine or settings.engine):
         from caper_like.jobs.remote.executor import RemoteExecutor
 
-        return RemoteExecutor(settings, log, once, service_for(settings))
+        return RemoteExecutor(settings, log, reporter, service_for(settings))
     from caper_like.jobs.local.executor import LocalExecutor
 
-    return LocalExecutor(settings, log, once)
+    return LocalExecutor(settings, log, reporter)
 
 
 def service_for(settings: Settings) -> "Service":

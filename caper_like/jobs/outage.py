@@ -11,7 +11,7 @@ class Outage:
 
     def note(self, words: str | None) -> None:
         """Takes its words when it does not answer, and None when it does."""
-        reporter = self._executor.once.reporter
+        reporter = self._executor.reporter
         if words and not self.is_on and not self._executor.stop.is_set():
             advice = "Nothing is lost. The run waits for it, and goes on by itself."
             reporter.warn(Problem(f"{self._title} does not answer: {words}", advice))

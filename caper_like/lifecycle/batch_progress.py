@@ -5,7 +5,7 @@ import time
 from collections import Counter
 
 from caper_like.base.errors import Problem
-from caper_like.base.reporter import STATES, Once, Reporter, Row
+from caper_like.base.reporter import STATES, Reporter, Row
 from caper_like.runs.progress import STATE_OF_AN_ENDED_SAMPLE, summed
 from caper_like.runs.record import Run
 
@@ -21,24 +21,26 @@ class BatchProgress(Reporter):
         self._live: dict[str, list[Row]] = {}
         self._ended: dict[str, Counter[str]] = {}
         self._endings: Counter[str] = Counter(reused=finished_before)
-        self._once = Once(reporter)
         self._notes = 0
         self._next_showing = 0.0
 
     def note(self, message: str) -> None:
         self.note_of("", message)
 
+    def note_once(self, message: str) -> None:
+        self.note(message)  # which drops repeats
+
     def warn(self, problem: Problem) -> None:
         self._reporter.warn(problem)
 
     def note_of(self, prefix: str, message: str) -> None:
         """Only the first sample that has it is named."""
-        if self._notes < _MOST_MESSAGES and self._once.is_new(message):
+        if self._notes < _MOST_MESSAGES and self.is_new(message):
             self._notes += 1
             self._reporter.note(prefix + message)
 
     def warn_of(self, prefix: str, problem: Problem) -> None:
-        if self._once.is_new(problem.message):
+        if self.is_new(problem.message):
             self._reporter.warn(Problem(prefix + problem.message, problem.advice, problem.place, problem.excerpt))
 
     def of_sample(self, run: Run) -> Reporter:

@@ -10,7 +10,7 @@ from caper_like.base.claims import Superseded
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import LauncherError, Problem, Unavailable, as_launcher_error
 from caper_like.base.heartbeat import heartbeat
-from caper_like.base.reporter import Reporter, Row
+from caper_like.base.reporter import Relay, Reporter, Row
 from caper_like.base.signals import on_stop_signal, stop_when_file_appears
 from caper_like.engine import ABORTED, Ending, Engine
 from caper_like.lifecycle import resume
@@ -25,17 +25,6 @@ from caper_like.runs.record import ABORT, ENDED, LOST, Run
 
 OnStart = Callable[[Run], None]
 """Told of a run once it is this process's, before anything is downloaded."""
-
-
-class _WithoutProgress(Reporter):
-    def __init__(self, reporter: Reporter) -> None:
-        self._reporter = reporter
-
-    def note(self, message: str) -> None:
-        self._reporter.note(message)
-
-    def warn(self, problem: Problem) -> None:
-        self._reporter.warn(problem)
 
 
 def run_here(
@@ -83,7 +72,7 @@ def resume_here(
 def collect(run: Run, reporter: Reporter) -> None:
     """Abort a run without a host by way of its engine, which alone can keep its last tasks for reuse."""
     run.ask(ABORT)
-    resume_here(run, _WithoutProgress(reporter))
+    resume_here(run, Relay(reporter))
 
 
 def _collect_if_possible(run: Run, reporter: Reporter) -> None:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 from caper_like.base.debug_log import log_ignored
-from caper_like.base.reporter import Once
+from caper_like.base.reporter import Reporter
 from caper_like.jobs.cluster.arrays import find_ids
 from caper_like.jobs.cluster.holding import hold_or_release
 from caper_like.jobs.cluster.pool import Pool
@@ -23,9 +23,9 @@ from caper_like.settings.catalogue import Settings
 
 
 class ClusterExecutor(Executor):
-    def __init__(self, settings: Settings, log: CommandLog, once: Once, pool: Pool | None) -> None:
+    def __init__(self, settings: Settings, log: CommandLog, reporter: Reporter, pool: Pool | None) -> None:
         """With a pool, it shares its arrays and queries with the other runs of a batch."""
-        super().__init__(settings, log, once)
+        super().__init__(settings, log, reporter)
         self.scheduler = scheduler = scheduler_for(settings)
         scheduler.log, scheduler.stop = log, self.stop
         self._membership = pool.admit(scheduler, lambda: self.wake()) if pool else None
@@ -79,7 +79,7 @@ class ClusterExecutor(Executor):
             return False
         if complaint:
             verb = "hold" if is_paused else "release"
-            self.once.warn(
+            self.reporter.warn_once(
                 f"{self.scheduler.title} does not {verb} every queued job: {complaint}", "launcher keeps trying."
             )
         return not complaint

@@ -58,10 +58,10 @@ class Submitter:
     ) -> None:
         """With an array client, its jobs go to the scheduler along with other runs'."""
         self._executor, self._scheduler, self._watcher, self._queries = executor, scheduler, watcher, queries
-        self._array_client, self._outage, self._once, self._settings = (
+        self._array_client, self._outage, self._reporter, self._settings = (
             array_client,
             outage,
-            executor.once,
+            executor.reporter,
             executor.settings,
         )
         self._histories: WeakKeyDictionary[Queue, _QueueHistory] = WeakKeyDictionary()
@@ -150,11 +150,11 @@ class Submitter:
         except QueueClosed as closure:
             arrays.note_not_submitted(jobs)
             advice = "Tasks wait for it to open. To use another, abort, and rerun with --override '*.partition=NAME'."
-            self._once.warn(f"{title} takes no jobs there for now: {closure}", advice)
+            self._reporter.warn_once(f"{title} takes no jobs there for now: {closure}", advice)
             history.closed = time.monotonic() + min(self._settings.scheduler_poll_interval, LONGEST_PAUSE), str(closure)
         except JobLimitReached as limit:
             arrays.note_not_submitted(jobs)
-            self._once.note(f"{title}'s job limit is reached ({limit}). Tasks will wait for room.")
+            self._reporter.note_once(f"{title}'s job limit is reached ({limit}). Tasks will wait for room.")
             self._at_a_time = max(len(jobs) // 2, 1)
             if len(jobs) < 2:
                 self._back_off(None)
@@ -230,7 +230,7 @@ class Submitter:
         self._largest_array = min(self._largest_array or 1, refused // 2)
         if self._largest_array == 1:
             message = f"{self._scheduler.title} refuses job arrays, so each task is a job of its own: {words}"
-            self._once.warn(message, "To be spared this message, set array-size=0.", topic="arrays")
+            self._reporter.warn_once(message, "To be spared this message, set array-size=0.", topic="arrays")
 
     def _follow(self, jobs: list[Job], queue: Queue) -> None:
         for job in jobs:

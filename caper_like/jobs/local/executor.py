@@ -10,7 +10,7 @@ from caper_like.base.commands import Reply
 from caper_like.base.debug_log import ignoring
 from caper_like.base.hostname import this_host
 from caper_like.base.records import read_json_if_whole
-from caper_like.base.reporter import Once
+from caper_like.base.reporter import Reporter
 from caper_like.jobs.command_log import CommandLog
 from caper_like.jobs.executor import Change, Executor, Left
 from caper_like.jobs.local import processes
@@ -37,8 +37,8 @@ _DIED_WITH_LAUNCHER = "it was killed while launcher was not running, as by a reb
 class LocalExecutor(Executor):
     runs_here = True
 
-    def __init__(self, settings: Settings, log: CommandLog, once: Once) -> None:
-        super().__init__(settings, log, once)
+    def __init__(self, settings: Settings, log: CommandLog, reporter: Reporter) -> None:
+        super().__init__(settings, log, reporter)
         self._machine = this_machine()
         self._room = self._given = Room.of_this_process()
         self._children = Children(self, self._machine, self._wake)
@@ -113,7 +113,7 @@ class LocalExecutor(Executor):
             except BlockingIOError:
                 if not any(lane.pids for lane in self._machine.lanes):
                     raise  # no task of ours will end and make room
-                self.once.note("This user may start no more processes (ulimit -u). Tasks will wait for room.")
+                self.reporter.note_once("This user may start no more processes (ulimit -u). Tasks will wait for room.")
                 job.last.submitted = None
                 self._start_after = time.monotonic() + _PAUSE_AT_THE_LIMIT
                 return None
@@ -143,7 +143,7 @@ class LocalExecutor(Executor):
                 f"the virtual machine that runs containers has {self._room}, so it runs alone. "
                 "Enlarge that in Docker Desktop's settings, or with `podman machine set`"
             )
-        self.once.warn(f"{job.task.name} asks for {request}, but {limit}.")
+        self.reporter.warn_once(f"{job.task.name} asks for {request}, but {limit}.")
 
     def _send_ahead_or_recall(self, queues: Sequence[Queue]) -> None:
         """What waits in the runner must keep no room from a job of another size, or from a long and more urgent one."""

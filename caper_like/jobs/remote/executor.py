@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from caper_like.base.debug_log import log_ignored
-from caper_like.base.reporter import Once
+from caper_like.base.reporter import Reporter
 from caper_like.jobs.command_log import CommandLog
 from caper_like.jobs.executor import Change, Executor, Left
 from caper_like.jobs.queues import Queue
@@ -19,8 +19,8 @@ from caper_like.settings.catalogue import Settings
 
 
 class RemoteExecutor(Executor):
-    def __init__(self, settings: Settings, log: CommandLog, once: Once, service: Service) -> None:
-        super().__init__(settings, log, once)
+    def __init__(self, settings: Settings, log: CommandLog, reporter: Reporter, service: Service) -> None:
+        super().__init__(settings, log, reporter)
         self.service = service
         self._link = ServiceLink(self, service)
         self._watcher = RemoteWatcher(self._link)

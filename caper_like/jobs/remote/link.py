@@ -78,7 +78,7 @@ class ServiceLink:
         """Tells the user once. Returns what jobs wait for meanwhile."""
         title = self.service.title
         if isinstance(trouble, Rejected):
-            self.executor.once.warn(str(trouble), f"{trouble.problem.advice} launcher keeps trying.")
+            self.executor.reporter.warn_once(str(trouble), f"{trouble.problem.advice} launcher keeps trying.")
             return f"for {title} to allow a request: {trouble}"
         if isinstance(trouble, NoAnswer):
             self.service_outage.note(str(trouble))
@@ -86,5 +86,6 @@ class ServiceLink:
         if trouble.transient:
             self.bucket_outage.note(str(trouble))
             return "for the bucket to answer"
-        self.executor.once.warn(f"The bucket cannot be used: {trouble}.", f"{trouble.advice} launcher keeps trying.")
+        message = f"The bucket cannot be used: {trouble}."
+        self.executor.reporter.warn_once(message, f"{trouble.advice} launcher keeps trying.")
         return f"for the bucket: {trouble}"

@@ -162,7 +162,7 @@ class RemoteSubmitter:
         self._pause.begin(None if isinstance(trouble, Rejected) else trouble.retry_after)
         if isinstance(trouble, Busy):
             title = self._link.service.title
-            self._link.executor.once.warn(
+            self._link.executor.reporter.warn_once(
                 f"{title} takes no more jobs for now: {trouble}", "Tasks wait for room.", topic="busy"
             )
             self._obstacle = f"for {title} to take more jobs: {trouble}"

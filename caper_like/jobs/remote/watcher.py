@@ -124,7 +124,7 @@ class RemoteWatcher:
             link.say_why(job, status.detail)
             if status.state == "running" and status.detail:
                 advice = "Check that jobs can reach the bucket. They keep trying for a while."
-                link.executor.once.warn(f"{job.task.name} waits {status.detail}.", advice)
+                link.executor.reporter.warn_once(f"{job.task.name} waits {status.detail}.", advice)
 
     def _collect(self) -> None:
         for followed in list(self._ended.values()):

@@ -207,25 +207,28 @@ class Engine(Protocol):
     settings: Settings
     input_rules: InputRules
 
-    def check_settings(self) -> None:
-        """Raises Refused for settings that it cannot work with."""
-
     def load(self, bundle: Bundle) -> tuple[Interface | None, list[Problem]]:
-        """As much as can be made out, even of a WDL with problems."""
+        """As much as can be made out, even of a WDL with problems. Raises Refused for settings that it cannot use."""
 
     def check_attributes(self, attributes: Mapping[str, str]) -> None:
         """Raises BadAttribute for what it would refuse only when the task's turn has come."""
 
-    def check_services(self) -> None:
-        """Raises Unavailable if something that it needs, such as a database, is down."""
+    def check(self) -> None:
+        """Raises LauncherError if it could not start here, as when its database is down."""
 
-    def install(self) -> None:
-        """Get ready to start, if that has not been done on this machine."""
+    def prepare(self) -> None:
+        """Install what it needs, if that has not been done on this machine."""
+
+    def preview(self, folder: Path, role: Role) -> None:
+        """Write the configuration that it would start with, for a dry run."""
 
     def stage(self, work: Work, folder: Path) -> None:
         """Write all that it will read of a run, with the work's inputs as `inputs.json`."""
 
     def can_reattach(self, role: Role) -> bool: ...
+
+    def can_resume(self, run: Run) -> bool:
+        """Whether a lost run of its own is still worth resuming."""
 
     def open(self, folder: Path, role: Role) -> Session:
         """`folder` is for its working files and its log."""

@@ -103,7 +103,7 @@ def resume_detached(run: Run, context: Context) -> int:
 
 def _run(plans: list[Plan], context: Context, terminal: Terminal, on_start: Callable[[Batch], None]) -> int:
     reporter, was_stopped = context.reporter, False
-    plans[0].engine.install()
+    plans[0].engine.prepare()
     restore_for_a_lost_batch(plans, reporter)
     batch = Batch(plans, reporter)
     reporter.note(str(batch))

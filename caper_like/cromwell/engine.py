@@ -1,5 +1,6 @@
 """Cromwell behind the interface of an engine."""
 
+import functools
 import socket
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,6 +15,7 @@ from caper_like.cromwell.single_run import SingleRunSession
 from caper_like.engine import Role, Session, Work
 from caper_like.inputs.coerce import InputRules
 from caper_like.jobs.plain_path import plain_path
+from caper_like.runs.events import WorkflowState
 from caper_like.runs.record import Run
 from caper_like.settings.backends import can_be_taken_up
 from caper_like.settings.catalogue import Settings
@@ -28,18 +30,21 @@ class Cromwell:
     def __init__(self, settings: Settings, reporter: Reporter) -> None:
         self.settings, self._reporter = settings, reporter
         self.installation = Installation(settings, reporter)
-
-    def check_settings(self) -> None:
-        self.installation.check_pins()
+        self._check_pins = functools.cache(self.installation.check_pins)  # so that it warns once
 
     def load(self, bundle: Bundle) -> tuple[Interface | None, list[Problem]]:
+        self._check_pins()
         return validation.read(bundle, self.installation, self._reporter)
 
     def check_attributes(self, attributes: Mapping[str, str]) -> None:
         if not self.settings.ignore_womtool:
             dialect.check_attributes(attributes)
 
-    def check_services(self) -> None:
+    def check(self) -> None:
+        self._check_pins()
+        self.check_database()
+
+    def check_database(self) -> None:
         """Name a dead database at once. Cromwell would try it for as long as db-timeout says."""
         settings = self.settings
         shared = config.shared_database(settings)
@@ -54,13 +59,13 @@ class Cromwell:
                     settings.place_of(f"{settings.db}-db-ip") or settings.place_of("db"),
                 ) from None
 
-    def install(self) -> None:
+    def prepare(self) -> None:
         _ = self.installation.prepared
 
     def stage(self, work: Work, folder: Path) -> None:
         staging.stage(work, self.settings, self.installation.version, folder)
 
-    def configure(self, folder: Path, role: Role) -> None:
+    def preview(self, folder: Path, role: Role) -> None:
         single_run = role == "run" or not self.can_reattach(role)
         instance.configure(self.installation, self._root, self._plainly(folder), single_run)
 
@@ -69,6 +74,11 @@ class Cromwell:
         if role == "run":
             return can_be_taken_up(self.settings, self.name)
         return role == "server" or not config.shared_database(self.settings)
+
+    def can_resume(self, run: Run) -> bool:
+        from caper_like.cromwell.resume_check import obstacle_to_resuming
+
+        return not run.has_begun or not obstacle_to_resuming(run, WorkflowState.from_file(run.events), self.settings)
 
     def open(self, folder: Path, role: Role) -> Session:
         if not self.can_reattach(role):

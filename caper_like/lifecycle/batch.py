@@ -45,7 +45,7 @@ class Batch:
             plan: run for plan, run in unended.items() if not _has_no_host(run) or run.record.server == str(server)
         }
         left = {plan: run for plan, run in unended.items() if plan not in self.elsewhere and not server}
-        left = {plan: run for plan, run in left.items() if engines.can_go_on(run, settings)}
+        left = {plan: run for plan, run in left.items() if engines.engine_of(run, settings, reporter).can_resume(run)}
         lost = next((run.record.server for run in left.values() if batches.is_folder(run.record.server)), None)
         self.taken_up = {plan: run for plan, run in left.items() if lost and run.record.server == lost}
 

@@ -34,7 +34,7 @@ def run_here(
 
     If the same request was run before and lost, that run goes on. Raises AlreadyResumed if another process has it.
     """
-    plan.engine.install()  # an engine that cannot be installed should leave no run behind
+    plan.engine.prepare()  # an engine that cannot be installed should leave no run behind
     run = resume.lost_run_of(plan, reporter, lambda lost: _collect_if_possible(lost, reporter))
     if run:
         reporter.note(f"Run {run.record.run} of this same command was lost. Taking it up, with its jobs.")
@@ -64,7 +64,7 @@ def resume_here(
 ) -> Run:
     """Like `run_here`, for a lost run. One that had not begun needs a plan, by which it is staged again."""
     engine = engine_of(run, submitted.settings_of(run), reporter)
-    engine.install()
+    engine.prepare()
     resume.seize(run, reporter)
     return _host(run, engine, plan, reporter, on_end, on_start)
 

@@ -77,14 +77,10 @@ def lost_run_of(plan: Plan, reporter: Reporter, collect: Callable[[Run], None]) 
             from caper_like.planning.restored_variables import restore_variables
 
             restore_variables(run, reporter)
-        if (
-            is_same
-            and is_wanted
-            and can_be_taken_up(plan.settings, run.record.engine)
-            and engines.can_go_on(run, plan.settings)
-        ):
-            seize(run, reporter)
-            return run
+            engine = engines.engine_of(run, plan.settings, reporter)
+            if can_be_taken_up(plan.settings, engine.name) and engine.can_resume(run):
+                seize(run, reporter)
+                return run
         if record.engine == plan.engine.name == engines.CROMWELL and is_idle(run) and uncollected_jobs(run):
             collect(run)
             continue

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from caper_like.base.errors import Place, Problem, Refused
 from caper_like.base.reporter import Reporter
-from caper_like.engine import Engine, Occasion, Prospect, Role, Stubbed, Work
+from caper_like.engine import Engine, Occasion, Prospect, Stubbed, Work
 from caper_like.jobs.record import Job
 from caper_like.jobs.task import Task
-from caper_like.runs.events import WorkflowState
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl import parser
@@ -54,22 +53,6 @@ def stub(work: Work, settings: Settings, cwd: str, folder: Path, remote: "StubCa
     from caper_like.embedded.stub import walk
 
     return walk.stub(work, settings, cwd, folder, remote, reporter)
-
-
-def can_go_on(run: Run, settings: Settings) -> bool:
-    """Whether a lost run is still worth taking up. The embedded engine redoes by itself what no longer holds."""
-    if run.record.engine != CROMWELL or not run.has_begun:
-        return True
-    from caper_like.cromwell.resume_check import obstacle_to_resuming
-
-    return not obstacle_to_resuming(run, WorkflowState.from_file(run.events), settings)
-
-
-def write_cromwells_configuration(settings: Settings, folder: Path, role: Role, reporter: Reporter) -> None:
-    """For a dry run. The embedded engine has none."""
-    from caper_like.cromwell.engine import Cromwell
-
-    Cromwell(settings, reporter).configure(folder, role)
 
 
 def cromwell_release(engine: Engine) -> int:

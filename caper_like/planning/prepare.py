@@ -28,7 +28,7 @@ from caper_like.localize.cache import Cache
 from caper_like.planning import preflight
 from caper_like.planning.check import check_all
 from caper_like.planning.checked import Checked
-from caper_like.planning.engines import CROMWELL, engine_named, write_cromwells_configuration
+from caper_like.planning.engines import CROMWELL, engine_named
 from caper_like.planning.expected_tasks import demands_of
 from caper_like.planning.input_warnings import warnings_of
 from caper_like.planning.path_checks import defaults_for_a_host_in
@@ -78,7 +78,7 @@ class Plan:
         self.root = plain_path(settings.local_out_dir)
         self.images = self._check_site(self.checked)
         if self._runs_here:
-            self.engine.check_services()
+            self.engine.check()
 
     def of_each_sample(self) -> list["Plan"]:
         """Raises Refused if the site would not take the tasks of any. Samples that ask for the same are checked once."""
@@ -221,7 +221,7 @@ class Plan:
 
     def dry_run(self) -> Path:
         folder = self.stage_apart()
-        write_cromwells_configuration(self.settings, folder, "run", self._reporter)
+        engine_named(CROMWELL, self.settings, self._reporter).preview(folder, "run")
         return folder
 
     def _stage(self, engine: Engine, folder: Path, str_label: str | None, own_labels: dict[str, str]) -> list[str]:

@@ -61,7 +61,6 @@ def load(
     if is_a_library:
         bundle = library_files.with_an_empty_workflow(bundle)
     choice = choose(bundle, options, settings, reporter, request.destination, request.had_engine, bool(request.until))
-    choice.engine.check_settings()
     interface, problems = choice.engine.load(bundle)
     main = None if settings.ignore_womtool else parser.read(bundle).main
     if main:

@@ -52,7 +52,7 @@ def queue(batch: Batch, plans: list[Plan], reporter: Reporter) -> str:
     earlier = hosts.read(batch.folder)
     if earlier and earlier.job:
         record.job.job_id, record.job.earlier_ids = earlier.job.job_id, earlier.job.earlier_ids
-    first.engine.install()
+    first.engine.prepare()
     for plan in {tuple(plan.images): plan for plan in plans}.values():
         pull_images(plan.checked, plan.environments, reporter)
     batch.make_runs()

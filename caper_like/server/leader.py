@@ -36,7 +36,7 @@ def submit(plan: Plan, reporter: Reporter, hold: bool = False) -> Run:
     """Everything is checked and downloaded here first, so that the leader needs no network."""
     settings, checked = plan.settings, plan.checked
     job = queueing.plan_job(settings, checked.request.str_label or checked.bundle.workflow_name, reporter)
-    plan.engine.install()
+    plan.engine.prepare()
     pull_images(checked, plan.environments, reporter)
     if not plan.engine.can_reattach("leader"):
         reporter.note(f"With db={settings.db}, a leader cannot reattach: at a hand-over, running tasks start again.")

@@ -22,7 +22,7 @@ from caper_like.lifecycle.host import Host, Stop
 from caper_like.lifecycle.host_log import say_ending
 from caper_like.lifecycle.inbox import Inbox
 from caper_like.planning.engine_choice import engine_for_a_server
-from caper_like.planning.engines import write_cromwells_configuration
+from caper_like.planning.engines import CROMWELL, engine_named
 from caper_like.runs import hosts, index, submitted
 from caper_like.runs.hosts import HostRecord
 from caper_like.server import access, discovery, queueing
@@ -46,9 +46,8 @@ def checked_engine(settings: Settings, reporter: Reporter) -> Engine:
     if cloud:
         Refused.raise_any(cloud.setting_problems())
     engine = engine_for_a_server(settings, reporter)
-    engine.check_settings()
-    engine.check_services()
-    engine.install()
+    engine.check()
+    engine.prepare()
     settings.own_dir.mkdir(parents=True, exist_ok=True)
     return engine
 
@@ -59,7 +58,7 @@ def dry_run(settings: Settings, reporter: Reporter) -> Path:
         Refused.raise_any(cloud.setting_problems())
     folder = settings.own_dir / "dry-runs" / index.new_id()
     folder.mkdir(parents=True)
-    write_cromwells_configuration(settings, folder, "server", reporter)
+    engine_named(CROMWELL, settings, reporter).preview(folder, "server")
     return folder
 
 

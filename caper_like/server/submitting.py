@@ -96,7 +96,7 @@ def fit_to(server: Path, plans: Sequence[Plan]) -> None:
 
 
 def _as_a_batch(plans: list[Plan], server: Path, reporter: Reporter, hold: bool) -> list[Run]:
-    plans[0].engine.install()
+    plans[0].engine.prepare()
     batch = Batch(plans, reporter, server)
     reporter.note(str(batch))
     batch.make_runs()
@@ -119,7 +119,7 @@ def _settings_of(server: Path) -> Settings:
 
 
 def to_ours(plan: Plan, server: Path, reporter: Reporter, workflow_id: str | None = None, hold: bool = False) -> Run:
-    plan.engine.install()  # not in the server's own thread, where it would hold up every run
+    plan.engine.prepare()  # not in the server's own thread, where it would hold up every run
     with staged(plan, reporter) as run:
         hand_in(run, server, workflow_id or str(uuid.uuid4()), hold)
     return run

@@ -132,7 +132,7 @@ class CaseRunner:
         plan = Plan(request, self._workspace.settings, self._reporter, self._answers)
         Refused.raise_any(_pointers_among_the_inputs(plan, case))
         if plan.engine.name not in self._installed:
-            plan.engine.install()
+            plan.engine.prepare()
             self._installed.add(plan.engine.name)
         return plan
 

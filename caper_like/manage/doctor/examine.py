@@ -56,14 +56,14 @@ def _engine(settings: Settings, reporter: Reporter) -> Iterator[Check]:
     if not isinstance(engine, Cromwell):
         yield Check("engine", "ok", "The embedded engine needs no Java. Cromwell is installed when a run needs it.")
         return
-    engine.check_settings()
     parts = engine.installation
+    parts.check_pins()
     yield Check(
         "engine",
         "ok",
         f"Cromwell {parts.version} on Java {parts.java.version}, prepared in {parts.prepared.parent}.",
     )
-    engine.check_services()
+    engine.check_database()
 
 
 def _scheduler(settings: Settings, reporter: Reporter, wait: float) -> Iterator[Check]:

@@ -106,7 +106,8 @@ def test_abort_ends_processes_that_detach_or_ignore_sigterm(jobs):
 def test_a_job_killed_from_outside_is_noticed_and_leaves_nothing(jobs):
     job = jobs.submit("echo $BASHPID >../../pid; sleep 300")
     pid = int(eventually(lambda: Path("pid").exists() and Path("pid").read_text()))
-    psutil.Process(int(job.last.job_id)).send_signal(signal.SIGKILL)
+    job_id = eventually(lambda: job.last.job_id)  # the task may begin before its runner has reported it
+    psutil.Process(int(job_id)).send_signal(signal.SIGKILL)
     assert jobs.wait(job).verdict is Verdict.KILLED and is_gone(pid)
 
 

@@ -26,6 +26,9 @@ _GLOB_NOISE = lazy_pattern(r"ln: failed to (access|create)|ln: [^*]*\*.*No such 
 _NOISE = lazy_pattern(
     r"^Picked up _JAVA_OPTIONS|^INFO: +(Converting SIF|Cleaning up)"
     r"|^\s+at [\w$.]+\(.*\)$|^\s*$"
+    # From Cromwell's script: its `tee`s, which race for their pipes when it ends early, and its line after the command.
+    r"|/(task\.sh|script): line \d+: .*/tmp\.\w+/(out|err)\.\d+: No such file or directory$"
+    r'|/(task\.sh|script): line \d+: `\) +> "\$out[0-9a-f]{8}"'
 )
 _ERROR = lazy_pattern(
     r"error|exception|fatal|fail|not found|no such|denied|killed|cannot|can't|invalid|abort|\[E::", re.IGNORECASE

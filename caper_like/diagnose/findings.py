@@ -43,9 +43,6 @@ def likeness_of_match(failure: Evidence, match: CauseMatch) -> Likeness:
     # What such a task printed last is by chance: it was stopped in the middle of its work.
     is_from_outside = cause.resource or (cause.verdict and cause.advice)
     lines = [] if is_from_outside else failure.error_lines(match.signature)
-    if cause.name == "shell-syntax" and match.signature:
-        # Bash stops there. What Cromwell's script has already started in the background may then complain, by chance.
-        lines = [line for line in lines if match.signature.search(line)]
     task = ""
     if shard and cause.resource:  # the remedy names the call
         task = failure.subject.full_name_of(shard)

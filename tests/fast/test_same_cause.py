@@ -13,6 +13,8 @@ from tests.fast.test_causes import attempt, report_of, workflow
 from tests.support.cli import one_task, write
 from tests.support.page import Visitor, link
 
+BAD_SYNTAX = "/o/script: line 27: syntax error near unexpected token `)'"
+
 
 def counts(*failures):
     """Each is a shard's stderr, or that and its inputs."""
@@ -52,6 +54,8 @@ def test_what_differs_in_more_than_names_is_two_entries(one, other):
         ("read 500 reads\n2026-01-31 23:59:58 ERROR: odd", "read 77 reads\n2026-02-01 00:00:03 ERROR: odd"),
         ("[Fri Jan 30 23:59:58 UTC 2026] failed in 3.5 s", "[Sun Feb 01 00:00:03 UTC 2026] failed in 12 s"),
         ("error: /o/w/call-a/shard-1/attempt-2/inputs/-7/x", "error: /o/w/call-a/shard-2/inputs/81/x"),
+        (f"{BAD_SYNTAX}\n/o/script: line 19: /o/tmp.Xy3aB9/out.412: No such file or directory", BAD_SYNTAX),
+        tuple(f'{BAD_SYNTAX}\n/o/script: line 27: `)  > "$out{id}" 2> "$err{id}"\'' for id in ("15329e90", "abcdefab")),
     ],
 )
 def test_what_differs_in_own_names_times_and_folders_is_one_entry(one, other):

@@ -18,8 +18,7 @@ from tests.support.batch.containers import COPIER_IMAGE, IMAGE_WITH_AN_ENTRY_POI
 from tests.support.batch.google import GoogleStandIn
 from tests.support.cli import eventually, write
 from tests.support.cloud import get, google_key, put
-from tests.support.executor_suite import ExecutorSuite
-from tests.support.remote import RemoteJobs, signal_server
+from tests.support.remote import RemoteExecutorSuite, RemoteJobs, signal_server
 
 only_aws = pytest.mark.parametrize("cloud", ["aws"], indirect=True)
 only_gcp = pytest.mark.parametrize("cloud", ["gcp"], indirect=True)
@@ -80,7 +79,7 @@ def last_job_of(cloud, job):
     return next(each for each in reversed(cloud.jobs) if each.name == job.last.name)
 
 
-class TestExecutor(ExecutorSuite):
+class TestExecutor(RemoteExecutorSuite):
     @pytest.fixture
     def site(self, cloud, signals):
         self.cloud, self.signals = cloud, signals
@@ -91,18 +90,6 @@ class TestExecutor(ExecutorSuite):
 
     def stdout_of(self, job):
         return get(url_of(job, "stdout")).decode()
-
-    def until_released(self):
-        return self.signals.until("go")
-
-    def release(self):
-        self.signals.raised.add("go")
-
-    def counted(self):
-        return f"{self.signals.send('ran')} || true"
-
-    def count(self):
-        return self.signals.counts["ran"]
 
     def start_endless(self, jobs):
         job = jobs.wait(jobs.submit("sleep 300", name="endless"), "running")

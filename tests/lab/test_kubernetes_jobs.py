@@ -18,9 +18,8 @@ from caper_like.jobs.remote.record import results_of, url_of
 from caper_like.jobs.remote.service import NoAnswer
 from caper_like.storage.choosing import storage_for
 from tests.support.cli import eventually, write
-from tests.support.executor_suite import ExecutorSuite
 from tests.support.inside import settings_with
-from tests.support.remote import RemoteJobs, as_a_user, content_of, relay_to, signal_server
+from tests.support.remote import RemoteExecutorSuite, RemoteJobs, as_a_user, content_of, relay_to, signal_server
 
 MISSING_IMAGE = "localhost/lab/missing:1"
 
@@ -46,7 +45,7 @@ def signals():
         yield server
 
 
-class TestExecutor(ExecutorSuite):
+class TestExecutor(RemoteExecutorSuite):
     @pytest.fixture
     def site(self, namespace, signals):
         self.namespace, self.signals = namespace, signals
@@ -57,18 +56,6 @@ class TestExecutor(ExecutorSuite):
 
     def stdout_of(self, job):
         return content_of(url_of(job, "stdout")).decode()
-
-    def until_released(self):
-        return self.signals.until("go")
-
-    def release(self):
-        self.signals.raised.add("go")
-
-    def counted(self):
-        return f"{self.signals.send('ran')} || true"
-
-    def count(self):
-        return self.signals.counts["ran"]
 
     def start_endless(self, jobs):
         job = jobs.wait(jobs.submit("sleep 300", name="endless"), "running")

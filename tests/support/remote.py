@@ -20,6 +20,7 @@ from caper_like.jobs.task import CallId, Remote, Task
 from caper_like.settings.backends import bucket_folders
 from caper_like.storage.choosing import storage_for
 from tests.support.cli import REPOSITORY, write
+from tests.support.executor_suite import ExecutorSuite
 from tests.support.inside import Jobs, settings_with
 
 
@@ -139,6 +140,22 @@ def signal_server():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield signals
         server.shutdown()
+
+
+class RemoteExecutorSuite(ExecutorSuite):
+    """Its tasks are reached through `signals`, which the fixture `site` sets."""
+
+    def until_released(self):
+        return self.signals.until("go")
+
+    def release(self):
+        self.signals.raised.add("go")
+
+    def counted(self):
+        return f"{self.signals.send('ran')} || true"
+
+    def count(self):
+        return self.signals.counts["ran"]
 
 
 class _Relayed(socketserver.BaseRequestHandler):

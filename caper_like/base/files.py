@@ -1,7 +1,6 @@
 """Looking at files and reading them. A file that cannot be read is not taken for absent."""
 
 import errno
-import hashlib
 import itertools
 import os
 import stat
@@ -99,11 +98,6 @@ def decode_text(data: bytes, name: str) -> str:
     except UnicodeDecodeError as error:
         place = Place(name, data.count(b"\n", 0, error.start) + 1)
         raise Refused("This file is not UTF-8 text.", "Save it again with the encoding UTF-8.", place) from None
-
-
-def digest(*parts: object, length: int = 12) -> str:
-    """A short, stable name for some values."""
-    return hashlib.sha256("\0".join(map(str, parts)).encode(errors="surrogateescape")).hexdigest()[:length]
 
 
 def unused_name(path: Path) -> Path:

@@ -10,7 +10,8 @@ from pathlib import Path
 from caper_like.base.disk import Disk
 from caper_like.base.files import exists, tail
 from caper_like.base.lazy import lazy_pattern
-from caper_like.jobs.record import Job, Verdict, own_rc_mark
+from caper_like.jobs.record import Job, Verdict
+from caper_like.jobs.task import own_rc_mark
 
 REPEATED = (Verdict.NEEDS_COPIES, Verdict.NEEDS_REAL_USER)
 """These lead to one more try, in another way, and use up no retry or rerun."""

@@ -13,7 +13,6 @@ from caper_like.base.files import exists, read_bytes
 from caper_like.base.records import FORMAT, Damaged, read_json, read_json_if_whole, write_json
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.task import Task
-from caper_like.jobs.task import own_rc_mark as own_rc_mark
 from caper_like.reuse.input_stamps import InputsStamp
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 

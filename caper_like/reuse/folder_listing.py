@@ -8,7 +8,8 @@ import time
 from weakref import WeakValueDictionary
 
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import ABSENT, digest, files_under
+from caper_like.base.digests import digest
+from caper_like.base.files import ABSENT, files_under
 
 _ALWAYS_WALKED = 64
 """Entries. A folder with no more is walked whenever it is asked about."""

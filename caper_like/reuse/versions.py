@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import ABSENT, digest, status_of
+from caper_like.base.digests import digest
+from caper_like.base.files import ABSENT, status_of
 from caper_like.base.lazy import lazy_pattern
 from caper_like.reuse.folder_listing import Listing, listing_of
 

@@ -77,12 +77,27 @@ class Installation:
         # A jar of one's own may be newer than any package, so its Java comes with a release that can be installed.
         packaged = min(max(newest, self.settings.cromwell_version), NEWEST_TESTED)
         ours = packaged if self._pinned("cromwell") else self.version
+        on_the_path = None
         if self._pinned("cromwell") and not installation(self.settings, ours).exists():
-            try:
-                return java.examine("java", newest)  # a jar of one's own should not cost a gigabyte
-            except LauncherError as error:
-                self._reporter.note(f"{error} Using launcher's own.")
-        return java.examine(str(installed(self.settings, ours, self._reporter) / "lib/jvm/bin/java"), newest)
+            on_the_path = self._java_on_the_path(newest)
+        if on_the_path and on_the_path.compiler.exists():
+            return on_the_path  # a jar of one's own should not cost a gigabyte
+        if on_the_path:
+            self._reporter.note(f"{on_the_path.path} has no javac, which launcher's checks need. Using its own Java.")
+        try:
+            return java.examine(str(installed(self.settings, ours, self._reporter) / "lib/jvm/bin/java"), newest)
+        except LauncherError as error:
+            if not on_the_path:
+                raise
+            self._reporter.note(f"{error} Using {on_the_path.path} after all.")
+            return on_the_path
+
+    def _java_on_the_path(self, cromwell_version: int) -> Java | None:
+        try:
+            return java.examine("java", cromwell_version)
+        except LauncherError as error:
+            self._reporter.note(f"{error} Using launcher's own.")
+            return None
 
     @functools.cached_property
     def prepared(self) -> Path:

@@ -23,6 +23,11 @@ class Java(NamedTuple):
     path: Path
     version: int
 
+    @property
+    def compiler(self) -> Path:
+        """Only a JDK has it. Without it, Cromwell runs without our additions."""
+        return self.path.resolve().with_name("javac")
+
     def command(self, heap_mb: int, optimise: bool = False) -> list[str]:
         """The optimising compiler costs seconds at the start, and only pays for itself in hashing large files."""
         given = capacity.measure()

@@ -42,8 +42,7 @@ def has_a_gate(prepared: Path) -> bool:
 
 
 def _compile_additions(jvm: Java, jar: Path, scratch: Path, folder: Path, reporter: Reporter) -> None:
-    javac = jvm.path.resolve().with_name("javac")
-    compiling: list[str | Path] = [javac, "-J-Xmx512m", "-proc:none", "-cp", jar, "-d", scratch, *ADDITIONS]
+    compiling: list[str | Path] = [jvm.compiler, "-J-Xmx512m", "-proc:none", "-cp", jar, "-d", scratch, *ADDITIONS]
     copying: list[str | Path] = [*jvm.command(512), "-cp", f"{scratch}:{jar}", "Corrections", jar, scratch]
     replies = (call(command, timeout=300, env=java.environment()) for command in (compiling, copying))
     reply = next((each for each in replies if not each.ok), None)

@@ -114,6 +114,20 @@ def test_a_release_that_the_channel_lacks_is_not_blamed_on_the_network(channel):
     assert "--cromwell cromwell-92.jar" in problem.advice and "network" not in problem.advice
 
 
+def test_a_java_on_the_path_without_a_compiler_is_only_the_last_resort(channel, monkeypatch):
+    def java(**flags):
+        return Installation(settings_with(cromwell=write("cromwell-89.jar", ""), **flags), Reporter()).java.path
+
+    theirs = write("java", "#!/bin/sh\necho 'openjdk version \"17.0.1\"'")
+    theirs.chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path.cwd()))
+    assert java(offline=True) == theirs
+    compiler = write("javac", "")
+    assert java() == theirs
+    compiler.unlink()
+    assert str(java()).endswith(JAVA)
+
+
 def test_a_newer_jar_runs_on_the_packaged_java_of_this_platform(channel, monkeypatch):
     monkeypatch.setenv("PATH", str(Path.cwd()))
     java = Installation(settings_with(cromwell=write("cromwell-92.jar", "")), Reporter()).java

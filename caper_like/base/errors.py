@@ -94,6 +94,10 @@ def _time_of_installation() -> int | None:
 _INSTALLED = _time_of_installation()
 
 
+def was_upgraded() -> bool:
+    return _time_of_installation() != _INSTALLED
+
+
 def as_launcher_error(error: BaseException) -> LauncherError:
     if isinstance(error, LauncherError):
         return error
@@ -106,7 +110,7 @@ def as_launcher_error(error: BaseException) -> LauncherError:
     if isinstance(error, ValueError) and "embedded null" in str(error):
         advice = "One of the files that this command reads is damaged. --debug shows where it was met."
         return Unavailable("A path has a NUL character in it.", advice)
-    if _time_of_installation() != _INSTALLED:  # modules are imported on use, and may now be another release's
+    if was_upgraded():  # modules are imported on use, and may now be another release's
         advice = "Run the same command again. A run reuses the tasks that finished."
         return Unavailable("launcher was upgraded or removed while this command ran.", advice)
     return Unavailable(f"launcher itself failed: {error!r}", "Please report this, with what --debug adds.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from caper_like.base.debug_log import log_ignored
-from caper_like.base.templates import FOLDER, render
+from caper_like.base.templates import render, template_file
 from caper_like.base.writing import write_text
 from caper_like.cromwell.releases import FIRST_WITH_1_1
 from caper_like.jobs.clouds import cloud_for
@@ -68,7 +68,7 @@ def write(
         backend_file=backend_file,
     )
     write_text(layout.folder / "backend.conf", text)
-    shutil.copyfile(FOLDER / "logback.xml", layout.folder / "logback.xml")
+    shutil.copyfile(template_file("logback.xml"), layout.folder / "logback.xml")
     return [f"-Dconfig.file={layout.folder}/backend.conf", f"-Dlogback.configurationFile={layout.folder}/logback.xml"]
 
 

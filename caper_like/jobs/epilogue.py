@@ -8,7 +8,7 @@ import re
 import shlex
 import sys
 
-from caper_like.base.templates import FOLDER
+from caper_like.base.templates import template_file
 from caper_like.jobs.node.records import CUT_OFF
 from caper_like.jobs.task import own_rc_mark
 
@@ -19,9 +19,9 @@ MARK_PROCESSES = "export LAUNCHER_SCRIPT=$$"
 @functools.cache
 def await_writers() -> str:
     """A container's end kills all that is in it, and Cromwell links globs at once. So the script itself must wait."""
-    text = (FOLDER / "writers.sh").read_text().replace("{cut_off}", CUT_OFF)
+    text = template_file("writers.sh").read_text().replace("{cut_off}", CUT_OFF)
     if sys.platform == "darwin":
-        text += (FOLDER / "writers_by_ps.sh").read_text()
+        text += template_file("writers_by_ps.sh").read_text()
     lines = text.splitlines(keepends=True)
     return "".join(line for line in lines if not re.match(r"\s*(#|$)", line))
 

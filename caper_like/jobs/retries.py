@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from caper_like.base.disk import Disk
 from caper_like.base.files import tail
 from caper_like.base.lazy import lazy_pattern
+from caper_like.base.templates import was_replaced_since
 from caper_like.jobs.exit_checks import REPEATED
 from caper_like.jobs.protection.links import restore_links
 from caper_like.jobs.record import Job, Verdict
@@ -42,6 +43,8 @@ def mishap_of(job: Job, disk: Disk | None) -> str | None:
         return describe_ending(job, last.verdict)
     if job.task.remote:
         return None  # it does not write to this disk
+    if last.verdict is Verdict.NOT_STARTED and _has_met_an_upgrade(job):
+        return "could not start, as launcher was upgraded while it waited"
     has_failed = last.verdict in (Verdict.KILLED, Verdict.NOT_STARTED) or (
         last.verdict is Verdict.EXITED and last.exit_code
     )
@@ -50,6 +53,12 @@ def mishap_of(job: Job, disk: Disk | None) -> str | None:
     if has_failed and (last.disk_was_full or (disk and disk.was_full(earliest or 0, last.ended or 0))):
         return "failed while the disk was full"
     return None
+
+
+def _has_met_an_upgrade(job: Job) -> bool:
+    from caper_like.jobs.script import RUNNER
+
+    return was_replaced_since(RUNNER, job.last.submitted or 0)
 
 
 def has_reruns_left(job: Job, settings: Settings) -> bool:

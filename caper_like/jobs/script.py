@@ -6,10 +6,12 @@ import sys
 from pathlib import Path
 
 from caper_like.base.files import exists
-from caper_like.base.templates import render
+from caper_like.base.templates import of_this_release, render
 from caper_like.base.writing import write_bytes, write_text
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Job
+
+RUNNER = Path(__file__).with_name("runner.py")
 
 
 def write_job_script(job: Job, environments: Environments, setup: str | None, job_id_variable: str) -> None:
@@ -28,7 +30,7 @@ def write_job_script(job: Job, environments: Environments, setup: str | None, jo
         setup=setup,
         preamble=launch.preamble,
         python=sys.executable,
-        runner=Path(__file__).with_name("runner.py"),
+        runner=of_this_release(RUNNER),
         options=_options_for_the_runner(job),
         prefix=job.prefix,
         job_id=f"${job_id_variable}",

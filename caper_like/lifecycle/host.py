@@ -18,6 +18,7 @@ from caper_like.base.disk import Disk
 from caper_like.base.errors import LauncherError
 from caper_like.base.records import Damaged, NewerFormat
 from caper_like.base.reporter import Reporter
+from caper_like.base.templates import keep_code_soon
 from caper_like.engine import ABORTED, Ending, Engine, Role
 from caper_like.jobs.task_limit import Cap
 from caper_like.lifecycle.active_runs import ActiveRuns
@@ -76,6 +77,7 @@ class Host:
         """`folder` is the host's own, and `check_owner` raises once it is another's. `role` is for the engines."""
         settings, reporter = engine.settings, source.reporter
         self.settings, self._source = settings, source
+        keep_code_soon(settings.own_dir)
         self._backoff = self._new_backoff(reporter)
         starting = backoff_for_starting(settings, reporter)
         self.session = Sessions(

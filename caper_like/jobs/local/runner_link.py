@@ -6,11 +6,13 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from caper_like.base.commands import spawn
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import Unavailable
+from caper_like.base.templates import of_this_release
 from caper_like.jobs import epilogue
 from caper_like.jobs.job_variables import without_secrets
 from caper_like.jobs.local.machine import Lane, this_machine
@@ -27,7 +29,7 @@ LOST = "lost"
 
 _START = """import sys; sys.path.append(sys.argv[1])
 from caper_like.jobs.node.shared_runner import SharedRunner; SharedRunner(sys.argv[2]).work()"""
-_TOP = os.path.abspath(f"{__file__}/../../../..")
+_RUNNER = Path(__file__).parent.parent / "node/shared_runner.py"
 _MOST_KILLS = 3
 """In a row, before any task was started. The next runner would fare no better."""
 _LAST_LINES = 5
@@ -73,8 +75,9 @@ class RunnerLink:
         return cls._current
 
     def __init__(self) -> None:
+        top = of_this_release(_RUNNER).parents[3]
         self._process = spawn(
-            [sys.executable, "-I", "-S", "-c", _START, _TOP, os.urandom(8).hex()],
+            [sys.executable, "-I", "-S", "-c", _START, top, os.urandom(8).hex()],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

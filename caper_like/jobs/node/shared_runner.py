@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 else:
     import _signal as signal
 
+_LOADING_SECONDS = 3.0
 _WAITING_SECONDS = 0.25
 """A task waits here no longer, since launcher may have been stopped, or have found a better use for the room."""
 _REPORTING_SECONDS = 0.03
@@ -51,6 +52,7 @@ class SharedRunner:
         """For each orphan, the tasks that it may have come from."""
         self._reports: list[tuple[str, str, Any]] = []
         self._report_at = 0.0
+        self._load_at = time.monotonic() + _LOADING_SECONDS
         self._links = ShortLinks()
         self._wake, waker = os.pipe()
         self._poll = select.poll()
@@ -82,11 +84,22 @@ class SharedRunner:
             self._record_those_due()
             self._links.delete_unused()
             self._report()
+            if self._load_at and time.monotonic() >= self._load_at:
+                self._load_the_rest()
+
+    def _load_the_rest(self) -> None:
+        """After an upgrade, what a later task needs would be another release's."""
+        self._load_at = 0.0
+        try:  # noqa: SIM105 (contextlib would add to the start-up time)
+            __import__("caper_like.jobs.protection.protector")
+        except ImportError:
+            pass  # it has been upgraded already, which need not cost the running tasks their records
 
     def _milliseconds_to_wait(self) -> float | None:
         times = [task.due for task in (*self._tasks.values(), *self._unrecorded)]
         times += [lane.waiting[0][0] for lane in self._lanes.values() if lane.waiting]
         times += [self._report_at] if self._reports else []
+        times += [self._load_at] if self._load_at else []
         return max(min(times) - time.monotonic(), 0) * 1000 if times else None
 
     # Speaking with launcher.

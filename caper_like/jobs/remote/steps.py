@@ -4,7 +4,7 @@ import functools
 import shlex
 from enum import IntEnum
 
-from caper_like.base.templates import FOLDER
+from caper_like.base.templates import template_file
 from caper_like.jobs.remote.record import ROOT
 from caper_like.jobs.remote.service import Steps
 from caper_like.settings.catalogue import HIDDEN_FOLDER, Settings
@@ -43,7 +43,7 @@ def steps_for(location: str, settings: Settings, has_sidecar: bool) -> Steps:
 @functools.cache
 def script_text(name: str) -> str:
     """Without comments and indents, since a request has little room."""
-    lines = (line.strip() for line in (FOLDER / "remote" / f"{name}.sh").read_text().splitlines())
+    lines = (line.strip() for line in template_file(f"remote/{name}.sh").read_text().splitlines())
     return "".join(f"{line}\n" for line in lines if line and not line.startswith("#"))
 
 

@@ -13,6 +13,8 @@ export RCLONE_S3_REGION="${RCLONE_S3_REGION:-${AWS_REGION:-${AWS_DEFAULT_REGION:
 [ -z "$endpoint" ] || export RCLONE_S3_ENDPOINT="$endpoint" RCLONE_S3_PROVIDER="${RCLONE_S3_PROVIDER:-Other}"
 export RCLONE_S3_PROVIDER="${RCLONE_S3_PROVIDER:-AWS}"
 markers="--s3-directory-markers --gcs-directory-markers"
+# rclone's usual encodings cannot write U+201B, which is its own escape.
+raw="RCLONE_LOCAL_ENCODING=Raw RCLONE_S3_ENCODING=Raw RCLONE_GCS_ENCODING=Raw"
 
 # The codes are those of jobs/remote/steps.py.
 fail() {

@@ -1,5 +1,6 @@
 # Claims the try, and lays out the shared disk.
 step=fetch
+export $raw
 trap 'exit 143' TERM
 # Of two jobs for one try, only the one whose token is in the bucket goes on. A paused run puts its own there.
 cat /proc/sys/kernel/random/uuid >"$scratch/token"

@@ -9,6 +9,8 @@ upload() {
   else
     printf 'stdout\nstderr\n' >"$scratch/wanted"; : >"$scratch/empty"; echo null >"$scratch/summary"
   fi
+  # Only where needed, since a bucket then refuses any stray file whose name is not UTF-8.
+  ! echo "$there" | grep -q "$(printf '\342\200\233')" - "$scratch/wanted" "$scratch/empty" || export $raw
   insist copy "$work" "$there/execution" -L --files-from-raw "$scratch/wanted" --no-traverse --transfers 8
   while IFS= read -r name; do insist mkdir "$there/execution/$name" $markers; done <"$scratch/empty"
   insist lsjson "$work" -LR --files-from-raw "$scratch/wanted" --files-only --hash-type md5 --no-mimetype >"$scratch/files"

@@ -33,10 +33,15 @@ watch_memory() {
   done
 }
 
-# Sets $encoded to a name as rclone writes it, with a picture for each control character.
+# Sets $encoded to a name as rclone writes it: with a picture for each control character, and U+201B before a real one.
 encode() {
-  local code from to
+  local code from to escape=$'\342\200\233'
   encoded=$1
+  if [[ $encoded == *[$'\342\357']* ]]; then
+    for from in "$escape" $'\357\274\217' $'\342\220\241' $(printf '\342\220%b ' '\02'{0..3}{0..7}); do
+      encoded=${encoded//"$from"/$escape$from}
+    done
+  fi
   [[ $encoded == *[[:cntrl:]]* ]] || return 0
   for code in {1..31} 127; do
     printf -v from '\\%o' $code

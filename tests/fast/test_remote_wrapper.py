@@ -17,7 +17,9 @@ from caper_like.jobs.remote.steps import plain_name
 from caper_like.jobs.task import Remote
 from tests.support.cli import write
 
-NAMES = st.text("ab .-*?[]{}~$`'\"\\\n\t#é", min_size=1, max_size=5).filter(lambda name: name not in (".", ".."))
+NAMES = st.text("ab .-*?[]{}~$`'\"\\\n\t#é\u201b\u2400\u240a\u241f\u2421\uff0f", min_size=1, max_size=5).filter(
+    lambda name: name not in (".", "..")
+)
 
 
 def wrapped(command, uploads):
@@ -36,7 +38,7 @@ def wrapped(command, uploads):
 
 
 @settings(max_examples=25)
-@example({"a\n", "a", "-", "\\", "[a]"})
+@example({"a\n", "a", "-", "\\", "[a]", "\u201b\n\u240a\u2400\u241f\u2421\uff0f"})
 @given(st.sets(NAMES, min_size=1, max_size=4))
 def test_any_name_is_listed_as_it_is(names):
     paths = [f"./{folder}{name}" for name in names for folder in ("", "folder/")]

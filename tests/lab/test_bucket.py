@@ -193,6 +193,19 @@ def test_every_kind_of_file_gives_what_a_local_run_does(service, transfers, monk
     assert content_of(inputs["w.given"]) == b"given\n"
 
 
+def test_names_with_rclones_own_escape_pass_between_tasks(service):
+    wdl = r"""version 1.2
+    workflow w { call make  call use { input: file = make.file, tree = make.tree }
+      output { File file = make.file  String seen = use.seen } }
+    task make { command <<< mkdir tree; echo 1 >aXb; echo 2 >tree/cXd; echo 3 >tree/P >>>
+      output { File file = "aXb"  Directory tree = "tree" } }
+    task use { input { File file  Directory tree }
+      command <<< cat $(dirname ~{file})/aXb ~{tree}/cXd ~{tree}/P >>>
+      output { String seen = read_string(stdout()) } }"""
+    found = embedded.outputs(wdl.replace("X", "\u201b").replace("/P", "/\u240a\uff0f"), {})
+    assert (content_of(found["w.file"]), found["w.seen"].split()) == (b"1\n", ["1", "2", "3"])
+
+
 def test_reuse_follows_the_inputs_and_the_bucket(service, transfers, launcher, monkeypatch):
     reads = write("reads.txt", "a\nb\n")
     inputs = {"w.reads": str(reads)}

@@ -55,7 +55,7 @@ def _input_lists(inputs: dict[str, str]) -> Iterator[tuple[str, str]]:
         if not is_remote(url):
             continue
         if url.endswith("/"):
-            calls.append(["folder", rclone_path(url), path])
+            calls.append(["folder", rclone_path(url), rclone_name(path)])
             continue
         bucket, key = bucket_and_key(url)
         keys[f"{url.partition(':')[0]}:{bucket}"][path] = key

@@ -1,6 +1,7 @@
 """The three commands of a job, from the scripts in backend_templates/remote, and what their exit codes mean."""
 
 import functools
+import re
 import shlex
 from enum import IntEnum
 
@@ -13,8 +14,12 @@ from caper_like.storage.choosing import storage_for
 OWN_DIR = f"{ROOT}/{HIDDEN_FOLDER}"
 _UPLOAD_PATIENCE = 15
 """Times file-error-wait. Giving up on an upload throws a finished task away."""
-_PICTURES = {**{code: 0x2400 + code for code in range(1, 32)}, 127: 0x2421}
-_CONTROLS = {picture: code for code, picture in _PICTURES.items()}
+_ESCAPE = "\N{SINGLE HIGH-REVERSED-9 QUOTATION MARK}"
+_PICTURES = {chr(code): chr(0x2400 + code) for code in range(32)} | {"\x7f": "\N{SYMBOL FOR DELETE}"}
+_ESCAPED = (_ESCAPE, "\N{FULLWIDTH SOLIDUS}", *_PICTURES.values())
+_SPELLINGS = _PICTURES | {letter: _ESCAPE + letter for letter in _ESCAPED}
+_LETTERS = {spelling: letter for letter, spelling in _SPELLINGS.items()}
+_SPELLING = re.compile("|".join(_LETTERS))
 
 
 class Exit(IntEnum):
@@ -52,12 +57,12 @@ def rclone_path(url: str) -> str:
 
 
 def rclone_name(name: str) -> str:
-    """rclone writes a control character as its picture."""
-    return name.translate(_PICTURES)
+    """rclone writes a control character as its picture, and an escape before a real picture."""
+    return "".join(_SPELLINGS.get(letter, letter) for letter in name)
 
 
 def plain_name(name: str) -> str:
-    return name.translate(_CONTROLS)
+    return _SPELLING.sub(lambda found: _LETTERS[found[0]], name)
 
 
 def _address_of(location: str, settings: Settings) -> str:

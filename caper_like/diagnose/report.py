@@ -46,17 +46,20 @@ class Report(Struct, kw_only=True):
     """If so, `next` reuses nothing."""
 
 
-def diagnose(subject: Subject, show_stdout: bool = False) -> Report:
-    workflow, run, tasks = subject.workflow, subject.run, subject.tasks
-    failed = [shard for shard in tasks if has_failed(subject, shard)]
+def diagnose(subject: Subject, show_stdout: bool = False, names_completed: bool = True) -> Report:
+    """Naming the completed tasks is most of the work for a large run that went well."""
+    workflow, run = subject.workflow, subject.run
+    done, others = list[Shard](), list[Shard]()
+    for shard in subject.tasks:
+        (done if shard.last.execution_status == "Done" else others).append(shard)
+    failed = [shard for shard in others if has_failed(subject, shard)]
     findings = [*run_findings(subject), *_of_tasks(subject, failed, show_stdout), *_of_workflow(subject, failed)]
     if run and workflow.status == "Failed" and not findings:
         findings.append(unexplained_failure(run))
     for finding in findings:
         if not finding.likeness.kind:
             finding.likeness = likeness_of(Evidence(subject, None, []), finding.cause, [finding.message])
-    done = [shard for shard in tasks if shard.last.execution_status == "Done"]
-    under_way = (shard for shard in tasks if shard.last.execution_status in UNFINISHED)
+    under_way = (shard for shard in others if shard.last.execution_status in UNFINISHED)
     unfinished = [shard for shard in under_way if not has_failed(subject, shard)]
     start = seconds_of(run.record.submission if run else workflow.start)
     end = seconds_of(workflow.end)
@@ -69,7 +72,7 @@ def diagnose(subject: Subject, show_stdout: bool = False) -> Report:
         seconds=round(end - start, 1) if start and end else None,
         problems=findings,
         waiting=[] if workflow.status in ENDED else waits(subject, unfinished),
-        completed=call_ranges(done),
+        completed=call_ranges(done) if names_completed else [],
         completed_count=len(done),
         next=_next_command(subject, findings),
         note=why_it_stops_short(run) if run else None,

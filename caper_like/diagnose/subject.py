@@ -123,7 +123,7 @@ class Subject:
 
     def full_name_of(self, shard: Shard) -> str:
         """As an override names its call."""
-        return ".".join(step.name for step in shard.path if step.name)
+        return ".".join([name for name, _ in shard.path if name])
 
     def call_of(self, shard: Shard) -> CallSummary | None:
         return self.interface.call(shard.name) if self.interface else None

@@ -91,7 +91,7 @@ class Shard(NamedTuple):
     @property
     def indexes(self) -> tuple[str, ...]:
         """In each scatter around it, from the outermost."""
-        return tuple(str(step.shard) for step in self.path if step.shard >= 0)
+        return tuple([str(index) for _, index in self.path if index >= 0])
 
     def __str__(self) -> str:
         return spell(self.path)
@@ -177,14 +177,18 @@ def shards(workflow: WorkflowMetadata, above: tuple[PathStep, ...] = ()) -> Iter
         for attempt in attempts:
             by_shard.setdefault(attempt.shard_index, []).append(attempt)
         for index, of_shard in by_shard.items():
-            shard = Shard(name, (*above, PathStep(short, index)), sorted(of_shard, key=lambda attempt: attempt.attempt))
-            if shard.last.sub_workflow_metadata:
-                yield from shards(shard.last.sub_workflow_metadata, shard.path)
+            if len(of_shard) > 1:
+                of_shard.sort(key=lambda attempt: attempt.attempt)
+            shard = Shard(name, (*above, PathStep(short, index)), of_shard)
+            inner = of_shard[-1].sub_workflow_metadata
+            if inner:
+                yield from shards(inner, shard.path)
             yield shard
 
 
 def is_task(shard: Shard) -> bool:
-    return not (shard.last.sub_workflow_metadata or shard.last.sub_workflow_id)
+    last = shard.last
+    return not (last.sub_workflow_metadata or last.sub_workflow_id)
 
 
 def leaves(failures: list[Failure], context: str = "") -> Iterator[str]:

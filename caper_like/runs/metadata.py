@@ -34,6 +34,8 @@ VERDICT_MARK = "launcher: "
 _COMPLAINT_ABOUT_A_VERDICT = lazy_pattern(
     rf"exited with return code {VERDICT_MARK}(.*?)\s+which couldn't be converted to an Integer", re.DOTALL
 )
+_LONGEST_PIECE = 2**16
+"""Of a line that is read at once. All the calls may stand in one."""
 
 
 class _Outputs(msgspec.Struct):
@@ -154,7 +156,8 @@ def outputs_as_recorded(run: Run) -> dict[str, Any]:
     """From the top of the document, which ends where the calls begin. They can be a thousand times its size."""
     if run.status != "Succeeded" or not run.record.metadata or not exists(run.record.metadata):
         return {}
-    with retrying(lambda: Path(run.record.metadata or "").open("rb")) as lines:
+    with retrying(lambda: Path(run.record.metadata or "").open("rb")) as stream:
+        lines = iter(lambda: stream.readline(_LONGEST_PIECE), b"")
         before_the_calls = takewhile(lambda line: not line.startswith(CALLS_BEGIN), lines)
         head = b"".join(before_the_calls)
     with ignoring(msgspec.DecodeError):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from caper_like.manage.status import Overview, most_urgent_state
 from caper_like.runs import submitted
+from caper_like.runs.document import Shard
 from caper_like.wdl.interface import CallSummary, Formula
 
 Scatters = dict[tuple[str, int], Formula]
@@ -23,17 +24,17 @@ class CallCounts:
     def __init__(self, overview: Overview) -> None:
         subject = self._subject = overview.subject
         self._calls = {call.key or call.name: call for call in subject.interface.calls} if subject.interface else {}
-        self._counts: dict[str, Counter[str]] = defaultdict(Counter)
-        self._indexes: dict[str, list[tuple[str, ...]]] = defaultdict(list)
+        self._states: dict[str, list[str]] = defaultdict(list)
+        self._shards: dict[str, list[Shard]] = defaultdict(list)
         for shard, state in zip(overview.shards, overview.states, strict=True):
             name = subject.full_name_of(shard)
-            self._counts[name][state] += 1
-            self._indexes[name].append(shard.indexes)
+            self._states[name].append(state)
+            self._shards[name].append(shard)
         self._scatters = {name: self._scatters_around(name) for name in self._calls}
         self._widths: dict[tuple[tuple[str, int], ...], int] = {}
 
     def of(self, name: str) -> CallCount:
-        counts, has_succeeded = self._counts[name], self._subject.workflow.status == "Succeeded"
+        counts, has_succeeded = Counter(self._states[name]), self._subject.workflow.status == "Succeeded"
         state = most_urgent_state(counts)
         begun = counts.total()
         if not begun:
@@ -43,7 +44,7 @@ class CallCounts:
             return CallCount(state, f"{begun:,} {state}, {expected - begun:,} skipped", counts)
         if counts[state] < expected:
             return CallCount(state, f"{counts[state]:,} of {expected:,} {state}", counts)
-        is_scattered = any(self._indexes[name])
+        is_scattered = any(shard.indexes for shard in self._shards[name])
         return CallCount(state, f"{begun:,} {state}" if is_scattered else state, counts)
 
     def _scatters_around(self, name: str) -> Scatters:
@@ -63,7 +64,7 @@ class CallCounts:
             else:
                 depth = len(places)
                 inside = (name for name, around in self._scatters.items() if tuple(around)[:depth] == places)
-                self._widths[places] = len({each[:depth] for name in inside for each in self._indexes[name]})
+                self._widths[places] = len({each.indexes[:depth] for name in inside for each in self._shards[name]})
         return self._widths[places]
 
     @functools.cached_property

@@ -67,7 +67,7 @@ def page_of(
         live=status not in ENDED,
         can_pause=status in ("Running", "Submitted") and is_dispatched(run.record.backend, run.record.engine),
         can_resume=can_resume(run),
-        report=diagnose(subject),
+        report=diagnose(subject, names_completed=False),
         counts=overview.counts,
         overrides=subject.overrides.in_effect(),
         images=_images_shown(run, overview, is_small),

@@ -21,7 +21,10 @@ class TaskTable:
     def __init__(self, overview: Overview, query: Mapping[str, str], is_whole: bool = False) -> None:
         self._overview = overview
         self.asked = {key: query.get(key, "") for key in ("q", "state", "call", "sort")}
-        numbers = [number for number in range(len(overview.shards)) if self._is_wanted(number)]
+        state, call = self.asked["state"], self.asked["call"]
+        numbers = [number for number, each in enumerate(overview.states) if not state or each == state]
+        if call:
+            numbers = [number for number in numbers if self.calls[number] == call]
         words = folded(self.asked["q"]).split()
         if words:
             numbers = [number for number in numbers if self._has_all(number, words)]
@@ -35,10 +38,6 @@ class TaskTable:
     def calls(self) -> list[str]:
         """The full name of each task's call."""
         return [self._overview.subject.full_name_of(shard) for shard in self._overview.shards]
-
-    def _is_wanted(self, number: int) -> bool:
-        state, call = self.asked["state"], self.asked["call"]
-        return state in ("", self._overview.states[number]) and (not call or self.calls[number] == call)
 
     def _sample(self, number: int) -> str:
         return self._overview.subject.sample_names.of_shard(self._overview.shards[number])

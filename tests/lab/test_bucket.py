@@ -203,7 +203,7 @@ def test_names_with_rclones_own_escape_pass_between_tasks(service):
       command <<< cat $(dirname ~{file})/aXb ~{tree}/cXd ~{tree}/P >>>
       output { String seen = read_string(stdout()) } }"""
     found = embedded.outputs(wdl.replace("X", "\u201b").replace("/P", "/\u240a\uff0f"), {})
-    assert (content_of(found["w.file"]), found["w.seen"].split()) == (b"1\n", ["1", "2", "3"])
+    assert (content_of(found["file"]), found["seen"].split()) == (b"1\n", ["1", "2", "3"])
 
 
 def test_reuse_follows_the_inputs_and_the_bucket(service, transfers, launcher, monkeypatch):

@@ -2,11 +2,8 @@
 
 import math
 import os
-import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
-
-from msgspec.structs import replace
 
 from caper_like.base.errors import Place, Problem, Refused, collecting
 from caper_like.base.reporter import Reporter
@@ -21,7 +18,7 @@ from caper_like.localize.repositories.names import looks_like_a_name
 from caper_like.localize.small_files import read_bytes
 from caper_like.planning import workflow
 from caper_like.planning.checked import Checked
-from caper_like.planning.engines import too_large_for
+from caper_like.planning.engines import CROMWELL
 from caper_like.planning.force import forced_calls
 from caper_like.planning.options_and_labels import (
     label_problems,
@@ -35,17 +32,13 @@ from caper_like.planning.request import Request
 from caper_like.planning.wdl_checks import GivenInputs, WdlChecks, second_opinion
 from caper_like.planning.workflow import LoadedWorkflow
 from caper_like.runs.relocation import Relocation
-from caper_like.settings import loading
 from caper_like.settings.backends import bucket_folders, has_remote_tasks, is_a_bucket_folder
 from caper_like.settings.catalogue import Settings
-from caper_like.settings.overrides import Override
 from caper_like.wdl.interface import UNKNOWN, Interface
 
 if TYPE_CHECKING:
     from caper_like.planning.joint.resolver import ResolvedOutputs
     from caper_like.planning.samples import SampleInputs, Samples
-
-_TRIAL_SECONDS = 0.5
 
 
 def check(
@@ -69,8 +62,10 @@ def check_all(
         os.fspath(folder).encode()  # a name that is not UTF-8 is refused before anything is made there
     every_run = _RequestCheck(request, settings, cache, reporter, inputs_needed).every_run(may_be_a_library)
     Refused.raise_any(dict.fromkeys(path_problems(every_run, settings)))
-    if not settings.ignore_womtool:
-        Refused.raise_any(_too_large(every_run))
+    if every_run[0].engine.name == CROMWELL and not settings.ignore_womtool:
+        from caper_like.planning.cromwell_limits import limit_problems
+
+        Refused.raise_any(limit_problems(every_run))
     return every_run
 
 
@@ -93,16 +88,13 @@ class _RequestCheck:
 
     def every_run(self, may_be_a_library: bool) -> list[Checked]:
         request, settings = self._request, self._settings
-        options = self._document(request.options)
-        labels = self._document(request.labels)
+        options = self._read_document(request.options)
+        labels = self._read_document(request.labels)
         chosen_options = options_in(options)
         loaded = self._load(chosen_options, may_be_a_library)
         given = self._given(loaded)
         assigned = self._assigned(loaded)
-        folders = bucket_folders(settings)
-        cloud_folder = folders.uploads if folders and is_a_bucket_folder(folders.uploads) else None
-        engine_uploads = has_remote_tasks(settings.backend, loaded.choice.engine.name if loaded else settings.engine)
-        localizer = Localizer(self._cache, settings, self._reporter, cloud_folder, engine_uploads)
+        localizer = self._localizer_for(loaded)
         self._problems += _flags_without_samples(request)
         if loaded and loaded.interface:
             inputs = Inputs(loaded.interface, loaded.choice.engine.input_rules)
@@ -137,9 +129,24 @@ class _RequestCheck:
             warnings=[*warnings, *not_asked],
             objections=objections,
         )
-        return self._with_the_pipelines_files(self._of_each_sample(shared) or [shared], loaded)
+        every_run = [shared]
+        if self._sheet and self._samples:
+            every_run = self._sheet.runs_of(self._samples, shared, self._drawn, settings)
+        if self._pipeline and loaded.interface:
+            from caper_like.planning.pipelines.repository_files import with_copies_for_defaults
 
-    def _document(self, location: str | None, moved: Relocation | None = None) -> InputDocument | None:
+            return with_copies_for_defaults(every_run, self._pipeline, request, settings, self._reporter)
+        return every_run
+
+    def _localizer_for(self, loaded: LoadedWorkflow | None) -> Localizer:
+        settings = self._settings
+        folders = bucket_folders(settings)
+        cloud_folder = folders.uploads if folders and is_a_bucket_folder(folders.uploads) else None
+        engine = loaded.choice.engine.name if loaded else settings.engine
+        engine_uploads = has_remote_tasks(settings.backend, engine)
+        return Localizer(self._cache, settings, self._reporter, cloud_folder, engine_uploads)
+
+    def _read_document(self, location: str | None, moved: Relocation | None = None) -> InputDocument | None:
         if location:
             from caper_like.inputs import documents
 
@@ -168,7 +175,8 @@ class _RequestCheck:
 
     def _given_as_a_file(self) -> InputDocument | None:
         request = self._request
-        return request.test_inputs or self._document(request.inputs, request.moved if request.has_kept_inputs else None)
+        moved = request.moved if request.has_kept_inputs else None
+        return request.test_inputs or self._read_document(request.inputs, moved)
 
     def _given_with_a_repository(self, loaded: LoadedWorkflow | None) -> InputDocument | None:
         """The inputs file may lie in one, and may name files of the pipeline's."""
@@ -215,9 +223,10 @@ class _RequestCheck:
             from caper_like.planning.pipelines.repository_files import for_a_rerun
 
             self._pipeline = for_a_rerun(self._pipeline, request, given)
-        for source, folders in ((given, _folders_for_inputs(request)), (assigned, [os.getcwd()])):
-            if source:
-                inputs.add(source, folders)
+        if given:
+            inputs.add(given, _folders_for_inputs(request))
+        if assigned:
+            inputs.add(assigned, [os.getcwd()])
         is_all_read = assigned and (given or not request.inputs) and (self._sheet or not request.samples)
         if self._inputs_needed and is_all_read:  # else every input would seem to be missing
             inputs.finish(given.place() if given else None)
@@ -249,7 +258,8 @@ class _RequestCheck:
                 self._problems += localizer.not_uploadable(each.values, interface)
                 if not self._settings.no_deepcopy:
                     urls |= {**localizer.urls_in_local_sheets(each.values, interface), **each.urls}
-            self._problems += self._cache.check(urls) if urls else []
+            if urls:
+                self._problems += self._cache.check(urls)
 
     def _take_unchecked(
         self, loaded: LoadedWorkflow | None, given: InputDocument | None, assigned: InputDocument | None
@@ -263,7 +273,8 @@ class _RequestCheck:
         self._values = {
             key: with_guessed_types(value) for each in (given, assigned) if each for key, value in each.values.items()
         }
-        self._problems += given.problems if given else ()
+        if given:
+            self._problems += given.problems
 
     def _check_the_wdl(self, loaded: LoadedWorkflow) -> list[Problem]:
         """Returns the warnings."""
@@ -281,33 +292,6 @@ class _RequestCheck:
                 self._reporter.warn(warning)
         return warnings
 
-    def _of_each_sample(self, shared: Checked) -> list[Checked]:
-        if not self._sheet:
-            return []
-        edition = replace(self._sheet.edition(self._settings.local_out_dir, self._values), pipeline=self._pipeline)
-        request = replace(self._request, is_sample=True, study=edition.study)
-        every_run = []
-        for sample in self._samples:
-            checked = shared._replace(
-                request=replace(request, str_label=sample.label),
-                inputs=self._values | sample.own.values,
-                edition=edition,
-                drawn=self._drawn.get(sample.label),
-            )
-            every_run.append(_with_overrides(checked, sample.overrides, self._settings))
-        return every_run
-
-    def _with_the_pipelines_files(self, every_run: list[Checked], loaded: LoadedWorkflow) -> list[Checked]:
-        request, pipeline = self._request, self._pipeline
-        if not pipeline or not loaded.interface:
-            return every_run
-        from caper_like.planning.pipelines.repository_files import Defaults, keeps_its_copies
-
-        if keeps_its_copies(request):
-            return every_run
-        defaults = Defaults(pipeline, loaded.bundle, loaded.interface, request, self._settings, self._reporter)
-        return [_with_own_files(each, defaults.replacements(each.inputs)) for each in every_run]
-
 
 def _flags_without_samples(request: Request) -> Iterator[Problem]:
     if request.only and not (request.samples or request.sources):
@@ -318,18 +302,6 @@ def _flags_without_samples(request: Request) -> Iterator[Problem]:
         yield Problem("--partial leaves out samples that have not succeeded.", advice, Place("--partial"))
 
 
-def _with_own_files(checked: Checked, copies: dict[str, Any]) -> Checked:
-    pipeline = checked.pipeline and replace(checked.pipeline, own_inputs=list(copies))
-    return checked._replace(inputs=checked.inputs | copies, pipeline=pipeline)
-
-
-def _with_overrides(checked: Checked, own: tuple[Override, ...], settings: Settings) -> Checked:
-    if not own:
-        return checked
-    overrides = Overrides(loading.with_overrides(settings, own), checked.interface)
-    return checked._replace(overrides=overrides, own_overrides=own)
-
-
 def _folders_for_inputs(request: Request) -> list[str]:
     if request.test_inputs:
         return list(request.fixtures)
@@ -337,17 +309,6 @@ def _folders_for_inputs(request: Request) -> list[str]:
         return [request.folder]
     is_local = request.inputs and not is_remote(request.inputs) and os.path.lexists(os.path.expanduser(request.inputs))
     return [os.getcwd(), folder_beside(request.inputs or "")] if is_local else [os.getcwd()]
-
-
-def _too_large(every_run: list[Checked]) -> Iterator[Problem]:
-    """Of a long sheet only the first rows are tried. The others would fail with the cause, in their turn."""
-    until = time.process_time() + _TRIAL_SECONDS
-    for each in every_run:
-        if time.process_time() > until:
-            return
-        for problem in too_large_for(each.engine, each.bundle, each.inputs):
-            of_sample = f"Sample {each.request.str_label}: " if each.request.samples else ""
-            yield replace(problem, message=of_sample + problem.message)
 
 
 def _in_reading_order(problems: list[Problem]) -> list[Problem]:

@@ -63,9 +63,9 @@ def cromwell_release(engine: Engine) -> int:
     return engine.installation.version
 
 
-def too_large_for(engine: Engine, bundle: Bundle, inputs: dict[str, Any]) -> Iterator[Problem]:
+def too_large_for_cromwell(bundle: Bundle, inputs: dict[str, Any]) -> Iterator[Problem]:
     """The embedded engine keeps to its limits as it goes. Cromwell would wrap a number around, or run out of heap."""
-    if engine.name == CROMWELL and not parser.read(bundle).problems:
+    if not parser.read(bundle).problems:
         from caper_like.embedded import size_check
 
         yield from size_check.too_large_for_cromwell(bundle, inputs)

@@ -1,7 +1,7 @@
 """Paths with which a run would succeed, but with a wrong result."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from caper_like.base.errors import Place, Problem, Refused
@@ -11,7 +11,7 @@ from caper_like.planning import result_folders
 from caper_like.planning.temporary_outputs import temporary_outputs
 from caper_like.settings.catalogue import DISPATCHED, Settings
 from caper_like.wdl import parser
-from caper_like.wdl.interface import UNKNOWN
+from caper_like.wdl.interface import is_known
 from caper_like.wdl.reading.paths import NamedPath, NamedPaths, named_paths
 from caper_like.wdl.source_folder import folder_of
 from caper_like.wdl.typed_strings import map_text, texts_in
@@ -57,7 +57,7 @@ def defaults_for_a_host_in(folder: str, checked: "Checked") -> dict[str, Any]:
         if key not in checked.inputs and declared.default and declared.type.holds_paths:
             value = declared.default.evaluate(checked.inputs)
             full = map_text(value, declared.type, PATH_KINDS, in_full)
-            if full != value and _is_known(value):
+            if full != value and is_known(value):
                 defaults[key] = full
     inputs = checked.inputs | defaults
     advice = f"Write the full path, make it an input, start the server in {own}, or use --engine embedded."
@@ -84,10 +84,6 @@ def _is_relative(path: str) -> bool:
     return bool(path) and not os.path.isabs(path) and "://" not in path
 
 
-def _is_known(value: Any) -> bool:
-    return all(map(_is_known, value.values())) if isinstance(value, Mapping) else value is not UNKNOWN
-
-
 def _named_in(checked: "Checked") -> NamedPaths:
     reading = parser.read(checked.bundle)
     return named_paths(reading.main) if reading.main and not reading.problems else NamedPaths([], [])
@@ -111,9 +107,8 @@ def _own_folders_in_inputs(every_run: Sequence["Checked"], settings: Settings) -
         return
     from caper_like.planning.written_folders import WrittenFolders
 
-    own = WrittenFolders(
-        settings, first.bundle.workflow_name, result_folders.local_folders(first.options, first.request)
-    )
+    copies = result_folders.local_folders(first.options, first.request)
+    own = WrittenFolders(settings, first.bundle.workflow_name, copies)
     for checked in every_run:
         of_sample = f" of sample {checked.request.str_label}" if checked.request.samples else ""
         found: list[tuple[str, str, Place | None]] = []

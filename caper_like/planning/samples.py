@@ -5,7 +5,9 @@ import os
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec.structs import replace
 
 from caper_like.base.digests import digest
 from caper_like.base.errors import Place, Problem, Refused, nearest
@@ -20,15 +22,22 @@ from caper_like.inputs.references import drop_what_is_drawn, marked, references_
 from caper_like.inputs.sample_sheet import SampleSheet
 from caper_like.inputs.validation import Inputs
 from caper_like.inputs.values import LARGEST, MOST_PROBLEMS
+from caper_like.jobs.overrides import Overrides
 from caper_like.localize.cache import Cache
 from caper_like.localize.small_files import read_bytes
+from caper_like.planning.checked import Checked
 from caper_like.planning.other_columns import OtherColumns
 from caper_like.planning.renamed_samples import renamed_samples
 from caper_like.planning.request import Request
 from caper_like.runs.labels import altered_label, as_a_label
 from caper_like.runs.sheet_history import Edition, SheetRow, has_its_file, histories, sheets_in
+from caper_like.settings import loading
+from caper_like.settings.catalogue import Settings
 from caper_like.settings.overrides import Override
 from caper_like.wdl.interface import Interface
+
+if TYPE_CHECKING:
+    from caper_like.planning.joint.resolver import ResolvedOutputs
 
 
 class SampleInputs(NamedTuple):
@@ -83,7 +92,7 @@ class Samples:
                 own = shared.of_sample(each.document, self._folder, place)
                 overrides = tuple(self._others.overrides_of(each, problems))
                 found.append(SampleInputs(label, place, own, overrides, each.label))
-                problems += found[-1].own.problems
+                problems += own.problems
             if len(problems) >= MOST_PROBLEMS:
                 break
         if altered:
@@ -115,6 +124,30 @@ class Samples:
         ]
         study = study_of(self._request, out_dir) or self._workflow
         return Edition(study=study, workflow=self._workflow, sheet=sheet, rows=rows)
+
+    def runs_of(
+        self,
+        samples: Sequence[SampleInputs],
+        shared: Checked,
+        drawn: Mapping[str | None, "ResolvedOutputs | None"],
+        settings: Settings,
+    ) -> list[Checked]:
+        """What all the samples share, with each one's own inputs and overrides. `drawn` is by label."""
+        edition = replace(self.edition(settings.local_out_dir, shared.inputs), pipeline=shared.pipeline)
+        request = replace(self._request, is_sample=True, study=edition.study)
+        every_run = []
+        for sample in samples:
+            checked = shared._replace(
+                request=replace(request, str_label=sample.label),
+                inputs=shared.inputs | sample.own.values,
+                edition=edition,
+                drawn=drawn.get(sample.label),
+            )
+            if sample.overrides:
+                overrides = Overrides(loading.with_overrides(settings, sample.overrides), shared.interface)
+                checked = checked._replace(overrides=overrides, own_overrides=sample.overrides)
+            every_run.append(checked)
+        return every_run
 
     def _typed_label_of(self, name: str) -> str:
         return "-".join(filter(None, (self._prefix, name)))

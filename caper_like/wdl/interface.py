@@ -56,6 +56,13 @@ class Formula(Struct, frozen=True, omit_defaults=True):
 UNKNOWN: Any = object()
 
 
+def is_known(value: Any) -> bool:
+    """Whether no part of a formula's value is UNKNOWN."""
+    if isinstance(value, Mapping):
+        return all(map(is_known, value.values()))
+    return value is not UNKNOWN
+
+
 class InputChoice(Struct, frozen=True, omit_defaults=True):
     value: Any
     help: str = ""

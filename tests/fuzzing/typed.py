@@ -16,7 +16,7 @@ from caper_like.inputs.values import with_guessed_types
 from caper_like.localize import sheets
 from caper_like.localize.cache import Cache
 from caper_like.planning.check import check_all
-from caper_like.planning.engines import too_large_for
+from caper_like.planning.engines import too_large_for_cromwell
 from caper_like.planning.expected_tasks import expected_tasks
 from caper_like.planning.input_warnings import warnings_of
 from caper_like.planning.request import Request
@@ -68,12 +68,8 @@ def wdl(dice):
     with suppress(LauncherError):
         request = checked(write("wdl/case.wdl", text), settings=settings_with(engine="embedded"), inputs_needed=False)
         warnings_of(request), list(expected_tasks(request))
-        list(too_large_for(_Cromwell, request.bundle, request.inputs))
+        list(too_large_for_cromwell(request.bundle, request.inputs))
         assert parser.read(request.bundle).main.name == request.bundle.workflow_name
-
-
-class _Cromwell:
-    name = "cromwell"
 
 
 def inputs(dice):

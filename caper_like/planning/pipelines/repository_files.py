@@ -23,13 +23,14 @@ from caper_like.localize.repositories.checkout_writer import checkout_of
 from caper_like.localize.repositories.checkouts import why_missing
 from caper_like.localize.repositories.names import RepositoryName
 from caper_like.localize.repositories.tree import Tree
+from caper_like.planning.checked import Checked
 from caper_like.planning.pipelines.resolver import repositories_for
 from caper_like.planning.request import Request
 from caper_like.runs.pipeline import Pipeline
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl import parser
 from caper_like.wdl.bundle import Bundle
-from caper_like.wdl.interface import UNKNOWN, Interface
+from caper_like.wdl.interface import UNKNOWN, Interface, is_known
 from caper_like.wdl.reading.paths import NamedPath, named_paths
 from caper_like.wdl.typed_strings import map_text
 from caper_like.wdl.types import PATH_KINDS
@@ -71,8 +72,10 @@ def inputs_file(
 
     def copy_of(text: str) -> str:
         found = _in_repository(text, tree, folders)
-        if not (found and checkout and is_own):
-            return str(tree.on_disk(found)) if found else text
+        if not found:
+            return text
+        if not (checkout and is_own):
+            return str(tree.on_disk(found))
         in_full = str(checkout / found)
         lacking = why_missing(in_full, also_inside=True)
         if lacking:
@@ -105,7 +108,23 @@ def for_a_rerun(pipeline: Pipeline, request: Request, given: InputDocument | Non
     return replace(pipeline, own_inputs=[key for key in pipeline.own_inputs if key in kept])
 
 
-class Defaults:
+def with_copies_for_defaults(
+    every_run: list[Checked], pipeline: Pipeline, request: Request, settings: Settings, reporter: Reporter
+) -> list[Checked]:
+    """Each run with inputs in the place of the defaults that name the pipeline's files."""
+    first = every_run[0]
+    if keeps_its_copies(request) or not first.interface:
+        return every_run
+    defaults = _Defaults(pipeline, first.bundle, first.interface, request, settings, reporter)
+
+    def with_copies(checked: Checked) -> Checked:
+        copies = defaults.replacements(checked.inputs)
+        return checked._replace(inputs=checked.inputs | copies, pipeline=replace(pipeline, own_inputs=list(copies)))
+
+    return list(map(with_copies, every_run))
+
+
+class _Defaults:
     """Of the files before WDL 1.2, in a bundle without mistakes."""
 
     def __init__(
@@ -139,7 +158,7 @@ class Defaults:
             if key and key in self._interface.inputs and key not in inputs and key not in values:
                 value = self._default(named, key, inputs)
                 copies = self._with_copies(value, named, key)
-                if copies != value and _is_known(value):
+                if copies != value and is_known(value):
                     values[key] = copies
         self._warn_of_the_rest({**inputs, **values})
         return values
@@ -191,9 +210,3 @@ def _in_repository(text: str, tree: Tree, folders: Sequence[str]) -> str | None:
         return None
     paths = (posixpath.join(folder, text.rstrip("/")) for folder in folders)
     return next((path for path in paths if tree.has_file(path) or tree.has_folder(path)), None)
-
-
-def _is_known(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return all(map(_is_known, value.values() if isinstance(value, dict) else value))
-    return value is not UNKNOWN

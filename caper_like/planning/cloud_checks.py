@@ -14,6 +14,7 @@ from caper_like.planning.engines import EMBEDDED
 from caper_like.settings.catalogue import Settings
 from caper_like.storage.base import StorageError
 from caper_like.storage.choosing import storage_for
+from caper_like.wdl.interface import CallSummary
 
 _TASKS_NAMED = 10
 
@@ -67,13 +68,11 @@ def image_problems(checked: Checked, default_image: str | None) -> Iterator[Prob
     if default_image or "docker" in checked.options.get("default_runtime_attributes", {}) or not checked.interface:
         return
     names = {"docker", "container"} if checked.engine.name == EMBEDDED else {"docker"}
-    bare = {
-        call.task_at: call
-        for call in checked.interface.calls
-        if not (
-            call.is_workflow or call.runtime.keys() & names or "image" in checked.overrides.of_call(full_name(call))
-        )
-    }
+
+    def has_an_image(call: CallSummary) -> bool:
+        return bool(call.runtime.keys() & names) or "image" in checked.overrides.of_call(full_name(call))
+
+    bare = {call.task_at: call for call in checked.interface.calls if not call.is_workflow and not has_an_image(call)}
     advice = "Give it a docker attribute, or name a default with --docker IMAGE."
     for line, call in list(bare.items())[:_TASKS_NAMED]:
         place = checked.bundle.place(line.document, line.number)

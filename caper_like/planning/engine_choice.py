@@ -34,13 +34,14 @@ class EngineChoice(Struct, frozen=True):
     reason: str
 
     def __str__(self) -> str:
-        return f"Engine: {'Cromwell' if self.engine.name == CROMWELL else self.engine.name}, because {self.reason}."
+        title = "Cromwell" if self.engine.name == CROMWELL else self.engine.name
+        return f"Engine: {title}, because {self.reason}."
 
 
 def engine_for_a_server(settings: Settings, reporter: Reporter) -> Engine:
     """The one that it starts with. The other starts when a run needs it."""
     if settings.engine == EMBEDDED or _only_embedded_runs_there(settings, "server"):
-        _insist_on_embedded(_needs_of_cromwell(settings, {}, "server"), settings)
+        _refuse_unmet(_needs_of_cromwell(settings, {}, "server"), settings)
         return engine_named(EMBEDDED, settings, reporter)
     return engine_named(CROMWELL, settings, reporter)
 
@@ -68,7 +69,7 @@ def choose(
     else:
         name, reason = _by_the_rules(bundle, settings, reporter, destination, next(needs, None), has_until)
     if name == EMBEDDED:
-        _insist_on_embedded(needs, settings)
+        _refuse_unmet(needs, settings)
     elif has_until:
         message = f"--until needs the embedded engine, and this run has Cromwell, because {reason}."
         advice = "Leave it out. To try a few samples first, use --only."
@@ -118,7 +119,8 @@ def _by_the_rules(
     for_cromwell = _why_cromwell_is_the_default(settings, destination)
     if for_cromwell and not embedded_could_reuse(bundle, settings):
         return CROMWELL, for_cromwell
-    if engine_named(EMBEDDED, settings, reporter).load(bundle)[1]:
+    _, problems = engine_named(EMBEDDED, settings, reporter).load(bundle)
+    if problems:
         return CROMWELL, "the embedded engine cannot read this WDL"
     return EMBEDDED, _CAN_REUSE if for_cromwell else "nothing here needs Cromwell"
 
@@ -141,13 +143,11 @@ def _needs_of_cromwell(settings: Settings, options: Mapping[str, Any], destinati
     if settings.db not in ("file", "in-memory"):
         yield f"only Cromwell uses {settings.db}"
     if options:
-        yield from (
-            f"only Cromwell honours this workflow option: {key}"
-            for key in options_only_for_cromwell(options, settings.backend)
-        )
+        for key in options_only_for_cromwell(options, settings.backend):
+            yield f"only Cromwell honours this workflow option: {key}"
 
 
-def _insist_on_embedded(needs: Iterator[str], settings: Settings) -> None:
+def _refuse_unmet(needs: Iterator[str], settings: Settings) -> None:
     advice = "Do without that." if settings.backend == KUBERNETES else "Do without that, or use --engine cromwell."
     place = settings.place_of("engine")
     Refused.raise_any(Problem(f"The embedded engine cannot be used, because {need}.", advice, place) for need in needs)

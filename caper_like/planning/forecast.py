@@ -13,6 +13,15 @@ def prospect_of(checked: Checked, environments: Environments, downloads: Preview
     """It needs the embedded engine, and downloads no data. Raises Refused for an expression that would fail the run."""
     settings = checked.engine.settings
     inputs = checked.localizer.preview(downloads, checked.inputs, checked.interface)
-    work = Work(checked.bundle, inputs, checked.options, checked.labels, environments, checked.overrides, True, None)
-    work = work._replace(until=last_calls(checked.request.until, checked.interface))
+    work = Work(
+        bundle=checked.bundle,
+        inputs=inputs,
+        options=checked.options,
+        labels=checked.labels,
+        environments=environments,
+        overrides=checked.overrides,
+        is_dispatched=True,
+        uploader=None,
+        until=last_calls(checked.request.until, checked.interface),
+    )
     return engines.foresee(work, Occasion(checked.request.folder, checked.forced), settings, downloads, reporter)

@@ -40,8 +40,9 @@ def _files_by_key(checked: Checked) -> dict[str, str]:
     """For each input file, the key that names it."""
     found: dict[str, str] = {}
     declared = checked.interface.inputs if checked.interface else {}
-    for key in filter(declared.__contains__, checked.inputs):
-        found |= dict.fromkeys(texts_in(checked.inputs[key], declared[key].type, ("File",)), key)
+    for key, value in checked.inputs.items():
+        if key in declared:
+            found |= dict.fromkeys(texts_in(value, declared[key].type, ("File",)), key)
     return found
 
 
@@ -61,8 +62,10 @@ def _is_exempt(rule: Rule, line: DocumentLine, checked: Checked) -> bool:
 
 
 def _template_words(checked: Checked) -> Iterator[Problem]:
-    for key in (key for key, value in checked.inputs.items() if value in ("String", ["String"])):
-        yield Problem(f'{key} is the word "String", as in Womtool\'s template.', "Fill it in, unless that is meant.")
+    for key, value in checked.inputs.items():
+        if value in ("String", ["String"]):
+            message = f'{key} is the word "String", as in Womtool\'s template.'
+            yield Problem(message, "Fill it in, unless that is meant.")
 
 
 def _split_names(checked: Checked, files: dict[str, str]) -> Iterator[Problem]:

@@ -17,11 +17,8 @@ _LONGEST_LABEL = 248
 
 
 def options_in(document: InputDocument | None) -> dict[str, Any]:
-    options = {
-        key: value
-        for key, value in with_guessed_types(document.values if document else {}).items()
-        if value is not None
-    }
+    given = with_guessed_types(document.values if document else {})
+    options = {key: value for key, value in given.items() if value is not None}
     defaults = options.get("default_runtime_attributes")
     if isinstance(defaults, dict) and "container" in defaults:
         defaults["docker"] = defaults.pop("container")
@@ -34,20 +31,18 @@ def labels_in(document: InputDocument | None) -> dict[str, str]:
 
 
 def option_problems(options: InputDocument | None, request: Request) -> Iterator[Problem]:
-    if options:
-        obstacles = {
-            key: _in_the_way_of(Path(folder)) for key, folder in local_folders(options.values, request).items()
-        }
-        yield from options.problems
-        for key, value in options.values.items():
-            if isinstance(value, dict) != (key in _OPTIONS_WITH_OBJECTS) and value is not None:
-                advice = f"Of Cromwell's options, {' and '.join(_OPTIONS_WITH_OBJECTS)} are objects, and no other."
-                yield Problem(f"The option {key} has the wrong kind of value.", advice, options.place((key,)))
-            elif obstacles.get(key):
-                advice = "Choose a folder that you can write in."
-                yield Problem(
-                    f"The folder for {key} cannot be written: {obstacles[key]}.", advice, options.place((key,))
-                )
+    if not options:
+        return
+    folders = local_folders(options.values, request)
+    yield from options.problems
+    for key, value in options.values.items():
+        obstacle = _in_the_way_of(Path(folders[key])) if key in folders else None
+        if isinstance(value, dict) != (key in _OPTIONS_WITH_OBJECTS) and value is not None:
+            advice = f"Of Cromwell's options, {' and '.join(_OPTIONS_WITH_OBJECTS)} are objects, and no other."
+            yield Problem(f"The option {key} has the wrong kind of value.", advice, options.place((key,)))
+        elif obstacle:
+            advice = "Choose a folder that you can write in."
+            yield Problem(f"The folder for {key} cannot be written: {obstacle}.", advice, options.place((key,)))
 
 
 def _in_the_way_of(path: Path) -> str | None:

@@ -125,7 +125,6 @@ def _check_requests(checked: Checked, settings: Settings, reporter: Reporter, an
         problems += refusals_of(requests, settings, reporter, answers)
     for task, problem in problems:
         if task.call.conditional:
-            reporter.warn(
-                Problem(f"{problem.message} (It runs only under a condition.)", problem.advice, problem.place)
-            )
+            message = f"{problem.message} (It runs only under a condition.)"
+            reporter.warn(Problem(message, problem.advice, problem.place))
     Refused.raise_any(problem for task, problem in problems if not task.call.conditional)

@@ -18,7 +18,8 @@ def renamed_samples(
     if not names:
         return
     for run in Projects().runs_under(out_dir):
-        record, column = run.record, sheet.columns[sheet.header.label]
+        record = run.record
+        column = sheet.columns[sheet.header.label]
         name = names.get(record.str_label or "")
         if not name or record.study or record.name != workflow:
             continue

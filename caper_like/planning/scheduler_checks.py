@@ -64,22 +64,19 @@ def trial_submission(
     """Why the scheduler would refuse a job, if it would."""
     own_dir = plain_path(scheduler.settings.local_out_dir) / HIDDEN_FOLDER
     with tempfile.TemporaryDirectory(prefix="rehearsal-", dir=own_dir) as folder:
-        write_text(Path(folder, "job.sh"), "#!/bin/bash\n", mode=0o777)
+        script = Path(folder, "job.sh")
+        write_text(script, "#!/bin/bash\n", mode=0o777)
         try:
-            scheduler.rehearse(
-                Submission("rehearsal", Path(folder, "job.sh"), Path(folder, "job.log"), request, leader_arguments)
-            )
+            scheduler.rehearse(Submission("rehearsal", script, Path(folder, "job.log"), request, leader_arguments))
         except SchedulerRefusal as rejection:
             return scheduler.explain(str(rejection), request)
         except QueueClosed as closure:
-            reporter.warn(
-                Problem(f"{scheduler.title} takes no jobs there for now: {closure}", "Jobs will wait for it.")
-            )
+            message = f"{scheduler.title} takes no jobs there for now: {closure}"
+            reporter.warn(Problem(message, "Jobs will wait for it."))
             raise SchedulerBusy from None
         except (JobLimitReached, SchedulerUnavailable) as error:
-            if isinstance(error, SchedulerUnavailable) and not re.search(
-                r"timed out|no answer|temporarily|retry later", str(error)
-            ):
+            is_overloaded = re.search(r"timed out|no answer|temporarily|retry later", str(error))
+            if isinstance(error, SchedulerUnavailable) and not is_overloaded:
                 advice = "Check that this host belongs to the cluster and that the scheduler is up, then try again."
                 raise Unavailable(f"{scheduler.title} cannot be reached: {error}", advice) from None
             reporter.warn(Problem(f"{scheduler.title} is too busy to check the requests beforehand: {error}"))

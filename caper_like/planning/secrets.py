@@ -62,7 +62,8 @@ def _add_variables(record: SecretRecord, texts: list[str]) -> None:
         record.is_at_risk |= is_read
         if secrets and name not in record.variables:
             record.variables.append(name)
-    record.is_at_risk |= bool(record.variables) and any(map(_PRINTS_THE_ENVIRONMENT.search, texts))
+    if record.variables and any(map(_PRINTS_THE_ENVIRONMENT.search, texts)):
+        record.is_at_risk = True
 
 
 @functools.lru_cache(maxsize=1)  # a cohort asks twice for each of its samples

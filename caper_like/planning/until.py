@@ -11,7 +11,9 @@ UNTIL = Place("--until")
 
 def last_calls(patterns: Sequence[str], interface: Interface | None) -> tuple[str, ...]:
     """The full names of the calls of tasks after which a run stops."""
-    return tuple(dict.fromkeys(name for each in patterns if interface for name in _named_by(each, interface)))
+    if not interface:
+        return ()
+    return tuple(dict.fromkeys(name for pattern in patterns for name in _named_by(pattern, interface)))
 
 
 def unmatched(patterns: Sequence[str], interface: Interface) -> Iterator[Problem]:

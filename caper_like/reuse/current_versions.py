@@ -38,7 +38,7 @@ from caper_like.reuse.versions import ABSENCE, Version
 from caper_like.settings.catalogue import Settings
 
 _JOB_SETUP = f"{SETTING} job-setup"
-_OF_THE_MOMENT = lazy_pattern(
+_INCIDENTAL_VARIABLES = lazy_pattern(
     r"(OLD)?PWD|PATH|TE?MP(DIR)?|_JAVA_OPTIONS|HOST(NAME)?|SHLVL|_|TERM|COLUMNS|LINES|DISPLAY|RANDOM|SECONDS|BASH.*|IFS|N[FR]"
     r"|(SLURMD?|PBS|LSB|SGE|SSH|XDG|DBUS|JOB|LAUNCHER)_.*|NSLOTS|NCPUS|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS|L?SCRATCH"
 )
@@ -65,18 +65,18 @@ class CurrentVersions:
         """Its text stands for these, whose values may differ each time, as with `mktemp`."""
         return set(Mentions(self._setup, {}).assigned)
 
-    def of_task(self, reading: TaskFacts, may_take_long: bool = True) -> Dependencies:
+    def of_task(self, facts: TaskFacts, may_take_long: bool = True) -> Dependencies:
         """It may read a few hundred MB. Where that may not be, it raises SlowToRead."""
-        mentions = Mentions(reading.command, self._variables if reading.sees_the_host else {})
-        found = NamedFiles(reading, may_take_long).versions(mentions)
-        if reading.sees_the_host:
-            for script in _scripts_among([*reading.inputs, *mentions.paths]):
+        mentions = Mentions(facts.command, self._variables if facts.sees_the_host else {})
+        found = NamedFiles(facts, may_take_long).versions(mentions)
+        if facts.sees_the_host:
+            for script in _scripts_among([*facts.inputs, *mentions.paths]):
                 mentions.variables |= script.variables - mentions.assigned.keys()
                 mentions.programs |= script.programs
-            names = sorted(name for name in mentions.variables if not _OF_THE_MOMENT.fullmatch(name))
+            names = sorted(name for name in mentions.variables if not _INCIDENTAL_VARIABLES.fullmatch(name))
             found |= {f"{VARIABLE} {name}": self._of_variable(name) for name in names}
             found[_JOB_SETUP] = self.version_of(_JOB_SETUP)
-        if reading.environment_kind == "host":
+        if facts.environment_kind == "host":
             found |= self._programs_of(mentions)
         return found
 
@@ -118,7 +118,7 @@ class CurrentVersions:
         if kind == VARIABLE:
             return self._of_variable(subject)
         if kind == SETTING:
-            return Version(_hidden(self._setup, subject))
+            return Version(_digest_of_a_value(self._setup, subject))
         return version_on_disk(name, known)
 
     def _program(self, name: str) -> str | None:
@@ -126,7 +126,7 @@ class CurrentVersions:
 
     def _of_variable(self, name: str) -> Version:
         value = None if name in self._set_by_the_setup else self._variables.get(name)
-        return Version(_hidden(value, name)) if value else ABSENCE
+        return Version(_digest_of_a_value(value, name)) if value else ABSENCE
 
 
 def _scripts_among(paths: Iterable[str]) -> Iterator[Mentions]:
@@ -142,7 +142,7 @@ def _mentions_in(script: str, stamp: str) -> Mentions:
 
 
 @functools.lru_cache(maxsize=1024)
-def _hidden(value: str, name: str) -> str:
+def _digest_of_a_value(value: str, name: str) -> str:
     """Others may read the record, so guessing a password from it must be slow."""
     if not names_a_secret(name) and without_assigned_secrets(redact(value)) == value:
         return digest(value)

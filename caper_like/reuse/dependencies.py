@@ -84,7 +84,8 @@ def in_words(name: str) -> str:
 def have_changed(changed: list[str]) -> str:
     """A clause about some that are in a user's words."""
     more = f" and {len(changed) - _MOST_NAMED} more" if len(changed) > _MOST_NAMED else ""
-    return f"{', '.join(changed[:_MOST_NAMED])}{more} {'has' if len(changed) == 1 else 'have'} changed"
+    verb = "has" if len(changed) == 1 else "have"
+    return f"{', '.join(changed[:_MOST_NAMED])}{more} {verb} changed"
 
 
 def version_on_disk(name: str, known: Version | None = None) -> Version:

@@ -23,7 +23,7 @@ from caper_like.base.task_paths import WORKFLOW_ID, is_of_a_task, place_in_its_w
 from caper_like.reuse.store import Store
 
 
-class _First(Struct):
+class _FirstOutput(Struct):
     path: str
     stamp: str
     identity: str
@@ -53,8 +53,8 @@ class DuplicateOutputs:
             return self._known[identity]
 
     def _look_up(self, path: str, identity: str, kind: str) -> str:
-        verdict = self._folder / f"same-{digest(identity, length=32)}"
-        shared = read_json_if_whole(verdict, str)
+        record = self._folder / f"same-{digest(identity, length=32)}"
+        shared = read_json_if_whole(record, str)
         if shared:
             return shared
         status = os.stat(path)
@@ -67,29 +67,29 @@ class DuplicateOutputs:
 
         if not filecmp.cmp(first.path, path, shallow=False):
             return identity
-        self._store.write(str(verdict), msgspec.json.encode(first.identity))
+        self._store.write(str(record), msgspec.json.encode(first.identity))
         return first.identity
 
-    def _first_in_its_place(self, path: str, identity: str, sort: str) -> _First | None:
+    def _first_in_its_place(self, path: str, identity: str, sort: str) -> _FirstOutput | None:
         """Of those made since this engine began. It would have reused an older one, if the task had been the same."""
         place = place_in_its_workflow(path)
         record = self._folder / f"first-{digest(place, sort, length=32)}"
 
-        def recent() -> _First | None:
-            first = read_json_if_whole(record, _First)
+        def recent() -> _FirstOutput | None:
+            first = read_json_if_whole(record, _FirstOutput)
             return first if first and first.time >= self._since else None
 
         found = recent()
-        if found or not self._has_company():
+        if found or not self._may_have_a_concurrent_run():
             return found
         self._store.make_folder(str(self._folder))
         with holding(record, lambda holder: None):
             if not recent():
-                first = _First(path, stamp(Path(path)), identity, time.time())
+                first = _FirstOutput(path, stamp(Path(path)), identity, time.time())
                 self._store.write(str(record), msgspec.json.encode(first))
         return recent()
 
-    def _has_company(self) -> bool:
+    def _may_have_a_concurrent_run(self) -> bool:
         if not self._unfinished_runs:
             return True
         with os.scandir(self._unfinished_runs) as runs:
@@ -99,6 +99,6 @@ class DuplicateOutputs:
 def outdated_records(folder: Path) -> Iterator[str]:
     """Those about a first file that is gone. Nothing can be compared with it any more."""
     for record in (folder / name for name in names_in(folder) if name.startswith("first-") and "." not in name):
-        first = read_json_if_whole(record, _First)
+        first = read_json_if_whole(record, _FirstOutput)
         if not first or not os.path.lexists(first.path):
             yield str(record)

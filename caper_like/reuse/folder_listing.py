@@ -32,7 +32,7 @@ class Listing:
                 self._look_at(path)
         ended = time.monotonic()
         is_large = len(self.paths) > _ALWAYS_WALKED
-        self.believed_until = ended + _REST_FOR_EACH_WALK * (ended - began) if is_large else 0.0
+        self.valid_until = ended + _REST_FOR_EACH_WALK * (ended - began) if is_large else 0.0
 
     def _look_at(self, path: str) -> None:
         status = os.lstat(path)
@@ -58,18 +58,18 @@ class Listing:
 _listings: dict[str, Listing] = {}
 _locks: WeakValueDictionary[str, "threading.Lock"] = WeakValueDictionary()
 """One for each folder, so that the walk of a huge one holds up nobody else."""
-_keeping = threading.Lock()
+_cache_lock = threading.Lock()
 
 
 def listing_of(folder: str) -> Listing:
     """The same object until a change is seen, so what follows from it can be cached by it."""
-    with _keeping:
+    with _cache_lock:
         walking = _locks.setdefault(folder, threading.Lock())
     with walking:
         listing = _listings.get(folder)
-        if not listing or time.monotonic() > listing.believed_until:
+        if not listing or time.monotonic() > listing.valid_until:
             listing = _renewed(listing, Listing(folder))
-        with _keeping:
+        with _cache_lock:
             _listings.pop(folder, None)
             _listings[folder] = listing
             if len(_listings) > _FOLDERS_KEPT:
@@ -80,11 +80,11 @@ def listing_of(folder: str) -> Listing:
 def _renewed(old: Listing | None, new: Listing) -> Listing:
     if not old or old.stamp != new.stamp:
         return new
-    old.believed_until = new.believed_until
+    old.valid_until = new.valid_until
     return old
 
 
 def forget_listings() -> None:
     """Before a look that must not be out of date."""
-    with _keeping:
+    with _cache_lock:
         _listings.clear()

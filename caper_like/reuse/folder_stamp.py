@@ -17,7 +17,7 @@ _REST_FOR_EACH_WALK = 20
 class FolderStamp(NamedTuple):
     digest: str
     last_change: float
-    believed_until: float
+    valid_until: float
 
 
 _stamps: dict[str, FolderStamp] = {}
@@ -25,7 +25,7 @@ _stamps: dict[str, FolderStamp] = {}
 
 def stamp_of_folder(folder: str) -> FolderStamp:
     known = _stamps.get(folder)
-    if not known or time.monotonic() > known.believed_until:
+    if not known or time.monotonic() > known.valid_until:
         known = _stamps[folder] = _walked(folder)
     return known
 

@@ -27,7 +27,7 @@ class Identities:
         """The caller keeps `known` up to date."""
         self.strategy, self._known = settings.local_hash_strat, known
         unfinished_runs = None if settings.file_db else settings.own_dir / UNFINISHED_RUNS
-        self._twins = DuplicateOutputs(Store.of(settings), unfinished_runs)
+        self._duplicates = DuplicateOutputs(Store.of(settings), unfinished_runs)
         self._of_content = functools.cache(self._read)
         self._in_a_checkout = functools.cache(_of_a_pipelines_file)
         self._of_listing = functools.lru_cache(maxsize=64)(self._identify)
@@ -41,15 +41,19 @@ class Identities:
 
     def of_output(self, path: str) -> str:
         """For its trace, which is taken before any twin is looked for."""
-        return self.of_folder(path) if is_folder(path) else self._if_known(path) or self._of_the_file_itself(path, True)
+        if is_folder(path):
+            return self.of_folder(path)
+        return self._if_known(path) or self._of_the_file_itself(path, is_inside=True)
 
     def _if_known(self, path: str) -> str | None:
         known = self._known.get(path)
         if not known:
             return None
-        status = None if known.is_deleted or is_remote(path) or is_folder(path) else os.stat(path)
-        is_edited = status and (status.st_size, status.st_mtime_ns) != (known.stamp.size, known.stamp.modified)
-        return None if is_edited else known.trace.identity
+        if not (known.is_deleted or is_remote(path) or is_folder(path)):
+            status = os.stat(path)
+            if (status.st_size, status.st_mtime_ns) != (known.stamp.size, known.stamp.modified):
+                return None  # it has been edited
+        return known.trace.identity
 
     def _of_the_file_itself(self, path: str, is_inside: bool) -> str:
         status = os.stat(path)
@@ -77,7 +81,7 @@ class Identities:
         """`by` is who has worked the identity out."""
         if self.strategy in ("file", "xxh64"):
             return identity
-        return self._twins.shared_identity(path, identity, f"{by} {self.strategy}")
+        return self._duplicates.shared_identity(path, identity, f"{by} {self.strategy}")
 
     def of_folder(self, top: str) -> str:
         return self._if_known(top) or self._of_listing(listing_of(top))

@@ -32,7 +32,7 @@ def stamp_inputs(call_folder: str, hashed_at: float | None = None) -> InputsStam
     paths = linked_in(call_folder)
     if not paths:
         return None
-    found = _Look(paths)
+    found = _InputStatuses(paths)
     stamp = InputsStamp(found.digest, found.newest, paths)
     since = int((hashed_at or 0) * 10**9)
     if not hashed_at or found.newest <= since:
@@ -46,7 +46,7 @@ def stamp_inputs(call_folder: str, hashed_at: float | None = None) -> InputsStam
 
 
 def changed_input(call_folder: str, stamp: InputsStamp) -> str | None:
-    found = _Look(stamp.paths)
+    found = _InputStatuses(stamp.paths)
     is_alike = found.digest == stamp.digest
     if stamp.changed or (is_alike and found.newest <= stamp.newest):
         return stamp.changed or None
@@ -74,7 +74,7 @@ def linked_in(call_folder: str) -> list[str]:
     return [os.readlink(link) for link in links if is_link(link)]
 
 
-class _Look:
+class _InputStatuses:
     """At the files of some inputs. One that is gone has no status."""
 
     def __init__(self, paths: list[str]) -> None:

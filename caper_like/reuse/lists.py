@@ -133,7 +133,8 @@ def _files_in(table: bytes) -> tuple[str, ...]:
     text = _COMMENT.sub("", table.decode("utf-8-sig", errors="replace").replace("\r", "\n"))
     found: dict[str, None] = {}
     for cell in dict.fromkeys(map(str.strip, _IN_A_TABLE.findall(text))):
-        found |= dict.fromkeys([cell] if is_file(cell) else filter(is_file, _WORD.findall(cell)))
+        files = [cell] if is_file(cell) else filter(is_file, _WORD.findall(cell))
+        found |= dict.fromkeys(files)
     return tuple(found)
 
 

@@ -16,7 +16,8 @@ _INDEX = lazy_pattern(rf"\.({_INDEXES})$")
 def located(path: str) -> str:
     """The one name of a file or link. Its folder's real path is remembered, since a run asks for each of its files."""
     folder, name = os.path.split(os.path.normpath(path))
-    return f"{_real_folder(folder)}/{name}" if not is_link(folder) else f"{real_path(folder)}/{name}"
+    real = real_path(folder) if is_link(folder) else _real_folder(folder)
+    return f"{real}/{name}"
 
 
 def needed_by(path: str) -> set[str]:

@@ -73,7 +73,8 @@ class Programs:
         names = self._names.get(folder)
         if names is None:
             status = status_of(folder)
-            names = self._names[folder] = _names_in(folder, status.st_mtime_ns) if status else frozenset()
+            names = _names_in(folder, status.st_mtime_ns) if status else frozenset()
+            self._names[folder] = names
         return names
 
 
@@ -85,7 +86,8 @@ def version_of(path: str | None, known: Version | None = None) -> Version:
     if is_a_basic_tool(path):
         return _OF_THE_SYSTEM
     above = os.path.dirname(os.path.dirname(path))
-    place = f"{real_path(path)} {real_path(above) if status_of(f'{above}/pyvenv.cfg') else ''}"
+    virtual_environment = real_path(above) if status_of(f"{above}/pyvenv.cfg") else ""
+    place = f"{real_path(path)} {virtual_environment}"
     stamp = digest(place, versions.stamp_of(status))
     if known and known.stamp == stamp:
         return known

@@ -11,6 +11,7 @@ import errno
 import functools
 import os
 import stat
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -252,10 +253,8 @@ def link_or_copy(file: str, target: str) -> None:
 
 @functools.lru_cache(maxsize=1)
 def _links_among(paths: frozenset[str]) -> dict[tuple[int, int], int]:
-    links: dict[tuple[int, int], int] = {}
-    for status in filter(None, (status_of(path) for path in paths if not is_link(path))):
-        links[status.st_dev, status.st_ino] = links.get((status.st_dev, status.st_ino), 0) + 1
-    return links
+    statuses = (status_of(path) for path in paths if not is_link(path))
+    return Counter((status.st_dev, status.st_ino) for status in statuses if status)
 
 
 def _target_of(link: str) -> str:

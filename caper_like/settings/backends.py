@@ -42,8 +42,11 @@ def bucket_folders(settings: Settings) -> BucketFolders | None:
     """On either engine. None if the backend has no bucket, or none is set. They are checked at launch."""
     if settings.backend not in SERVICES:
         return None
-    outputs, uploads = (_folder(settings, f"{settings.backend}-{kind}-dir") for kind in ("out", "loc"))
-    return BucketFolders(outputs, uploads or f"{outputs}/{HIDDEN_FOLDER}/cache") if outputs else None
+    outputs = _folder(settings, f"{settings.backend}-out-dir")
+    if not outputs:
+        return None
+    uploads = _folder(settings, f"{settings.backend}-loc-dir") or f"{outputs}/{HIDDEN_FOLDER}/cache"
+    return BucketFolders(outputs, uploads)
 
 
 def is_a_bucket_folder(url: str) -> bool:

@@ -41,24 +41,15 @@ def load(path: Path | None, flags: Mapping[str, str], reporter: Reporter) -> Set
     for warning in file.warnings:
         reporter.warn(warning)
     variables = [
-        ini.IniEntry(key, os.environ.get(s.variable, ""), Place(f"${s.variable}")) for key, s in SETTINGS.items()
+        ini.IniEntry(key, os.environ.get(setting.variable, ""), Place(f"${setting.variable}"))
+        for key, setting in SETTINGS.items()
     ]
-    layers = [
-        _given_in(file.general, problems, reporter),
-        _parse(variables, problems),
-        _parse([ini.IniEntry(key, text, Place(f"--{key}")) for key, text in flags.items()], problems),
-    ]
+    typed = [ini.IniEntry(key, text, Place(f"--{key}")) for key, text in flags.items()]
+    layers = [_given_in(file.general, problems, reporter), _parse(variables, problems), _parse(typed, problems)]
     chosen = functools.reduce(overlaid, layers).get("profile")
     if chosen:
         with collecting(problems):
-            of_profile = _given_in(file.profile(chosen.value, chosen.place), problems, reporter)
-            of_profile |= _given_overrides([each._replace(in_profile=True) for each in Settings(of_profile).override])
-            nested = of_profile.get("profile")
-            if nested:
-                raise Refused(
-                    "A profile cannot choose another.", "Move this line above the first section.", nested.place
-                )
-            layers.insert(1, {key: given._replace(in_profile=True) for key, given in of_profile.items()})
+            layers.insert(1, _given_in_a_profile(file.profile(chosen.value, chosen.place), problems, reporter))
     Refused.raise_any(sorted(problems, key=lambda each: (each.place and each.place.line) or math.inf))
     settings = Settings(functools.reduce(overlaid, layers), path)
     if settings.file_db and settings.db != "file":
@@ -120,14 +111,17 @@ def restore(texts: Mapping[str, str]) -> Settings:
 
 
 def changed(settings: Settings, **texts: str) -> Settings:
-    return Settings(settings.given | restore({key.replace("_", "-"): text for key, text in texts.items()}).given)
+    new = restore({key.replace("_", "-"): text for key, text in texts.items()})
+    return Settings(settings.given | new.given)
 
 
 def remember(settings: Settings) -> dict[str, str]:
     """What was set, without secrets, in a form that means the same from any folder."""
     texts = {key: shown(settings, key) for key in settings.given if not SETTINGS[key].secret}
     sources = "\n".join(" ".join(str(each.place).splitlines()) for each in settings.override)
-    return texts | ({OVERRIDE_SOURCES: sources} if sources else {})
+    if sources:
+        texts[OVERRIDE_SOURCES] = sources
+    return texts
 
 
 def shown(settings: Settings, key: str) -> str:
@@ -147,6 +141,15 @@ def shown(settings: Settings, key: str) -> str:
 def _given_in(part: IniSection, problems: list[Problem], reporter: Reporter) -> dict[str, Given]:
     general = _parse(_known(part.entries, reporter), problems)
     return overlaid(general, _given_overrides(list(_overrides_in(part, problems, reporter))))
+
+
+def _given_in_a_profile(profile: IniSection, problems: list[Problem], reporter: Reporter) -> dict[str, Given]:
+    found = _given_in(profile, problems, reporter)
+    if "profile" in found:
+        advice = "Move this line above the first section."
+        raise Refused("A profile cannot choose another.", advice, found["profile"].place)
+    found |= _given_overrides([each._replace(in_profile=True) for each in Settings(found).override])
+    return {key: given._replace(in_profile=True) for key, given in found.items()}
 
 
 def _overrides_in(part: IniSection, problems: list[Problem], reporter: Reporter) -> Iterator[Override]:
@@ -208,9 +211,8 @@ def _parse(entries: Iterable[ini.IniEntry], problems: list[Problem]) -> dict[str
             value = setting.parse(text)
         except ValueError as expected:
             shown_text = "this" if setting.secret else repr(redact(text))
-            problems.append(
-                Problem(f"{key} cannot be {shown_text}.", f"Expected {expected}.".replace("?.", "?"), place)
-            )
+            advice = f"Expected {expected}.".replace("?.", "?")  # the phrase may end in "Did you mean ...?"
+            problems.append(Problem(f"{key} cannot be {shown_text}.", advice, place))
             continue
         if key == "override":
             given = overlaid(given, _given_overrides([each._replace(place=place) for each in value]))

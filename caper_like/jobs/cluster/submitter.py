@@ -58,12 +58,8 @@ class Submitter:
     ) -> None:
         """With an array client, its jobs go to the scheduler along with other runs'."""
         self._executor, self._scheduler, self._watcher, self._queries = executor, scheduler, watcher, queries
-        self._array_client, self._outage, self._reporter, self._settings = (
-            array_client,
-            outage,
-            executor.reporter,
-            executor.settings,
-        )
+        self._array_client, self._outage = array_client, outage
+        self._reporter, self._settings = executor.reporter, executor.settings
         self._histories: WeakKeyDictionary[Queue, _QueueHistory] = WeakKeyDictionary()
         self._submit_after, self._pause = 0.0, 0.0
         self._largest_array: int | None = None

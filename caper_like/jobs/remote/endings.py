@@ -53,7 +53,8 @@ def gather(job: Job, settings: Settings) -> Gathered:
     folder = TryFolder(job.last.location, settings)
     evidence = Gathered(folder.record(), {})
     sizes = {each.path: each.size for each in evidence.record.files} if evidence.record else {}
-    for stream in ("stderr",) if evidence.is_a_success else ("stdout", "stderr"):
+    streams = ["stderr"] if evidence.is_a_success else ["stdout", "stderr"]
+    for stream in streams:
         evidence.streams[stream] = b"" if sizes.get(stream) == 0 else folder.end_of(stream, _STREAM_BYTES)
     return evidence
 

@@ -11,7 +11,7 @@ from caper_like.jobs.queues import Queue
 from caper_like.jobs.record import Job, Phase, Verdict
 from caper_like.jobs.remote.link import TROUBLES, ServiceLink
 from caper_like.jobs.remote.service import NoAnswer, Rejected, Service
-from caper_like.jobs.remote.stopping import sort_out, stop_jobs, take_back
+from caper_like.jobs.remote.stopping import live_and_ended, stop_jobs, take_back
 from caper_like.jobs.remote.submitter import RemoteSubmitter
 from caper_like.jobs.remote.threads import for_each
 from caper_like.jobs.remote.watcher import RemoteWatcher
@@ -59,7 +59,7 @@ class RemoteExecutor(Executor):
         try:
             if any(not job.last.job_id or self._link.is_elsewhere(job) for job in jobs):
                 return True
-            live, _ = sort_out(jobs, self._link)
+            live, _ = live_and_ended(jobs, self._link)
             return bool(live)
         except (NoAnswer, Rejected) as error:
             log_ignored(error)

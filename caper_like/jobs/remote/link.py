@@ -46,7 +46,7 @@ class ServiceLink:
 
     def request(self, verb: str, name: str, call: Callable[[], T]) -> T:
         """One that concerns a single job: at the service's rate, and noted in the run's log. From any thread."""
-        self.queries.changes.take_turn()
+        self.queries.rate_limit.take_turn()
         began = time.monotonic()
         reply = Reply(1, "", "")
         try:

@@ -20,7 +20,7 @@ class Answer(NamedTuple):
 class ServiceQueries:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self.changes = RateLimit(service.submissions_per_second)
+        self.rate_limit = RateLimit(service.submissions_per_second)
         self._tickets: WeakKeyDictionary[object, Sequence[Ticket]] = WeakKeyDictionary()
         self._asking = threading.Lock()
         self._listing = threading.Lock()

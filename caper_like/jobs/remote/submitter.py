@@ -80,7 +80,7 @@ class RemoteSubmitter:
                 if isinstance(trouble, Rejected) and not job.is_submitted:
                     queue.refuse(job, trouble.verdict, trouble.problem)
                 else:
-                    self._rest(trouble)
+                    self._back_off(trouble)
         return None
 
     def _begin(self, job: Job, queue: Queue) -> None:
@@ -88,10 +88,9 @@ class RemoteSubmitter:
         assert remote
         if not job.environment.image:
             advice = "Name one with docker in its runtime section, or for all tasks with --docker IMAGE."
-            raise Rejected(
-                Problem(f"On {self._link.service.title}, a task needs an image.", advice), Verdict.NO_ENVIRONMENT
-            )
-        disks_of(job.task.attributes)
+            problem = Problem(f"On {self._link.service.title}, a task needs an image.", advice)
+            raise Rejected(problem, Verdict.NO_ENVIRONMENT)
+        disks_of(job.task.attributes)  # so that a bad one is refused before a try begins
         site = self._link.site
         if is_repeated and self._link.is_elsewhere(job):
             raise Rejected(self._watcher.elsewhere(job))
@@ -155,16 +154,15 @@ class RemoteSubmitter:
             job.last.ended = time.time()
             self._link.changes.append(Change(job, "ended", trouble.problem))
         else:
-            self._rest(trouble)
+            self._back_off(trouble)
             self._link.changes.append(Change(job, "returned"))
 
-    def _rest(self, trouble: Trouble) -> None:
+    def _back_off(self, trouble: Trouble) -> None:
         self._pause.begin(None if isinstance(trouble, Rejected) else trouble.retry_after)
         if isinstance(trouble, Busy):
             title = self._link.service.title
-            self._link.executor.reporter.warn_once(
-                f"{title} takes no more jobs for now: {trouble}", "Tasks wait for room.", topic="busy"
-            )
+            message = f"{title} takes no more jobs for now: {trouble}"
+            self._link.executor.reporter.warn_once(message, "Tasks wait for room.", topic="busy")
             self._obstacle = f"for {title} to take more jobs: {trouble}"
         else:
             self._obstacle = self._link.report(trouble)

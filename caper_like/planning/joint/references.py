@@ -9,7 +9,8 @@ from caper_like.wdl.interface import Interface
 
 def mark(given: InputDocument | None, assigned: InputDocument | None, request: Request, interface: Interface) -> None:
     """In a rerun, an input that is left as it was gets its @OUTPUT back."""
-    templates, values = request.drawing.inputs if request.drawing else {}, given.values if given else {}
+    templates = request.drawing.inputs if request.drawing else {}
+    values = given.values if given else {}
     for written, value in values.items():
         key = full_key(written, interface) or written
         is_kept = request.has_kept_inputs or (key in request.had_inputs and request.had_inputs[key] == value)

@@ -40,7 +40,7 @@ class ResolvedOutputs(NamedTuple):
     """Those that the files may hold."""
 
 
-class _Asked(NamedTuple):
+class _References(NamedTuple):
     """By one run."""
 
     inputs: dict[str, Any]
@@ -64,7 +64,8 @@ class OutputResolver:
         for project in {origin.project for origin in self._origins}:
             # Such a run may be the newest of a sample.
             unreadable = self._cache.members.projects.unreadable_under(project)
-            Refused.raise_any([] if self._partial else unreadable)
+            if not self._partial:
+                Refused.raise_any(unreadable)
             for problem in unreadable:
                 reporter.warn(left_out(problem))
 
@@ -74,62 +75,64 @@ class OutputResolver:
         row = self._kept.row if self._kept else None
         if not asked.inputs and self._kept:
             return None
-        self._insist_on_use([asked])
+        self._refuse_unused_origins([asked])
         if row:
             members = self._of_row(row, asked)
             left = list[str]()
         else:
             members, left = selection.by_patterns(self._only, asked.origins, self._cache)
-        behind = [each for each in members if each.status != "Succeeded"]
-        may_go = self._partial and not row and not any(each.origin.is_one_run for each in behind)
-        if behind and not may_go:
-            Refused.raise_any([selection.not_ready(behind, is_a_rerun=bool(self._kept))])
-        names = {each.name for each in behind}
+        unfinished = [each for each in members if each.status != "Succeeded"]
+        may_go = self._partial and not row and not any(each.origin.is_one_run for each in unfinished)
+        if unfinished and not may_go:
+            Refused.raise_any([selection.not_ready(unfinished, is_a_rerun=bool(self._kept))])
+        names = {each.name for each in unfinished}
         # Another workflow's run of such a sample goes too, and another study's sample of that name stays.
-        rest = [each for each in members if each.status == "Succeeded" and not _goes_with(each, behind, names)]
+        rest = [each for each in members if each.status == "Succeeded" and not _goes_with(each, unfinished, names)]
         if not rest:
             message = f"No sample of {selection.names_of(asked.origins)} has succeeded, so there is nothing to take."
-            raise Refused(
-                message, f"See their states with: launcher status {selection.handle_of(asked.origins[0])}", FROM
-            )
-        rest = rest if row else selection.told_apart(rest)
-        drawn = self._draw(asked, rest, inputs, self._request.str_label, row, [*left, *(each.name for each in behind)])
-        self._tell(rest, left, behind, is_a_row=bool(row))
+            advice = f"See their states with: launcher status {selection.handle_of(asked.origins[0])}"
+            raise Refused(message, advice, FROM)
+        if not row:
+            rest = selection.told_apart(rest)
+        drawn = self._draw(
+            asked, rest, inputs, self._request.str_label, row, [*left, *(each.name for each in unfinished)]
+        )
+        self._tell(rest, left, unfinished, is_a_row=bool(row))
         return drawn
 
     def for_rows(self, shared: Inputs, samples: Sequence[SampleInputs]) -> dict[str | None, ResolvedOutputs | None]:
         """By their labels, without those that --partial leaves out. Changes the inputs of each. Raises Refused."""
         asked = [self._asked(shared, sample.own) for sample in samples]
-        self._insist_on_use(asked)
+        self._refuse_unused_origins(asked)
         found: dict[str | None, ResolvedOutputs | None] = {}
         problems = list[Problem]()
         absent = list[str]()
-        behind = list[OriginMember]()
+        unfinished = list[OriginMember]()
         taken = list[OriginMember]()
         for sample, each in zip(samples, asked, strict=True):
             try:
                 members = self._of_row(sample.name, each, sample.place)
             except Refused as refusal:
-                problems += [] if self._partial else refusal.problems
+                if not self._partial:
+                    problems += refusal.problems
                 absent.append(sample.name)
                 continue
             waiting = [member for member in members if member.status != "Succeeded"]
-            behind += waiting
+            unfinished += waiting
             if not waiting:
                 taken += members
                 with collecting(problems):
                     drawn = self._draw(each, members, sample.own, sample.label, sample.name, []) if members else None
                     found[sample.label] = drawn
-        if behind and not (self._partial and found):
-            problems.append(selection.not_ready(behind, is_a_rerun=False))
+        if unfinished and not (self._partial and found):
+            problems.append(selection.not_ready(unfinished, is_a_rerun=False))
         Refused.raise_any(problems)
         if not found:
-            raise Refused(
-                f"No row has a sample in {selection.names_of(self._origins)}.", "Check the rows' names.", FROM
-            )
+            message = f"No row has a sample in {selection.names_of(self._origins)}."
+            raise Refused(message, "Check the rows' names.", FROM)
         if absent:
             self._reporter.note(f"Left out, as {selection.names_of(self._origins)} lacks them: {some_of(absent)}.")
-        self._tell(taken, [], behind, is_a_row=False)
+        self._tell(taken, [], unfinished, is_a_row=False)
         for key in _with_references(shared.values):
             del shared.values[key]
         return found
@@ -139,9 +142,8 @@ class OutputResolver:
         finder = Finder(lambda: settings, Purpose.USE, Reporter(), projects)
         origins = list[Origin]()
         for name in self._request.sources:
-            found = [
-                each for each in origins_named(name, finder, self._interface.name) if not self._is_own(each, edition)
-            ]
+            named = origins_named(name, finder, self._interface.name)
+            found = [each for each in named if not self._is_own(each, edition)]
             if not any(map(self._cache.members.of, found)):
                 advice = "Give this run another name with -s. To build on one earlier run, give its id."
                 raise Refused(f"{name} means only this workflow's own runs, which it would replace.", advice, FROM)
@@ -158,7 +160,7 @@ class OutputResolver:
         labels = {row.label for row in edition.rows} if edition else {as_a_label(self._request.str_label or "")}
         return any(member.label in labels for member in self._cache.members.of(origin))
 
-    def _asked(self, *layers: Inputs) -> _Asked:
+    def _asked(self, *layers: Inputs) -> _References:
         for key in _with_references(layers[0].unknown):
             raise Refused(f"{key} is not an input of {self._interface.name}.", "Check its name.", FROM)
         inputs = _with_references({key: value for each in layers for key, value in each.values.items()})
@@ -167,7 +169,7 @@ class OutputResolver:
         if self._kept and references:
             Refused.raise_any(self._lost_origins(self._kept, references))
         wanted = selection.outputs_meant(references, self._origins, self._cache)
-        return _Asked(inputs, places, wanted, selection.origins_in_use(wanted, self._origins) if inputs else [])
+        return _References(inputs, places, wanted, selection.origins_in_use(wanted, self._origins) if inputs else [])
 
     def _lost_origins(self, kept: Drawing, references: Collection[str]) -> Iterator[Problem]:
         """A rerun must not go on with the other origins alone."""
@@ -179,7 +181,7 @@ class OutputResolver:
                 message = f"This run took {some_of(lost)} from {origin.name}, of which no run with that output is left."
                 yield Problem(message, "Run those samples again, or give `launcher run` another --from.", FROM)
 
-    def _insist_on_use(self, asked: Sequence[_Asked]) -> None:
+    def _refuse_unused_origins(self, asked: Sequence[_References]) -> None:
         used = {origin.name for each in asked for origin in each.origins}
         unused = [origin for origin in self._origins if origin.name not in used]
         if unused and not self._kept:
@@ -187,10 +189,13 @@ class OutputResolver:
             advice = f"Give an input as KEY=@OUTPUT. Choose from {some_of([*outputs, LABEL], 20)}."
             raise Refused(f"No input takes an output of {selection.names_of(unused)}.", advice, FROM)
 
-    def _of_row(self, name: str, asked: _Asked, place: Place = FROM) -> list[OriginMember]:
+    def _of_row(self, name: str, asked: _References, place: Place = FROM) -> list[OriginMember]:
         """Raises Refused if any of the outputs has no run for it."""
         found = {origin: self._for_row(name, origin) for origin in asked.origins}
-        for origins in [each.origins for each in asked.wanted.values()] or filter(None, [asked.origins]):
+        groups = [each.origins for each in asked.wanted.values()]
+        if not groups and asked.origins:  # only @label is used
+            groups = [asked.origins]
+        for origins in groups:
             if not any(found[origin] for origin in origins):
                 meant = nearest(name, (each.name for origin in origins for each in self._cache.members.of(origin)))
                 advice = (
@@ -207,12 +212,12 @@ class OutputResolver:
         return self._cache.members.called(name, origin)
 
     def _is_a_sample(self, member: OriginMember) -> bool:
-        has_company = sum(origin.workflow == member.origin.workflow for origin in self._origins) > 1
-        return has_company or member.name in self._rows or bool(member.run and member.run.record.is_sample)
+        is_one_of_several = sum(origin.workflow == member.origin.workflow for origin in self._origins) > 1
+        return is_one_of_several or member.name in self._rows or bool(member.run and member.run.record.is_sample)
 
     def _draw(
         self,
-        asked: _Asked,
+        asked: _References,
         members: list[OriginMember],
         inputs: Inputs,
         label: str | None,
@@ -252,7 +257,7 @@ class OutputResolver:
         return ResolvedOutputs(record, secrets, candidates)
 
     def _fill(
-        self, asked: _Asked, offers: Mapping[str, ReferenceValues], inputs: Inputs, secrets: dict[str, str]
+        self, asked: _References, offers: Mapping[str, ReferenceValues], inputs: Inputs, secrets: dict[str, str]
     ) -> None:
         substitution = Substitution(offers)
         problems = list[Problem]()
@@ -267,8 +272,8 @@ class OutputResolver:
         if substitution.joined:
             self._reporter.note(f"The samples' arrays are joined into one for {', '.join(substitution.joined)}.")
 
-    def _tell(self, taken: list[OriginMember], left: list[str], behind: list[OriginMember], is_a_row: bool) -> None:
-        reporter, cache = self._reporter, self._cache
+    def _tell(self, taken: list[OriginMember], left: list[str], unfinished: list[OriginMember], is_a_row: bool) -> None:
+        reporter = self._reporter
         for origin in dict.fromkeys(member.origin for member in taken):
             members = [member for member in taken if member.origin == origin]
             what = origin.name if is_a_row else f"{count(len(members), 'sample')} of {origin.name}"
@@ -277,37 +282,42 @@ class OutputResolver:
             now = ", as they are now" if self._kept else ""
             reporter.note_once(f"Taking the outputs of {what} ({origin.workflow}){now}.")
         label = self._request.str_label
-        if not self._request.samples and any(
-            each.origin.kind == "study" and each.origin.name == label for each in taken
-        ):
+        is_named_like_a_study = any(each.origin.kind == "study" and each.origin.name == label for each in taken)
+        if is_named_like_a_study and not self._request.samples:
             reporter.note(f"In commands, {label} still means the study. This run is {label}:{self._interface.name}.")
         if left:
             reporter.note(f"Left out by --only: {some_of(left)}.")
-        if behind:
-            states = [f"{each.name} ({each.status})" for each in behind]
+        if unfinished:
+            states = [f"{each.name} ({each.status})" for each in unfinished]
             reporter.note(f"Left out by --partial: {some_of(states, 20)}.")
+        self._warn_of(list(dict.fromkeys(taken)))
+
+    def _warn_of(self, taken: list[OriginMember]) -> None:
+        """Those that were made unlike the rest, are in doubt, or are out of date."""
+        reporter, cache = self._reporter, self._cache
         kinds: dict[str | None, list[str]] = {}
-        for member in dict.fromkeys(taken):
+        for member in taken:
             kinds.setdefault(cache.how_unlike_the_rest(member), []).append(member.name)
         for words, names in kinds.items():
             if words:
+                message = f"Not made like the rest of their study: {some_of(names)}, with {words}."
                 advice = "To make them alike, run their whole sheet with the inputs that you want."
-                reporter.warn(
-                    Problem(f"Not made like the rest of their study: {some_of(names)}, with {words}.", advice)
-                )
-        for doubt in doubts_among(map(source_outputs.run_of, dict.fromkeys(taken))):
+                reporter.warn(Problem(message, advice))
+        for doubt in doubts_among(map(source_outputs.run_of, taken)):
             reporter.warn(doubt)
-        stale = [member for member in dict.fromkeys(taken) if cache.standings.reasons(member.run)]
+        stale = [member for member in taken if cache.staleness.reasons(member.run)]
         if stale:
-            advice = f"See why with `launcher status {source_outputs.run_of(stale[0]).handle}`, and bring them up to date first."
-            reporter.warn(Problem(f"These are out of date themselves: {some_of([e.label for e in stale])}.", advice))
+            message = f"These are out of date themselves: {some_of([each.label for each in stale])}."
+            handle = source_outputs.run_of(stale[0]).handle
+            advice = f"See why with `launcher status {handle}`, and bring them up to date first."
+            reporter.warn(Problem(message, advice))
 
 
 def _with_references(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if any(references_in(value))}
 
 
-def _goes_with(member: OriginMember, behind: Sequence[OriginMember], names: set[str]) -> bool:
+def _goes_with(member: OriginMember, unfinished: Sequence[OriginMember], names: set[str]) -> bool:
     return member.name in names and any(
-        each.name == member.name and each.origin.workflow != member.origin.workflow for each in behind
+        each.name == member.name and each.origin.workflow != member.origin.workflow for each in unfinished
     )

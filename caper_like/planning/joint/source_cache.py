@@ -30,13 +30,13 @@ class _KeptWorkflow(Struct):
 
 class SourceCache:
     def __init__(self) -> None:
-        self.standings = StalenessCheck()
-        self.members = self.standings.members
+        self.staleness = StalenessCheck()
+        self.members = self.staleness.members
         self.values_of = functools.cache(self._values_of)
         self.types_of = functools.cache(self._types_of)
         self.outputs_in = functools.cache(self._outputs_in)
         self._unlike = functools.cache(find_outliers)
-        self._newest_drawers = functools.cache(self._drawers_in)
+        self._newest_joint_runs = functools.cache(self._joint_runs_in)
 
     def _values_of(self, run: Run) -> dict[str, Any]:
         return short_names(outputs_of(run))
@@ -57,14 +57,14 @@ class SourceCache:
 
     def taken_before(self, out_dir: str, workflow: str, label: str | None) -> dict[tuple[str, str], SourceRun]:
         """What the last run of this workflow and label drew on, by each source's workflow and label."""
-        run = self._newest_drawers(out_dir).get((workflow, label))
+        run = self._newest_joint_runs(out_dir).get((workflow, label))
         with ignoring(LauncherError):  # a damaged record must not keep its run from being replaced
             drawing = drawing_of(run) if run else None
             if drawing:
                 return {(drawing.origins[each.origin].workflow, each.label): each for each in drawing.sources}
         return {}
 
-    def _drawers_in(self, out_dir: str) -> dict[tuple[str, str | None], Run]:
+    def _joint_runs_in(self, out_dir: str) -> dict[tuple[str, str | None], Run]:
         runs = reversed(self.members.projects.runs_under(out_dir))
         return {(run.record.name, run.record.str_label): run for run in runs if run.record.drawn_from}
 

@@ -49,29 +49,29 @@ class StalenessCheck:
         if run.record.drawn_from and run not in self._found:
             self._found[run] = None  # two runs may have come to draw on each other
             try:
-                self._found[run] = self._standing(drawing_of(run))
+                self._found[run] = self._staleness_of(drawing_of(run))
             except (LauncherError, OSError) as error:
                 reason = f"What it drew on cannot be checked. {as_launcher_error(error).problems[0]}"
                 self._found[run] = Staleness(run.record.drawn_from, [], [], [reason], [])
         return self._found.get(run)
 
     def reasons(self, run: Run | None) -> list[str]:
-        standing = self.of(run) if run else None
-        return standing.reasons if standing else []
+        staleness = self.of(run) if run else None
+        return staleness.reasons if staleness else []
 
     def warning(self, runs: Sequence[Run]) -> Problem | None:
         """One for all of these that are out of date."""
         checked = {run: self.of(run) for run in runs}
-        stale = {run: standing for run, standing in checked.items() if standing and standing.reasons}
+        stale = {run: staleness for run, staleness in checked.items() if staleness and staleness.reasons}
         if not stale:
             return None
-        run, standing = next(iter(stale.items()))
+        run, staleness = next(iter(stale.items()))
         if len(runs) > 1:
             message = f"Out of date: {some_of([each.record.str_label or each.record.run for each in stale])}."
             advice = f"See why with `launcher status {run.handle}`. To update it: launcher rerun {run.handle}"
         else:
             label = f" ({run.record.str_label})" if run.record.str_label else ""
-            message = f"Run {run.record.run}{label} is out of date. {' '.join(standing.reasons)}"
+            message = f"Run {run.record.run}{label} is out of date. {' '.join(staleness.reasons)}"
             advice = f"To bring it up to date, repeat the command that ran it, or: launcher rerun {run.handle}"
         first = list(dict.fromkeys(label for each in stale.values() for label in each.first))
         return Problem(message, f"First bring {some_of(first)} up to date, and then this." if first else advice)
@@ -82,12 +82,12 @@ class StalenessCheck:
         newest: dict[tuple[str, str | None], Run] = {}
         for run in self.members.projects.runs_under(study.out_dir):
             key = run.record.name, run.record.str_label
-            standing = self.of(run) if key not in newest and run.record.run not in own else None
-            if standing and any(source.run in own for source in standing.sources):
+            staleness = self.of(run) if key not in newest and run.record.run not in own else None
+            if staleness and any(source.run in own for source in staleness.sources):
                 newest[key] = run
         return list(newest.values())
 
-    def _standing(self, drawing: Drawing | None) -> Staleness:
+    def _staleness_of(self, drawing: Drawing | None) -> Staleness:
         if not drawing:
             raise LauncherError("Its record of that is gone.")
         changes: dict[str, list[str]] = {}

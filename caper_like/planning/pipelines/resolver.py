@@ -48,15 +48,15 @@ def find(request: Request, settings: Settings, reporter: Reporter) -> FoundPipel
         assert newest
         return workflows.path_of(Tree(repository, newest.commit), newest, wanted, name.is_dockstores)
 
-    stay = None if earlier else pins.pin_for(request, settings, name, command, newest, path_now)
-    if stay and (not newest or newest.commit != stay.revision.commit):
-        revision = stay.revision
-        path = stay.path
-        tree = _tree_of(stay, repository)
-        reporter.warn(_staying(stay, newest, error))
+    pin = None if earlier else pins.pin_for(request, settings, name, command, newest, path_now)
+    if pin and (not newest or newest.commit != pin.revision.commit):
+        revision = pin.revision
+        path = pin.path
+        tree = _tree_of(pin, repository)
+        reporter.warn(_warning_of_a_pin(pin, newest, error))
     elif newest:
         revision = newest
-        path = stay.path if stay else path_now()
+        path = pin.path if pin else path_now()
         tree = Tree(repository, newest.commit)
         _tell_of_a_move(repository, revision, reporter)
         repository.remember(revision)
@@ -95,28 +95,30 @@ def name_in(text: str, reporter: Reporter) -> RepositoryName | None:
 
 
 def repositories_for(request: Request, settings: Settings, reporter: Reporter) -> Repositories:
-    by_cache, key = _of_a_command(request.asked_at, reporter), (str(settings.download_dir), settings.offline)
+    by_cache = _of_a_command(request.asked_at, reporter)
+    key = str(settings.download_dir), settings.offline
     return by_cache.setdefault(key, Repositories(settings, reporter))
 
 
 @functools.lru_cache(maxsize=1)
 def _of_a_command(asked_at: str, reporter: Reporter) -> dict[tuple[str, bool], Repositories]:
+    """Shared by all the requests of one command, so that it asks each server once."""
     return {}
 
 
-def _tree_of(stay: Pin, repository: Repository) -> Tree:
+def _tree_of(pin: Pin, repository: Repository) -> Tree:
     try:
-        return Tree(repository, stay.revision.commit)
+        return Tree(repository, pin.revision.commit)
     except NoSuchObject:
-        message = f"{stay.who} is on commit {stay.revision.short}, which {repository.url} no longer has."
-        raise Refused(message, f"To go on with the newest commit, {stay.way_on}.") from None
+        message = f"{pin.who} is on commit {pin.revision.short}, which {repository.url} no longer has."
+        raise Refused(message, f"To go on with the newest commit, {pin.way_on}.") from None
 
 
-def _staying(stay: Pin, newest: Revision | None, error: LauncherError | None) -> Problem:
-    stays = f"{stay.who} stays on commit {stay.revision.short}."
+def _warning_of_a_pin(pin: Pin, newest: Revision | None, error: LauncherError | None) -> Problem:
+    stays = f"{pin.who} stays on commit {pin.revision.short}."
     if not newest:
         return Problem(f"{error} {stays}", "To change that, name another version.")
-    advice = f"To follow it, {stay.way_on}. The tasks that have changed then run again."
+    advice = f"To follow it, {pin.way_on}. The tasks that have changed then run again."
     return Problem(f"The {newest.kind} {newest.name} has moved to commit {newest.short}. {stays}", advice)
 
 

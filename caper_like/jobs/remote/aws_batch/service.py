@@ -128,7 +128,8 @@ class AwsBatch(Service):
                     "describe_job_definitions", "jobDefinitions", jobDefinitionName=name, status="ACTIVE"
                 )
                 found = next(active, None) or self._ask("register_job_definition", **definition)
-                arn = self._definitions[name] = found["jobDefinitionArn"]
+                arn = found["jobDefinitionArn"]
+                self._definitions[name] = arn
             return arn
 
     def _pages(self, operation: str, key: str, **arguments: Any) -> Iterator[Any]:

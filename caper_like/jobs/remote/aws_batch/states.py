@@ -13,7 +13,9 @@ from caper_like.jobs.remote.steps import Exit
 Fields = Mapping[str, Any]
 
 _NO_ENTRY_POINT = "AWS Batch cannot replace an image's entry point. Add `ENTRYPOINT []` to the image."
-_OF_A_PROGRAM, _STOPPED = range(1, 128), 143
+_OF_A_PROGRAM = range(1, 128)
+"""The exit codes that no signal has caused."""
+_STOPPED = 143
 _WAITING = ("SUBMITTED", "PENDING", "RUNNABLE")
 _LARGER_DISKS = "On AWS, disks has no effect. Give the compute environment a launch template with a larger disk."
 _MEND_THE_ENVIRONMENT = "Mend the queue's compute environment. See: aws batch describe-compute-environments"

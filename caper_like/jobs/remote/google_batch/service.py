@@ -122,7 +122,9 @@ class GoogleBatch(Service):
         while token != "":
             page = self._ask("GET", path, _JobPage, _PAGE | {"pageToken": token})
             jobs |= {job.name.rpartition("/")[2]: job for job in page.jobs}
-            is_whole, token = is_whole and not page.unreachable, page.next_page_token
+            if page.unreachable:
+                is_whole = False
+            token = page.next_page_token
         return jobs, is_whole
 
     @functools.cached_property
@@ -151,9 +153,8 @@ class GoogleBatch(Service):
 
     def _login_failure(self) -> NoAnswer | Rejected:
         self.__dict__.pop("_session", None)  # so that a new login is read
-        return login_failure(
-            Problem("Your login to Google Cloud is missing or has expired.", SIGN_IN), self._has_worked
-        )
+        problem = Problem("Your login to Google Cloud is missing or has expired.", SIGN_IN)
+        return login_failure(problem, self._has_worked)
 
     def _error_of(self, reply: requests.Response) -> NoAnswer | Rejected:
         code = reply.status_code

@@ -86,16 +86,16 @@ def _of_a_wait(event: str) -> Status:
 def _of_a_failure(events: list[str], log: list[str]) -> Status:
     # The last change of state need not repeat the cause. But a shortage before the start is none.
     starts = [number for number, event in enumerate(events) if "to RUNNING for" in event]
-    telling = [event for event in events[max(starts, default=0) :] if _cause_in(event)]
-    for event in reversed(telling):
+    with_a_cause = [event for event in events[max(starts, default=0) :] if _cause_in(event)]
+    for event in reversed(with_a_cause):
         code = _EXIT_CODE.search(event)
         machine = _MACHINE.search(event)
         if code:
             return _of_an_exit(int(code[1]), log)._replace(host=machine[0] if machine else None)
-    cause = _cause_in(telling[-1]) if telling else "Its job failed, and Google Batch does not say why."
+    cause = _cause_in(with_a_cause[-1]) if with_a_cause else "Its job failed, and Google Batch does not say why."
     if starts:
         return failure(Verdict.NODE_FAILURE, with_log(cause, log), RUN_AGAIN)
-    for event in reversed(telling):
+    for event in reversed(with_a_cause):
         for mark, (verdict, advice) in _BEFORE_THE_START.items():
             if mark in event:
                 return failure(verdict, _cause_in(event), advice)

@@ -32,11 +32,12 @@ class Refusal(Rejected):
 
     def __init__(self, code: int, failure: ApiFailure) -> None:
         is_denied = code == 403 and " cannot " in failure.message
-        advice = (
-            ROLE_ADVICE if is_denied else "Change what the task asks for, or show this to the cluster's administrator."
-        )
         if failure.message.startswith("namespaces "):
             advice = "Set kubernetes-namespace to one that exists."
+        elif is_denied:
+            advice = ROLE_ADVICE
+        else:
+            advice = "Change what the task asks for, or show this to the cluster's administrator."
         verdict = Verdict.NOT_PERMITTED if is_denied else Verdict.REFUSED
         super().__init__(Problem(f"{failure.message.rstrip('.')}.", advice), verdict)
         self.code, self.reason = code, failure.reason
@@ -88,11 +89,8 @@ class ApiServer:
             response = client.call_api(*request, _request_timeout=float(self._settings.scheduler_timeout))
             content = response.read()
         except (ApiException, urllib3.exceptions.HTTPError, OSError) as error:
-            why = (
-                "its certificate is not accepted"
-                if "SSL" in repr(error) and "CERT" in repr(error)
-                else "no answer came"
-            )
+            is_about_the_certificate = "SSL" in repr(error) and "CERT" in repr(error)
+            why = "its certificate is not accepted" if is_about_the_certificate else "no answer came"
             raise NoAnswer(f"{server} cannot be reached: {why}") from None
         if response.status >= 300:
             raise self._error_for(response.status, content, response.getheader("Retry-After") or "")
@@ -170,7 +168,8 @@ def _sign_in(settings: Settings) -> Login:
         source = f"The kubeconfig {files}" if has_a_file else "This pod's service account"
         advice = "Check kubernetes-context, and that `kubectl get jobs` works."
         raise Rejected(Problem(f"{source} cannot be used: {why}.", advice)) from None
-    configuration.retries, configuration.connection_pool_maxsize = False, _CONNECTIONS
+    configuration.retries = False
+    configuration.connection_pool_maxsize = _CONNECTIONS
     return Login(client.ApiClient(configuration), configuration.host, settings.kubernetes_namespace or namespace)
 
 

@@ -121,7 +121,10 @@ def _requirements(request: JobRequest) -> dict[str, dict[str, str]]:
     if resources.gpus:
         limits[_GPU] = str(resources.gpus)
     disk = sum(each.megabytes for each in request.disks)
-    return {"limits": limits, "requests": limits | ({"ephemeral-storage": f"{disk}Mi"} if disk else {})}
+    requests = dict(limits)
+    if disk:
+        requests["ephemeral-storage"] = f"{disk}Mi"
+    return {"limits": limits, "requests": requests}
 
 
 def _on_a_node_with(gpu_type: str) -> dict[str, Any]:

@@ -91,7 +91,7 @@ class Kubernetes(Service):
         nodes = functools.cache(self._nodes)
         complaints = functools.cache(self._complaints)
         now = time.monotonic()
-        patience = self.settings.kubernetes_start_wait
+        start_wait = self.settings.kubernetes_start_wait
         seen: dict[tuple[str, str], float] = {}
 
         def status_of(name: str) -> Status:
@@ -99,8 +99,8 @@ class Kubernetes(Service):
                 return now - seen.setdefault((name, state), self._first_seen.get((name, state), now))
 
             if name not in pods:
-                return states.of_a_job(jobs[name], lambda: complaints().get(name, ""), lasted, patience)
-            status = states.of_a_pod(pods[name], lasted, patience, nodes)
+                return states.of_a_job(jobs[name], lambda: complaints().get(name, ""), lasted, start_wait)
+            status = states.of_a_pod(pods[name], lasted, start_wait, nodes)
             is_unwanted = name not in jobs or jobs[name].metadata.deletion_timestamp
             if status.state == "ended" and pods[name].metadata.deletion_timestamp and is_unwanted:
                 return states.DELETED

@@ -27,14 +27,15 @@ _AGAIN = "Run the command again. Finished tasks are reused. If it happens often,
 _ASK_FOR_LESS = "Ask for less, as with --override 'TASK.cpu=2' or max-cpu and max-memory, or lower its disks."
 
 
-def of_a_pod(pod: Pod, lasted: Lasted, patience: float, nodes: Callable[[], list[ClusterNode]]) -> Status:
+def of_a_pod(pod: Pod, lasted: Lasted, start_wait: float, nodes: Callable[[], list[ClusterNode]]) -> Status:
     state = pod.status.container(TASK).state
     began = (state.running or state.terminated or StateDetail()).started_at
-    status = _state_of(pod, lasted, patience, nodes)
-    return status._replace(host=pod.spec.node_name, started=began.timestamp() if began and began.year > 1970 else None)
+    status = _state_of(pod, lasted, start_wait, nodes)
+    started = began.timestamp() if began and began.year > 1970 else None
+    return status._replace(host=pod.spec.node_name, started=started)
 
 
-def _state_of(pod: Pod, lasted: Lasted, patience: float, nodes: Callable[[], list[ClusterNode]]) -> Status:
+def _state_of(pod: Pod, lasted: Lasted, start_wait: float, nodes: Callable[[], list[ClusterNode]]) -> Status:
     status = pod.status
     task = pod.status.container(TASK).state
     upload = pod.status.container(UPLOAD)
@@ -47,17 +48,16 @@ def _state_of(pod: Pod, lasted: Lasted, patience: float, nodes: Callable[[], lis
         return Status("running") if task.running or task.terminated else Status("queued", "for its pod to be deleted")
     if upload.restart_count >= _MOST_RESTARTS:
         last = upload.last_state.terminated or StateDetail()
-        return Status(
-            "stuck", f"the copier keeps ending: {_last_line(last) or last.reason}", exit_code=Exit.COPY_FAILED
-        )
+        words = f"the copier keeps ending: {_last_line(last) or last.reason}"
+        return Status("stuck", words, exit_code=Exit.COPY_FAILED)
     if task.running and not upload.ready and lasted("failing upload") > 3 * PROBE_SECONDS:
         return Status("running", "for the bucket, to which its upload keeps failing")
     if task.running or task.terminated:
         return Status("running")
     if not pod.spec.node_name:
-        return _without_a_node(pod, lasted, patience, nodes)
+        return _without_a_node(pod, lasted, start_wait, nodes)
     for container in status.containers:
-        obstacle = _obstacle_to(container, lasted, patience)
+        obstacle = _obstacle_to(container, lasted, start_wait)
         if obstacle:
             return obstacle
     if status.container(FETCH).state.running:
@@ -99,12 +99,12 @@ def _has_filled_a_disk(pod: Pod) -> bool:
     return bool(re.search("EmptyDir|ephemeral (local )?storage", pod.status.message))
 
 
-def _obstacle_to(container: ContainerStatus, lasted: Lasted, patience: float) -> Status | None:
+def _obstacle_to(container: ContainerStatus, lasted: Lasted, start_wait: float) -> Status | None:
     waiting = container.state.waiting or StateDetail()
     if waiting.reason in (*_PULL_FAILURES, *_HOPELESS_PULLS):
         words = waiting.message.rpartition("ErrImagePull: ")[2]
         is_hopeless = waiting.reason in _HOPELESS_PULLS or _NO_SUCH_IMAGE.search(words)
-        if not is_hopeless and lasted(f"pull of {container.name}") < patience:
+        if not is_hopeless and lasted(f"pull of {container.name}") < start_wait:
             return Status("queued", f"for the image {container.image}, which cannot be pulled yet: {words}")
         advice = "Check its name and tag. For a private image, give the service account an imagePullSecret."
         if container.name != TASK:
@@ -116,7 +116,7 @@ def _obstacle_to(container: ContainerStatus, lasted: Lasted, patience: float) ->
     if re.match(r'secret ".*" not found', waiting.message):
         advice = "Create it in that namespace, or correct kubernetes-secret."
         return _verdict("stuck", Verdict.REFUSED, f"The pod cannot get its keys: {waiting.message}.", advice)
-    if lasted(f"start of {container.name}") < patience:
+    if lasted(f"start of {container.name}") < start_wait:
         return Status("queued", f"for its container, which cannot be made yet: {waiting.message}")
     return _cannot_start(container.name, waiting, "stuck")
 
@@ -128,7 +128,7 @@ def _cannot_start(name: str, detail: StateDetail, state: str) -> Status:
     return _verdict(state, Verdict.NO_ENVIRONMENT, f"Its container cannot start: {detail.message}", advice)
 
 
-def _without_a_node(pod: Pod, lasted: Lasted, patience: float, nodes: Callable[[], list[ClusterNode]]) -> Status:
+def _without_a_node(pod: Pod, lasted: Lasted, start_wait: float, nodes: Callable[[], list[ClusterNode]]) -> Status:
     """A busy cluster is waited for without end. Where even an empty node would not do, an autoscaler gets its chance."""
     refusal = pod.status.condition("PodScheduled", "False")
     if not refusal or not refusal.message:
@@ -138,7 +138,8 @@ def _without_a_node(pod: Pod, lasted: Lasted, patience: float, nodes: Callable[[
     # Before 1.34, the scheduler says the same of a node that is too small as of one that is busy.
     reasons = re.findall(r"\d+ ([A-Za-z][^,.]*)", preemption.partition("available: ")[2])
     fits_none = bool(reasons) and all("not helpful" in reason for reason in reasons)
-    if lasted("no node fits" if fits_none else "no node is free") >= patience and (fits_none or _exceeds(pod, nodes())):
+    waited = lasted("no node fits" if fits_none else "no node is free")
+    if waited >= start_wait and (fits_none or _exceeds(pod, nodes())):
         advice = f"{_ASK_FOR_LESS} If the cluster adds nodes slowly, raise kubernetes-start-wait."
         return _verdict("stuck", Verdict.REFUSED, f"No node fits it: {words}", advice)
     return Status("queued", f"for a node {'that fits it' if fits_none else 'with room'}: {words.rstrip('.')}")
@@ -153,7 +154,7 @@ def _exceeds(pod: Pod, nodes: list[ClusterNode]) -> bool:
     return bool(nodes) and not any(map(fits, nodes))
 
 
-def of_a_job(job: BatchJob, complaint: Callable[[], str], lasted: Lasted, patience: float) -> Status:
+def of_a_job(job: BatchJob, complaint: Callable[[], str], lasted: Lasted, start_wait: float) -> Status:
     """It has no pod. `complaint` gives what its controller was told when it tried to make one."""
     failure = job.status.condition("Failed") or job.status.condition("FailureTarget")
     if job.metadata.deletion_timestamp:
@@ -174,11 +175,10 @@ def of_a_job(job: BatchJob, complaint: Callable[[], str], lasted: Lasted, patien
     if "exceeded quota" in words:
         if not _exceeds_the_whole_quota(words):
             return Status("queued", f"for room in the namespace's quota: {words}")
-        return _verdict(
-            "stuck", Verdict.REFUSED, f"It asks for more than the namespace's quota: {words}", _ASK_FOR_LESS
-        )
+        message = f"It asks for more than the namespace's quota: {words}"
+        return _verdict("stuck", Verdict.REFUSED, message, _ASK_FOR_LESS)
     is_final = re.search("violates PodSecurity|must specify|usage per (Container|Pod)|is invalid|denied the", words)
-    if not is_final and lasted("no pod") < patience:
+    if not is_final and lasted("no pod") < start_wait:
         return Status("queued", f"for its pod, which cannot be made yet: {words}")
     advice = "Change what the task asks for, or show this to the cluster's administrator."
     if "service account" in words:

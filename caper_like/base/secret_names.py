@@ -107,6 +107,8 @@ def without_assigned_secrets(text: str) -> str:
 
 def hidden_at(text: str, spans: list[tuple[int, int]]) -> str:
     """Spans that overlap are hidden as one."""
+    if not spans:
+        return text
     parts = list[str]()
     done = 0
     for start, end in sorted(spans):

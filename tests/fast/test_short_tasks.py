@@ -79,6 +79,14 @@ def test_after_a_power_cut_a_task_without_a_record_does_not_meet_its_own_leftove
     assert launcher("run", wdl, "--engine", "embedded", "--json").json["outputs"] == {"w.t.out": "x"}
 
 
+def test_samples_that_follow_each_other_share_one_runner(launcher):
+    wdl = one_task(f"echo ~{{name}} $PPID >>{Path.cwd()}/parents", inputs="String name")
+    sheet = write("samples.tsv", "t.name\na\nb\nc\n")
+    launcher("run", wdl, "--samples", sheet, "--engine", "embedded", "--max-concurrent-workflows", 1)
+    parents = dict(line.split() for line in Path("parents").read_text().splitlines())
+    assert parents == dict.fromkeys("abc", parents["a"])
+
+
 def test_a_newcomer_counts_all_on_the_page_of_a_launcher_that_is_busy_with_short_tasks(work):
     busy, newcomer, task = Ledger(str(work)), Ledger(str(work)), Held("0", "t_1", Resources())
     busy.tell([task], None, is_busy=False)

@@ -75,6 +75,14 @@ class Overrides:
                 found.append(InEffect(override.key, redact(override.text), str(override.place), calls, lowered))
         return found
 
+    def mistyped_images(self) -> Iterator[Problem]:
+        """The task that was meant would run in its old image. One in a file may be meant for another workflow."""
+        calls = self._calls.values()
+        typed = (each for each in self._settings.override if each.key == "image" and each.place.source == "--override")
+        for each in typed:
+            if calls and not calls_matching(each.pattern, calls):
+                yield Problem(f"{each.pattern} matches no task.", advice_on(each.pattern, calls), each.place)
+
     def warnings(self, is_dispatched: bool) -> Iterator[Problem]:
         """Of those that will change nothing."""
         unmatched: set[str] = set()

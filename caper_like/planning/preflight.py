@@ -27,6 +27,8 @@ def tell_of_overrides(
     every_run: Sequence[Checked], settings: Settings, reporter: Reporter, is_dispatched: bool
 ) -> None:
     shared = Overrides(settings, every_run[0].interface)
+    if not every_run[0].request.rerun_of:  # its WDL may have lost the task since
+        Refused.raise_any(list(shared.mistyped_images()))
     samples = [checked for checked in every_run if checked.own_overrides]
     warnings = [each for checked in samples for each in checked.overrides.warnings(is_dispatched)]
     warnings += shared.warnings(is_dispatched)

@@ -55,6 +55,12 @@ def test_patterns_but_not_times_make_another_request():
     assert plan(had_forced={"w.align": moment}).request_digest == plan().request_digest
 
 
+def test_an_image_for_a_mistyped_task_is_refused_too():
+    with pytest.raises(Refused, match="algin matches no task"):
+        plan({"override": "algin.image=lab/bwa:2"})
+    plan({"override": "algin.cpu=2"})
+
+
 def test_what_cannot_be_forced_is_refused():
     with pytest.raises(Refused) as refusal:
         plan(force=("algin",))

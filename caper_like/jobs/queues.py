@@ -11,7 +11,7 @@ from caper_like.base.digests import digest
 from caper_like.base.disk import Disk
 from caper_like.base.errors import LauncherError, Problem
 from caper_like.jobs.book import JobBook
-from caper_like.jobs.environments.chooser import Environments
+from caper_like.jobs.environments.chooser import ON_A_SERVICE, Environments
 from caper_like.jobs.pace import Pace
 from caper_like.jobs.record import Environment, Job, Phase, Try, Verdict, job_name
 from caper_like.jobs.resources import Resources
@@ -118,7 +118,8 @@ class Queue:
             return True
         self._image = self._image or self.environments.prepare(environment)
         if not self._image.done():
-            self.wait(environment.image, Phase.PULLING)
+            if environment.kind != ON_A_SERVICE:  # there only its registry is asked
+                self.wait(environment.image, Phase.PULLING)
             return False
         try:
             self._image.result()

@@ -12,6 +12,7 @@ from caper_like.base.errors import LauncherError, Problem, Unavailable, as_launc
 from caper_like.base.heartbeat import heartbeat
 from caper_like.base.reporter import Relay, Reporter, Row
 from caper_like.base.signals import on_stop_signal, stop_when_file_appears
+from caper_like.base.templates import keep_code_soon
 from caper_like.engine import ABORTED, Ending, Engine
 from caper_like.lifecycle import resume
 from caper_like.lifecycle.ending import end
@@ -99,6 +100,7 @@ def _host(run: Run, engine: Engine, plan: Plan | None, reporter: Reporter, on_en
             if not to_stage:  # it may have jobs, so from here on only its host may end it
                 stack.enter_context(on_stop_signal(on_signal))
             on_start(run)
+            keep_code_soon(engine.settings.own_dir)  # downloads may take hours
             stack.enter_context(heartbeat(run.heartbeat))
             stack.enter_context(debug_log.kept_in(run.folder))
             if to_stage:

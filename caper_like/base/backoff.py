@@ -66,9 +66,9 @@ class Backoff:
         if now - self._failing_since > _WARN_AFTER_SECONDS and not self._has_warned:
             self._has_warned = True
             remedy = "If this lasts, ask whether the file system is well."
-            advice = (
-                f"launcher keeps trying, and jobs go on. {error.advice if isinstance(error, StorageOutage) else remedy}"
-            )
+            if isinstance(error, StorageOutage):
+                remedy = error.advice
+            advice = f"launcher keeps trying, and jobs go on. {remedy}"
             self._reporter.warn(Problem(str(as_launcher_error(error)), advice))
         self._pause = min(max(2 * self._pause, _FIRST_PAUSE), _LONGEST_PAUSE)
         self._next_try = now + self._pause

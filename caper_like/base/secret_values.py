@@ -124,7 +124,9 @@ class FoundSecrets:
         self.in_command(text)
         if text.startswith(("gs://", "s3://")) or ("/" in text and os.path.lexists(text)):
             self.files.setdefault(text, name)
-        elif members := _as_an_object(text):
+            return
+        members = _as_an_object(text)
+        if members:
             self._search(members, name)
         elif len(text.strip()) >= SHORTEST and may_be_the_secret(name, text):
             self.values.setdefault(text.strip(), name)

@@ -67,9 +67,8 @@ class Worker:
 
         with self._lock:  # once the thread has ended, its number may be another's
             if self._is_running:
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                    ctypes.c_ulong(self._thread.ident or 0), ctypes.py_object(error)
-                )
+                thread = ctypes.c_ulong(self._thread.ident or 0)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(error))
 
     def _run(self, work: Callable[[], None]) -> None:
         try:

@@ -22,7 +22,9 @@ def renamed(document: BundledFile, cromwell: int, is_dispatched: bool) -> str:
     for section in (section for task in parsed.tasks for section in task.sections("runtime")):
         keys = [each.key for each in section.items]
         has_container = heeds_container and any(key.name == "container" for key in keys)
-        here = names | {"container": names["docker"], "docker": "original_docker"} if has_container else names
+        here = dict(names)
+        if has_container:
+            here |= {"container": names["docker"], "docker": "original_docker"}
         for key in keys:
             if key.name not in here:
                 continue

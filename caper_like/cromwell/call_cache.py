@@ -106,7 +106,8 @@ class CallCache:
             self._store.share(str(self._own))
         if is_private(call.folder):
             privacy.close(self._own)
-        append(self._own, msgspec.json.Encoder().encode_lines([call] if has_header else [self._header, call]))
+        lines = [call] if has_header else [self._header, call]
+        append(self._own, msgspec.json.Encoder().encode_lines(lines))
 
     @classmethod
     def for_settings(
@@ -127,9 +128,8 @@ class CallCache:
                 return False
             return stamp_of(call.environment) not in (None, call.image_stamp)
 
-        outdated = {
-            call.hashes for each in sources for call in _calls_in(each.file, b'"image_stamp"') if is_outdated(call)
-        }
+        with_images = (call for each in sources for call in _calls_in(each.file, b'"image_stamp"'))
+        outdated = {call.hashes for call in with_images if is_outdated(call)}
         offered: Counter[tuple[object, ...]] = Counter()
         seen: set[tuple[str, str, int]] = set()
         for call in (relocated(call, each.moved) for each in sources for call in _calls_in(each.file)):

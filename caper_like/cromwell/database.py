@@ -20,9 +20,10 @@ from caper_like.cromwell import hsqldb
 from caper_like.cromwell.call_cache import FinishedCall
 from caper_like.runs.events import Event
 
-_ENTRY, _AGGREGATION, _OUTPUT, _FILE = (
-    f"CALL_CACHING_{part}ENTRY" for part in ("", "AGGREGATION_", "SIMPLETON_", "DETRITUS_")
-)
+_ENTRY = "CALL_CACHING_ENTRY"
+_AGGREGATION = "CALL_CACHING_AGGREGATION_ENTRY"
+_OUTPUT = "CALL_CACHING_SIMPLETON_ENTRY"
+_FILE = "CALL_CACHING_DETRITUS_ENTRY"
 _METADATA = "METADATA_ENTRY"
 _ENTRY_ID = "CALL_CACHING_ENTRY_ID"
 _LINES_AT_A_TIME = 20_000
@@ -90,7 +91,8 @@ class Database:
 
     def load_position(self) -> None:
         """Go on reading where an earlier process stopped."""
-        self._journal.offset = self._saved_offset = read_json_if_whole(self._folder / "read.json", int) or 0
+        self._saved_offset = read_json_if_whole(self._folder / "read.json", int) or 0
+        self._journal.offset = self._saved_offset
 
     def save_position(self) -> None:
         if self._journal.offset != (self._saved_offset or 0):
@@ -158,13 +160,16 @@ class Database:
                     attempt=row["JOB_ATTEMPT"],
                     return_code=row["RETURN_CODE"],
                 )
-        elif call := self._calls.get(row[_ENTRY_ID]):
-            if table == _AGGREGATION:
-                call.command_hash, call.files_hash = row["BASE_AGGREGATION"], row["INPUT_FILES_AGGREGATION"]
-            elif table == _OUTPUT:
-                call.outputs.append((row["SIMPLETON_KEY"], row["SIMPLETON_VALUE"], row["WDL_TYPE"]))
-            else:
-                call.files[row["DETRITUS_KEY"]] = row["DETRITUS_VALUE"]
+            return
+        call = self._calls.get(row[_ENTRY_ID])
+        if not call:
+            return
+        if table == _AGGREGATION:
+            call.command_hash, call.files_hash = row["BASE_AGGREGATION"], row["INPUT_FILES_AGGREGATION"]
+        elif table == _OUTPUT:
+            call.outputs.append((row["SIMPLETON_KEY"], row["SIMPLETON_VALUE"], row["WDL_TYPE"]))
+        else:
+            call.files[row["DETRITUS_KEY"]] = row["DETRITUS_VALUE"]
 
 
 def _rows_of(call: FinishedCall) -> Iterator[tuple[str, Row]]:

@@ -166,15 +166,20 @@ class CromwellExecution:
                 )
                 return Ending.of(self._exit_error or Unavailable("Cromwell gave the workflow up by itself.", advice))
             return None
-        if (not self._read_until and not self._exit_error) or self.reuse.is_copying:
+        if self.reuse.is_copying:
             return None
-        if not self._exit_error and self._read_until - self._last_news_at < self._seconds_to_await_events():
+        if not self._exit_error and not self._has_read_all:
             return None
         if workflow.status == "Succeeded" and not workflow.has_finished:
             message = "Cromwell says that the workflow succeeded, but stopped before it had told all the outputs."
             return Ending.of(Unavailable(message, f"Its tasks will be reused: launcher rerun {self.run.handle}"))
         conflict = self.reuse.dependencies.conflict() if workflow.status == "Succeeded" else None
         return Ending.of(conflict) if conflict else Ending(workflow.status)
+
+    @property
+    def _has_read_all(self) -> bool:
+        """Whether Cromwell has been silent for long enough that it will tell no more."""
+        return bool(self._read_until) and self._read_until - self._last_news_at >= self._seconds_to_await_events()
 
     def _seconds_to_await_events(self) -> float:
         """Cromwell writes the last status first. Then come the outputs, `Finished` and the failures, a row at a time."""

@@ -57,7 +57,9 @@ class FileReads:
         written = [f"{work_dir}/{name}" for name in os.listdir(work_dir) if is_written(name)] if script else []
         inputs = linked_in(folder)
         call = self._folders.pop(folder, None)
-        texts = self._texts.get(call, set()) - set(inputs) if call else set()
+        texts = set[str]()
+        if call:
+            texts = self._texts.get(call, set()) - set(inputs)
         text = command[1] if command else script
         return TaskFacts(text, folder, environment_kind, [*inputs, *written], sorted(texts), self._fixed_in(text))
 
@@ -76,6 +78,7 @@ class FileReads:
 
 
 def _first_line_of(path: str) -> str:
+    """For a file that cannot be read, a text that is in no command."""
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return "\0"
     with open(path, "rb") as stream:

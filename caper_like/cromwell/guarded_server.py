@@ -13,7 +13,7 @@ from caper_like.base.reporter import Reporter
 from caper_like.cromwell import rest
 from caper_like.cromwell.database import Database
 from caper_like.cromwell.installation import Installation
-from caper_like.cromwell.instance import CromwellInstance, News
+from caper_like.cromwell.instance import CromwellInstance, InstanceNews
 from caper_like.cromwell.log import Listening
 from caper_like.cromwell.slots import HttpAnswer, HttpRequest, Overdue, SlotLost, Slots, bound_sockets
 from caper_like.cromwell.warm_up import has_a_gate
@@ -78,7 +78,7 @@ class GuardedServer:
         self._cromwell.serve(self._heap_mb, self._sockets)
         self._started = time.monotonic()
 
-    def news(self) -> Iterator[News]:
+    def news(self) -> Iterator[InstanceNews]:
         if self._is_starting:
             for news in self._cromwell.starting_news():
                 if isinstance(news, Listening):
@@ -137,9 +137,8 @@ class GuardedServer:
             raise failure
         if len(self._restarts) == MOST_RESTARTS and time.monotonic() - self._restarts[0] < WITHIN_SECONDS:
             first = failure.problems[0]
-            raise Unavailable(
-                f"Cromwell was restarted {MOST_RESTARTS} times in ten minutes. {first.message}", first.advice
-            )
+            message = f"Cromwell was restarted {MOST_RESTARTS} times in ten minutes. {first.message}"
+            raise Unavailable(message, first.advice)
         self._restarts.append(time.monotonic())
         self._reporter.warn(Problem(f"{failure} Restarting it (at {time.strftime('%X')}). Jobs go on."))
 

@@ -32,11 +32,12 @@ def build_once(link: Path, build: Callable[[Path], None], reporter: Reporter) ->
     """Return `link`, after having `build` fill a folder for it if need be. Conda's folders cannot be renamed."""
     if link.exists():
         return link
+
+    def on_wait(holder: str) -> None:
+        reporter.note(f"Waiting for {holder}, which is installing the engine.")
+
     try:
-        with holding(
-            link.with_name(f".{link.name}.lease"),
-            lambda holder: reporter.note(f"Waiting for {holder}, which is installing the engine."),
-        ):
+        with holding(link.with_name(f".{link.name}.lease"), on_wait):
             if not link.exists():
                 _build(link, build)
     except PermissionError:

@@ -120,14 +120,12 @@ class Installation:
         named = re.search(rf"{tool}-(\d+)[^/]*\.jar$", location.partition("?")[0])
         is_too_old = named and int(named[1]) < OLDEST
         if not is_too_old and not is_remote(location) and not Path(location).is_file():
-            raise Refused(
-                f"There is no jar at {location}.", "Correct the path, or remove the setting to use ours.", place
-            )
+            advice = "Correct the path, or remove the setting to use ours."
+            raise Refused(f"There is no jar at {location}.", advice, place)
         version = int(named[1]) if named else _version_inside(self._local(location), tool)
         if version is None:
-            raise Refused(
-                f"{redact(location)} is not a jar of {tool}.", "Download it again, or remove the setting.", place
-            )
+            advice = "Download it again, or remove the setting."
+            raise Refused(f"{redact(location)} is not a jar of {tool}.", advice, place)
         if version < OLDEST:
             message = f"{tool} {version} is older than {OLDEST}, so launcher's own is used instead."
             self._reporter.warn(Problem(message, "Remove this setting. Caper's init wrote it.", place))

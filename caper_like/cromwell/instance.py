@@ -51,7 +51,7 @@ class TaskHandoff(NamedTuple):
         return str(self.submit_script.parents[1])
 
 
-News = Event | FinishedCall | TaskHandoff | Withdrawal | Stall | Listening
+InstanceNews = Event | FinishedCall | TaskHandoff | Withdrawal | Stall | Listening
 
 
 def configure(installation: Installation, root: Path, folder: Path, single_run: bool = True) -> list[str]:
@@ -119,16 +119,12 @@ class CromwellInstance:
         # A workflow's own write_lines goes into Java's temporary folder, where every node must find it.
         (self._folder / "written").mkdir(exist_ok=True)
         options = [*options, f"-Djava.io.tmpdir={self._folder}/written", "-Dlauncher.advisor=true"]
+        command = installation.java.command(heap_mb, optimise=settings.local_hash_strat in ("file", "xxh64"))
         archive = installation.prepared / ARCHIVE
-        command = [
-            *installation.java.command(heap_mb, optimise=settings.local_hash_strat in ("file", "xxh64")),
-            *([f"-XX:SharedArchiveFile={archive}", "-Xshare:auto"] if archive.exists() else []),
-            *options,
-            *main_arguments(
-                installation.jar("cromwell"), installation.prepared, short_timers=not settings.stock_timers
-            ),
-            *arguments,
-        ]
+        if archive.exists():
+            command += [f"-XX:SharedArchiveFile={archive}", "-Xshare:auto"]
+        main = main_arguments(installation.jar("cromwell"), installation.prepared, not settings.stock_timers)
+        command += [*options, *main, *arguments]
         # Relative paths in a WDL's own defaults resolve against the working folder, as they do in Caper.
         cwd = start_folder.of_engine(self._folder)
         with Advisor(settings, self.runs) as questions:
@@ -136,7 +132,7 @@ class CromwellInstance:
         with ignoring(OSError):  # it runs by now, so this step cannot be repeated
             write_json(self._folder / _LAST_JVM, _RunningJvm(Process.of(self.jvm.pid), os.path.realpath(self._folder)))
 
-    def news(self) -> Iterator[News]:
+    def news(self) -> Iterator[InstanceNews]:
         for line in self._inbox.lines():
             verb, _, script = line.decode().strip().partition(" ")
             handed_over = TaskHandoff(Path(script))

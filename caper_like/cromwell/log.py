@@ -85,7 +85,8 @@ class CromwellLog:
             yield Listening(int(listening[1]))
         elif problem:
             ids = _SHORT_ID.search(text)
-            yield Stall(ids[1] or ids[2] if ids else None, problem)
+            short_id = (ids[1] or ids[2]) if ids else None
+            yield Stall(short_id, problem)
         elif level == "ERROR" or "Exception" in text:
             self._errors.append(text)
 
@@ -110,7 +111,7 @@ class CromwellLog:
     def explain_exit(self, code: int) -> LauncherError:
         """Why Cromwell ended before its workflow did."""
         for _ in range(2):  # the second read closes the last entry
-            deque(self.news(), maxlen=0)
+            list(self.news())
         text = "\n".join(self._errors)
         wrong = _BAD_CONFIGURATION.search(text)
         if wrong:

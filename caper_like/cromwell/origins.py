@@ -135,11 +135,12 @@ def changed_output(source: str, links: str | None = None) -> str | None:
     stamped = {real_path(os.path.join(folder, name)): stamp for name, stamp in (stamps or {}).items()}
     changed = [path for path, then in stamped.items() if not is_unchanged(path, then)]
     # The links of a call that was itself reused may have been replaced. A hard link is the source's own file.
-    for link in linked_files(links) if links else ():
-        file = real_path(link if is_link(link) else source + link.removeprefix(links or ""))
-        is_known = file in stamped or (stamps is not None and file.startswith(f"{folder}/"))
-        if not is_known and not (exists(link) and is_no_newer(link, source + _RC)):
-            changed.append(file)
+    if links:
+        for link in linked_files(links):
+            file = real_path(link if is_link(link) else source + link.removeprefix(links))
+            is_known = file in stamped or (stamps is not None and file.startswith(f"{folder}/"))
+            if not is_known and not (exists(link) and is_no_newer(link, source + _RC)):
+                changed.append(file)
     return f"{changed[0]} has changed since its task ended." if changed else None
 
 

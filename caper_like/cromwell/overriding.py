@@ -7,6 +7,7 @@ the end of the file, and every line keeps its number.
 import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from caper_like.base.digests import digest
 from caper_like.jobs.overrides import Overrides
@@ -56,6 +57,17 @@ def overridden(bundle: Bundle, entries: Entries) -> Bundle:
     return Bundle(bundle.main, bundle.documents | copier.documents | {bundle.main: main})
 
 
+class _Redirect(NamedTuple):
+    """A call that is pointed at a copy of its task or workflow."""
+
+    call: Call
+    home: Source
+    """The file that defines what it calls."""
+    text: str
+    """For a workflow, the copy of that file."""
+    target: str
+
+
 class _Copier:
     def __init__(self, entries: Entries, documents: Mapping[str, BundledFile]) -> None:
         self._entries, self._given = entries, documents
@@ -64,7 +76,7 @@ class _Copier:
     def text_for(self, workflow: Workflow, full_name: str) -> str:
         """Its file, for one call of a workflow."""
         source = workflow.source
-        targets: list[tuple[Call, Source, str, str]] = []
+        targets: list[_Redirect] = []
         tasks: dict[Source, dict[str, str]] = defaultdict(dict)
         for call, _ in nested(workflow.body):
             if not isinstance(call, Call):
@@ -74,11 +86,11 @@ class _Copier:
             if isinstance(callee, WdlTask) and entries:
                 copy = f"{callee.name}_{digest(json.dumps(entries), length=8)}"
                 tasks[callee.source][copy] = _copy_of(self._given[callee.source.name].parsed, callee.at, copy, entries)
-                targets.append((call, callee.source, "", copy))
+                targets.append(_Redirect(call, callee.source, "", copy))
             elif isinstance(callee, Workflow):
                 text = self.text_for(callee, name)
                 if text != self._given[callee.source.name].text:
-                    targets.append((call, callee.source, text, callee.name))
+                    targets.append(_Redirect(call, callee.source, text, callee.name))
         original = self._given[source.name].original
         assert original.parsed.workflow
         statements = tree.statements_in(original.parsed.workflow.body)

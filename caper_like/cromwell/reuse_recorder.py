@@ -83,9 +83,8 @@ class ReuseRecorder:
         folder = job.task.folder
         if job.verdict is Verdict.EXITED and accepts(accepted_codes or "0", job.last.exit_code or 0):
             dependencies = dependencies_of(job, was_watched=folder in self._handed_over)
-            origin = CallOrigin(
-                FORMAT, folder, job.last.submitted or 0.0, dependencies, job.environment, job.image_stamp
-            )
+            submitted_at = job.last.submitted or 0.0
+            origin = CallOrigin(FORMAT, folder, submitted_at, dependencies, job.environment, job.image_stamp)
             origins.save(origin, folder)
             self.dependencies.add(dependencies or {})
 

@@ -82,9 +82,8 @@ class ServerExecution(CromwellExecution):
         answer = self.server.request("POST", rest.API, body, {"Content-Type": content_type})
         if answer:
             if answer.status >= 400 and rest.ALREADY_SUBMITTED not in answer.body:
-                raise LauncherError(
-                    f"Cromwell refuses the workflow: {rest.error_message(answer.body)}", "Correct that."
-                )
+                message = f"Cromwell refuses the workflow: {rest.error_message(answer.body)}"
+                raise LauncherError(message, "Correct that.")
             self._submitted_to = self.server.generation
 
 

@@ -74,9 +74,8 @@ class SingleRunSession:
         if death:
             raise EngineKilled(death.problems[0].message)
         if not self.is_ready:
-            self._instance.run(
-                self._folder / "wdl" / submitted.main_of(execution.run), execution.reuse.reusable_calls()
-            )
+            wdl = self._folder / "wdl" / submitted.main_of(execution.run)
+            self._instance.run(wdl, execution.reuse.reusable_calls())
         elif not execution.workflow.root and time.monotonic() > self._slow_after:
             self._slow_after = float("inf")
             advice = (

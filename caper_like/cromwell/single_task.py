@@ -37,9 +37,8 @@ def wrapped(bundle: Bundle) -> Bundle:
         "}\n",
     )
     documents = {inner if each == bundle.main else each: document for each, document in bundle.documents.items()}
-    return Bundle(
-        bundle.main, documents | {bundle.main: BundledFile(original.origin, "\n".join(lines), bundle.version)}
-    )
+    documents[bundle.main] = BundledFile(original.origin, "\n".join(lines), bundle.version)
+    return Bundle(bundle.main, documents)
 
 
 def stage_inputs(bundle: Bundle, inputs: Mapping[str, Any], folder: Path) -> None:

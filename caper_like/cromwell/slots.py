@@ -61,7 +61,8 @@ class Slots:
         self.lost = False
         try:
             for connection, each in zip(self._all, sockets, strict=True):
-                connection.sock, connection.auto_open = each, False
+                connection.sock = each
+                connection.auto_open = False
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
                 each.settimeout(_CLAIM_SECONDS)
                 each.connect(("127.0.0.1", port))

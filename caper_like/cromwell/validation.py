@@ -22,16 +22,16 @@ from caper_like.wdl.interface import Interface
 from caper_like.wdl.reading.program import WdlTask, Workflow
 
 
-def read(bundle: Bundle, engine: Installation, reporter: Reporter) -> tuple[Interface | None, list[Problem]]:
-    settings = engine.settings
+def read(bundle: Bundle, installation: Installation, reporter: Reporter) -> tuple[Interface | None, list[Problem]]:
+    settings = installation.settings
     reading = parser.read(bundle)
     main, interface, problems = reading.main, reading.interface, reading.problems
     if settings.ignore_womtool:
         return interface if interface and interface.complete else None, []
-    version_problems = list(dialect.version_problems(bundle, engine.version))
+    version_problems = list(dialect.version_problems(bundle, installation.version))
     if version_problems:
         return interface, version_problems + [each for each in problems if "cannot run WDL" not in each.message]
-    unsupported = list(_unsupported_features(main, engine)) if main else []
+    unsupported = list(_unsupported_features(main, installation)) if main else []
     if unsupported:
         return interface, [*problems, *unsupported]
     if reading.later_functions:
@@ -40,25 +40,25 @@ def read(bundle: Bundle, engine: Installation, reporter: Reporter) -> tuple[Inte
     has_nothing_to_run = not main and (bundle.task or not bundle.documents[bundle.main].parsed.workflow)
     if has_nothing_to_run or not (problems or settings.strict):
         return interface, problems
-    key = digest(bundle.digest, __version__, engine.version, length=32)
+    key = digest(bundle.digest, __version__, installation.version, length=32)
     cache_file = home() / "workflows" / f"{key}.agreed.json"
     cached = _cached_interface(cache_file)
     if cached:
         return interface if interface and interface.complete else cached, []
-    if not settings.strict and settings.engine == "auto" and not engine.has_womtool:  # a typo must not cost 1 GB
+    if not settings.strict and settings.engine == "auto" and not installation.has_womtool:  # a typo must not cost 1 GB
         *others, last = problems
         hint = "If Cromwell accepts this WDL, use --engine cromwell."
         return interface, [*others, replace(last, advice=f"{last.advice} {hint}")]
-    interface, problems = _ask_womtool(bundle, interface, problems, engine, reporter)
+    interface, problems = _ask_womtool(bundle, interface, problems, installation, reporter)
     if interface and not problems:
         with ignoring(OSError):  # it only saves time
             write_json(in_new_folder(cache_file), interface, mode=0o600)  # a default may be a password
     return interface, problems
 
 
-def _unsupported_features(main: WdlTask | Workflow, engine: Installation) -> Iterator[Problem]:
+def _unsupported_features(main: WdlTask | Workflow, installation: Installation) -> Iterator[Problem]:
     yield from dialect.nesting_problems(main)
-    if engine.version < FIRST_WITH_1_1 or engine.settings.backend in DISPATCHED:
+    if installation.version < FIRST_WITH_1_1 or installation.settings.backend in DISPATCHED:
         yield from dialect.image_list_problems(main)
 
 
@@ -69,10 +69,10 @@ def _cached_interface(file: Path) -> Interface | None:
 
 
 def _ask_womtool(
-    bundle: Bundle, interface: Interface | None, problems: list[Problem], engine: Installation, reporter: Reporter
+    bundle: Bundle, interface: Interface | None, problems: list[Problem], installation: Installation, reporter: Reporter
 ) -> tuple[Interface | None, list[Problem]]:
     try:
-        theirs = womtool.interface_of(single_task.wrapped(bundle), engine)
+        theirs = womtool.interface_of(single_task.wrapped(bundle), installation)
     except Refused as refusal:
         if not problems:
             return interface, refusal.problems

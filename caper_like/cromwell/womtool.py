@@ -19,11 +19,15 @@ _JVM_TROUBLE = re.compile(
 _POSITION = re.compile(r"line (\d+),? col(?:umn)? (\d+)", re.IGNORECASE)
 
 
-def interface_of(bundle: Bundle, engine: Installation) -> Interface:
+def interface_of(bundle: Bundle, installation: Installation) -> Interface:
     """The inputs of a WDL that Womtool accepts. Raises Refused with Womtool's words for one that it does not."""
     with tempfile.TemporaryDirectory(prefix="launcher-") as folder:
         main = bundle.write(Path(folder))
-        command = [*engine.java.command(engine.settings.java_heap_womtool), "-jar", str(engine.jar("womtool"))]
+        command = [
+            *installation.java.command(installation.settings.java_heap_womtool),
+            "-jar",
+            str(installation.jar("womtool")),
+        ]
         reply = call([*command, "inputs", main.name], timeout=600, env=java.environment(), cwd=main.parent)
     if "StackOverflowError" in reply.words:
         advice = "Split its longest or most deeply nested expression into several declarations."

@@ -61,10 +61,9 @@ class RunContext(Struct, frozen=True):
 
     def overrides_of(self, call: Step) -> dict[str, Any]:
         """The attributes that the inputs file and the settings put in the place of a call's own."""
-        given = (self.given(f"{call.key}.{section}") for section in OVERRIDING_SECTIONS)
-        return {SYNONYMS.get(name, name): value for each in given for name, value in each.items()} | self.overridden(
-            call.key
-        )
+        sections = (self.given(f"{call.key}.{section}") for section in OVERRIDING_SECTIONS)
+        from_inputs = {SYNONYMS.get(name, name): value for each in sections for name, value in each.items()}
+        return from_inputs | self.overridden(call.key)
 
 
 class PendingAttempt(NamedTuple):
@@ -83,7 +82,8 @@ class PendingAttempt(NamedTuple):
 class Attempt:
     def __init__(self, pending: PendingAttempt, context: RunContext) -> None:
         """Evaluates the task's inputs, declarations and runtime section. Raises EvaluationError."""
-        self.pending, call, number = pending, pending.call, pending.number
+        call, number = pending.call, pending.number
+        self.pending = pending
         assert isinstance(call.node, Call) and isinstance(call.node.callee, WdlTask)
         self.call, self.number, self.task, self._context = call, number, call.node.callee, context
         self.folder = pending.folder or folder_of(call, number)
@@ -143,9 +143,9 @@ class Attempt:
 
     def _evaluator_of(self, declaration: Declaration) -> Evaluator:
         make_path = self.files.path_maker_for(declaration, self.task)
-        return (
-            Evaluator(self.task.source, self._seen.__getitem__, self.files, make_path) if make_path else self._evaluator
-        )
+        if not make_path:
+            return self._evaluator
+        return Evaluator(self.task.source, self._seen.__getitem__, self.files, make_path)
 
     def _declare(self, declaration: Declaration, given: Mapping[str, Value]) -> None:
         def place(file: File) -> File:
@@ -186,7 +186,7 @@ class Attempt:
     def describe_itself(self, request: Resources, environment: Environment) -> None:
         """Give `task` its whole value."""
         self.files.links_softly = self._context.links_softly
-        self.files.sorts_by_locale = environment.kind in ("host", "conda")
+        self.files.sorts_by_locale = not environment.is_container
         if self._has_task_variable:
             self._placed["task"] = Record(
                 self.identity | resources_of(self.attributes, request, environment),
@@ -275,7 +275,8 @@ class Attempt:
             subject = f"the output {output.name} of {self.call.title}"
             value = evaluator.declared(output, {}, subject)
             with evaluator.blaming(output, subject):
-                outputs[output.name] = known[output.name] = map_declared(value, output.type, self._found)
+                outputs[output.name] = map_declared(value, output.type, self._found)
+            known[output.name] = outputs[output.name]
         return outputs
 
     def _found(self, value: Value, declared: Type) -> Value:

@@ -18,7 +18,7 @@ from caper_like.embedded.graph import Graph
 from caper_like.embedded.past import Note
 from caper_like.embedded.results import Result
 from caper_like.embedded.reuse import Identity, Lookup, Reuse
-from caper_like.embedded.steps import Place, Step
+from caper_like.embedded.steps import CallPlace, Step
 from caper_like.engine import Withdrawal
 from caper_like.jobs import retries
 from caper_like.jobs.record import Job, Verdict, has_lost_its_record, read_job
@@ -68,11 +68,11 @@ class Calls:
         """Reuses of tasks whose files are deleted. Most that must run after all are known before anything is told."""
         self.queue = AttemptQueue(settings)
         self._running: dict[str, _RunningCall] = {}
-        self._early: dict[str, tuple[Job, bool]] = {}
+        self._unclaimed_verdicts: dict[str, tuple[Job, bool]] = {}
         self.verdicts: deque[tuple[Job, bool]] = deque()
-        self._claims: dict[Place, str] = {}
-        self._adoptions: set[Place] = set()
-        self._behind_others: dict[tuple[str, float], list[PendingAttempt]] = {}
+        self._claims: dict[CallPlace, str] = {}
+        self._adoptions: set[CallPlace] = set()
+        self._waiting_for_other_runs: dict[tuple[str, float], list[PendingAttempt]] = {}
         """By key and the time that --force sets, the attempts that wait for another run to compute the same."""
         self._next_look = 0.0
 
@@ -94,9 +94,10 @@ class Calls:
 
     def look_at_other_runs(self) -> None:
         """An attempt that has waited is taken again once the other run has finished the task, failed or died."""
-        if self._behind_others and time.monotonic() > self._next_look:
-            for wish in [wish for wish in self._behind_others if not self._reuse.claims.rival_for(*wish)]:
-                self.queue.take_again(self._behind_others.pop(wish))
+        if self._waiting_for_other_runs and time.monotonic() > self._next_look:
+            for key, forced_at in list(self._waiting_for_other_runs):
+                if not self._reuse.claims.rival_for(key, forced_at):
+                    self.queue.take_again(self._waiting_for_other_runs.pop((key, forced_at)))
             self._next_look = time.monotonic() + _LOOK_SECONDS
 
     def tell_of_deleted_results(self) -> None:
@@ -105,11 +106,11 @@ class Calls:
 
     @property
     def handed_over(self) -> set[str]:
-        return {*self._running, *self._early}
+        return {*self._running, *self._unclaimed_verdicts}
 
     def take_verdicts_from(self, earlier: "Calls") -> None:
         """Those of the last pass. The dispatcher tells of each job's end only once."""
-        self._early |= earlier._early
+        self._unclaimed_verdicts |= earlier._unclaimed_verdicts
         self.verdicts += earlier.verdicts
 
     def withdraw_unwanted_jobs(self, is_at_rest: bool) -> None:
@@ -118,7 +119,7 @@ class Calls:
 
     def take(self, pending: PendingAttempt) -> None:
         """If this raises, it can be called again."""
-        announce(lambda: f"preparing {pending.call.whereabouts}")
+        announce(lambda: f"preparing {pending.call.description}")
         try:
             attempt = Attempt(pending, self._context)
             if self._resumption and self._resumption.is_to_check(pending.call):
@@ -136,11 +137,14 @@ class Calls:
         """If this raises, it can be called again."""
         running = self._running.get(job.task.folder)
         if not running:
-            self._early[job.task.folder] = job, may_retry  # it was begun by an earlier owner, and its turn will come
+            self._unclaimed_verdicts[job.task.folder] = (
+                job,
+                may_retry,
+            )  # it was begun by an earlier owner, and its turn will come
             return
         attempt = running.attempt
         call, pending = attempt.call, attempt.pending
-        announce(lambda: f"reading the outputs of {call.whereabouts}")
+        announce(lambda: f"reading the outputs of {call.description}")
         complaint = attempt.complaint_about(job)
         has_retries_left = pending.retries < attempt.rules.max_retries
         may_go_on = has_retries_left and not self.graph.has_given_up(call.scope.instance)
@@ -155,7 +159,7 @@ class Calls:
         else:
             self._fail(call, pending.number, complaint)
         if attempt.call in self.graph.unfinished:  # it has failed, and a further pass will want to know
-            self._early[job.task.folder] = job, may_retry
+            self._unclaimed_verdicts[job.task.folder] = job, may_retry
         del self._running[job.task.folder]
 
     def _asks_for_more(self, retry: PendingAttempt, failed: Job) -> bool:
@@ -176,9 +180,8 @@ class Calls:
         decision = resumption.decision_for(attempt, identity)
         overtaken = decision.overtaken
         if overtaken:
-            self._events.attempt_was_overtaken(
-                call, overtaken.number, overtaken.has_ended, not resumption.is_a_further_pass
-            )
+            is_news = not resumption.is_a_further_pass
+            self._events.attempt_was_overtaken(call, overtaken.number, overtaken.has_ended, is_news)
         own = resumption.past.latest.get(call.place)
         is_new = own is not None and own.number != decision.pending.number
         if is_new:
@@ -196,16 +199,18 @@ class Calls:
         reuse, place = self._reuse, attempt.call.place
         identity = reuse.identify(attempt)
         is_adopted = place in self._adoptions
-        may_be_spared = reuse.reads(attempt) and not is_adopted
-        lookup = reuse.look_up(attempt, identity) if may_be_spared else Lookup()
+        may_be_reused = reuse.reads(attempt) and not is_adopted
+        lookup = reuse.look_up(attempt, identity) if may_be_reused else Lookup()
         if not lookup.result and place not in self._claims:
             rival = reuse.rival_for(attempt, identity)
-            if may_be_spared and rival:
-                self._behind_others.setdefault((identity.own_key, reuse.forced_at(attempt)), []).append(attempt.pending)
+            if may_be_reused and rival:
+                self._waiting_for_other_runs.setdefault((identity.own_key, reuse.forced_at(attempt)), []).append(
+                    attempt.pending
+                )
                 self._events.task_waits_for(rival, attempt)
                 return
             self._claims[place] = identity.own_key
-            if may_be_spared and reuse.has_a_result(identity):  # it may have finished just now
+            if may_be_reused and reuse.has_a_result(identity):  # it may have finished just now
                 lookup = reuse.look_up(attempt, identity)
         if lookup.result:
             self._take_result(attempt, attempt.number, identity, lookup)
@@ -236,7 +241,7 @@ class Calls:
         self._adoptions.discard(attempt.call.place)
         was_watched = not is_adopted or bool(self._resumption and attempt.folder in self._resumption.watched)
         self._running[attempt.folder] = _RunningCall(attempt, identity.own_key, note, was_watched)
-        verdict = self._early.pop(attempt.folder, None)
+        verdict = self._unclaimed_verdicts.pop(attempt.folder, None)
         if verdict:
             self.verdicts.append(verdict)
 
@@ -247,8 +252,10 @@ class Calls:
     def _caching(self, attempt: Attempt, identity: Identity) -> dict[str, Any]:
         reads = self._reuse.reads(attempt)
         writes = self._reuse.writes(attempt)
-        caching = {"effectiveCallCachingMode": _MODES[reads, writes], "allowResultReuse": writes}
-        return caching | ({"hashes": identity.hashes} if reads or writes else {})
+        caching: dict[str, Any] = {"effectiveCallCachingMode": _MODES[reads, writes], "allowResultReuse": writes}
+        if reads or writes:
+            caching["hashes"] = identity.hashes
+        return caching
 
     def _take_result(self, attempt: Attempt, number: int, identity: Identity, lookup: Lookup) -> None:
         result = lookup.result
@@ -305,7 +312,8 @@ class Calls:
             return pending.number
         self._resumption.give_up(pending.call)
         own = self._resumption.past.latest.get(pending.call.place)
-        return pending.number + bool(own and own.status in ("Done", "RetryableFailure"))
+        is_on_record = own and own.status in ("Done", "RetryableFailure")
+        return pending.number + 1 if is_on_record else pending.number
 
     def _close(self, call: Step) -> None:
         self._reuse.close(call)

@@ -10,7 +10,7 @@ from caper_like.base.quantities import some_of, timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.embedded.attempt import Attempt
 from caper_like.embedded.past import Note
-from caper_like.embedded.steps import Place, Step, WorkflowInstance
+from caper_like.embedded.steps import CallPlace, Step, WorkflowInstance
 from caper_like.engine import News
 from caper_like.runs.events import (
     WAITING_FOR_A_RUN,
@@ -29,7 +29,7 @@ class EventWriter:
     def __init__(self, root: WorkflowInstance, backend: str, reporter: Reporter) -> None:
         self._root, self._reporter = root, reporter
         self._queued = Transition(is_task=True, begins=True, details=_json({"backend": backend_in_metadata(backend)}))
-        self._have_waited: set[Place] = set()
+        self._have_waited: set[CallPlace] = set()
         self.news: deque[News] = deque()
         self.log: list[str] = []
 

@@ -83,24 +83,24 @@ class EmbeddedExecution:
         self._downloads.user = run.unfinished_mark
         self._deleted = DeletedFiles(settings, keeps_texts=self._options.writes_cache)
         on_disk = Locator(record.cwd, self._downloads, self._background, self._deleted)
-        self._site = site = file_site_for(on_disk, settings, record.run, reporter)
+        site = file_site_for(on_disk, settings, record.run, reporter)
+        self._site = site
         locator = site.locator
         self._files = WorkflowFiles(locator, f"{record.plain_out_dir}/{run.staged.relative_to(record.out_dir)}/written")
         self._given_to = given_by(inputs, staged.bundle)
         defaults = {"maxRetries": settings.max_retries, **self._options.default_attributes}
-        softly = settings.soft_glob_output
-        overridden = submitted.overrides_of(run, settings).attributes
         self._settings = settings
-        self._context = context = RunContext(
-            record.plain_out_dir,
-            self._root.folder,
-            locator,
-            self._given_to,
-            defaults,
-            softly,
-            overridden,
-            site.workspace,
+        context = RunContext(
+            output_folder=record.plain_out_dir,
+            workflow_folder=self._root.folder,
+            locator=locator,
+            given=self._given_to,
+            default_attributes=defaults,
+            links_softly=settings.soft_glob_output,
+            overridden=submitted.overrides_of(run, settings).attributes,
+            workspace=site.workspace,
         )
+        self._context = context
         requester = Requester(record.run, str(run.folder), sample_of(inputs), record.forced)
         self._reuse = site.reuse(settings, context, self._options, requester, environments, self._background, reporter)
         resumption = self._resumption_from(Past(run.events)) if state.root else None
@@ -108,7 +108,8 @@ class EmbeddedExecution:
         self._calls = self._calls_for_a_pass(resumption)
         self._last_event: Event | None = None
         self._next_pass = 0.0
-        self._verdicts_heard, self._verdicts_answered = 0, -1  # its first tasks follow from no verdict
+        self._verdicts_heard = 0
+        self._verdicts_answered = -1  # its first tasks follow from no verdict
         self._graph: Graph | None = None
         self._backlog = Backlog()
         self._ending: Ending | None = None
@@ -156,7 +157,7 @@ class EmbeddedExecution:
         self._stop_an_unwanted_slice()
         if not self._slices.is_under_way:
             self._prepare_a_slice()
-            yield from self._told()
+            yield from self._drain_news()
             if self._has_a_step:
                 self._slices.begin(self._take_steps)
                 self._stop_an_unwanted_slice()
@@ -164,7 +165,7 @@ class EmbeddedExecution:
             if not self._slices.is_over():
                 return
         finally:
-            yield from self._told()
+            yield from self._drain_news()
         if self._verdicts_heard > self._verdicts_answered and not self._has_a_step:
             self._verdicts_answered = self._verdicts_heard
             yield AtRest(self._verdicts_answered)
@@ -221,9 +222,9 @@ class EmbeddedExecution:
         if instance is self._root:
             self._backlog.ready.append(lambda: self._end(status))
         else:
-            self._events.instance_ended(instance, self._as_told(instance, status))
+            self._events.instance_ended(instance, self._shown_status(instance, status))
 
-    def _as_told(self, instance: WorkflowInstance, status: str) -> str:
+    def _shown_status(self, instance: WorkflowInstance, status: str) -> str:
         is_shortened = instance.key in self._pruning.shortened and not instance.is_hidden
         return PARTIAL if status == "Succeeded" and is_shortened else status
 
@@ -239,12 +240,15 @@ class EmbeddedExecution:
         if self._reuse.writer.deletes_intermediates:
             store = Store.of(self._settings)
             self._intermediates = self._site.intermediates(self._run, self._root, store)
-        parts = self._reuse, self._events, resumption, self._intermediates, RunDependencies(self._run)
-        return Calls(self._settings, self._context, *parts)
+        dependencies = RunDependencies(self._run)
+        return Calls(
+            self._settings, self._context, self._reuse, self._events, resumption, self._intermediates, dependencies
+        )
 
     def _begin_a_pass(self) -> None:
         goes_on = self._options.goes_on_after_failure
-        self._graph = self._calls.graph = Graph(self._root, Evaluation(self._given_to, self._files), self, goes_on)
+        self._graph = Graph(self._root, Evaluation(self._given_to, self._files), self, goes_on)
+        self._calls.graph = self._graph
 
     def _start_over(self) -> None:
         began = time.monotonic()
@@ -280,10 +284,11 @@ class EmbeddedExecution:
         if self.is_stopped and not self._slices.is_over() and self._slices.seconds > most:
             self._slices.stop()
 
-    def _told(self) -> Iterator[News]:
+    def _drain_news(self) -> Iterator[News]:
         news = self._events.news
         for _ in range(len(news)):  # a long slice may be adding more
-            self._last_event = news[0] if isinstance(news[0], Event) else self._last_event
+            if isinstance(news[0], Event):
+                self._last_event = news[0]
             yield news.popleft()
 
     def _take_steps(self) -> None:
@@ -325,16 +330,10 @@ class EmbeddedExecution:
             self._ending = Ending.of(error)
             return
         self._delete_intermediates(at_last=True)
-        ending = Ending(self._as_told(self._root, status))
+        ending = Ending(self._shown_status(self._root, status))
         if self._options.wants_copies:
-            self._write_log()
-            outputs = files_of(self._root.outputs) if status == "Succeeded" else []
-            arguments = self._run.record.plain_out_dir, outputs, list(self._state.by_folder), self._run.engine_log
-            copy = functools.partial(
-                self._options.copy_results, *arguments, self._root.id, self._site.locator.copy_here
-            )
             try:
-                self._background.result("copies", copy, "Copying the results to the folders that the options name.")
+                self._copy_results(status)
             except (LauncherError, OSError) as error:
                 ending = Ending.of(error)
         if not ending.error:
@@ -342,6 +341,20 @@ class EmbeddedExecution:
         if ending.status == PARTIAL and self._unreached:
             self._events.calls_were_skipped(sorted(self._unreached))
         self._ending = ending
+
+    def _copy_results(self, status: str) -> None:
+        """Raises NotYet until they are copied."""
+        self._write_log()
+        copy = functools.partial(
+            self._options.copy_results,
+            output_folder=self._run.record.plain_out_dir,
+            outputs=files_of(self._root.outputs) if status == "Succeeded" else [],
+            call_folders=list(self._state.by_folder),
+            log=self._run.engine_log,
+            id=self._root.id,
+            download=self._site.locator.copy_here,
+        )
+        self._background.result("copies", copy, "Copying the results to the folders that the options name.")
 
     def _missing_output(self) -> LauncherError | None:
         lost = self._site.locator.lost_among(files_of(self._root.outputs), self._root.folder)

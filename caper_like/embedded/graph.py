@@ -44,7 +44,7 @@ class Graph:
     def take(self, step: Step) -> None:
         """Take a step from `ready`. If anything but an EvaluationError is raised, nothing has changed."""
         node, instance = step.node, step.scope.instance
-        announce(lambda: f"working on {step.whereabouts}")
+        announce(lambda: f"working on {step.description}")
         try:
             if self.has_given_up(instance) and not self._listener.may_have_begun(step):
                 self._step_ended(instance, is_finished=False)

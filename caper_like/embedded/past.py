@@ -11,7 +11,7 @@ from caper_like.base.files import LineFollower
 from caper_like.base.quantities import seconds_of
 from caper_like.embedded.results import Result
 from caper_like.embedded.reuse_key import key_of
-from caper_like.embedded.steps import Place
+from caper_like.embedded.steps import CallPlace
 from caper_like.runs.events import FOR_A_LATER_OWNER, JUDGED, Event, Transition, read_events
 
 
@@ -27,7 +27,7 @@ class Note(Struct, omit_defaults=True):
 
 
 class PastAttempt(Struct, eq=False):
-    place: Place
+    place: CallPlace
     number: int
     status: str = ""
     folder: str = ""
@@ -49,20 +49,20 @@ class PastAttempt(Struct, eq=False):
 
 class Past:
     def __init__(self, events: Path) -> None:
-        self.latest: dict[Place, PastAttempt] = {}
+        self.latest: dict[CallPlace, PastAttempt] = {}
         self._by_key: dict[str, list[PastAttempt]] = {}
-        self._keyless: dict[Place, PastAttempt] = {}
+        self._keyless: dict[CallPlace, PastAttempt] = {}
         self.last_event: Event | None = None
         for event in read_events(LineFollower(events)):
             self.last_event = event
             if event.call:
                 self._apply(event, (event.workflow, event.call, event.shard))
 
-    def replicate_at(self, place: Place) -> int | None:
+    def replicate_at(self, place: CallPlace) -> int | None:
         attempt = self.latest.get(place)
         return attempt.note.replicate if attempt and attempt.note else None
 
-    def take(self, key: str, replicate: int, place: Place, inputs: dict[str, Any]) -> PastAttempt | None:
+    def take(self, key: str, replicate: int, place: CallPlace, inputs: dict[str, Any]) -> PastAttempt | None:
         """The last attempt at the same task. A shard's number tells nothing, since the list may have changed."""
         keyless = self._keyless.pop(place, None)
         if keyless and keyless.inputs_digest == _digest_of(inputs):
@@ -84,7 +84,7 @@ class Past:
         self._by_key = {key: [each for each in same if each.has_ended] for key, same in self._by_key.items()}
         return [each.folder for each in left if each.folder and not each.has_ended]
 
-    def _apply(self, event: Event, place: Place) -> None:
+    def _apply(self, event: Event, place: CallPlace) -> None:
         attempt = self.latest.get(place)
         if not attempt or attempt.number < event.attempt:
             attempt = self.latest[place] = PastAttempt(place, event.attempt)

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 
 from caper_like.base.digests import digest
-from caper_like.embedded.steps import Place
+from caper_like.embedded.steps import CallPlace
 
 
 class Replicates:
     def __init__(self) -> None:
         self._taken: dict[str, int] = {}
         """By key, with a bit for each number."""
-        self._of_open_calls: dict[Place, tuple[str, int]] = {}
+        self._of_open_calls: dict[CallPlace, tuple[str, int]] = {}
 
-    def number_of(self, place: Place, key: str, usual: Callable[[], int]) -> int:
+    def number_of(self, place: CallPlace, key: str, usual: Callable[[], int]) -> int:
         """The one that the call usually has, so that it finds its own result in whatever order the calls come."""
         held = self._of_open_calls.get(place)
         if held and held[0] == key:
@@ -25,7 +25,7 @@ class Replicates:
         self._of_open_calls[place] = key, number
         return number
 
-    def close(self, place: Place) -> None:
+    def close(self, place: CallPlace) -> None:
         self._of_open_calls.pop(place, None)
 
 

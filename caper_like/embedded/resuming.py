@@ -9,7 +9,7 @@ from caper_like.embedded.attempt import Attempt, PendingAttempt, folder_of, type
 from caper_like.embedded.past import Past, PastAttempt
 from caper_like.embedded.results import Result
 from caper_like.embedded.reuse import Identity, Reuse
-from caper_like.embedded.steps import Place, Step
+from caper_like.embedded.steps import CallPlace, Step
 from caper_like.jobs.node_records import note_own_records
 from caper_like.jobs.record import Job, Verdict, read_job
 from caper_like.runs.dependencies import dependencies_of
@@ -32,9 +32,9 @@ class Resumption:
         self.is_a_further_pass = watched is not None
         self.watched = watched or set()
         self.past, self._reuse, self._output_folder = past, reuse, output_folder
-        self._undecided: dict[Place, PastAttempt | None] = {}
+        self._undecided: dict[CallPlace, PastAttempt | None] = {}
         """Taken from the past by a call that then had to wait."""
-        self._unchecked: set[Place] = set()
+        self._unchecked: set[CallPlace] = set()
         self._unfit: list[str] = []
         self._has_named_the_untaken = False
 

@@ -131,8 +131,9 @@ class Reuse:
 
         @functools.cache
         def usual() -> int:
-            is_stored = replicate is None and self._reads
-            return self._results.replicate_at(key, call.title) if is_stored else replicate or 0
+            if replicate is not None:
+                return replicate
+            return self._results.replicate_at(key, call.title) if self._reads else 0
 
         number = self._replicates.number_of(call.place, key, usual)
         if number != usual() and self.writes(attempt):
@@ -151,7 +152,8 @@ class Reuse:
             objections = self.objections_to(result, attempt, identity)
             changed = changed or objections
             deleted = None if objections else self._results.deleted_files(result)
-            if (deleted or (result.listed and deleted is not None)) and self._is_needed_again(result, identity):
+            may_lack_files = deleted is not None and (deleted or result.listed)
+            if may_lack_files and self._is_needed_again(result, identity):
                 is_needed_again = True
                 continue
             outputs = None if deleted is None else self.linker.link(result, deleted, attempt)
@@ -203,14 +205,14 @@ class Reuse:
 
     def dependencies_of(self, attempt: Attempt, command: str, identity: Identity) -> Dependencies:
         """Of a task that must run. Raises FilesNeeded, or NotYet while large files are read."""
-        reading, name = attempt.reading(command, identity.environment), ("dependencies", attempt.folder)
+        reading = attempt.reading(command, identity.environment)
+        name = "dependencies", attempt.folder
         self._deleted.need_those_named_in([command, *reading.texts], list(reading.inputs))
         if not self._background.has(name):
             with expecting(SlowToRead):
                 return self.current_versions.of_task(reading, may_take_long=False)
-        dependencies = self._background.result(
-            name, functools.partial(self.current_versions.of_task, reading), _READING
-        )
+        work = functools.partial(self.current_versions.of_task, reading)
+        dependencies = self._background.result(name, work, _READING)
         self._background.forget(name)
         return dependencies
 

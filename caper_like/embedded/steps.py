@@ -9,7 +9,7 @@ from caper_like.wdl.evaluation.values import Value
 from caper_like.wdl.reading.program import Node, Section, Workflow
 from caper_like.wdl.types import Type
 
-Place = tuple[str, str, int]
+CallPlace = tuple[str, str, int]
 """Of a call in one run: its workflow's id, its name and its shard."""
 
 
@@ -117,11 +117,11 @@ class Step(Struct, eq=False):
         return (*caller.shards, *own) if caller else own
 
     @property
-    def place(self) -> "Place":
+    def place(self) -> "CallPlace":
         return self.scope.instance.id, self.name, self.scope.shard
 
     @property
-    def whereabouts(self) -> str:
+    def description(self) -> str:
         kind = ""
         if isinstance(self.node, Section):
             kind = "a scatter of " if self.node.variable else "a condition of "

@@ -36,7 +36,8 @@ class JobBook:
 
     def enter(self, job: Job, phase: Phase, reason: str = "") -> None:
         if (job.phase, job.reason) != (phase, reason):
-            job.since = job.since if job.phase is phase else time.time()
+            if job.phase is not phase:
+                job.since = time.time()
             job.phase, job.reason = phase, reason
             self.records.save_soon(job)
 

@@ -45,9 +45,8 @@ class CommandLog:
     def add_starts(self, starts: Sequence[tuple[Sequence[str], str | None]]) -> None:
         """Of processes on this machine, each with its pid. Their commands are only a shell and its script."""
         now = timestamp()
-        self._write(
-            "".join(f"{now} $ {shlex.join(command)}\n    started as process {pid}\n" for command, pid in starts)
-        )
+        entries = (f"{now} $ {shlex.join(command)}\n    started as process {pid}\n" for command, pid in starts)
+        self._write("".join(entries))
 
     def _write(self, entry: str) -> None:
         if self._path:

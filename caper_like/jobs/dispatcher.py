@@ -33,7 +33,7 @@ from caper_like.jobs.record import Job, Phase, Verdict, read_job
 from caper_like.jobs.record_writer import RecordWriter
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
 from caper_like.jobs.task import Task, script_in
-from caper_like.jobs.task_limit import Cap
+from caper_like.jobs.task_limit import TaskLimit
 from caper_like.jobs.verdict_text import describe_ending
 from caper_like.reuse.input_stamps import stamp_inputs
 
@@ -50,7 +50,7 @@ class Dispatcher:
         backoff: Backoff,
         check_owner: Callable[[], None] = lambda: None,
         disk: Disk | None = None,
-        cap: Cap | None = None,
+        cap: TaskLimit | None = None,
         cohort: str = "",
     ) -> None:
         """`index` lists the folder of every job, a line each. `check_owner` raises once the jobs are another's."""
@@ -60,7 +60,7 @@ class Dispatcher:
         self._book = JobBook(self.records, self._reporter, on_end, check_owner)
         self.jobs = self._book.jobs
         most = self._settings.max_concurrent_tasks
-        self._queues = Queues(self._book, environments, most, cap or Cap(most), disk, cohort or str(index))
+        self._queues = Queues(self._book, environments, most, cap or TaskLimit(most), disk, cohort or str(index))
         self.pace = self._queues.pace
         self.failure: BaseException | None = None
         """What stopped the thread, if it has stopped. The jobs are then left as they are."""
@@ -201,9 +201,8 @@ class Dispatcher:
             job.request = self._request_of(job)
             job.environment = self._environments.choose(task.attributes)
         except BadAttribute as error:
-            self._book.end(
-                job, Verdict.REFUSED, Problem(str(error), "Correct it in the WDL, or in the input that feeds it.")
-            )
+            advice = "Correct it in the WDL, or in the input that feeds it."
+            self._book.end(job, Verdict.REFUSED, Problem(str(error), advice))
         except LauncherError as error:
             self._book.end(job, Verdict.NO_ENVIRONMENT, error.problems[0])
         else:
@@ -261,8 +260,10 @@ class Dispatcher:
             job.last.verdict, job.last.detail = flaw_of(job, self._disk) or (Verdict.EXITED, job.last.detail)
         verdict = job.last.verdict or Verdict.KILLED
         mishap = retries.mishap_of(job, self._disk) if retries.has_reruns_left(job, self._settings) else None
-        job.refusal = job.last.detail if verdict is Verdict.NEEDS_COPIES else job.refusal
-        job.without_namespace |= verdict is Verdict.NEEDS_REAL_USER
+        if verdict is Verdict.NEEDS_COPIES:
+            job.refusal = job.last.detail
+        elif verdict is Verdict.NEEDS_REAL_USER:
+            job.without_namespace = True
         if (verdict in REPEATED or mishap) and not can_restore(job):
             self._book.end(job, verdict)
         elif verdict in REPEATED:
@@ -283,9 +284,9 @@ class Dispatcher:
 
     def _repeat(self, job: Job, verdict: Verdict) -> None:
         """In a way that suits the task. That is so for all its shards, so it is said once."""
-        how = (
-            "with copies; the originals are unharmed" if verdict is Verdict.NEEDS_COPIES else "without that protection"
-        )
+        how = "without that protection"
+        if verdict is Verdict.NEEDS_COPIES:
+            how = "with copies; the originals are unharmed"
         self._reporter.note_once(f"{job.task.name} {describe_ending(job, verdict)}. Running it again {how}.")
         self._queue_again(job)
 

@@ -25,7 +25,7 @@ class Change(Struct, frozen=True):
     """Why it can never start, and what to do about that."""
 
 
-class Left(NamedTuple):
+class Remaining(NamedTuple):
     """The jobs that are still there after a cancel."""
 
     jobs: Sequence[Job] = ()
@@ -65,7 +65,7 @@ class Executor(ABC):
         """Since the last call. A job that has been withdrawn has none."""
 
     @abstractmethod
-    def cancel(self, jobs: Sequence[Job]) -> Left:
+    def cancel(self, jobs: Sequence[Job]) -> Remaining:
         """Stop submitted jobs, which need not have been adopted, and make sure that they are gone."""
 
     @abstractmethod

@@ -61,4 +61,5 @@ def _variables_after(setup: str) -> dict[str, str]:
     reply = call(["/bin/bash", "-c", f"{{ {setup}\n}} >&2 && env -0"], timeout=60, env=without_secrets(os.environ))
     if not reply.ok:
         raise ValueError(reply.err.strip() or f"exit code {reply.code}")
-    return dict(pair.partition("=")[::2] for pair in reply.out.split("\0") if pair)
+    pairs = (pair.partition("=") for pair in reply.out.split("\0") if pair)
+    return {name: value for name, _, value in pairs}

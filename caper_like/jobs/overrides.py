@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from msgspec import Struct
 
 from caper_like.base.errors import Problem, nearest
-from caper_like.base.quantities import format_duration, format_megabytes, parse_megabytes
+from caper_like.base.quantities import format_duration, format_megabytes, parse_megabytes, some_of
 from caper_like.base.urls import redact
 from caper_like.jobs.resources import EXTRA_PARAM, IMAGE, SCRATCH, WORK_DISK
 from caper_like.jobs.task import Task
@@ -36,9 +36,8 @@ class InEffect(Struct):
     """By max-cpu, max-memory or max-time."""
 
     def __str__(self) -> str:
-        more = f" and {len(self.calls) - _CALLS_NAMED} more" if len(self.calls) > _CALLS_NAMED else ""
         lowered = f", which max-{self.key} lowers to {self.lowered_to}" if self.lowered_to else ""
-        return f"{self.key}={self.value} for {', '.join(self.calls[:_CALLS_NAMED])}{more}, from {self.source}{lowered}"
+        return f"{self.key}={self.value} for {some_of(self.calls, _CALLS_NAMED)}, from {self.source}{lowered}"
 
 
 class Overrides:
@@ -93,9 +92,8 @@ class Overrides:
                     yield Problem(f"{each.pattern} matches no task.", advice, each.place)
                 unmatched.add(each.pattern)
             elif each.key == "image" and self._settings.environment == "host":
-                yield Problem(
-                    "The image has no effect, because environment is host.", "Remove one of them.", each.place
-                )
+                advice = "Remove one of them."
+                yield Problem("The image has no effect, because environment is host.", advice, each.place)
             elif each.key == "time" and not is_dispatched:
                 advice = "It works where launcher submits the jobs. On a cloud, use --engine embedded."
                 yield Problem("A task's time cannot be changed on this backend.", advice, each.place)

@@ -15,7 +15,7 @@ from caper_like.jobs.environments.chooser import ON_A_SERVICE, Environments
 from caper_like.jobs.pace import Pace
 from caper_like.jobs.record import Environment, Job, Phase, Try, Verdict, job_name
 from caper_like.jobs.resources import Resources
-from caper_like.jobs.task_limit import Cap
+from caper_like.jobs.task_limit import TaskLimit
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -132,7 +132,7 @@ class Queue:
 
 class Queues:
     def __init__(
-        self, book: JobBook, environments: Environments, most: int, cap: Cap, disk: Disk | None, cohort: str
+        self, book: JobBook, environments: Environments, most: int, cap: TaskLimit, disk: Disk | None, cohort: str
     ) -> None:
         """`most` is this run's max-concurrent-tasks. Priorities count among the runs that have the same `cohort`."""
         self.book, self.environments, self.disk = book, environments, disk
@@ -144,7 +144,10 @@ class Queues:
     def add(self, job: Job, goes_first: bool = False) -> None:
         self.book.submitted.discard(job.task.folder)
         kind = _kind_of(job)
-        queue = self._queues.get(kind) or self._queues.setdefault(kind, Queue(kind, self))
+        queue = self._queues.get(kind)
+        if not queue:
+            queue = Queue(kind, self)
+            self._queues[kind] = queue
         queue.add(job, goes_first or job.is_submitted)
 
     def drop(self, job: Job) -> None:

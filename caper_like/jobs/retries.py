@@ -45,9 +45,8 @@ def mishap_of(job: Job, disk: Disk | None) -> str | None:
         return None  # it does not write to this disk
     if last.verdict is Verdict.NOT_STARTED and _has_met_an_upgrade(job):
         return "could not start, as launcher was upgraded while it waited"
-    has_failed = last.verdict in (Verdict.KILLED, Verdict.NOT_STARTED) or (
-        last.verdict is Verdict.EXITED and last.exit_code
-    )
+    has_exited_badly = last.verdict is Verdict.EXITED and last.exit_code
+    has_failed = has_exited_badly or last.verdict in (Verdict.KILLED, Verdict.NOT_STARTED)
     # On a full disk it could not record its end, which may then have come at any time.
     earliest = last.submitted if last.exit_code is None else last.ended
     if has_failed and (last.disk_was_full or (disk and disk.was_full(earliest or 0, last.ended or 0))):
@@ -86,9 +85,8 @@ def next_request(failed: Job, settings: Settings) -> Resources:
     request, last = failed.request, failed.last
     if failed.verdict is Verdict.TIMEOUT:
         used = ((last.ended or 0) - (last.started or last.ended or 0)) / 60
-        request = replace(
-            request, minutes=math.ceil((request.minutes or max(used, 1)) * settings.time_retry_multiplier)
-        )
+        had_minutes = request.minutes or max(used, 1)
+        request = replace(request, minutes=math.ceil(had_minutes * settings.time_retry_multiplier))
     elif failed.verdict is Verdict.OUT_OF_MEMORY or _complains_of_memory(failed, settings):
         killed_at = last.peak_memory_mb if failed.verdict is Verdict.OUT_OF_MEMORY else None
         had = request.memory_mb or last.memory_limit_mb or killed_at

@@ -52,6 +52,6 @@ def _options_for_the_runner(job: Job) -> list[str]:
             accepted = " ".join(re.findall(r"\d+", codes)) or "0"
         options |= {"scratch": task.scratch, "link": task.scratch_link, "accepted": accepted}
         if exists(task.collecting_script):
-            order = "" if job.environment.kind in ("host", "conda") else "LC_ALL=C "  # as in a container
+            order = "LC_ALL=C " if job.environment.is_container else ""
             options["then"] = f"{order}/bin/bash {shlex.quote(str(task.collecting_script))}"
     return [f"--{name}={value}" for name, value in options.items()]

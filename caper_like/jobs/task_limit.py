@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
-class Cap:
+class TaskLimit:
     def __init__(self, most: int) -> None:
         self._most, self._reserved = most, 0
         self._lock = threading.Lock()

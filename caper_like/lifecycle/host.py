@@ -20,7 +20,7 @@ from caper_like.base.records import Damaged, NewerFormat
 from caper_like.base.reporter import Reporter
 from caper_like.base.templates import keep_code_soon
 from caper_like.engine import ABORTED, Ending, Engine, Role
-from caper_like.jobs.task_limit import Cap
+from caper_like.jobs.task_limit import TaskLimit
 from caper_like.lifecycle.active_runs import ActiveRuns
 from caper_like.lifecycle.conductor import Conductor
 from caper_like.lifecycle.host_services import CLOSING_SECONDS, HostServices, OnEnd
@@ -97,7 +97,7 @@ class Host:
             on_end,
             self._new_backoff,
             Disk(folder),
-            Cap(settings.max_concurrent_tasks),
+            TaskLimit(settings.max_concurrent_tasks),
             Notifier(reporter),
             self._new_job_pool(),
             source.cohort,

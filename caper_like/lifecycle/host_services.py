@@ -10,7 +10,7 @@ from caper_like.base.backoff import Backoff
 from caper_like.base.disk import Disk
 from caper_like.base.reporter import Reporter, Row
 from caper_like.engine import Session
-from caper_like.jobs.task_limit import Cap
+from caper_like.jobs.task_limit import TaskLimit
 from caper_like.lifecycle.notifier import Notifier
 from caper_like.lifecycle.priorities import ProjectTimes
 from caper_like.runs.record import Run
@@ -37,7 +37,7 @@ class HostServices(Struct, frozen=True):
     on_end: OnEnd
     new_backoff: Callable[[Reporter], Backoff]
     disk: Disk
-    cap: Cap
+    cap: TaskLimit
     notifier: Notifier
     job_pool: "Pool | None"
     """Only a batch has one."""

@@ -12,6 +12,7 @@ from typing import Any
 
 from caper_like.base.errors import Problem, Refused
 from caper_like.base.lazy import lazy_pattern
+from caper_like.base.quantities import some_of
 from caper_like.base.reporter import Reporter
 from caper_like.planning.prepare import Plan
 from caper_like.runs import batches, index, submitted, variables
@@ -50,11 +51,12 @@ def tell_what_is_lacking(run: Run, reporter: Reporter, repeat: Plan | None = Non
     read = _names_read(repeat.checked.bundle, repeat.checked.inputs, settings) if repeat else _names_read_by(run)
     if secrets and settings.backend in DISPATCHED:  # a cloud's tasks get no variables
         Refused.raise_any(_needed(name) for name in secrets if name in read)
-        message = f"The run had {_listed(secrets)} set, and this shell does not. The values of secrets are not kept."
+        listed = some_of(secrets, _MOST_NAMED)
+        message = f"The run had {listed} set, and this shell does not. The values of secrets are not kept."
         reporter.warn(Problem(message, "If a task's program needs one, stop the run, export it, and go on."))
     if restored:
         names = sorted(restored, key=lambda name: (name not in read, name))
-        reporter.note_once(f"Taking from the run what this shell lacks: {_listed(names)}.")
+        reporter.note_once(f"Taking from the run what this shell lacks: {some_of(names, _MOST_NAMED)}.")
 
 
 def had_the_same_variables(runs: Sequence[Run]) -> bool:
@@ -130,8 +132,3 @@ def _needed(name: str) -> Problem:
         f"Type `export {name}=...`, then the command again. For the page's buttons, export it before `launcher ui`."
     )
     return Problem(message, advice)
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more

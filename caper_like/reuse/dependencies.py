@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from caper_like.base.files import is_folder, status_of
+from caper_like.base.quantities import some_of
 from caper_like.base.task_paths import is_of_a_task
 from caper_like.reuse import versions
 from caper_like.reuse.folder_listing import listing_of
@@ -83,9 +84,8 @@ def in_words(name: str) -> str:
 
 def have_changed(changed: list[str]) -> str:
     """A clause about some that are in a user's words."""
-    more = f" and {len(changed) - _MOST_NAMED} more" if len(changed) > _MOST_NAMED else ""
     verb = "has" if len(changed) == 1 else "have"
-    return f"{', '.join(changed[:_MOST_NAMED])}{more} {verb} changed"
+    return f"{some_of(changed, _MOST_NAMED)} {verb} changed"
 
 
 def version_on_disk(name: str, known: Version | None = None) -> Version:

@@ -12,7 +12,7 @@ from caper_like.jobs.cluster.queries import Queries
 from caper_like.jobs.cluster.submitter import Submitter
 from caper_like.jobs.cluster.watcher import Watcher, ticket_of
 from caper_like.jobs.command_log import CommandLog
-from caper_like.jobs.executor import Change, Executor, Left
+from caper_like.jobs.executor import Change, Executor, Remaining
 from caper_like.jobs.outage import Outage
 from caper_like.jobs.queues import Queue
 from caper_like.jobs.record import Job, Verdict
@@ -52,15 +52,15 @@ class ClusterExecutor(Executor):
         while self._changes:
             yield self._changes.popleft()
 
-    def cancel(self, jobs: Sequence[Job]) -> Left:
+    def cancel(self, jobs: Sequence[Job]) -> Remaining:
         for job in jobs:
             self._watcher.drop(job)
         try:
             find_ids(jobs, self.scheduler)
             left, reason = cancel_tickets([ticket_of(job) for job in jobs if job.last.job_id], self.scheduler)
         except SchedulerUnavailable as outage:
-            return Left(jobs, f"{self.scheduler.title} does not answer: {outage}")
-        return Left([job for job in jobs if job.last.job_id in left], reason)
+            return Remaining(jobs, f"{self.scheduler.title} does not answer: {outage}")
+        return Remaining([job for job in jobs if job.last.job_id in left], reason)
 
     def has_any(self, jobs: Sequence[Job]) -> bool:
         if not all(job.last.job_id for job in jobs):

@@ -12,7 +12,7 @@ from caper_like.base.hostname import this_host
 from caper_like.base.records import read_json_if_whole
 from caper_like.base.reporter import Reporter
 from caper_like.jobs.command_log import CommandLog
-from caper_like.jobs.executor import Change, Executor, Left
+from caper_like.jobs.executor import Change, Executor, Remaining
 from caper_like.jobs.local import processes
 from caper_like.jobs.local.children import Children, ChildReport
 from caper_like.jobs.local.ledger import Waiter
@@ -271,9 +271,9 @@ class LocalExecutor(Executor):
             self._children.recall()
         return True
 
-    def cancel(self, jobs: Sequence[Job]) -> Left:
+    def cancel(self, jobs: Sequence[Job]) -> Remaining:
         if not jobs:
-            return Left()
+            return Remaining()
         self.hold(jobs, is_paused=True)
         for job in jobs:
             with ignoring(OSError):
@@ -289,7 +289,7 @@ class LocalExecutor(Executor):
                 break
         for name in {job.last.name for job in jobs} - {job.last.name for job in left}:
             self._forget(name)
-        return Left(left, "this machine still runs them after it was told to stop.")
+        return Remaining(left, "this machine still runs them after it was told to stop.")
 
     def _stop(self, jobs: Sequence[Job]) -> None:
         began = time.monotonic()

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from caper_like.base.debug_log import log_ignored
 from caper_like.base.reporter import Reporter
 from caper_like.jobs.command_log import CommandLog
-from caper_like.jobs.executor import Change, Executor, Left
+from caper_like.jobs.executor import Change, Executor, Remaining
 from caper_like.jobs.queues import Queue
 from caper_like.jobs.record import Job, Phase, Verdict
 from caper_like.jobs.remote.link import TROUBLES, ServiceLink
@@ -38,22 +38,24 @@ class RemoteExecutor(Executor):
         while self._link.changes:
             yield self._link.changes.popleft()
 
-    def cancel(self, jobs: Sequence[Job]) -> Left:
+    def cancel(self, jobs: Sequence[Job]) -> Remaining:
         title = self.service.title
         if not self._submitter.finish():  # a job that arrived after its cancel would stay
-            return Left(jobs, "a submission is still under way")
+            return Remaining(jobs, "a submission is still under way")
         jobs = [job for job in jobs if job.is_submitted]
         for job in jobs:
             self._watcher.drop(job)
         try:
             elsewhere = [job for job in jobs if self._link.is_elsewhere(job)]
             if elsewhere:
-                return Left(jobs, f"they are in {elsewhere[0].last.site}, and launcher now looks in {self._link.site}.")
-            return Left(stop_jobs(jobs, self._link), f"{title} is still stopping them.")
+                return Remaining(
+                    jobs, f"they are in {elsewhere[0].last.site}, and launcher now looks in {self._link.site}."
+                )
+            return Remaining(stop_jobs(jobs, self._link), f"{title} is still stopping them.")
         except NoAnswer as silence:
-            return Left(jobs, f"{title} does not answer: {silence}")
+            return Remaining(jobs, f"{title} does not answer: {silence}")
         except Rejected as rejection:
-            return Left(jobs, f"{title} refuses: {rejection} {rejection.problem.advice}")
+            return Remaining(jobs, f"{title} refuses: {rejection} {rejection.problem.advice}")
 
     def has_any(self, jobs: Sequence[Job]) -> bool:
         try:

@@ -5,7 +5,7 @@ An engine keeps its own call cache and working files, and never writes a run's r
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -63,7 +63,7 @@ ABORTED = Ending("Aborted")
 News = Event | Task | Withdrawal | AtRest | Ending
 
 
-class Work(NamedTuple):
+class Work(Struct, frozen=True):
     """A checked request, with its inputs localized."""
 
     bundle: Bundle

@@ -8,7 +8,9 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import ignoring
@@ -18,7 +20,7 @@ NOT_FOUND = 127
 _NO_SUCH_PROGRAM = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ENOEXEC)
 
 
-class Reply(NamedTuple):
+class Reply(Struct, frozen=True):
     code: int
     out: str
     err: str

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 from urllib.parse import quote, quote_plus
 
 from msgspec import Struct
@@ -19,7 +18,7 @@ _PLAIN_WORDS = lazy_pattern(r"[\W_]*+(?:(?:[A-Z]?[a-z]++|[A-Z]++)(?:[\W_]++|$))*
 _CUTS = ("...", "\u2026", "***")
 
 
-class SecretMatch(NamedTuple):
+class SecretMatch(Struct, frozen=True, order=True):
     start: int
     end: int
     secret: str

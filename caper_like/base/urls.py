@@ -9,7 +9,7 @@ import msgspec
 from caper_like.base.lazy import lazy_pattern
 
 _REMOTE = lazy_pattern(r"(?:https?|s3|gs)://", re.IGNORECASE)
-_URL_IN_TEXT = lazy_pattern(r"\b[a-z][a-z0-9]{1,15}://[^\s\"'<>\\]+", re.IGNORECASE)
+_URL_IN_TEXT = lazy_pattern(r"\b[A-Za-z][A-Za-z0-9]{1,15}://[^\s\"'<>\\]+")
 _LOGIN = lazy_pattern(r"(?<=://)[^/?#]*@")
 _SIGNING_PARAMETER = lazy_pattern(
     r"x-amz-.*|x-goog-.*|.*(token|signature|secret|password|credential|api_?key|accesskeyid|accessid).*"

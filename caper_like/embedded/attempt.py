@@ -4,7 +4,7 @@ import functools
 import json
 import os
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 
@@ -66,7 +66,7 @@ class RunContext(Struct, frozen=True):
         return from_inputs | self.overridden(call.key)
 
 
-class PendingAttempt(NamedTuple):
+class PendingAttempt(Struct, frozen=True):
     """An attempt that is yet to be made."""
 
     call: Step

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from caper_like.jobs.environments.chooser import IMAGE_ATTRIBUTES
 from caper_like.jobs.resources import TEXT_ATTRIBUTES, BadAttribute
@@ -18,7 +19,7 @@ _FORMS = {
 }
 
 
-class Rules(NamedTuple):
+class Rules(Struct, frozen=True):
     """By which an attempt is judged."""
 
     accepted_codes: str

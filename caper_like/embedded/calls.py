@@ -221,7 +221,7 @@ class Calls:
         if not is_adopted and has_lost_its_record(attempt.folder):
             self._events.attempt_was_overtaken(attempt.call, attempt.number, has_ended=False, is_news=False)
             self._events.task_is_queued(attempt.call, attempt.number + 1)
-            self.queue.take_again([attempt.pending._replace(number=attempt.number + 1, folder=None)])
+            self.queue.take_again([replace(attempt.pending, number=attempt.number + 1, folder=None)])
             return
         attempt.describe_itself(self._request_of(attempt, identity), identity.environment)
         command = attempt.command()

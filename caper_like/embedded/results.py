@@ -6,7 +6,7 @@ Looking one up costs the same beside any number of runs, and a run sees at once 
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -61,7 +61,7 @@ class Result(Struct, omit_defaults=True):
     """Only a result from before there were stamps has them. It is not reused."""
 
 
-class _Places(NamedTuple):
+class _Places(Struct, frozen=True):
     """Where the results of one key are."""
 
     for_this_sample: str
@@ -86,14 +86,14 @@ class StoredResults:
 
         One that was made again after its files were deleted comes after the first, from which the most has been made.
         """
-        for_this_sample, for_all, others = self._places_for(key)
-        common = self._read(for_all)
-        names = sorted(names_in(others))
+        places = self._places_for(key)
+        common = self._read(places.for_all)
+        names = sorted(names_in(places.others))
         oldest = max(forced_at, common.forced_at if common else 0.0)
-        earlier = [f"{others}/{name}" for name in names if name.endswith(_DELETED)]
-        later = [f"{others}/{name}" for name in reversed(names) if not name.endswith(_DELETED)]
-        for file in (for_this_sample, *earlier, for_all, *later):
-            result = common if file == for_all else self._read(file)
+        earlier = [f"{places.others}/{name}" for name in names if name.endswith(_DELETED)]
+        later = [f"{places.others}/{name}" for name in reversed(names) if not name.endswith(_DELETED)]
+        for file in (places.for_this_sample, *earlier, places.for_all, *later):
+            result = common if file == places.for_all else self._read(file)
             if result and result.time >= oldest:
                 yield file, result
 
@@ -110,15 +110,16 @@ class StoredResults:
 
         All that came after was made from a sample's own, so the second result is kept too, for that sample.
         """
-        for_this_sample, file, others = self._places_for(key)
+        places = self._places_for(key)
+        file = places.for_all
         rival = self._read(file)
         if rival:
             result.forced_at = max(result.forced_at, rival.forced_at)
         if rival and self._is_worth_keeping(rival, result) and self._is_whole(rival) and holds(rival):
-            file = for_this_sample
-            rival = self._read(for_this_sample)
+            file = places.for_this_sample
+            rival = self._read(file)
         if rival and self._is_worth_keeping(rival, result):
-            self._set_aside(file, rival, others)
+            self._set_aside(file, rival, places.others)
         self.write(file, result)
 
     def write(self, file: str, result: Result) -> None:

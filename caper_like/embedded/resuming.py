@@ -3,6 +3,8 @@
 from collections.abc import Set
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from caper_like.base.debug_log import log_ignored
 from caper_like.base.records import FORMAT, Damaged
 from caper_like.embedded.attempt import Attempt, PendingAttempt, folder_of, typed_outputs
@@ -78,11 +80,11 @@ class Resumption:
         if not before:
             return anew
         if before.status == "RetryableFailure":
-            retry = anew.pending._replace(retries=_retries_of(before) + 1, retry_of=before.folder)
+            retry = replace(anew.pending, retries=_retries_of(before) + 1, retry_of=before.folder)
             return ResumeDecision(retry, None if before is own else overtaken)
         same = ResumeDecision(attempt.pending) if before is own else anew
         unbegun = _as_a_retry_like(before, same.pending)
-        pending = unbegun._replace(folder=before.folder)
+        pending = replace(unbegun, folder=before.folder)
         if before.status == "Done":
             result = (before.note and before.note.result) or _result_of_format_1(before, self._output_folder)
             outputs = self._outputs_that_hold(before, result, attempt, identity)
@@ -127,7 +129,7 @@ def _as_a_retry_like(attempt: PastAttempt, pending: PendingAttempt) -> PendingAt
     retries = _retries_of(attempt)
     noted = attempt.note.retry_of if attempt.note else None
     retry_of = (noted or folder_of(pending.call, attempt.number - 1)) if retries else None
-    return pending._replace(retries=retries, retry_of=retry_of)
+    return replace(pending, retries=retries, retry_of=retry_of)
 
 
 def _result_of_format_1(attempt: PastAttempt, output_folder: str) -> Result:

@@ -7,7 +7,9 @@ of the earlier as they were.
 import functools
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from caper_like.base.debug_log import expecting, ignoring
 from caper_like.base.errors import LauncherError
@@ -41,7 +43,7 @@ from caper_like.wdl.evaluation.values import BadValue, Value
 _READING = "Reading the files that a task depends on, to notice later if they change."
 
 
-class Identity(NamedTuple):
+class Identity(Struct, frozen=True):
     hashes: Hashes
     key: str
     """That all its replicates share."""
@@ -54,11 +56,11 @@ class Identity(NamedTuple):
         return replicate_key(self.key, self.replicate)
 
 
-class Lookup(NamedTuple):
+class Lookup(Struct, frozen=True):
     result: Result | None = None
-    outputs: dict[str, Value] = {}  # noqa: RUF012
+    outputs: dict[str, Value] = {}
     """Linked into the folder of the call that reuses them."""
-    changed: list[str] = []  # noqa: RUF012
+    changed: list[str] = []
     """What keeps a result with the same key from being reused."""
     is_needed_again: bool = False
     """It has finished before, but a task that must run needs a file of it that has been deleted."""
@@ -68,7 +70,7 @@ class NeedsAPull(Exception):
     """For a run that may download nothing. Its text is the image."""
 
 
-class Requester(NamedTuple):
+class Requester(Struct, frozen=True):
     """The run that looks for results."""
 
     run: str
@@ -266,7 +268,7 @@ class Reuse:
         return False
 
     def _collect(self, attempt: Attempt, identity: Identity, run: str, job: Job) -> Result | None:
-        theirs = attempt.at(attempt.pending._replace(folder=job.task.folder))
+        theirs = attempt.at(replace(attempt.pending, folder=job.task.folder))
         theirs.describe_itself(job.request, identity.environment)
         try:
             outputs = None if theirs.complaint_about(job) else theirs.outputs(job)

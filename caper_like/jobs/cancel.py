@@ -35,7 +35,8 @@ def cancel_jobs(jobs: Sequence[Job], executor: Executor, in_allocation: bool = F
     if elsewhere and executor.runs_here and not in_allocation:
         host = elsewhere.pop()
         return Problem(f"This run's tasks are processes on {host}.", f"Run the same command on {host}.")
-    still_open, reason = executor.cancel(submitted)
+    remaining = executor.cancel(submitted)
+    still_open = remaining.jobs
     _note_successes(submitted)
     folders = {job.task.folder for job in still_open}
     for job in jobs:
@@ -46,7 +47,7 @@ def cancel_jobs(jobs: Sequence[Job], executor: Executor, in_allocation: bool = F
     listed = ", ".join(job.last.job_id or job.last.name for job in still_open[:5])
     if len(still_open) > 5:
         listed += ", ..."
-    message = f"{count(len(still_open), 'job')} ({listed}) could not be cancelled, because {reason}"
+    message = f"{count(len(still_open), 'job')} ({listed}) could not be cancelled, because {remaining.reason}"
     return Problem(message, "Once that is mended, run `launcher abort` on this run.")
 
 

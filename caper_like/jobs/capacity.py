@@ -5,14 +5,15 @@ import math
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from caper_like.base.debug_log import ignoring, log_ignored
 
 _CPU_VARIABLES = ("SLURM_CPUS_ON_NODE", "NSLOTS", "NCPUS", "PBS_NUM_PPN", "LSB_DJOB_NUMPROC")
 
 
-class Capacity(NamedTuple):
+class Capacity(Struct, frozen=True):
     cpu: int
     memory_mb: int
 

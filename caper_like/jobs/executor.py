@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
@@ -25,7 +25,7 @@ class Change(Struct, frozen=True):
     """Why it can never start, and what to do about that."""
 
 
-class Remaining(NamedTuple):
+class Remaining(Struct, frozen=True):
     """The jobs that are still there after a cancel."""
 
     jobs: Sequence[Job] = ()

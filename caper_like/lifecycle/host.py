@@ -9,7 +9,9 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from caper_like.base.backoff import Backoff
 from caper_like.base.claims import Superseded
@@ -50,7 +52,7 @@ _BUSY_SECONDS = 5.0
 _BACKGROUND_THREADS = 4
 
 
-class Stop(NamedTuple):
+class Stop(Struct, frozen=True):
     """What becomes of the runs that a host still has."""
 
     ending: Ending | None = None

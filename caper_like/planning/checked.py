@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from caper_like.base.digests import digest
 from caper_like.base.errors import Problem
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from caper_like.runs.sheet_history import Edition
 
 
-class Checked(NamedTuple):
+class Checked(Struct, frozen=True):
     request: Request
     bundle: Bundle
     choice: EngineChoice

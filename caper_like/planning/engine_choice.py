@@ -9,7 +9,6 @@ from caper_like.base.errors import Problem, Refused
 from caper_like.base.files import names_in
 from caper_like.base.reporter import Reporter
 from caper_like.engine import Engine
-from caper_like.planning.earlier_work import cromwell_has_an_unfinished_run, embedded_could_reuse
 from caper_like.planning.engines import (
     CROMWELL,
     EMBEDDED,
@@ -110,6 +109,8 @@ def _by_the_rules(
             return EMBEDDED, f"the workflow is WDL {version}"
     if any(name.endswith(".jsonl") for name in names_in(settings.calls_dir)) and cromwell_could_reuse(bundle, settings):
         return CROMWELL, _CAN_REUSE
+    from caper_like.planning.earlier_work import cromwell_has_an_unfinished_run, embedded_could_reuse
+
     if cromwell_has_an_unfinished_run(bundle, settings):  # the same command must find it, and its jobs
         return CROMWELL, "it has an unfinished run of this workflow"
     if has_until:  # only now, since the full run must come to the same engine to reuse the work

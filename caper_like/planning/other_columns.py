@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from caper_like.base.errors import Place, Problem
 from caper_like.base.quantities import some_of
 from caper_like.base.secret_names import HIDDEN, names_a_secret
@@ -63,7 +65,7 @@ class OtherColumns:
             if key == "image" and "://" not in text and (text.startswith(".") or text.endswith(IMAGE_FILES)):
                 text = os.path.join(self._folder, os.path.expanduser(text))
             try:
-                yield overrides.checked(pattern, key, text)._replace(place=place)
+                yield replace(overrides.checked(pattern, key, text), place=place)
             except ValueError as expected:
                 problems.append(Problem(f"{name} cannot be {redact(text)!r}.", f"Expected {expected}.", place))
 

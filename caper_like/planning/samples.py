@@ -137,7 +137,8 @@ class Samples:
         request = replace(self._request, is_sample=True, study=edition.study)
         every_run = []
         for sample in samples:
-            checked = shared._replace(
+            checked = replace(
+                shared,
                 request=replace(request, str_label=sample.label),
                 inputs=shared.inputs | sample.own.values,
                 edition=edition,
@@ -145,7 +146,7 @@ class Samples:
             )
             if sample.overrides:
                 overrides = Overrides(loading.with_overrides(settings, sample.overrides), shared.interface)
-                checked = checked._replace(overrides=overrides, own_overrides=sample.overrides)
+                checked = replace(checked, overrides=overrides, own_overrides=sample.overrides)
             every_run.append(checked)
         return every_run
 

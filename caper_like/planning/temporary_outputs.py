@@ -17,16 +17,16 @@ _END_OF_A_COMMAND = r"\s*($|[;&|)])"
 
 
 def temporary_outputs(named: NamedPaths, inputs: Mapping[str, Any]) -> Iterator[Problem]:
-    for task, command_parts, outputs in named.outputs:
-        for output in outputs:
+    for of_task in named.outputs:
+        for output in of_task.paths:
             if any(each.value in inputs for each in output.formula.inputs()):
                 continue  # the user has chosen it, for this run
             for path in filter(_SHARED.match, map(os.path.normpath, output.paths(inputs))):
-                parts = (part.evaluate(inputs) for part in command_parts)
+                parts = (part.evaluate(inputs) for part in of_task.command)
                 command = "".join("X" if part is UNKNOWN else str(part) for part in parts)
                 if _is_made_by(command, path, output.type.optional):
                     message = (
-                        f"The output {output.name} of {task.name} is {path}, in a folder that all tasks share, "
+                        f"The output {output.name} of {of_task.task.name} is {path}, in a folder that all tasks share, "
                         "where other tasks overwrite it."
                     )
                     name = os.path.basename(path)

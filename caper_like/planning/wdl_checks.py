@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 
@@ -28,7 +28,7 @@ from caper_like.wdl.reading.source import Diagnostic
 MOST_OF_A_KIND = 5
 
 
-class GivenInputs(NamedTuple):
+class GivenInputs(Struct, frozen=True):
     """The inputs that all samples share, or those of one."""
 
     values: Mapping[str, Any]
@@ -147,10 +147,11 @@ class _InputScope(CallBindings):
 
 def _values_of(key: str, given: Sequence[GivenInputs]) -> Iterator[tuple[Any, Place | None]]:
     """Of an array, its items."""
-    for values, places in given:
-        if key in values:
-            items = values[key] if isinstance(values[key], list) else [values[key]]
-            yield from ((item, places.get(key)) for item in items)
+    for each in given:
+        if key in each.values:
+            value = each.values[key]
+            items = value if isinstance(value, list) else [value]
+            yield from ((item, each.places.get(key)) for item in items)
 
 
 def _is_made(call: CallSummary, inputs: Mapping[str, Any]) -> bool:

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from caper_like.base.errors import Problem
 from caper_like.base.reporter import Reporter
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 _LARGEST_ZIP = 256 * 2**20
 
 
-class LoadedWorkflow(NamedTuple):
+class LoadedWorkflow(Struct, frozen=True):
     bundle: Bundle
     found: "FoundPipeline | None"
     """Where it was named in a repository."""

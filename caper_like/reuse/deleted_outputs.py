@@ -5,7 +5,6 @@ deleted, moved or taken into a shared store.
 """
 
 import os
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -28,7 +27,7 @@ class Trace(Struct, array_like=True, omit_defaults=True):
     """It was made again with the same content, and goes by the identity that it first had."""
 
 
-class Known(NamedTuple):
+class Known(Struct, frozen=True):
     """An output whose identity does not follow from what is on the disk."""
 
     trace: Trace

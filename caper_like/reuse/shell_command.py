@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from enum import Flag, auto
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from caper_like.base import braces
 from caper_like.base.lazy import lazy_pattern
@@ -49,7 +50,7 @@ _WRITING = names_of("tee touch rm rmdir mkdir mktemp truncate flock mv")
 _COPYING = names_of("cp rsync ln")
 _OVERWRITING = names_of("tee truncate")
 _BEFORE_AN_OUTPUT = names_of("-o --out --output")
-_IN_PLACE = lazy_pattern(r"(sed|perl) (.* )?(-[a-zA-Z]{0,3}i|--in-place)\b.*", re.DOTALL)
+_IN_PLACE = lazy_pattern(r"(.* )?(-[a-zA-Z]{0,3}i|--in-place)\b.*", re.DOTALL)
 INTERPRETER = lazy_pattern(r"(python|perl)[\d.]*|Rscript|ruby|julia|node|(ba|z|da)?sh")
 
 
@@ -62,7 +63,7 @@ class Use(Flag):
     UNKNOWN = auto()
 
 
-class SimpleCommand(NamedTuple):
+class SimpleCommand(Struct, frozen=True):
     words: list[str]
     """As they are written."""
     program: str
@@ -129,7 +130,7 @@ class Mentions:
             self._read_quoted_code(word, program, depth, is_shell)
             if program:
                 arguments.append(value)
-            elif _ASSIGNMENT.fullmatch(word):
+            elif "=" in word and _ASSIGNMENT.fullmatch(word):
                 self._assign(*value.split("=", 1))
             elif word not in _BEFORE_A_PROGRAM and not word.startswith("-"):
                 program = value
@@ -160,7 +161,7 @@ class Mentions:
         elif name in ("cd", "pushd", "popd") and is_shell:
             self._folder = arguments[-1] if arguments and arguments[-1].startswith("/") else None
         operands = sum(not argument.startswith("-") for argument in arguments)
-        edits_all = name in _OVERWRITING or bool(_IN_PLACE.fullmatch(" ".join([name, *arguments[:4]])))
+        edits_all = name in _OVERWRITING or _edits_in_place(name, arguments)
         for position, argument in enumerate(arguments):
             use = use_by(name, position, is_a_target=operands > 1 and position == len(arguments) - 1)
             is_output = use is Use.UNKNOWN and position > 0 and arguments[position - 1] in _BEFORE_AN_OUTPUT
@@ -186,6 +187,8 @@ class Mentions:
 
     def _value_of(self, word: str) -> str:
         """Without its quotes, and with the variables that are known. An unknown one becomes a NUL."""
+        if word.isalnum():
+            return word
         self.variables.update(name for name in _VARIABLE.findall(word) if name not in self.assigned)
         if word.startswith("~/"):
             word = f"$HOME{word[1:]}"
@@ -206,6 +209,10 @@ class Mentions:
             self.paths[path] = self.paths.get(path, use) | use
         if is_edited:
             self.edited |= found
+
+
+def _edits_in_place(program: str, arguments: list[str]) -> bool:
+    return program in ("sed", "perl") and bool(_IN_PLACE.fullmatch(" ".join(arguments[:4])))
 
 
 def paths_among(text: str) -> set[str]:
@@ -236,11 +243,11 @@ def _touches_an_unknown(path: re.Match[str]) -> bool:
 def use_by(program: str, position: int, is_a_target: bool) -> Use:
     if program in _COPYING:
         return Use.WRITTEN if is_a_target else Use.READ
+    if program in _PRINTING:
+        return Use.PRINTED
     if program in _READING or (position == 0 and INTERPRETER.fullmatch(program)):
         return Use.READ
-    if program in _WRITING:
-        return Use.WRITTEN
-    return Use.PRINTED if program in _PRINTING else Use.UNKNOWN
+    return Use.WRITTEN if program in _WRITING else Use.UNKNOWN
 
 
 def _tokens(text: str) -> Iterator[tuple[str, str]]:

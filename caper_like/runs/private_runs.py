@@ -6,7 +6,8 @@ Without this, one such run would keep everyone who shares its output folder from
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from caper_like.base.files import names_in, read_bytes, real_path
 from caper_like.base.lazy import lazy_pattern
@@ -20,7 +21,7 @@ SUFFIX = ".uses"
 _REUSED = lazy_pattern(r"Cache Hit: ([0-9a-f-]{36})")
 
 
-class ClosedRun(NamedTuple):
+class ClosedRun(Struct, frozen=True):
     folder: str
     uses: set[str]
     """The ids of workflows and subworkflows."""

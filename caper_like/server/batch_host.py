@@ -37,7 +37,7 @@ def record_for(plan: Plan) -> HostRecord:
     own = {"local-out-dir": str(settings.local_out_dir), "engine": plan.engine.name}
     own["java-heap-server"] = f"{settings.java_heap_run}M"
     if "max-concurrent-workflows" not in settings.given:
-        enough = max(2 * capacity.measure()[0], _LEAST_AT_A_TIME) if settings.backend == "local" else _MOST_AT_A_TIME
+        enough = max(2 * capacity.measure().cpu, _LEAST_AT_A_TIME) if settings.backend == "local" else _MOST_AT_A_TIME
         own["max-concurrent-workflows"] = str(min(enough, max(settings.max_concurrent_tasks, _LEAST_AT_A_TIME)))
     if settings.db not in ("file", "in-memory"):  # servers on one shared database would take each other's workflows
         own["db"] = "file"
@@ -76,11 +76,12 @@ def host(lifetime: Lifetime, reporter: Reporter, batch: Batch | None = None) -> 
     halting = BatchHalt(batch_host, progress)
     with closing(FolderTracker(settings.local_out_dir)) as tracker, _keeping_the_runner(settings):
         lifetime.enter("ready")
-        ending, _ = batch_host.run(
+        stop = batch_host.run(
             lambda: _stop_when_due(batch_host, halting, lifetime, progress),
             _after_error,
             allocation_ends=lifetime.record.job is not None,
         )
+        ending = stop.ending
         progress.show(at_last=True)
         if ending and _has_lost_its_folder(lifetime):
             raise _folder_gone(settings.local_out_dir, tracker.find(settings.local_out_dir))

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Self, TypeVar, cast, overload
+from typing import Any, Generic, Self, TypeVar, cast, overload
+
+from msgspec import Struct
 
 from caper_like.base.errors import Place
 from caper_like.settings.parsers import boolean
@@ -10,7 +12,7 @@ from caper_like.settings.parsers import boolean
 T = TypeVar("T")
 
 
-class Given(NamedTuple):
+class Given(Struct, frozen=True):
     """A value that the user set."""
 
     value: Any

@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import Place, Problem, Refused, collecting, nearest
 from caper_like.base.reporter import Reporter
@@ -106,7 +108,7 @@ def restore(texts: Mapping[str, str]) -> Settings:
     entries = (ini.IniEntry(key, text, Place("the run's settings")) for key, text in texts.items() if key in SETTINGS)
     settings = Settings(_parse(entries, []))
     placed = zip(settings.override, texts.get(OVERRIDE_SOURCES, "").splitlines(), strict=False)
-    settings.given |= _given_overrides([each._replace(place=Place(source)) for each, source in placed])
+    settings.given |= _given_overrides([replace(each, place=Place(source)) for each, source in placed])
     return settings
 
 
@@ -131,7 +133,7 @@ def shown(settings: Settings, key: str) -> str:
     if setting.secret and (given or setting.default):
         return HIDDEN
     if key == "override":
-        return overrides.as_text(each._replace(text=redact(each.text)) for each in settings.override)
+        return overrides.as_text(replace(each, text=redact(each.text)) for each in settings.override)
     value = setting.__get__(settings, Settings)
     if value and isinstance(value, Path | str):
         return redact(str(value))
@@ -148,8 +150,8 @@ def _given_in_a_profile(profile: IniSection, problems: list[Problem], reporter: 
     if "profile" in found:
         advice = "Move this line above the first section."
         raise Refused("A profile cannot choose another.", advice, found["profile"].place)
-    found |= _given_overrides([each._replace(in_profile=True) for each in Settings(found).override])
-    return {key: given._replace(in_profile=True) for key, given in found.items()}
+    found |= _given_overrides([replace(each, in_profile=True) for each in Settings(found).override])
+    return {key: replace(given, in_profile=True) for key, given in found.items()}
 
 
 def _overrides_in(part: IniSection, problems: list[Problem], reporter: Reporter) -> Iterator[Override]:
@@ -162,7 +164,7 @@ def _overrides_in(part: IniSection, problems: list[Problem], reporter: Reporter)
             reporter.warn(Problem(f"{name} is ignored under [task {pattern}].", advice, place))
         elif text:
             try:
-                yield overrides.checked(pattern, key, text)._replace(place=place)
+                yield replace(overrides.checked(pattern, key, text), place=place)
             except ValueError as expected:
                 problems.append(Problem(f"{key} cannot be {redact(text)!r}.", f"Expected {expected}.", place))
 

@@ -4,7 +4,8 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from caper_like.base.errors import Place, nearest
 from caper_like.base.lazy import lazy_pattern
@@ -46,7 +47,7 @@ KEYS: dict[str, Callable[[str], object]] = {
 _SYNONYMS = {"cpus": "cpu", "queue": "partition", "docker": "image", "container": "image", "maxretries": "max-retries"}
 
 
-class Override(NamedTuple):
+class Override(Struct, frozen=True):
     pattern: str
     key: str
     text: str

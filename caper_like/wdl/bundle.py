@@ -12,7 +12,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 from urllib.parse import urlsplit, urlunsplit
 
 from msgspec import Struct
@@ -53,7 +53,7 @@ class CommitFiles(Protocol):
     def name_of(self, path: str) -> str: ...
 
 
-class OriginalFile(NamedTuple):
+class OriginalFile(Struct, frozen=True):
     """A file as the user wrote it. Mistakes are shown in this text."""
 
     parsed: tree.Document

@@ -51,7 +51,7 @@ def _read(key: _BundleKey) -> ParsedWdl:
     bundle = key.bundle
     analyses: dict[str, Analysis] = {}
     for name, document in bundle.documents.items():
-        parsed, flat_names = document.original
+        parsed, flat_names = document.original.parsed, document.original.flat_names
         targets = (each.target for each in parsed.imports)
         imported = {target: analyses[flat_names.get(target, target)] for target in targets}
         analyses[name] = analyse(parsed, name, document.origin, imported, document.folder)

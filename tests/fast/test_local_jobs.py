@@ -161,7 +161,7 @@ def test_error_keys_earn_more_memory_up_to_the_cap():
 def test_capacity_is_what_the_process_was_given(work, files, environ, expected):
     for name, text in files.items():
         write(name, text)
-    assert capacity.measure(environ, work) == expected
+    assert capacity.measure(environ, work) == Capacity(*expected)
 
 
 @pytest.mark.parametrize(

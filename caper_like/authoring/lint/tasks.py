@@ -95,8 +95,8 @@ def unpinned_images(
     images = list(_images_of(definition))
     for call in tree.statements_in(definition.body):
         if isinstance(call, tree.CallStatement) and call in analysis.callees:
-            home, callee = analysis.callees[call]
-            declarations = (declaration_of(image, home) for image in _images_of(callee))
+            callee = analysis.callees[call]
+            declarations = (declaration_of(image, callee.analysis) for image in _images_of(callee.definition))
             names = {each.name for each in declarations if each}
             images += [each.value for each in call.inputs if each.key.name in names]
     for node, image in {pair for each in images for pair in constants_in(followed(each, analysis))}:

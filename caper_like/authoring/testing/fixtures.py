@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from caper_like.base.debug_log import ignoring
 from caper_like.base.digests import digest
 from caper_like.base.paths import is_below, is_within
@@ -46,7 +48,7 @@ def with_copies(checked: Checked, own: Path, shared: Path) -> Checked:
         return os.path.normpath(top / places[path]) if path in places else path
 
     copied = {key: map_text(checked.inputs[key], types[key], PATH_KINDS, copy_of) for key in types}
-    return checked._replace(inputs=checked.inputs | copied)
+    return replace(checked, inputs=checked.inputs | copied)
 
 
 def _place_of(root: str) -> str:

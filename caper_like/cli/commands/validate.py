@@ -121,8 +121,9 @@ def inputs(context: Context, wdl: str, imports: str | None, task: str | None, wi
 
     settings, reporter = context.settings, context.reporter
     request = Request(wdl, imports=imports, task=task)
-    *_, interface, problems = load(request, {}, settings, Cache(settings, reporter), reporter, may_be_a_library=False)
-    Refused.raise_any(problems)
+    loaded = load(request, {}, settings, Cache(settings, reporter), reporter, may_be_a_library=False)
+    Refused.raise_any(loaded.problems)
+    interface = loaded.interface
     if not interface:
         raise Refused("The inputs of this WDL cannot be listed without Womtool.", "Turn ignore-womtool off.")
     if as_sheet:

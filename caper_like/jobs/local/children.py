@@ -9,9 +9,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec import Struct
 
 from caper_like.base.commands import spawn
 from caper_like.base.files import exists
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from caper_like.jobs.node.shared_task import Request
 
 
-class ChildReport(NamedTuple):
+class ChildReport(Struct, frozen=True):
     job: Job
     kind: str
     """As the shared runner names them."""

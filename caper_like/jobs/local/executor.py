@@ -204,7 +204,7 @@ class LocalExecutor(Executor):
             yield from self._changes_of_the_adopted()
 
     def _change_by(self, report: ChildReport) -> Change:
-        job, kind, detail = report
+        job, kind, detail = report.job, report.kind, report.detail
         attempt = job.last
         if kind == messages.STARTED:
             attempt.job_id = str(detail[0])

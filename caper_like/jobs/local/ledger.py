@@ -12,7 +12,6 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -34,7 +33,7 @@ _PROVISIONAL_SECONDS = 0.25
 """How long a provisional page may lag. Others believe it for `_RENEW_SECONDS`."""
 
 
-class Waiter(NamedTuple):
+class Waiter(Struct, frozen=True, array_like=True):
     since: float
     resources: Resources
     cohort: str = ""

@@ -16,7 +16,8 @@ class Room(NamedTuple):
     @classmethod
     def of_this_process(cls) -> "Room":
         # Where no GPU can be counted, tasks that want one still take turns.
-        return cls(*capacity.measure(), max(len(capacity.gpus()), 1))
+        given = capacity.measure()
+        return cls(given.cpu, given.memory_mb, max(len(capacity.gpus()), 1))
 
     def within(self, size: capacity.Capacity) -> "Room":
         return Room(min(self.cpu, size.cpu), min(self.memory_mb, size.memory_mb), self.gpus)

@@ -4,6 +4,8 @@ import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from caper_like.base.lazy import lazy_pattern
 from caper_like.reuse.shell_command import Mentions, SimpleCommand, Use, names_of, paths_among, use_by
 
@@ -68,7 +70,7 @@ def _rejoined(commands: Sequence[SimpleCommand]) -> Iterator[SimpleCommand]:
         command = each
         if start and start.program and start.ending != "(":
             rest = [*each.words, each.program, *each.arguments]
-            command = each._replace(program=start.program, arguments=start.arguments + list(filter(None, rest)))
+            command = replace(each, program=start.program, arguments=start.arguments + list(filter(None, rest)))
         yield command
         start = interrupted.pop() if command.ending == ")" and interrupted else None
         if command.ending.endswith("("):

@@ -12,6 +12,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from msgspec.structs import replace
+
 from caper_like.base.commands import NOT_FOUND, TIMED_OUT, Reply, call
 from caper_like.base.debug_log import log_ignored
 from caper_like.base.errors import Problem, Unavailable
@@ -222,7 +224,7 @@ class CommandScheduler(Scheduler):
         if reply.code == TIMED_OUT or (not reply.ok and re.search(self.unavailable, reply.words, re.IGNORECASE)):
             raise SchedulerUnavailable(one_line(reply.words))
         # No number that we read is that long, and Python cannot convert every one that is.
-        return reply._replace(out=_ENDLESS_NUMBER.sub("?", reply.out))
+        return replace(reply, out=_ENDLESS_NUMBER.sub("?", reply.out))
 
     def query(self, *command: str) -> str:
         """The output of a command that must succeed for its silence about a job to mean anything."""

@@ -2,8 +2,10 @@
 
 import os
 import re
-from typing import NamedTuple
 from urllib.parse import unquote
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from caper_like.base.errors import Refused
 from caper_like.base.lazy import lazy_pattern
@@ -29,7 +31,7 @@ _NO_REVISION = lazy_pattern(r"^-|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{")
 _FORMS = "Write git+URL@VERSION#PATH, as in git+https://gitlab.com/lab/pipeline.git@v1.2#main.wdl"
 
 
-class RepositoryName(NamedTuple):
+class RepositoryName(Struct, frozen=True):
     repository: str
     """Its address for git, without a login."""
     revision: str = ""
@@ -67,14 +69,14 @@ def parse(text: str) -> RepositoryName | None:
     dockstore = _DOCKSTORE.match(text)
     if github:
         login = (github["login"] or "").removesuffix("@")
-        name = _on_github(github["rest"], bool(github["scheme"]))._replace(login=login)
+        name = replace(_on_github(github["rest"], bool(github["scheme"])), login=login)
     elif dockstore:
         name = _on_dockstore(unquote(dockstore[1] or dockstore[2] or ""))
     else:
         name = _in_full(text.removeprefix("git+"))
     if _NO_REVISION.search(name.revision.partition("/")[0] if name.is_of_a_page else name.revision):
         raise Refused(f"{name.revision} cannot be a branch, a tag or a commit.", "Name one of those, such as v1.2.")
-    return name._replace(path=name.path.strip("/"))
+    return replace(name, path=name.path.strip("/"))
 
 
 def is_an_address(url: str) -> bool:

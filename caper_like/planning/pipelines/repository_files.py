@@ -119,7 +119,7 @@ def with_copies_for_defaults(
 
     def with_copies(checked: Checked) -> Checked:
         copies = defaults.replacements(checked.inputs)
-        return checked._replace(inputs=checked.inputs | copies, pipeline=replace(pipeline, own_inputs=list(copies)))
+        return replace(checked, inputs=checked.inputs | copies, pipeline=replace(pipeline, own_inputs=list(copies)))
 
     return list(map(with_copies, every_run))
 

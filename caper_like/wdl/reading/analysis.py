@@ -1,7 +1,6 @@
 """What is found out about one file: its mistakes, its types, and what its names stand for. It lies beside the tree."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -23,7 +22,7 @@ class Binding(Struct, frozen=True, gc=False):
     """A declaration, a call or a scatter. Each clause of an `if` may have one."""
 
 
-class Callee(NamedTuple):
+class Callee(Struct, frozen=True):
     analysis: "Analysis"
     definition: tree.TaskDefinition | tree.WorkflowDefinition
 

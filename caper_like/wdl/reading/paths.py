@@ -6,9 +6,10 @@ With these, `planning/path_checks.py` refuses a wrong path before the run.
 import functools
 import itertools
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from caper_like.wdl.interface import Formula, Interface
 from caper_like.wdl.reading.describe import CallBindings
@@ -21,7 +22,7 @@ from caper_like.wdl.types import PATH_KINDS, Type
 _FILE = Type("File")
 
 
-class NamedPath(NamedTuple):
+class NamedPath(Struct, frozen=True):
     """An expression that gives one path or several."""
 
     name: str
@@ -39,7 +40,7 @@ class NamedPath(NamedTuple):
         return [path.removeprefix("file://") for path in texts_in(self.formula.evaluate(inputs), self.type, kinds)]
 
 
-class TaskOutputs(NamedTuple):
+class TaskOutputs(Struct, frozen=True):
     task: WdlTask
     command: list[Formula]
     """Its parts."""
@@ -99,7 +100,7 @@ class _PathScope(CallBindings):
         if declaration.expression and name not in self._bound:
             key = f"{self._prefix}.{name}" if name in self._open else None
             for path in self._in(name, declaration.expression, declaration.type):
-                yield path._replace(default_of=key)
+                yield replace(path, default_of=key)
 
     def _in(self, name: str, expression: Expression, wanted: Type) -> Iterator[NamedPath]:
         opened = (

@@ -173,15 +173,15 @@ class WorkflowChecker:
 
     def _check_inputs(self, call: CallStatement) -> None:
         analysis, given = self._analysis, {each.key.name: each for each in call.inputs}
-        home, callee = analysis.callees[call]
-        inputs = {each.name: each for each in callee.declarations if each.is_input}
+        callee = analysis.callees[call]
+        inputs = {each.name: each for each in callee.definition.declarations if each.is_input}
         for name, assignment in given.items():
             if name not in inputs:
                 analysis.report_unknown(
                     "unknown-input", assignment.key, f"{call.target} has no input {name}.", name, inputs
                 )
                 continue
-            wanted = home.types[inputs[name]]
+            wanted = callee.analysis.types[inputs[name]]
             if inputs[name].expression and analysis.types[assignment.value].optional:
                 wanted = replace(wanted, optional=True)
             self._expressions.expect(assignment.value, f"The input {name}", wanted)

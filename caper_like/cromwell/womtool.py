@@ -23,11 +23,8 @@ def interface_of(bundle: Bundle, installation: Installation) -> Interface:
     """The inputs of a WDL that Womtool accepts. Raises Refused with Womtool's words for one that it does not."""
     with tempfile.TemporaryDirectory(prefix="launcher-") as folder:
         main = bundle.write(Path(folder))
-        command = [
-            *installation.java.command(installation.settings.java_heap_womtool),
-            "-jar",
-            str(installation.jar("womtool")),
-        ]
+        java_command = installation.java.command(installation.settings.java_heap_womtool)
+        command = [*java_command, "-jar", str(installation.jar("womtool"))]
         reply = call([*command, "inputs", main.name], timeout=600, env=java.environment(), cwd=main.parent)
     if "StackOverflowError" in reply.words:
         advice = "Split its longest or most deeply nested expression into several declarations."

@@ -30,16 +30,16 @@ def shared_findings(reports: Iterable[Report]) -> list[SharedFinding]:
 
 def continuation(diagnosed: Sequence[tuple[Subject, Report]]) -> str | None:
     """For all the samples that can go on, with the remedies of all their causes."""
-    runs = [(subject, subject.run, report) for subject, report in diagnosed if subject.run and report.next]
-    runs = [(subject, run, report) for subject, run, report in runs if report.status != PARTIAL]
+    unfinished = ((subject, report) for subject, report in diagnosed if report.next and report.status != PARTIAL)
+    runs = [(subject, subject.run, report) for subject, report in unfinished if subject.run]
     arguments = remedy.enough_for_all(each.arguments for _, _, report in runs for each in report.problems)
     commands = {subject.continuation(arguments) for subject, _, _ in runs}
-    study, *others = {run.record.study for _, run, _ in runs} or {None}
-    if len(commands) > 1 and study and not others and any(run.record.halted for _, run, _ in runs):
+    if len(commands) <= 1:
+        return next(iter(commands), None)
+    study, *other_studies = {run.record.study for _, run, _ in runs}
+    if study and not other_studies and any(run.record.halted for _, run, _ in runs):
         return shlex.join(["launcher", "rerun", study, "--failed", *arguments])  # they may be thousands
-    if len(commands) > 1:
-        return shlex.join(["launcher", "rerun", *(run.handle for _, run, _ in runs), *arguments])
-    return next(iter(commands), None)
+    return shlex.join(["launcher", "rerun", *(run.handle for _, run, _ in runs), *arguments])
 
 
 def _shared(found: list[tuple[str, Finding]]) -> SharedFinding:

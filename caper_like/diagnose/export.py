@@ -22,6 +22,7 @@ from caper_like.diagnose.subject import Subject
 from caper_like.jobs import command_log
 from caper_like.runs import metadata
 from caper_like.runs.document import CallAttempt, Shard
+from caper_like.runs.record import Run
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 LOG_BYTES = 2**20
@@ -71,23 +72,16 @@ def _hidden_in(value: Any, key: str, secrets: Secrets) -> Any:
 
 
 def _contents(subject: Subject, shards: list[Shard]) -> Iterator[tuple[str, str]]:
-    about = {"launcher": __version__, "system": " ".join(os.uname()[::2]), "diagnosis": diagnose(subject)}
-    about["tasks_without_logs"] = len(subject.tasks) - len(shards)
+    system = os.uname()
+    about = {
+        "launcher": __version__,
+        "system": f"{system.sysname} {system.release} {system.machine}",
+        "diagnosis": diagnose(subject),
+        "tasks_without_logs": len(subject.tasks) - len(shards),
+    }
     yield "diagnosis.json", msgspec.json.format(msgspec.json.encode(about)).decode()
-    run = subject.run
-    if run:
-        yield "metadata.json", metadata.encoded(run).decode()
-        for path in (run.folder / "run.json", run.staged / "backend.conf", *sorted(run.submitted.rglob("*.*"))):
-            if path.is_file():
-                yield str(path.relative_to(run.folder)), path.read_text(errors="replace")
-        yield f"engine/{run.engine_log.name}", tail(run.engine_log, 8 * LOG_BYTES)
-        yield command_log.NAME, tail(run.folder / command_log.NAME, LOG_BYTES)
-        for log_name in (debug_log.OLDER_NAME, debug_log.NAME):
-            for prefix, owner in (("", run.folder), ("host/", run.record.server)):
-                text = tail(Path(owner, log_name), LOG_BYTES) if owner else ""
-                if text:
-                    yield prefix + log_name, text
-        yield from ((f"engine/{log.name}", tail(log, LOG_BYTES)) for log in run.staged.glob("leader-*.log"))
+    if subject.run:
+        yield from _contents_of_a_run(subject.run)
     elif os.path.isfile(subject.source):
         yield "metadata.json", Path(subject.source).read_text(errors="replace")
     for shard in shards:
@@ -97,6 +91,22 @@ def _contents(subject: Subject, shards: list[Shard]) -> Iterator[tuple[str, str]
                 text = tail_of(location, subject.settings, LOG_BYTES)
                 if text:
                     yield f"tasks/{name}/attempt-{attempt.attempt}/{os.path.basename(location)}", text
+
+
+def _contents_of_a_run(run: Run) -> Iterator[tuple[str, str]]:
+    yield "metadata.json", metadata.encoded(run).decode()
+    for path in (run.folder / "run.json", run.staged / "backend.conf", *sorted(run.submitted.rglob("*.*"))):
+        if path.is_file():
+            yield str(path.relative_to(run.folder)), path.read_text(errors="replace")
+    yield f"engine/{run.engine_log.name}", tail(run.engine_log, 8 * LOG_BYTES)
+    yield command_log.NAME, tail(run.folder / command_log.NAME, LOG_BYTES)
+    for log_name in (debug_log.OLDER_NAME, debug_log.NAME):
+        for prefix, owner in (("", run.folder), ("host/", run.record.server)):
+            text = tail(Path(owner, log_name), LOG_BYTES) if owner else ""
+            if text:
+                yield prefix + log_name, text
+    for log in run.staged.glob("leader-*.log"):
+        yield f"engine/{log.name}", tail(log, LOG_BYTES)
 
 
 def _files_of(subject: Subject, attempt: CallAttempt) -> Iterator[str]:

@@ -110,7 +110,7 @@ def _in_engine_text(failure: Evidence, causes: list[Cause]) -> CauseMatch | None
 
 def _in_logs(failure: Evidence, causes: Iterable[Cause]) -> CauseMatch | None:
     match = _first(causes, failure.log_text, failure)
-    return match._replace(is_a_guess=not _is_the_last_word(match, failure)) if match else None
+    return match._replace(is_a_guess=not _is_among_the_last_lines(match, failure)) if match else None
 
 
 def _with_any_exit_code(cause: Cause) -> Cause:
@@ -145,7 +145,7 @@ def _as_match(cause: Cause) -> CauseMatch:
     return CauseMatch(cause, cause.explanation, cause.advice, signature)
 
 
-def _is_the_last_word(match: CauseMatch, failure: Evidence) -> bool:
+def _is_among_the_last_lines(match: CauseMatch, failure: Evidence) -> bool:
     """A task may get over what it complained of, and fail later for another reason."""
     last = (line for lines in failure.logs.values() for line in lines[-_LAST_LINES:] if not _WARNING.search(line))
     return not match.signature or bool(match.cause.exit_codes) or any(map(match.signature.search, last))

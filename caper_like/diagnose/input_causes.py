@@ -57,7 +57,7 @@ def cause_in_inputs(failure: Evidence, match: CauseMatch) -> CauseMatch | None:
             searches.append(_written_beside(failure, files))
         searches += [_indexes(failure, files), _not_there(failure, folder)]
     if failure.remote_job:
-        searches.append(_out_of_reach(failure))
+        searches.append(_on_the_host_only(failure))
     return next(itertools.chain(*searches), None)
 
 
@@ -125,9 +125,10 @@ def _split_names(failure: Evidence, files: list[str]) -> Iterator[CauseMatch]:
         facts = f"The name of its input {name!r} has {sign}, and the command uses ~{{{key}}} without quotes."
         piece = re.compile(rf"{re.escape(SPLITS_A_WORD.split(name)[0])}(?![\w.-])|syntax error|unexpected EOF")
         is_certain = bool(piece.search(failure.log_text.replace(name, "")))
+        conclusion = "So the shell split the name." if is_certain else "That may be why it failed."
         yield custom_match(
             "split-name",
-            f"{facts} {'So the shell split the name.' if is_certain else 'That may be why it failed.'}",
+            f"{facts} {conclusion}",
             f'Rename the file, or write "~{{{key}}}" in the command, with the quotes.',
             piece,
         )
@@ -189,7 +190,7 @@ def _not_there(failure: Evidence, folder: str) -> Iterator[CauseMatch]:
             yield custom_match("input-not-visible", explanation, advice, evidence)
 
 
-def _out_of_reach(failure: Evidence) -> Iterator[CauseMatch]:
+def _on_the_host_only(failure: Evidence) -> Iterator[CauseMatch]:
     """A path in a String or in a list is enough on a shared disk, but a remote job gets only its File inputs."""
     complaints = filter(_NO_SUCH_FILE.search, reversed(failure.log_text.splitlines()))
     for found in itertools.chain.from_iterable(map(_LOCATION.finditer, complaints)):

@@ -87,8 +87,6 @@ def _dependants(subject: Subject, shard: Shard) -> list[str]:
     code = subject.source_code
     calls = code.interface.calls if code and code.interface else []
     around = {step.name for step in shard.path[1:-1]}
-    awaited = {
-        shard.name,
-        *(call.name for call in calls if call.is_workflow and call.name.rpartition(".")[2] in around),
-    }
+    subworkflows = (call.name for call in calls if call.is_workflow and call.name.rpartition(".")[2] in around)
+    awaited = {shard.name, *subworkflows}
     return list(dict.fromkeys(call.name for call in calls if awaited.intersection(call.needs)))

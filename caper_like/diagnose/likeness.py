@@ -21,7 +21,7 @@ from caper_like.runs.metadata import texts_in
 _MOST_TEXTS_OF_AN_INPUT = 200
 _MOST_GROUPS_COMPARED = 50
 # What differs even between two tries of one sample: folders, ids, times and addresses.
-_BY_CHANCE = lazy_pattern(
+_INCIDENTAL = lazy_pattern(
     r"/(attempt-\d+|cacheCopy)(?=/)|(?<=/shard-)\d+|(?<=/inputs/)-?\d+|(?<=\w)\[\d+\]|\b\w+\.\w+:(\d+|NA):\d\d?\b"
     r"|\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|(?<![^\W_])[0-9a-f]{32,}|\b(0x|i-)[0-9a-f]{6,}"
     r"|(?<=/tmp)[\w.]{6,}|(?<=/launcher)[-.][\w.-]+"
@@ -51,7 +51,7 @@ def likeness_of(failure: Evidence, kind: str, lines: Iterable[str]) -> Likeness:
     folder = failure.attempt.call_root
     if folder:
         text = text.replace(folder, "")
-    text = _BY_CHANCE.sub("", failure.subject.secrets.hide(text))
+    text = _INCIDENTAL.sub("", failure.subject.secrets.hide(text))
     names: dict[str, list[str]] = defaultdict(list)
     for role, name in dict.fromkeys(_names_of(failure)):
         if name and name in text:
@@ -113,13 +113,14 @@ def _names_of(failure: Evidence) -> Iterator[tuple[str, str]]:
         yield from (("shard", index) for index in shard.indexes)
         yield from _names_in(decoded(failure.attempt.inputs))
     # A task gets its own item of a list as an input, and the other items are not its own.
-    yield from _names_in({key: value for key, value in subject.inputs.items() if not (shard and type(value) is list)})
+    shared = {key: value for key, value in subject.inputs.items() if not (shard and isinstance(value, list))}
+    yield from _names_in(shared)
 
 
 def _names_in(inputs: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for key, value in inputs.items():
         for text in islice(texts_in(value), _MOST_TEXTS_OF_AN_INPUT):
-            folder, name = posixpath.split(_BY_CHANCE.sub("", text))
+            folder, name = posixpath.split(_INCIDENTAL.sub("", text))
             stems = (name[: dot.start()] for dot in re.finditer(r"\.", name))
             first_word = SPLITS_A_WORD.split(name, maxsplit=1)[0]  # what is left of it where the shell splits it
             yield from ((key, each) for each in (posixpath.join(folder, name), folder, name, first_word, *stems))

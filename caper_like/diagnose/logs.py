@@ -91,10 +91,11 @@ class LogSelection:
         return [shard for shard in shards if not self._failed or has_failed(self._subject, shard)]
 
     def _reader_of(self, log: LogFile) -> LocalLogReader | RemoteLogReader:
-        if log.path not in self._readers and is_remote(log.path):
-            self._readers[log.path] = RemoteLogReader(log.path, self._subject.settings, log.local_copy)
-        elif log.path not in self._readers:
-            self._readers[log.path] = LocalLogReader(log.path)
+        if log.path not in self._readers:
+            if is_remote(log.path):
+                self._readers[log.path] = RemoteLogReader(log.path, self._subject.settings, log.local_copy)
+            else:
+                self._readers[log.path] = LocalLogReader(log.path)
         return self._readers[log.path]
 
 

@@ -29,6 +29,7 @@ _DATA_FILE = lazy_pattern(
 _AFTER_A_CUT = lazy_pattern(r"(?<= \.\.\. )(?:\S+ ){0,2}?\S*/")
 """The middle of a long line of evidence is left out, and with it the start of a path."""
 _ANY_FOLDER = "/folder/"
+_AWKWARD = lazy_pattern(r"""[\s'"`]""")
 
 
 class Redactor:
@@ -49,10 +50,10 @@ class Redactor:
         text = self._without_known_folders(self.secrets.hide_known(text))
         text = _ABSOLUTE.sub(lambda found: "" if _is_a_folder(found) else found[0], text)
         path = _A_WHOLE_PATH.match(text)
-        is_a_path = path and (
-            _DATA_FILE.search(text) or any(os.path.lexists(os.path.join(top, text)) for top in self._tops)
-        )
-        return text[path.end() :] if path and is_a_path else text
+        if not path:
+            return text
+        is_a_path = _DATA_FILE.search(text) or any(os.path.lexists(os.path.join(top, text)) for top in self._tops)
+        return text[path.end() :] if is_a_path else text
 
     def _without_known_folders(self, text: str) -> str:
         for folder in (each for each in self._known if each in text):
@@ -71,16 +72,16 @@ def _is_a_folder(found: re.Match[str]) -> bool:
 
 def _awkward_folders_of(run: Run) -> Iterator[str]:
     """Where a path with a space or a quote begins and ends cannot be told from the text around it."""
-    cwd, paths = run.record.cwd, [f"{run.record.out_dir}/x", f"{run.record.cwd}/x"]
+    cwd = run.record.cwd
+    paths = [f"{run.record.out_dir}/x", f"{cwd}/x"]
     with ignoring(LauncherError, OSError):
-        paths += (
-            text for text in texts_in(submitted.inputs_of(run)) if "/" in text and re.search(r"""[\s'"`]""", text)
-        )
+        paths += (text for text in texts_in(submitted.inputs_of(run)) if "/" in text and _AWKWARD.search(text))
     for path in paths:
         whole = os.path.join(cwd, path)
         is_on_this_machine = os.path.isdir("/" + path.split("/")[1]) if path.startswith("/") else os.path.exists(whole)
         if "://" in path or not (is_on_this_machine or _A_WHOLE_PATH.match(path)):
             continue
-        for folder in map(str, PurePath(f"{whole}/x" if os.path.isdir(whole) else whole).parents):
+        inside = f"{whole}/x" if os.path.isdir(whole) else whole
+        for folder in map(str, PurePath(inside).parents):
             spellings = {folder, folder.removeprefix(f"{cwd}/"), os.path.dirname(path)}
-            yield from (each for each in spellings if re.search(r"""[\s'"`]""", each))
+            yield from filter(_AWKWARD.search, spellings)

@@ -83,7 +83,8 @@ def _needed(attribute: str, failure: Evidence) -> tuple[float, int]:
         elif not began_with and failure.verdict is Verdict.EXITED:
             # What it had used says nothing of what it was refused.
             amount = max(amount, _WITHOUT_A_MEASURE[attribute])
-        factor = max(factor, math.ceil(amount / began_with)) if began_with else factor
+        if began_with:
+            factor = max(factor, math.ceil(amount / began_with))
     if failure.job:  # a cap may have kept it from getting what it asked for
         wanted = from_attributes(failure.job.task.attributes, failure.job.scheduler)
         amount = max(amount, (wanted.memory_mb if attribute == "memory" else wanted.minutes) or 0)

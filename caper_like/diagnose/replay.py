@@ -86,9 +86,8 @@ class Replay:
         job = replace(self._job, task=replace(self._job.task, scratch=None))  # that folder is the node's
         if shell:
             job.task.script.rename(Path(job.task.work_dir, "task.sh"))
-            write_text(
-                job.task.script, f'cd {shlex.quote(job.task.work_dir)} && TMPDIR="$1" exec /bin/bash --norc -i\n'
-            )
+            script = f'cd {shlex.quote(job.task.work_dir)} && TMPDIR="$1" exec /bin/bash --norc -i\n'
+            write_text(job.task.script, script)
         inputs = self._environments.inputs_of(job)
         plan = plan_for(job, inputs)
         launch = self._environments.launch(job, interactive=shell, protection=(inputs, plan))
@@ -99,9 +98,8 @@ class Replay:
             lines = [f"cd {shlex.quote(job.task.work_dir)} || exit", *launch.preamble]
             command = ["/bin/bash", "-c", "\n".join([*lines, f"exec {temporary.filled_in(launch.line)}"])]
             streams = {1: 2} if output_to_stderr else {}
-            code = _wait(
-                start_with(streams, command, environment, protector if job.links else None, (temporary.folder,))
-            )
+            pid = start_with(streams, command, environment, protector if job.links else None, (temporary.folder,))
+            code = _wait(pid)
         finally:
             temporary.remove()
             protector.finish()

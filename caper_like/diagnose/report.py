@@ -49,9 +49,8 @@ class Report(Struct, kw_only=True):
 def diagnose(subject: Subject, show_stdout: bool = False, names_completed: bool = True) -> Report:
     """Naming the completed tasks is most of the work for a large run that went well."""
     workflow, run = subject.workflow, subject.run
-    done, others = list[Shard](), list[Shard]()
-    for shard in subject.tasks:
-        (done if shard.last.execution_status == "Done" else others).append(shard)
+    done = [shard for shard in subject.tasks if shard.last.execution_status == "Done"]
+    others = [shard for shard in subject.tasks if shard.last.execution_status != "Done"]
     failed = [shard for shard in others if has_failed(subject, shard)]
     findings = [*run_findings(subject), *_of_tasks(subject, failed, show_stdout), *_of_workflow(subject, failed)]
     if run and workflow.status == "Failed" and not findings:
@@ -114,7 +113,7 @@ def has_failed(subject: Subject, shard: Shard) -> bool:
 
 
 def _of_tasks(subject: Subject, failed: list[Shard], show_stdout: bool) -> Iterator[Finding]:
-    shards = sorted(failed, key=lambda shard: shard.last.end or "~")
+    shards = sorted(failed, key=lambda shard: shard.last.end or "~")  # those without an end come last
     remote_logs: Counter[tuple[str, int | None]] = Counter()
     unread: set[int] = set()
     failures = []

@@ -47,7 +47,8 @@ class Comparison(NamedTuple):
 
 
 def reuse_of(subject: Subject, shard: Shard) -> ReuseExplanation:
-    first, own = shard.attempts[0], subject.run  # retries never read the cache
+    own = subject.run
+    first = shard.attempts[0]  # retries never read the cache
     caching = decoded(first.call_caching)
     if caching.get("hit"):
         workflow_id = _hit_of(shard)[0]
@@ -63,9 +64,8 @@ def reuse_of(subject: Subject, shard: Shard) -> ReuseExplanation:
         return ReuseExplanation(reused=False, explanation="Not reused: it was forced to run again.")
     job = subject.job_of(first)
     if job and job.task.changed:
-        return ReuseExplanation(
-            reused=False, changed=job.task.changed, explanation=f"Not reused: {have_changed(job.task.changed)}."
-        )
+        explanation = f"Not reused: {have_changed(job.task.changed)}."
+        return ReuseExplanation(reused=False, changed=job.task.changed, explanation=explanation)
     runs = runs_before(own.record.out_dir, own.record.submission)
     history = TaskHistory(runs, own.record.name, own.record.str_label, subject.inputs, submitted.settings_of(own))
     inputs = decoded(first.inputs)
@@ -131,9 +131,8 @@ def compare(
         return Comparison([], f"run {run} belongs to another project, and they do not share a file-db")
     if not then:
         return Comparison([], f"run {run} kept no tasks for reuse")
-    return Comparison(
-        [], f"it is as in run {run}, so its outputs there were changed or are gone, or it is a further replicate"
-    )
+    reason = f"it is as in run {run}, so its outputs there were changed or are gone, or it is a further replicate"
+    return Comparison([], reason)
 
 
 def _with_values(part: str, then: Mapping[str, Any], now: Mapping[str, Any], secrets: Secrets) -> str:

@@ -36,14 +36,12 @@ def _of_its_state(run: Run, status: str) -> Finding | None:
     if status == LOST and run.moved:
         verb = "copied" if run.is_copy else "moved"
         advice = f"It cannot go on here. Use `launcher abort {run.handle}`, then `launcher rerun {run.handle}`."
-        return _finding(
-            "lost", f"The run had not ended when its output folder was {verb} from {run.moved.old}.", advice
-        )
+        message = f"The run had not ended when its output folder was {verb} from {run.moved.old}."
+        return _finding("lost", message, advice)
     if status == LOST and not exists(run.folder):
         advice = "Run the same command again. If the folder was moved, give its new place with --local-out-dir."
-        return _finding(
-            "lost", f"The output folder {out_dir}, or the run's record in it, was moved or deleted.", advice
-        )
+        message = f"The output folder {out_dir}, or the run's record in it, was moved or deleted."
+        return _finding("lost", message, advice)
     if status == LOST and not run.record.problems:  # a host that gave up has said why
         return _lost(run)
     if status not in ENDED and run.host_state() == "stopped":

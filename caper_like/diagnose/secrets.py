@@ -69,9 +69,8 @@ class Secrets:
 
     def hide_in_a_name(self, name: str) -> str:
         """Of a file that is handed on. A password such as `genome` is no reason to rename genome.fa."""
-        return hidden_at(
-            name, [(each.start, each.end) for each in self._spellings.find(name) if not is_plain(each.secret)]
-        )
+        spans = [(each.start, each.end) for each in self._spellings.find(name) if not is_plain(each.secret)]
+        return hidden_at(name, spans)
 
     def hide_in(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Inputs or outputs. By its name, a secret is hidden here even if it is too short to be told in text."""

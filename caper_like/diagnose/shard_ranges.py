@@ -16,7 +16,8 @@ def path_ranges(every_path: Iterable[tuple[PathStep, ...]]) -> list[str]:
     """Each level's indexes are folded in turn, the innermost first, wherever all the others agree."""
     by_call: dict[tuple[str, ...], set[Indexes]] = defaultdict(set)
     for steps in every_path:
-        by_call[tuple([step.name for step in steps])].add(tuple([str(step.shard) for step in steps]))
+        names = tuple([step.name for step in steps])
+        by_call[names].add(tuple([str(step.shard) for step in steps]))
     spelt = []
     for names, paths in by_call.items():
         for level in reversed(range(len(names))):
@@ -24,10 +25,8 @@ def path_ranges(every_path: Iterable[tuple[PathStep, ...]]) -> list[str]:
             for path in paths:
                 around[path[:level], path[level + 1 :]].append(int(path[level]))
             paths = {(*before, _ranges(numbers), *after) for (before, after), numbers in around.items()}
-        spelt += [
-            spell(zip(names, path, strict=True))
-            for path in sorted(paths, key=lambda path: [(len(part), part) for part in path])
-        ]
+        in_order = sorted(paths, key=lambda path: [(len(part), part) for part in path])
+        spelt += [spell(zip(names, path, strict=True)) for path in in_order]
     return spelt
 
 

@@ -47,7 +47,8 @@ class Subject:
     @classmethod
     def of_run(cls, run: Run, settings: Settings, memory: AssemblyCache | None = None) -> "Subject":
         file = run.record.metadata if run.status in ENDED else None
-        data = _mapped(Path(file)) if file and not run.moved and exists(file) else metadata.encoded(run, memory)
+        is_usable = file and not run.moved and exists(file)
+        data = _mapped(Path(file)) if file and is_usable else metadata.encoded(run, memory)
         if run.record.backend in SERVICES:
             settings = submitted.settings_of(run)  # its key opens its bucket
         return cls(document.parse(data, file or run.record.run), run, run.record.run, settings)
@@ -57,7 +58,9 @@ class Subject:
 
     def job_of(self, attempt: CallAttempt) -> Job | None:
         with ignoring(msgspec.ValidationError, Damaged):
-            job = attempt.job() or (job_in(self.run, attempt.call_root) if self.run and attempt.call_root else None)
+            job = attempt.job()
+            if not job and self.run and attempt.call_root:
+                job = job_in(self.run, attempt.call_root)
             if job and self.run:
                 job = located(self.run, job)
                 if self._is_unwatched:
@@ -148,7 +151,8 @@ class Subject:
         replaced = {_key_of(argument) for argument in extra}
         words = [word for word in record.command if _key_of(word) not in replaced or "=" not in word]
         if "--engine" in replaced and "--engine" in words:
-            del words[words.index("--engine") : words.index("--engine") + 2]
+            position = words.index("--engine")
+            del words[position : position + 2]
         command = shlex.join([*words, *extra])
         return command if record.cwd == os.getcwd() else f"cd {shlex.quote(record.cwd)} && {command}"
 

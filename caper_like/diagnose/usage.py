@@ -60,7 +60,7 @@ def usage_words(usage: Usage) -> Iterator[str]:
     elif usage.exit_code is not None:
         yield f"exit code {usage.exit_code}"
     if usage.job_id:
-        yield f"job {usage.job_id}" + (f" on {usage.host}" if usage.host else "")
+        yield f"job {usage.job_id} on {usage.host}" if usage.host else f"job {usage.job_id}"
     if usage.verdict and usage.verdict != "exited":
         yield f"verdict {usage.verdict}"
     if usage.environment and usage.environment != "host":
@@ -69,7 +69,9 @@ def usage_words(usage: Usage) -> Iterator[str]:
         ("memory", usage.memory_used_mb, usage.memory_requested_mb, format_megabytes),
         ("time", usage.seconds_used, usage.seconds_requested, format_duration),
     ):
-        if used is not None:
-            yield f"{name} {show(used)}" + (f" of {show(asked)}" if asked else "")
+        if used is not None and asked:
+            yield f"{name} {show(used)} of {show(asked)}"
+        elif used is not None:
+            yield f"{name} {show(used)}"
         elif asked:
             yield f"{name} asked {show(asked)}"

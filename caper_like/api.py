@@ -147,7 +147,8 @@ def _finder(conf: Location | None, settings: Mapping[str, object]) -> Finder:
 
 def _settings(conf: Location | None, values: Mapping[str, object]) -> Settings:
     texts = {name.replace("_", "-"): str(value) for name, value in values.items() if value is not None}
-    if isinstance(overrides := values.get("override"), list | tuple):
+    overrides = values.get("override")
+    if isinstance(overrides, list | tuple):
         texts["override"] = shlex.join(overrides)
     for key in texts.keys() - SETTINGS.keys():
         meant = nearest(key, SETTINGS)

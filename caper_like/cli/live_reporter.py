@@ -114,7 +114,9 @@ class LiveReporter(LineReporter):
             wanted = sorted(rows, key=lambda row: not (row.is_active or row.counts["failed"]))[:room]
             shown = [row for row in rows if row in wanted]
             hidden = f", {len(rows) - len(shown)} more tasks not shown" if len(shown) < len(rows) else ""
-            parts += [task_table(shown, self._bars.console.width if self._bars else 80)] if rows else []
+            if rows:
+                width = self._bars.console.width if self._bars else 80
+                parts.append(task_table(shown, width))
             stage = "" if rows else ", starting the engine"
             parts.append(Text(f"{format_duration(time.monotonic() - self.began)} elapsed{stage}{hidden}", style="dim"))
         return Group(*parts)

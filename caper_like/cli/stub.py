@@ -117,7 +117,8 @@ def _row(shards: list[_StubShard], samples: int) -> list[str]:
     name = ", ".join(path_ranges(shard.call.path for shard in shards))
     name = name if len(name) <= len(shards[0].call.name) + _WIDEST_RANGES else shards[0].call.name
     own_samples = list(dict.fromkeys(shard.sample or "" for shard in shards))
-    name += f" ({some_of(own_samples, 3)})" if len(own_samples) < samples else ""
+    if len(own_samples) < samples:
+        name += f" ({some_of(own_samples, 3)})"
     ordered = sorted(shards, key=size)
     least, most = ordered[0].request, ordered[-1].request
     invented = dict.fromkeys(attribute for shard in shards for attribute in shard.call.invented)
@@ -134,7 +135,8 @@ def _decision_lines(decision: Decision) -> Iterator[str]:
         expression = f"{expression[:_LONGEST_EXPRESSION]}..."
     if decision.kind == "scatter":
         outcome = f"the scatter over {expression} has {count(decision.outcome, 'shard')}"
-        outcome += f", of which {MOST_INVENTED_SHARDS} are shown" if decision.outcome > MOST_INVENTED_SHARDS else ""
+        if decision.outcome > MOST_INVENTED_SHARDS:
+            outcome += f", of which {MOST_INVENTED_SHARDS} are shown"
         effect = f" It calls {calls}."
     else:
         outcome = f"the condition {expression} is {str(decision.outcome).lower()}"

@@ -154,11 +154,7 @@ class Attempt:
                 return self.files.place(file, may_stay)
             if declaration.is_input:
                 self.files.check_input(file)
-            elif (
-                self.files.is_in_a_directory(file)
-                or not (file.startswith(("/", "file://")) or is_remote(file))
-                or not self.files.has(file)
-            ):
+            elif not self._names_an_outside_file(file):
                 return file
             return self.files.place(file, may_stay)
 
@@ -169,6 +165,10 @@ class Attempt:
         with self._evaluator.blaming(declaration, subject), side_by_side(lambda: files_in(value), place):
             self._placed[name] = map_files(value, place)
         self.values[name] = map_files(self._placed[name], self.files.original)
+
+    def _names_an_outside_file(self, file: File) -> bool:
+        is_absolute = file.startswith(("/", "file://")) or is_remote(file)
+        return is_absolute and not self.files.is_in_a_directory(file) and self.files.has(file)
 
     @property
     def _given_attributes(self) -> dict[str, Any]:

@@ -51,7 +51,8 @@ def references_in(value: Any) -> Iterator[Reference]:
     if isinstance(value, Reference):
         yield value
     elif isinstance(value, dict | list):
-        for part in (*value, *value.values()) if isinstance(value, dict) else value:
+        parts = (*value, *value.values()) if isinstance(value, dict) else value
+        for part in parts:
             yield from references_in(part)
 
 

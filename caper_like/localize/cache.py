@@ -70,7 +70,8 @@ class Cache:
         # A name that had to change could now equal a neighbour's, so it gets a folder to itself.
         apart = "" if safe in (name, unquote(name)) else name
         folder = digest(address.partition(":")[0].lower(), host, parent, query, apart)
-        return editions.latest(self.folder / re.sub(r"^\.|[^\w.-]", "_", host or "_")[:100] / folder) / safe
+        of_the_host = self.folder / re.sub(r"^\.|[^\w.-]", "_", host or "_")[:100]
+        return editions.latest(of_the_host / folder) / safe
 
     def has(self, url: str) -> bool:
         return self._receipt(self.path_of(url)) is not None
@@ -119,7 +120,7 @@ class Cache:
     def _place_for_a_new_version(self, url: str) -> Path:
         with self._placing:
             target = self.path_of(url)
-            if exists(target) and editions.other_users(target.parent, self.user):
+            if exists(target) and editions.has_other_users(target.parent, self.user):
                 editions.begin_next(target.parent)
             return self.path_of(url)
 
@@ -139,13 +140,14 @@ class Cache:
                 show(min(done, version.size or done))  # unpacking goes past the size
 
             store = storage_for(url, self._settings)
-            transfer = Transfer(
-                store, url, target, scratch_of(target), on_progress, lambda: self._place_for_a_new_version(url)
-            )
+            place = functools.partial(self._place_for_a_new_version, url)
+            transfer = Transfer(store, url, target, scratch_of(target), on_progress, place)
             known = [version]  # good for the first attempt; a later one must ask again
-            fetched = self.retrying(
-                url, lambda: transfer.attempt(known.pop() if known else self._version(url)), transfer
-            )
+
+            def attempt() -> ObjectVersion:
+                return transfer.attempt(known.pop() if known else self._version(url))
+
+            fetched = self.retrying(url, attempt, transfer)
         receipt = Receipt(without_credentials(url), fetched, transfer.target.stat().st_size)
         write_json(in_new_folder(scratch_of(transfer.target) / "receipt.json"), receipt)
         return transfer.target
@@ -157,7 +159,8 @@ class Cache:
                 return self._throttle.when_ready(url, action)
             except StorageError as error:
                 if transfer and transfer.advanced:
-                    failures, transfer.advanced = 0, False
+                    failures = 0
+                    transfer.advanced = False
                 if not error.transient or error.is_busy or failures == len(RETRY_PAUSES):
                     raise
                 if self.stop.wait(RETRY_PAUSES[failures]):
@@ -185,7 +188,8 @@ class Cache:
                     raise self._unreachable[host]
                 timeout = min(self._settings.download_timeout, PROBE_TIMEOUT)
                 ask = functools.partial(storage_for(url, self._settings, timeout).stat, url)
-                version = self._probed[url] = self._throttle.when_ready(url, ask)
+                version = self._throttle.when_ready(url, ask)
+                self._probed[url] = version
                 if version.is_archived and not self._is_current(self.path_of(url), version):
                     raise archived()
                 return

@@ -33,11 +33,12 @@ def is_later_edition(download: str) -> bool:
 def note_use(folder: Path, user: Path) -> None:
     """`user` is a file that is there until its run has ended."""
     with ignoring(FileExistsError, PermissionError):  # the folder may be a colleague's
-        other_users(folder, user)
+        has_other_users(folder, user)  # to drop the links of ended runs
         in_new_folder(folder / TRANSFERS / "users" / user.name).symlink_to(user)
 
 
-def other_users(folder: Path, user: Path | None) -> bool:
+def has_other_users(folder: Path, user: Path | None) -> bool:
+    """Whether another unfinished run uses the folder. It deletes the links of those that have ended."""
     links = [folder / TRANSFERS / "users" / name for name in names_in(folder / TRANSFERS / "users")]
     is_used = False
     for link in links:

@@ -60,7 +60,7 @@ class Localizer:
 
             self.uploader = uploader.Uploader(cloud_folder, cache, settings, reporter)
         self._cache, self._settings, self._reporter = cache, settings, reporter
-        self._cloud = [cloud_folder] if cloud_folder else []
+        self._cloud_folder = cloud_folder
         self._local: dict[str, str] = {}  # downloads, by URL
         self._moved: dict[str, str] = {}  # where tasks will find what they cannot read in place
         self._to_upload: set[str] = set()
@@ -69,9 +69,7 @@ class Localizer:
 
     def anew(self) -> "Localizer":
         """For another run, which must not be told of this one's files."""
-        return Localizer(
-            self._cache, self._settings, self._reporter, next(iter(self._cloud), None), self._engine_uploads
-        )
+        return Localizer(self._cache, self._settings, self._reporter, self._cloud_folder, self._engine_uploads)
 
     def preview(self, downloads: Cache, values: Mapping[str, Any], interface: Interface | None) -> dict[str, Any]:
         """The values that a run would have. Nothing is uploaded."""
@@ -180,9 +178,8 @@ class Localizer:
                 return seen
             seen |= below
             level = below
-        raise Refused(
-            f"Sheets name other sheets more than {DEEPEST_SHEET} deep.", _TURN_OFF, next(iter(level.values()))
-        )
+        message = f"Sheets name other sheets more than {DEEPEST_SHEET} deep."
+        raise Refused(message, _TURN_OFF, next(iter(level.values())))
 
     def _must_move(self, location: str, uploader: "Uploader") -> bool:
         if not self._engine_uploads:
@@ -240,15 +237,20 @@ class Localizer:
         if path not in self._rewritten:
             # The copy's path depends on the sheet's alone, so sheets that name each other can both be written.
             # A run that goes on with an earlier edition of a download keeps the copy that names it.
-            later = [] if self.uploader else sorted(filter(is_later_edition, self._moved_beneath(path)))
-            copy = str(self._cache.folder / "sheets" / digest(path, *self._cloud, *later) / os.path.basename(path))
+            if self._cloud_folder:
+                name = digest(path, self._cloud_folder)
+            else:
+                name = digest(path, *sorted(filter(is_later_edition, self._moved_beneath(path))))
+            copy = str(self._cache.folder / "sheets" / name / os.path.basename(path))
             self._rewritten[path] = self.uploader.destination_of(copy) if self.uploader else copy
             self._write_copy(path, Path(copy))
             self._to_upload.add(copy)
         return self._rewritten[path]
 
     def _moved_beneath(self, sheet: str) -> list[str]:
-        pending, seen, moved = [sheet], {sheet}, []
+        pending = [sheet]
+        seen = {sheet}
+        moved = []
         while pending:
             for location in self._contents.get(pending.pop(), ()):
                 if location in self._moved:

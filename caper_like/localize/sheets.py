@@ -33,7 +33,8 @@ class _Format(Struct, frozen=True):
 
 
 def _table(separators: bytes) -> _Format:
-    before, after = rb"(?<![^%s\r\n]) *" % separators, rb"(?= *(?:[%s\r\n]|\Z))" % separators
+    before = rb"(?<![^%s\r\n]) *" % separators
+    after = rb"(?= *(?:[%s\r\n]|\Z))" % separators
     cell = rb'"(?P<quoted>%s(?:[^"\r\n]|"")*+)"%s|"(?:[^"]|"")*+"%s|(?P<bare>%s(?: *+[^%s \r\n]++)*+)'
     return _Format(
         re.compile(b"%s(?:%s)" % (before, cell % (_START, after, after, _START, separators))),

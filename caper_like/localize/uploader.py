@@ -4,7 +4,7 @@ import getpass
 import io
 import os
 from collections.abc import Callable, Generator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.digests import digest
@@ -86,12 +86,11 @@ class Uploader:
         origin = _origin_for(version)
         if version.tag and _origin_of(destination, bucket) == origin:
             return
-        with ExitStack() as stack:
-            show = stack.enter_context(
-                self._reporter.transfer(destination.rpartition("/")[2], version.size, "Uploading")
-            )
-            checksums = ChecksumVerifier(version, mismatches)
-            chunks = stack.enter_context(closing(self._checked_chunks(store, source, version, checksums, show)))
+        checksums = ChecksumVerifier(version, mismatches)
+        with (
+            self._reporter.transfer(destination.rpartition("/")[2], version.size, "Uploading") as show,
+            closing(self._checked_chunks(store, source, version, checksums, show)) as chunks,
+        ):
             content, size = (unpacked(chunks, source), None) if version.is_gzipped else (chunks, version.size)
             bucket.write(destination, io.BufferedReader(ChunkStream(content), CHUNK), size, origin)
 

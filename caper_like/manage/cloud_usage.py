@@ -31,7 +31,8 @@ def cost_of(attempts: Sequence[CallAttempt]) -> float | None:
         end = seconds_of(attempt.vm_end_time or attempt.end)
         if start and (not end or attempt.vm_cost_per_hour is None or attempt.vm_cost_per_hour < 0):
             return None
-        total += (attempt.vm_cost_per_hour or 0) * (end - start) / 3600 if start and end else 0
+        if start and end:
+            total += (attempt.vm_cost_per_hour or 0) * (end - start) / 3600
     return total or None
 
 

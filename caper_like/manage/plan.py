@@ -95,11 +95,13 @@ def forecast(request: Request, settings: Settings, reporter: Reporter) -> Foreca
 def _over_samples(calls: list[PlannedCall]) -> list[PlannedCall]:
     merged: dict[tuple[str, ...], PlannedCall] = {}
     for call in calls:
-        call.reason = "they finished in earlier runs" if call.action == "reuse" else call.reason
+        if call.action == "reuse":
+            call.reason = "they finished in earlier runs"
         total = merged.setdefault((call.name, call.action, call.reason), call)
         if total is not call:
             total.samples += call.samples
-            total.shards = total.shards if total.shards == call.shards else [call.name]
+            if total.shards != call.shards:
+                total.shards = [call.name]
             total.count = total.count and call.count and total.count + call.count
             hours = [each for each in (total.core_hours, call.core_hours) if each is not None]
             total.core_hours = sum(hours) if hours else None

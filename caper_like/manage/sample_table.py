@@ -121,7 +121,8 @@ def of_samples(samples: Sequence[Sample], studies: Sequence[Study]) -> SampleTab
         home = homes.get(id(sample.row))
         mark = marks.get(run.record.run) if run else None
         remarks = [f"{UNLIKE}: {redactor.redact_log(mark)}"] if mark else []
-        remarks += [doubt.message for doubt in doubts_of(run)] if run else []
+        if run:
+            remarks += [doubt.message for doubt in doubts_of(run)]
         workflow_of_study = home.workflow if home else ""
         values = _values_of(_Finished(run)) if run and status == "Succeeded" else []
         row = SampleRow(

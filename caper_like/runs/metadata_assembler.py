@@ -116,7 +116,8 @@ class Assembler:
                 continue
             value = self._json_of(event.value) if event.kind == "json" else _value(event)
             if not event.key:
-                whole |= value if isinstance(value, dict) else {}
+                if isinstance(value, dict):
+                    whole |= value
                 continue
             if isinstance(value, str) and event.kind != "json":
                 value = self._amend_text(_settled(event, tree.get(event.key), value))
@@ -129,7 +130,8 @@ class Assembler:
 
     def _add_transition(self, event: Event, transition: Transition, tree: Json, whole: Json) -> None:
         details = self._json_of(transition.details) if transition.details else None
-        whole |= details if isinstance(details, dict) else {}
+        if isinstance(details, dict):
+            whole |= details
         tree[event.key] = _settled(event, tree.get(event.key), event.value)
         if transition.begins:
             tree.setdefault("start", event.time)

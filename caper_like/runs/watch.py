@@ -81,7 +81,8 @@ def watch(runs: Sequence[Run], reporter: Reporter, is_a_cohort: bool = False) ->
                 view.status = status
                 _say_status(run, status, reporter, is_a_cohort)
             if is_a_cohort:
-                rows += view.rows() if status == "Running" else []
+                if status == "Running":
+                    rows += view.rows()
             elif status not in ENDED:
                 if lacks_room(run.folder):
                     reporter.warn(Problem(f"The disk of {run.record.out_dir} is full.", "Free some space."))

@@ -53,7 +53,9 @@ class Client:
         if "json" not in response.headers.get("Content-Type", "") and response.status_code < 500:
             raise Unavailable(f"What answers at {self.address} is not Cromwell.", "Check the port.")
         if not response.ok:
-            kind = Unknown if response.status_code == 404 else Refused if response.status_code < 500 else Unavailable
+            kind: type[LauncherError] = Refused if response.status_code < 500 else Unavailable
+            if response.status_code == 404:
+                kind = Unknown
             raise kind(f"The server at {self.address} says: {error_message(response.content)}")
         return response.json()
 

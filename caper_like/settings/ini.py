@@ -30,9 +30,10 @@ def parse(text: str, name: str) -> Iterator[IniEntry | IniHeader | Problem]:
     for number, line in _logical_lines(text):
         place = Place(name, number)
         assignment = _ASSIGNMENT.fullmatch(line)
+        section = _SECTION.fullmatch(line)
         if assignment:
             yield IniEntry(assignment[1].lower().replace("_", "-"), _value(assignment[2]), place)
-        elif section := _SECTION.fullmatch(line):
+        elif section:
             yield IniHeader(section[1].strip(), place)
         else:
             # The line is not shown: it could be a password.

@@ -69,7 +69,8 @@ class ChunkStream(io.RawIOBase):
         target = memoryview(buffer)
         self._rest = self._rest or memoryview(next(self._chunks, b""))
         size = min(len(target), len(self._rest))
-        target[:size], self._rest = self._rest[:size], self._rest[size:]
+        target[:size] = self._rest[:size]
+        self._rest = self._rest[size:]
         self._position += size
         return size
 

@@ -25,8 +25,10 @@ def is_a_gzip_format(location: str) -> bool:
 def unpacked(chunks: Iterator[bytes], location: str) -> Iterator[bytes]:
     """The content that is meant. The mark is often put on a real .gz file, which must stay as it is."""
     head = bytearray()
-    while len(head) < _ENOUGH_TO_TELL and (chunk := next(chunks, b"")):
+    for chunk in chunks:
         head += chunk
+        if len(head) >= _ENOUGH_TO_TELL:
+            break
     whole = itertools.chain([bytes(head)], chunks)
     if not head.startswith(_MAGIC) or (is_a_gzip_format(location) and not _is_packed_twice(bytes(head))):
         yield from whole
@@ -35,9 +37,8 @@ def unpacked(chunks: Iterator[bytes], location: str) -> Iterator[bytes]:
         with gzip.GzipFile(fileobj=io.BufferedReader(ChunkStream(whole), CHUNK)) as content:
             yield from iter(lambda: content.read(CHUNK), b"")
     except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise StorageError(
-            "it is marked as gzip, but cannot be unpacked", "Ask its owner to upload it again."
-        ) from None
+        advice = "Ask its owner to upload it again."
+        raise StorageError("it is marked as gzip, but cannot be unpacked", advice) from None
 
 
 def _is_packed_twice(head: bytes) -> bool:

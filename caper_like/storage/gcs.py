@@ -74,15 +74,15 @@ class GcsStorage(Storage):
                 raise StorageError("it changed while it was being read", transient=True)
             options = {"raw_download": True, "checksum": None, "timeout": self._timeout, "retry": None}
             ranges = ((start, min(start + PART, blob.size) - 1) for start in range(offset, blob.size, PART))
-            yield Body(
-                version, offset, (blob.download_as_bytes(start=start, end=end, **options) for start, end in ranges)
-            )
+            chunks = (blob.download_as_bytes(start=start, end=end, **options) for start, end in ranges)
+            yield Body(version, offset, chunks)
 
     def write(
         self, url: str, content: BinaryIO, size: int | None = None, origin: str = "", if_absent: bool = False
     ) -> bool:
         blob = self._own_blob(url)
-        blob.chunk_size, blob.metadata = PART, {ORIGIN: origin}
+        blob.chunk_size = PART
+        blob.metadata = {ORIGIN: origin}
         condition = {"if_generation_match": 0} if if_absent else {}
         with _translated_errors():
             try:

@@ -94,9 +94,8 @@ class HttpStorage(Storage):
         session: requests.Session = self._per_thread.session
 
         def accepting(encoding: str) -> requests.Response:
-            return session.get(
-                url, headers={"Accept-Encoding": encoding, **headers}, stream=True, timeout=self._timeout
-            )
+            all_headers = {"Accept-Encoding": encoding, **headers}
+            return session.get(url, headers=all_headers, stream=True, timeout=self._timeout)
 
         response = accepting("identity")
         if is_a_gzip_format(url) and _is_unpacked_by_google(response.headers):

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import math
 import re
 import threading
 import time
@@ -90,7 +91,7 @@ class S3Storage(Storage):
         if if_absent:
             return self._write_if_absent(url, content.read(), origin)
         # The part size follows from the size alone, so the same content keeps its ETag, which call caching goes by.
-        part = max(PART, -(-size // _MOST_PARTS)) if size is not None else 4 * PART
+        part = 4 * PART if size is None else max(PART, math.ceil(size / _MOST_PARTS))
         config = TransferConfig(multipart_threshold=PART, multipart_chunksize=part, max_concurrency=_PARTS_AT_A_TIME)
         config.max_in_memory_upload_chunks = _PARTS_AT_A_TIME
         extra = {"Metadata": {ORIGIN: origin}, "ChecksumAlgorithm": "CRC32"}

@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from caper_like.base.digests import digest
 from caper_like.storage.base import CHUNK, ObjectVersion, Storage, StorageError
@@ -70,9 +70,8 @@ class Transfer:
             checksums = ChecksumVerifier(version, self._mismatches)
             # Without O_APPEND or O_TRUNC, a holder that lost its lease only writes the same bytes to the same places.
             with open(os.open(partial, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as stream:
-                while version.checksums and (earlier := stream.read(min(CHUNK, body.offset - stream.tell()))):
-                    checksums.update(earlier)
-                    self._on_progress(stream.tell())
+                if version.checksums:
+                    self._hash_the_start(stream, body.offset, checksums)
                 done = stream.seek(body.offset)
                 for chunk in body.chunks:
                     done += stream.write(chunk)
@@ -85,6 +84,12 @@ class Transfer:
         self._verify(partial, checksums)
         self._publish(self._unpack(partial) if version.is_gzipped else partial)
         return version
+
+    def _hash_the_start(self, stream: BinaryIO, size: int, checksums: ChecksumVerifier) -> None:
+        """What earlier attempts have fetched."""
+        for chunk in iter(lambda: stream.read(min(CHUNK, size - stream.tell())), b""):
+            checksums.update(chunk)
+            self._on_progress(stream.tell())
 
     def _partial(self, version: ObjectVersion) -> Path:
         if not version.tag:

@@ -70,10 +70,12 @@ def cleanup(
     problems: list[Problem] = []
     plans: list[DeletionPlan] = []
     if delete:
-        plans += deleting.clean_runs(runs, scope, problems) if runs else []
+        if runs:
+            plans += deleting.clean_runs(runs, scope, problems)
         plans += [deleting.delete(plan, problems) for plan in of_the_cache]
     else:
-        plans += plan_runs(runs, scope) if runs else []
+        if runs:
+            plans += plan_runs(runs, scope)
         plans += [*plan_stores(plans), *(plan_project_records(runs, plans) if everything else ()), *of_the_cache]
         say(f"Nothing was deleted. Add --delete to do it{'' if context.as_json else '; --json lists every file'}.")
     context.print([_summary(plan, delete) for plan in plans], "\n".join(_lines(plans, delete)))

@@ -73,7 +73,8 @@ def run(context: Context, dry_run: bool, hold: bool, detach: bool, stub: bool, *
     if request["samples"]:
         from caper_like.cli import batches
 
-        return (batches.run_detached if detach else batches.run_here)(make_plan, context)
+        run_batch = batches.run_detached if detach else batches.run_here
+        return run_batch(make_plan, context)
     if detach:
         return hosting.run_detached(make_plan, context)
     terminal = hosting.terminal_for(context)

@@ -54,9 +54,10 @@ def say_how_it_ended(runs: Sequence[Run], name: str, context: Context) -> None:
 
 def cause_lines(diagnosed: Sequence[tuple[Subject, Report]], show_all: bool) -> Iterator[str]:
     shared = shared_findings(report for _, report in diagnosed)
-    for each in shared if show_all else shared[:_CAUSES_IN_FULL]:
+    in_full = len(shared) if show_all else _CAUSES_IN_FULL
+    for each in shared[:in_full]:
         yield from ("", *finding_lines(each.finding, each.samples))
-    rest = [] if show_all else shared[_CAUSES_IN_FULL:]
+    rest = shared[in_full:]
     if rest:
         yield f"\n{count(len(rest), 'more cause')} (`launcher troubleshoot` with --all shows each in full):"
         for each in rest[:_SAMPLES_SHOWN]:
@@ -98,7 +99,8 @@ def waiting_lines(reports: Sequence[Report]) -> Iterator[str]:
     for report in reports:
         for wait in report.waiting:
             words = f"{wait.calls[0].partition('[')[0]}: {wait.state} {wait.reason}".rstrip()
-            words += f". {wait.advice}" if wait.advice else ""
+            if wait.advice:
+                words += f". {wait.advice}"
             samples.setdefault(words, []).append(report.label or report.run or "")
     if samples:
         yield "\nWaiting for:"

@@ -87,8 +87,10 @@ def _idle(report: Report) -> str:
 def finding_lines(finding: Finding, samples: Sequence[str] = ()) -> Iterator[str]:
     """With `samples`, the finding is that of the first of them."""
     several = f" ({finding.count:,} tasks)" if finding.count > 1 and len(samples) < 2 else ""
-    several += f" in {count(len(samples), 'sample')}" if len(samples) > 1 else ""
-    several += as_text(f": {some_of(samples or finding.samples)}") if samples or finding.samples else ""
+    if len(samples) > 1:
+        several += f" in {count(len(samples), 'sample')}"
+    if samples or finding.samples:
+        several += as_text(f": {some_of(samples or finding.samples)}")
     source = f"  {styled(finding.source, dim=True)}" if finding.source else ""
     yield styled(_listed(finding.calls) or "The workflow", fg="red", bold=True) + several + source
     yield f"  {styled(finding.message, bold=True)}"
@@ -105,7 +107,9 @@ def finding_lines(finding: Finding, samples: Sequence[str] = ()) -> Iterator[str
 
 
 def _wait_line(wait: Wait) -> str:
-    reason = f" {wait.reason}" if wait.reason.startswith("for ") else f" ({wait.reason})" if wait.reason else ""
+    reason = ""
+    if wait.reason:
+        reason = f" {wait.reason}" if wait.reason.startswith("for ") else f" ({wait.reason})"
     since = f" since {time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(wait.since))}" if wait.since else ""
     age = f" ({format_duration(max(time.time() - wait.since, 0))})" if wait.since else ""
     jobs = f", job {_listed(wait.job_ids, 40)}" if wait.job_ids else ""

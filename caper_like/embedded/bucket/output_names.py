@@ -145,5 +145,6 @@ def _texts_in(value: Value) -> Iterator[str]:
     if isinstance(value, str) and "\0" not in value:
         yield value
     elif isinstance(value, list | tuple | dict):
-        for item in value.items() if isinstance(value, dict) else value:
+        items = value.items() if isinstance(value, dict) else value
+        for item in items:
             yield from _texts_in(item)

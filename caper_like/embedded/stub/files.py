@@ -54,11 +54,8 @@ class StubFiles(WorkflowFiles):
             return size
 
     def path_of(self, text: str, wanted: Type, source: Source) -> File | None:
-        if (
-            text in self._remote.urls
-            or self._is_in_a_task_folder(text)
-            or (self._maker_of(text) and not os.path.exists(text))
-        ):
+        is_yet_to_be_made = self._is_in_a_task_folder(text) or (self._maker_of(text) and not os.path.exists(text))
+        if text in self._remote.urls or is_yet_to_be_made:
             return named_paths.as_path(text, wanted)
         return super().path_of(text, wanted, source)
 

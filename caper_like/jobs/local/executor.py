@@ -133,7 +133,8 @@ class LocalExecutor(Executor):
     def _note_size_of(self, job: Job, queue: Queue) -> None:
         size = queue.environments.capacity_for(job.environment)
         request = job.request
-        self._room = self._room.within(size) if size else self._room
+        if size:
+            self._room = self._room.within(size)
         if job.task.retry_of or not self._room.is_too_small_for(request):
             return
         if self._given.is_too_small_for(request):
@@ -236,7 +237,8 @@ class LocalExecutor(Executor):
                     yield Change(job, "noted")
                 continue
             change = self._end_by_its_files(job, _DIED_WITH_LAUNCHER if was_killed else "")
-            job.last.verdict = Verdict.NODE_FAILURE if was_killed else job.last.verdict
+            if was_killed:
+                job.last.verdict = Verdict.NODE_FAILURE
             self._forget(name)
             yield change
 
@@ -244,7 +246,8 @@ class LocalExecutor(Executor):
         if not job.last.started:
             note_start(job)
         ended = read_json_if_whole(f"{job.prefix}.ended", Ended)
-        job.last.detail = detail if not ended or ended.signal else job.last.detail
+        if not ended or ended.signal:
+            job.last.detail = detail
         return self._end(job, ended)
 
     def _end(self, job: Job, ended: Ended | None) -> Change:

@@ -90,7 +90,8 @@ class Ledger:
                 age = time.time() - page.written
                 alive = page.running if page.is_provisional and age < _RENEW_SECONDS else _alive(page.running)
                 running += alive
-                waiters += [page.waiter] if page.waiter and age < _EXPIRY_SECONDS else []
+                if page.waiter and age < _EXPIRY_SECONDS:
+                    waiters.append(page.waiter)
                 if not alive and age >= _EXPIRY_SECONDS:
                     os.unlink(path)
                 self.is_alone &= not alive and not page.waiter

@@ -98,8 +98,10 @@ class SharedRunner:
     def _milliseconds_to_wait(self) -> float | None:
         times = [task.due for task in (*self._tasks.values(), *self._unrecorded)]
         times += [lane.waiting[0][0] for lane in self._lanes.values() if lane.waiting]
-        times += [self._report_at] if self._reports else []
-        times += [self._load_at] if self._load_at else []
+        if self._reports:
+            times.append(self._report_at)
+        if self._load_at:
+            times.append(self._load_at)
         return max(min(times) - time.monotonic(), 0) * 1000 if times else None
 
     # Speaking with launcher.

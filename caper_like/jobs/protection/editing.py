@@ -120,7 +120,8 @@ def _with_calls_of_functions(commands: Sequence[SimpleCommand], which_are_silenc
         function = function or _function_defined_at(commands, position)
         if function and found[-1] and editable_arguments(command):
             silencing.add(function)
-        depth += command.words.count("{") - command.words.count("}") if function else 0
+        if function:
+            depth += command.words.count("{") - command.words.count("}")
         if "}" in command.words and depth <= 0:
             function, depth = "", 0
     return found

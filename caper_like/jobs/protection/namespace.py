@@ -83,7 +83,8 @@ def _bind(source: str, target: str, is_read_only: bool) -> None:
         if os.path.exists(target):
             raise
         return  # the task cannot reach it either
-    for point in _mount_points_in(target) if is_read_only and os.path.isdir(target) else [target]:
+    points = _mount_points_in(target) if is_read_only and os.path.isdir(target) else [target]
+    for point in points:
         flags = os.statvfs(point).f_flag
         # A copy's source may lie in a folder that was made read-only just before.
         if bool(flags & _READ_ONLY) != is_read_only:

@@ -140,7 +140,8 @@ class Sge(CommandScheduler):
     def limits(self, resources: Resources) -> str:
         named = resources.queue or self.settings.sge_queue
         sentences = []
-        for queue in [named] if named else self.words("qconf", "-sql")[:4]:
+        queues = [named] if named else self.words("qconf", "-sql")[:4]
+        for queue in queues:
             facts = re.findall(r"^(slots|h_vmem|h_rt) +(\S+)", self.ask("qconf", "-sq", queue).out, re.MULTILINE)
             sentences.append(f"Queue {queue} allows {', '.join(map('='.join, facts))}.")
         return " ".join(sentences)

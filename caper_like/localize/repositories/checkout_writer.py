@@ -19,7 +19,7 @@ from caper_like.localize.repositories.checkouts import CheckoutContents
 from caper_like.localize.repositories.git import EVERY_REF, Git
 from caper_like.localize.repositories.repository import Repository
 from caper_like.localize.repositories.revisions import SHOWN_DIGITS
-from caper_like.localize.repositories.snapshot import LINK, SUBMODULE
+from caper_like.localize.repositories.snapshot import LINK, SUBMODULE, TreeEntry
 from caper_like.localize.repositories.tree import LFS_POINTER, Tree
 
 _DEEPEST_SUBMODULE = 8
@@ -78,13 +78,9 @@ class _CheckoutWriter:
                 else:
                     file = self._top / path
                     if not self._is_written(path, data):
-                        if data is None:
-                            git = git or _with_large_files(tree, stack)
-                        with replacing(in_new_folder(file), 0o777 if entry.mode.endswith("755") else 0o666) as out:
-                            if data is not None:
-                                out.write(data)
-                            elif git:
-                                git.write(["cat-file", "blob", entry.id], out)
+                        if data is None and not git:
+                            git = _with_large_files(tree, stack)
+                        _write_file(file, entry, data, git)
                     self._contents.sizes[path] = file.stat().st_size
 
     def _is_safe(self, path: str) -> bool:
@@ -127,6 +123,15 @@ class _CheckoutWriter:
                 (self._top / path).unlink()
                 made.remove(path)
                 left_out[path] = "is a link to a file that is not fetched"
+
+
+def _write_file(file: Path, entry: TreeEntry, data: bytes | None, git: Git | None) -> None:
+    """A large file has no `data`, and comes from `git`."""
+    with replacing(in_new_folder(file), entry.permissions) as out:
+        if data is not None:
+            out.write(data)
+        elif git:
+            git.write(["cat-file", "blob", entry.id], out)
 
 
 def _has_a_target(tree: Tree, path: str) -> bool:

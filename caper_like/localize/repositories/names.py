@@ -128,7 +128,8 @@ def _in_full(text: str) -> RepositoryName:
         at = rest.rfind("@")
     rest, revision = (rest, None) if at < 0 else (rest[:at], rest[at + 1 :])
     if not rest.strip("/") or revision == "":
-        raise Refused(f"The pipeline's name lacks its {'version' if rest.strip('/') else 'repository'}.", _FORMS)
+        lacking = "version" if rest.strip("/") else "repository"
+        raise Refused(f"The pipeline's name lacks its {lacking}.", _FORMS)
     return RepositoryName(server[0] + rest.rstrip("/"), revision or "", unquote(path), login=login)
 
 
@@ -146,9 +147,9 @@ def _on_github(text: str, has_scheme: bool) -> RepositoryName:
     path, mark, revision = rest.partition("@" if "@" in rest else ":")
     if mark and not revision:
         raise Refused(f"The pipeline's name lacks its version after the {mark}.", "Add one, such as v1.2.")
-    return RepositoryName(
-        repository, revision, path or (fragment if fragment != "readme" else ""), is_dockstores=mark == ":"
-    )
+    if not path and fragment != "readme":
+        path = fragment
+    return RepositoryName(repository, revision, path, is_dockstores=mark == ":")
 
 
 def _on_dockstore(text: str) -> RepositoryName:

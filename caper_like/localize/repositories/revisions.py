@@ -33,7 +33,9 @@ class Revision(Struct, frozen=True):
         return self.commit[:SHOWN_DIGITS]
 
     def __str__(self) -> str:
-        return f"commit {self.commit}" + ("" if self.kind == "commit" else f" ({self.kind} {self.name})")
+        if self.kind == "commit":
+            return f"commit {self.commit}"
+        return f"commit {self.commit} ({self.kind} {self.name})"
 
 
 def listed_in(answer: str) -> dict[str, Revision]:

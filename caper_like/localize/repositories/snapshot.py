@@ -25,6 +25,11 @@ class TreeEntry(Struct, frozen=True, array_like=True):
     mode: str
     id: str
 
+    @property
+    def permissions(self) -> int:
+        """Of a file, before the umask."""
+        return 0o777 if self.mode.endswith("755") else 0o666
+
 
 class TreeListing(Struct):
     entries: dict[str, TreeEntry]
@@ -82,6 +87,7 @@ def take_large_file(git: Git, commit: str, entry: TreeEntry, out: IO[bytes]) -> 
 
 def _submodules(git: Git, commit: str) -> dict[str, str]:
     listed = git.ask("config", "--no-includes", "--null", "--list", f"--blob={commit}:.gitmodules") or ""
-    values = dict(pair.partition("\n")[::2] for pair in listed.split("\0"))
+    pairs = (pair.partition("\n") for pair in listed.split("\0"))
+    values = {key: value for key, _, value in pairs}
     names = (key.removesuffix(".path") for key in values if key.endswith(".path"))
     return {values[f"{name}.path"].strip("/"): values.get(f"{name}.url", "") for name in names}

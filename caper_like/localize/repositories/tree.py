@@ -121,7 +121,8 @@ class Tree:
         """Once, since tasks know a file by its time of last change."""
         if exists(target):
             return
-        entry, reporter = self.snapshot.entries[path], self.repository.repositories.reporter
+        entry = self.snapshot.entries[path]
+        reporter = self.repository.repositories.reporter
         data = self.snapshot.content(entry)
         if data and data.startswith(LFS_POINTER):
             advice = "Download it yourself, and give its path as the input."
@@ -132,7 +133,7 @@ class Tree:
 
         with holding(self.repository.folder / entry.id, on_wait):
             if not exists(target):
-                with replacing(in_new_folder(target), 0o777 if entry.mode.endswith("755") else 0o666, sync=True) as out:
+                with replacing(in_new_folder(target), entry.permissions, sync=True) as out:
                     if data is None:
                         self.repository.write_large_file(self.commit, entry, self.name_of(path), out)
                     else:

@@ -59,9 +59,11 @@ def path_of(tree: Tree, revision: Revision, wanted: str, is_dockstores: bool) ->
         return files[0]
     where = f"{tree.repository.identity} at {revision.name}"
     if files and not why:
-        message = f"{where} has {len(set(files))} workflows{f' in {wanted}' if wanted else ''}."
+        inside = f" in {wanted}" if wanted else ""
+        message = f"{where} has {len(set(files))} workflows{inside}."
     else:
-        message = f"{where} has no {f'workflow or file {wanted}' if wanted else 'workflow of its own name'}.{why}"
+        what = f"workflow or file {wanted}" if wanted else "workflow of its own name"
+        message = f"{where} has no {what}.{why}"
         files = [*(each.path for each in registered), *_with_a_workflow(tree, "")]
     raise Refused(message, _choices(tree, revision, wanted, files, registered))
 
@@ -98,9 +100,9 @@ def _registered(tree: Tree) -> list[_Registered]:
     with ignoring(yaml.YAMLError, RecursionError):
         document = file and yaml.load(tree.read(file), yaml.BaseLoader)
     listed = document.get("workflows") if isinstance(document, dict) else None
-    found = []
     if not isinstance(listed, list):
         return []
+    found = []
     for each in listed:
         match each:
             case {"subclass": str(language), "primaryDescriptorPath": str(path)}:

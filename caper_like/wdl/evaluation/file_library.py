@@ -209,5 +209,6 @@ def _require_json(value: Any) -> None:
     if isinstance(value, Pair) or (isinstance(value, dict) and not all(isinstance(key, str) for key in value)):
         raise BadValue(f"JSON has no pairs, and only text as keys, so it cannot hold {shown(value)}")
     if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+        items = value.values() if isinstance(value, dict) else value
+        for item in items:
             _require_json(item)

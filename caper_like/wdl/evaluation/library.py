@@ -94,7 +94,8 @@ def _collect_by_key(dialect: Dialect, pairs: Value) -> dict[Value, list[Value]]:
 
 
 def _contains_key(dialect: Dialect, container: Value, keys: Value) -> bool:
-    for key in keys if isinstance(keys, list) else [keys]:
+    path = keys if isinstance(keys, list) else [keys]
+    for key in path:
         if not isinstance(container, dict) or key not in container:
             return False
         container = container[key]

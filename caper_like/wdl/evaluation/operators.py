@@ -72,12 +72,8 @@ def binary(sign: str, left: Value, right: Value, dialect: Dialect) -> Value:
         joined = text_of(left, dialect) + text_of(right, dialect)
         # From 1.2 on, the text becomes a File only where one is wanted, and is looked for then.
         return File(joined) if isinstance(left, File) and not dialect.has("1.2") else joined
-    if (
-        sign in _ORDER
-        and is_primitive(left)
-        and is_primitive(right)
-        and isinstance(left, str) == isinstance(right, str)
-    ):
+    are_comparable = is_primitive(left) and is_primitive(right) and isinstance(left, str) == isinstance(right, str)
+    if sign in _ORDER and are_comparable:
         return _ORDER[sign](left, right)
     raise BadValue(f"{sign} does not work on {shown(left)} and {shown(right)}")
 

@@ -116,7 +116,8 @@ def _translated(pattern: str, dialect: Dialect) -> str:
         elif piece["posix"]:
             text = text[1:-1] if depth else text
         elif text[0] == "[" and depth and dialect.follows_spec:
-            depth -= 1 if text.endswith("]") else 0
+            if text.endswith("]"):
+                depth -= 1
             text = f"\\{text}"
         elif text[0] == "[":
             text = "" if depth else text

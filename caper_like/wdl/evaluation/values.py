@@ -218,7 +218,8 @@ def files_in(value: Value) -> Iterator[File]:
     if isinstance(value, File):
         yield value
     elif isinstance(value, list | tuple | dict):
-        for item in value.items() if isinstance(value, dict) else value:
+        items = value.items() if isinstance(value, dict) else value
+        for item in items:
             yield from files_in(item)
 
 

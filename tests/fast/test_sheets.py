@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import astuple
 
 from caper_like.localize import localizer, sheets
 from tests.support.cli import write
@@ -25,7 +26,7 @@ def localize(inputs, **flags):
 def test_files_are_localized_by_type_and_strings_only_when_asked(serve):
     url = serve("/a.fq", "a")
     inputs = {"nested": {url: [{"left": {"file": url, "link": url}, "right": url}]}, "link": url}
-    values, downloads, _ = localize(inputs)
+    values, downloads, _ = astuple(localize(inputs))
     path = str(downloads[url])
     assert values == {"w.nested": {path: [{"left": {"file": path, "link": url}, "right": url}]}, "w.link": url}
     assert url not in json.dumps(localize(inputs, localize_strings=True).values)
@@ -46,7 +47,7 @@ def test_files_are_localized_by_type_and_strings_only_when_asked(serve):
 def test_only_the_cells_with_urls_change(serve, name, text):
     url = serve("/ref.fa", "ACGT")
     sheet = write(name, text.replace("URL", url))
-    values, downloads, mentioned = localize({"sheet": name})
+    values, downloads, mentioned = astuple(localize({"sheet": name}))
     assert Path(values["w.sheet"]).read_bytes() == text.replace("URL", str(downloads[url])).encode()
     assert Path(values["w.sheet"]).name == name and sheet.read_bytes() == text.replace("URL", url).encode()
     assert str(downloads[url]) in mentioned
@@ -67,7 +68,7 @@ def test_the_copy_keeps_its_time_until_something_beneath_it_changes(serve):
 
 def test_a_sheet_without_urls_is_used_in_place(work):
     write("genome.tsv", f"ref\t{work}/ref.fa\n")
-    values, _, mentioned = localize({"sheet": "genome.tsv"})
+    values, _, mentioned = astuple(localize({"sheet": "genome.tsv"}))
     assert (values["w.sheet"], mentioned) == (f"{work}/genome.tsv", [f"{work}/ref.fa"])
 
 

@@ -87,7 +87,7 @@ def run(context: Context, dry_run: bool, hold: bool, detach: bool, stub: bool, *
 def show_plan(context: Context, dry_run: bool, hold: bool, detach: bool, **request: Any) -> None:
     """Show which tasks would run, and why, without running them.
 
-    It takes the same arguments as `run`. It needs the embedded engine, so on a cluster add --engine embedded.
+    It takes the same arguments as `run`. It needs the embedded engine.
 
     \b
     Example:

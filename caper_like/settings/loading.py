@@ -217,7 +217,7 @@ def _parse(entries: Iterable[ini.IniEntry], problems: list[Problem]) -> dict[str
             problems.append(Problem(f"{key} cannot be {shown_text}.", advice, place))
             continue
         if key == "override":
-            given = overlaid(given, _given_overrides([each._replace(place=place) for each in value]))
+            given = overlaid(given, _given_overrides([replace(each, place=place) for each in value]))
             continue
         if key in given and given[key].value != value:
             message = f"{key} is already set to another value on line {given[key].place.line}."

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
+from msgspec.structs import astuple
 
 from caper_like.embedded.calls import Calls
 from caper_like.jobs import capacity
@@ -48,7 +49,7 @@ def test_the_way_to_go_leads_through_subworkflows():
         for key, each in needs.items()
     ]
     ways = ways_to_go(calls, seconds.__getitem__)
-    assert [tuple(ways[key]) for key in seconds] == [(23, 22), (22, 20), (20, 16), (21, 16), (16, 0), (8, 0)]
+    assert [astuple(ways[key]) for key in seconds] == [(23, 22), (22, 20), (20, 16), (21, 16), (16, 0), (8, 0)]
 
 
 def test_a_chain_goes_before_a_scatter_however_slow_the_engine(monkeypatch):

@@ -89,11 +89,10 @@ def _is_a_templates_text(text: str, wdl_type: Type) -> bool:
     """Ours has <String>. Womtool's has the type, and for an optional input a remark after it."""
     if wdl_type.choices:
         return text.startswith("<") and text.endswith(">")
-    return (
-        bool(text)
-        and text[0] in "<SIFBDAMPOW"
-        and (text == str(wdl_type) != "String" or bool(_TEMPLATE_TEXT.fullmatch(text)))
-    )
+    if not text or text[0] not in "<SIFBDAMPOW":  # the first letters of _TEMPLATE_TEXT, to spare most values the match
+        return False
+    is_the_types_name = text != "String" and text == str(wdl_type)
+    return is_the_types_name or bool(_TEMPLATE_TEXT.fullmatch(text))
 
 
 def _plain_numbers(items: list[Any], wanted: Type, rules: InputRules) -> list[Any] | None:
@@ -134,13 +133,19 @@ def _float(value: Any) -> float | None:
 
 
 def _int(value: Any) -> int | None:
-    exact = Decimal(str(value).strip()) if _float(value) is not None else None
-    return int(exact) if exact is not None and exact == int(exact) else None
+    if _float(value) is None:
+        return None
+    exact = Decimal(str(value).strip())
+    return int(exact) if exact == int(exact) else None
 
 
 def _boolean(value: Any) -> bool | None:
-    words = {"true": True, "false": False} | ({"yes": True, "no": False} if isinstance(value, Untyped) else {})
-    return words.get(str(value).strip().lower()) if isinstance(value, bool | str) else None
+    if not isinstance(value, bool | str):
+        return None
+    words = {"true": True, "false": False}
+    if isinstance(value, Untyped):
+        words |= {"yes": True, "no": False}
+    return words.get(str(value).strip().lower())
 
 
 def _string(value: Any) -> str | None:

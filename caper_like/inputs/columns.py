@@ -26,9 +26,11 @@ class SheetColumn(NamedTuple):
     @property
     def depth(self) -> int:
         """Of its arrays within arrays."""
-        inner, depth = self.type, 0
+        inner = self.type
+        depth = 0
         while inner.kind == "Array":
-            inner, depth = inner.parameters[0], depth + 1
+            inner = inner.parameters[0]
+            depth += 1
         return depth
 
     @property

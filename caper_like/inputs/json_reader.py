@@ -35,7 +35,8 @@ def parse_json(text: str, document: InputDocument) -> Any:
         place, excerpt = _locate(text, max(int(near[1]) - 1, 0) if near else len(text), document.name)
         unclosed = re.match(r"Unclosed b?'(\w+)'", complaint)
         if unclosed:
-            message, advice = f"This {unclosed[1]} is never closed.", "Add its closing quote or bracket."
+            message = f"This {unclosed[1]} is never closed."
+            advice = "Add its closing quote or bracket."
         elif "comma" in complaint:
             message = "A comma or closing bracket is missing before this."
             advice = "Add it, or put the value in quotes."
@@ -49,10 +50,12 @@ def _scan(text: str, document: InputDocument) -> str:
     """Note each value's line and what the parser would pass in silence. Returns the text less its # comments."""
     path: list[str | int] = []
     kept: list[str] = []
-    line, counted, kept_until, wants_key = 1, 0, 0, False
-    position = 0
+    line = 1
+    position = counted = kept_until = 0
+    wants_key = False
     while match := _JSON_TOKEN.search(text, position):
-        token, start, position = match[0], *match.span()
+        token = match[0]
+        start, position = match.span()
         line += text.count("\n", counted, start)
         counted = start
         if token[0] == "#":

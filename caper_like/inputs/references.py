@@ -56,13 +56,13 @@ def references_in(value: Any) -> Iterator[Reference]:
             yield from references_in(part)
 
 
-def drop_what_is_drawn(cells: dict[str, Any], shared: dict[str, Any]) -> list[tuple[str, Reference]]:
+def drop_referenced(cells: dict[str, Any], shared: dict[str, Any]) -> list[tuple[str, Reference]]:
     """Remove a row's plain values where `shared` has a reference. Returns the name of each, with that reference."""
     dropped = []
     for name in [name for name in cells if name in shared]:
         reference = next(references_in(shared[name]), None)
         if isinstance(cells[name], dict) and isinstance(shared[name], dict):
-            dropped += [(f"{name}.{member}", each) for member, each in drop_what_is_drawn(cells[name], shared[name])]
+            dropped += [(f"{name}.{member}", each) for member, each in drop_referenced(cells[name], shared[name])]
         elif reference and not any(references_in(cells[name])):
             del cells[name]
             dropped.append((name, reference))

@@ -106,7 +106,9 @@ class SampleSheet:
         if not candidates:
             raise Refused("This sheet is empty.", "Start one with: launcher inputs WDL --samples", Place(self._name))
         best = max(candidates, key=fitness)
-        return next(each for each in candidates if each[0] == best[0] and (each is best or fitness(each)[0] > 1))
+        # An earlier row that names several inputs is the header, even if a row below it names more.
+        by_that_separator = (each for each in candidates if each[0] == best[0])
+        return next(each for each in by_that_separator if each is best or fitness(each)[0] > 1)
 
     def _as_the_first_column_names_them(self, by_label: dict[str, list[_SheetLine]]) -> dict[str, str]:
         """By label. Empty unless an input further right names the samples, and the first column could do so too.
@@ -195,7 +197,8 @@ class SampleSheet:
             if at == siblings[0]:
                 self._refuse_repeated_files(siblings, with_an_item)
             for index, row in enumerate(with_an_item):
-                if len(document.item_lines.get(path[:1], ((),))[0]) == index:
+                noted_indexes, _ = document.item_lines.get(path[:1], ((), ()))
+                if len(noted_indexes) == index:
                     document.note_item(path[:1], index, row.line)
                 if row.cell(at):
                     _put(items[index], column.members, self._value(row, at, column.type))
@@ -219,35 +222,33 @@ class SampleSheet:
         first, column = filled[0], self.columns[at]
         for row in (row for row in filled if row.cell(at) != first.cell(at)):
             message = f"The column {column.name} differs from row {first.line} of the same sample."
-            self._mistake(
-                row,
-                message,
-                f"This input takes one {column.type} for each sample. Make the rows agree, or give them different names.",
-            )
+            advice = f"This input takes one {column.type} for each sample. "
+            advice += "Make the rows agree, or give them different names."
+            self._mistake(row, message, advice)
         return self._value(first, at, column.type)
 
     def _list(self, at: int, rows: list[_SheetLine], filled: list[_SheetLine], document: InputDocument) -> list[Any]:
         """Each row adds its item, or the items of its JSON."""
         column = self.columns[at]
         items = list[Any]()
-        wholes = set[str]()
-        of_items = list[_SheetLine]()
+        whole_lists = set[str]()
+        item_rows = list[_SheetLine]()
         for row in filled:
             value = self._value(row, at, column.type)
             is_whole = isinstance(value, list) and (not value or _depth_of(value) >= column.depth)
-            if row.cell(at) in wholes:
+            if row.cell(at) in whole_lists:
                 continue  # a list for the whole sample, which each of its rows repeats
             if is_whole:
-                wholes.add(row.cell(at))
+                whole_lists.add(row.cell(at))
             else:
-                of_items.append(row)
+                item_rows.append(row)
             if not is_whole and row is filled[0] and len(filled) < len(rows):
                 empty = next(each for each in rows if not each.cell(at))
                 message = f"The column {column.name} is empty here, but not in row {row.line} of the same sample."
                 self._mistake(empty, message, 'Fill it in. A list for the whole sample is written as JSON: ["a"]')
             document.note_item((column.input, *column.members), len(items), row.line)
             items += value if is_whole else [value]
-        self._refuse_repeated_files([at], of_items)
+        self._refuse_repeated_files([at], item_rows)
         return items
 
     def _value(self, row: _SheetLine, at: int, wanted: Type) -> Any:
@@ -265,9 +266,10 @@ class SampleSheet:
             return value
         if inner.kind == "Float" and self._separator == ";" and _DECIMAL_COMMA.fullmatch(text):
             return Untyped(text.replace(",", "."))
-        may_be_thousands = (
-            text.endswith(".000") if inner.kind == "Int" else inner.kind == "Float" and self._has_decimal_commas
-        )
+        if inner.kind == "Int":
+            may_be_thousands = text.endswith(".000")
+        else:
+            may_be_thousands = inner.kind == "Float" and self._has_decimal_commas
         if may_be_thousands and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
             message = f"The column {name} has {text}, which may mean {float(text):g} or {text.replace('.', '')}."
             self._mistake(row, message, "Write the number without a point.")

@@ -10,9 +10,9 @@ from caper_like.inputs.misspellings import closest_spelling, folded, is_a_labs_w
 from caper_like.wdl.interface import Interface
 
 MOST_OTHERS = 1000
-_NAMING = ("entity", "sampleid", "sample", "samplename", "name")
+_LABEL_COLUMNS = ("entity", "sampleid", "sample", "samplename", "name")
 """The best first."""
-_OF_TERRA = lazy_pattern(r"entity:\w+_id", re.IGNORECASE)
+_TERRA_ID_COLUMN = lazy_pattern(r"entity:\w+_id", re.IGNORECASE)
 
 
 class SheetHeader:
@@ -38,7 +38,7 @@ class SheetHeader:
         self._unused = [name for name in column_names(interface) if name not in given]
         self._inputs = [*self._unused, *sorted(given)]
         if self.label in self.others and not labels:
-            self._warn_of_a_likeness(self.others[self.label])
+            self._warn_if_like_an_input(self.others[self.label])
         self.others = {at: name for at, name in self.others.items() if at != self.label and at not in labels}
 
     def as_a_near_miss(self, name: str) -> Problem | None:
@@ -85,13 +85,13 @@ class SheetHeader:
         ranks = {}
         for at, name in self._named.items():
             column = self.columns.get(at)
-            word = "entity" if _OF_TERRA.fullmatch(name) else folded(column.bare_name if column else name)
+            word = "entity" if _TERRA_ID_COLUMN.fullmatch(name) else folded(column.bare_name if column else name)
             is_one_name = not column or (column.type.kind in ("String", "Int") and not column.is_of_items)
-            if word in _NAMING and is_one_name and folded(name) != "entity":
-                ranks[at] = -1 if at == self.first else _NAMING.index(word)
+            if word in _LABEL_COLUMNS and is_one_name and folded(name) != "entity":
+                ranks[at] = -1 if at == self.first else _LABEL_COLUMNS.index(word)
         return sorted(ranks, key=ranks.__getitem__)
 
-    def _warn_of_a_likeness(self, name: str) -> None:
+    def _warn_if_like_an_input(self, name: str) -> None:
         meant = nearest(name.removeprefix(f"{self._interface.name}."), sorted(self._unused))
         if meant:
             message = f"The column {name} is not an input of {self._interface.name}. It only names the runs."

@@ -46,7 +46,9 @@ def _description(declared: Input) -> list[str]:
     elif declared.default_in_words and not declared.default_text:
         state += f", default {declared.default_in_words.rstrip('.')}"
     is_explained = any(choice.help for choice in declared.choices)
-    names = [] if is_explained else [_json(each.value) for each in declared.choices] or list(declared.type.choices)
+    names = []
+    if not is_explained:
+        names = [_json(each.value) for each in declared.choices] or list(declared.type.choices)
     choices = f" One of {', '.join(names)}." if names else ""
     lines = _wrapped(f"{declared.type}, {state}.{choices} {declared.help}")
     if is_explained:

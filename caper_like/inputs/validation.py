@@ -82,14 +82,14 @@ class Inputs:
             if key in written_as:
                 message = f"{key} is given twice, as {written_as[key]} and as {written}."
                 self.problems.append(Problem(message, "Keep one of the two.", place))
-            written_as[key], self.places[key] = written, place
+            written_as[key] = written
+            self.places[key] = place
             declared = self._interface.inputs[key]
             if (value is None and not declared.type.optional) or (value == {} and declared.default_text == "{}"):
                 self.values.pop(key, None)  # both mean the default, and Cromwell would refuse them
             else:
-                self.values[key] = coerce(
-                    value, declared.type, (written,), _InputInspector(self, document, folders, key)
-                )
+                inspector = _InputInspector(self, document, folders, key)
+                self.values[key] = coerce(value, declared.type, (written,), inspector)
 
     def finish(self, source: Place | None) -> None:
         """Look for what was not given at all."""
@@ -124,9 +124,9 @@ class Inputs:
         if len(self.problems) < _MOST_SUGGESTIONS:
             bare = written.removeprefix(f"{name}.")
             meant = full_key(written.partition(".")[2], self._interface)  # another workflow's prefix
-            meant = meant or full_key(
-                nearest(bare, (key.removeprefix(f"{name}.") for key in known)) or "", self._interface
-            )
+            if not meant:
+                closest = nearest(bare, (key.removeprefix(f"{name}.") for key in known))
+                meant = full_key(closest or "", self._interface)
         self._already_reported.add(meant or "")
         advice = f"Did you mean {meant}?" if meant else "Remove it. List the inputs with: launcher inputs WDL"
         self.problems.append(Problem(f"{written} is not an input of {name}.", advice, place))
@@ -170,23 +170,22 @@ def from_arguments(assignments: Sequence[str], interface: Interface | None) -> I
 
 class _InputInspector:
     def __init__(self, inputs: Inputs, document: InputDocument, folders: list[str], key: str) -> None:
-        self._inputs, self._document, self._folders, self.rules = inputs, document, folders, inputs.rules
+        self._inputs, self._document, self._folders = inputs, document, folders
+        self.rules = inputs.rules
         self.may_lack_members = inputs.left_to_the_sheet.get(key, False)
 
     def mistake(self, path: KeyPath, message: str, advice: str) -> None:
         if len(self._inputs.problems) >= MOST_PROBLEMS:
             return
         inside = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path[1:])
-        self._inputs.problems.append(
-            Problem(redact(f"{path[0]}{inside} {message}."), advice, self._document.place(path))
-        )
+        sentence = redact(f"{path[0]}{inside} {message}.")
+        self._inputs.problems.append(Problem(sentence, advice, self._document.place(path)))
 
     def file(self, path: KeyPath, text: str, wdl_type: Type) -> str:
         text = text.strip().removeprefix("file://")
         if not text:
-            self.mistake(
-                path, "is empty", "Give a path, or leave the key out." if wdl_type.optional else "Give a path."
-            )
+            advice = "Give a path, or leave the key out." if wdl_type.optional else "Give a path."
+            self.mistake(path, "is empty", advice)
         elif re.search(r"[\n\0]", text):
             self.mistake(path, "has a line break or control character in it", "Put the path on one line.")
         elif is_remote(text):
@@ -216,11 +215,11 @@ class _InputInspector:
                 self.mistake(path, f"is {found}: {location}", f"Name {wanted}.")
             elif not os.access(location, os.R_OK):
                 self.mistake(path, f"cannot be read: {location}", "Ask its owner for read permission.")
+            if ".." not in text.split("/"):
+                return os.path.normpath(location)
             # After a symbolic link, .. does not lead where the text suggests.
             parent, name = os.path.split(location)
-            return (
-                os.path.join(os.path.realpath(parent), name) if ".." in text.split("/") else os.path.normpath(location)
-            )
+            return os.path.join(os.path.realpath(parent), name)
         self.mistake(path, f"names a file that does not exist: {text}", self._advice_for_missing(text))
         return text
 

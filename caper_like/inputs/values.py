@@ -16,7 +16,7 @@ MOST_PROBLEMS = 1000
 
 KeyPath = tuple[str | int, ...]
 
-_SETTLED = (int, float, str, bool)
+_ALREADY_TYPED = (int, float, str, bool)
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
 
 
@@ -30,7 +30,8 @@ class Untyped(str):
             return self.lower() == "true"
         import pyjson5
 
-        return pyjson5.decode(self) if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?", self) else str(self)
+        is_a_number = re.fullmatch(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?", self)
+        return pyjson5.decode(self) if is_a_number else str(self)
 
 
 class InputDocument(Struct, frozen=True):
@@ -48,7 +49,9 @@ class InputDocument(Struct, frozen=True):
         return cls(name, {}, {}, {}, [])
 
     def note_item(self, in_list: KeyPath, index: int, line: int) -> None:
-        indexes, lines = self.item_lines.get(in_list) or self.item_lines.setdefault(in_list, (array("I"), array("I")))
+        if in_list not in self.item_lines:
+            self.item_lines[in_list] = array("I"), array("I")
+        indexes, lines = self.item_lines[in_list]
         if not lines or lines[-1] != line:
             indexes.append(index)
             lines.append(line)
@@ -70,7 +73,7 @@ def with_guessed_types(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: with_guessed_types(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [item if type(item) in _SETTLED else with_guessed_types(item) for item in value]
+        return [item if type(item) in _ALREADY_TYPED else with_guessed_types(item) for item in value]
     return value.guess() if isinstance(value, Untyped) else value
 
 

@@ -42,9 +42,8 @@ def parse_yaml(text: str, document: InputDocument) -> Any:
         if invisible >= 0:
             message += f" Line {text.count(chr(10), 0, invisible) + 1} has a no-break space."
             advice = "Type it again as a plain one."
-        raise Refused(
-            message, advice, Place(document.name, line, column), redact(excerpt_of(text, line, column))
-        ) from None
+        excerpt = redact(excerpt_of(text, line, column))
+        raise Refused(message, advice, Place(document.name, line, column), excerpt) from None
 
 
 class _Builder:

@@ -6,14 +6,14 @@ from pathlib import Path
 from caper_like.jobs.record import Job
 from caper_like.jobs.task import Task
 from caper_like.runs.task_times import TaskTimes
-from caper_like.wdl.call_graph import WayToGo, ways_to_go
+from caper_like.wdl.call_graph import TimeToEnd, times_to_end
 from caper_like.wdl.interface import Interface
 
 _LEAST_SECONDS = 0.01
 """So that a task always has a longer way than those that wait for it."""
 _SHARE_OF_A_SHARD = 0.9
 """Other things being equal, a lone task goes first, because shards can share out whatever cores are left."""
-_UNKNOWN = WayToGo(0, 0)
+_UNKNOWN = TimeToEnd(0, 0)
 
 
 class ProjectTimes:
@@ -38,10 +38,10 @@ class Priorities:
 
     def __init__(self, interface: Interface | None, own_dir: Path, project_times: ProjectTimes) -> None:
         self._times: TaskTimes | None = None
-        self._ways: dict[str, WayToGo] = {}
+        self._ways: dict[str, TimeToEnd] = {}
         if interface and len(interface.calls) > 1:
             self._times = project_times.of(own_dir, interface.name)
-            self._ways = ways_to_go(interface.calls, _estimator(interface, self._times.earlier))
+            self._ways = times_to_end(interface.calls, _estimator(interface, self._times.earlier))
 
     @property
     def highest(self) -> float:

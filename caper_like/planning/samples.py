@@ -18,7 +18,7 @@ from caper_like.base.secret_values import is_under_a_secrets_name
 from caper_like.base.streams import folder_beside, why_not_a_file
 from caper_like.base.urls import is_remote, redact
 from caper_like.diagnose.secrets import Secrets
-from caper_like.inputs.references import drop_what_is_drawn, marked, references_in
+from caper_like.inputs.references import drop_referenced, marked, references_in
 from caper_like.inputs.sample_sheet import SampleSheet
 from caper_like.inputs.validation import Inputs
 from caper_like.inputs.values import LARGEST, MOST_PROBLEMS
@@ -103,7 +103,7 @@ class Samples:
         """The sheet of the pipeline before may have a column for an input that is now to be one of its outputs."""
         cells.update(marked(cells))
         drawn = {key.partition(".")[2]: shared.values[key] for key in self._drawn}
-        for column, reference in drop_what_is_drawn(cells, drawn):
+        for column, reference in drop_referenced(cells, drawn):
             self._reporter.note_once(f"The column {column} is not used, because that input is given as {reference}.")
 
     def edition(self, out_dir: Path, shared: Mapping[str, Any]) -> Edition:

@@ -176,7 +176,8 @@ class WorkflowState(Struct):
         key = event.workflow, name, event.shard
         call = self.calls.get(key)
         if call is None or call.attempt < event.attempt:
-            call = self.calls[key] = CallState(name, event.attempt, is_task=bool(call and call.is_task))
+            call = CallState(name, event.attempt, is_task=bool(call and call.is_task))
+            self.calls[key] = call
         if call.attempt != event.attempt:
             return
         match event.key:

@@ -127,7 +127,7 @@ class Finder:
             return []
         found = studies_in(self.projects.folder_of(elsewhere[0]), self.projects, name)
         if found:
-            self._insist_on_a_view(name, elsewhere)
+            self._check_use_of_another_project(name, elsewhere)
         return found
 
     def in_any_project(self, name: str) -> list[Run]:
@@ -233,10 +233,10 @@ class Finder:
             return []
         if name == "last":
             Refused.raise_any(index.unreadable(newer_than=runs[0]))
-        self._insist_on_a_view(name, runs)
+        self._check_use_of_another_project(name, runs)
         return Labels(self.projects.runs_under(self.projects.folder_of(runs[0]))).named(name)
 
-    def _insist_on_a_view(self, name: str, runs: list[Run]) -> None:
+    def _check_use_of_another_project(self, name: str, runs: list[Run]) -> None:
         """Only a command that shows something may take a name from another project, and it says so."""
         here = self._settings.local_out_dir
         folder = self.projects.folder_of(runs[0])

@@ -21,16 +21,18 @@ def hold_link(workflow_folder: str, url: str) -> str:
 def free_objects(workflow_folder: str, urls: Iterable[str], settings: Settings) -> None:
     """Files and folders. One that another run holds stays until that run is done with it. It waits for the network."""
     store = Store.of(settings)
-    doomed = [url for url in urls if _let_go(url, workflow_folder, store) and store.claim_for_deleting(url)]
-    if not doomed:
+    claimed = [url for url in urls if _release(url, workflow_folder, store) and store.claim_for_deleting(url)]
+    if not claimed:
         return
     with ignoring(StorageError):  # a run must not fail for this, and `cleanup` deletes what is left
-        storage = storage_for(doomed[0], settings)
-        folders = [url for url in doomed if not storage.find(url)]
-        storage.delete([*set(doomed).difference(folders), *(member for url in folders for member in storage.list(url))])
+        storage = storage_for(claimed[0], settings)
+        folders = [url for url in claimed if not storage.find(url)]
+        storage.delete(
+            [*set(claimed).difference(folders), *(member for url in folders for member in storage.list(url))]
+        )
 
 
-def _let_go(url: str, workflow_folder: str, store: Store) -> bool:
+def _release(url: str, workflow_folder: str, store: Store) -> bool:
     """Returns whether the run that made it is done with it."""
     own_name = "/".join(workflow_folder.split("/")[-2:])
     if (from_the_workflow_name(url) or "").startswith(f"{own_name}/"):

@@ -46,7 +46,10 @@ class AssemblyCache(Struct):
         """The file may have been deleted or begun again, or cut back after a write that failed."""
         events.seek(self.end - len(self.last_line))
         if events.read(len(self.last_line)) != self.last_line:
-            self.end, self.last_line, self.offsets, self.calls = 0, b"", {}, {}
+            self.end = 0
+            self.last_line = b""
+            self.offsets = {}
+            self.calls = {}
 
 
 class Assembler:

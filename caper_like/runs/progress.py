@@ -22,7 +22,9 @@ def rows_of(workflow: WorkflowState, jobs: Mapping[str, Job]) -> list[Row]:
     for call in workflow.calls.values():
         if not call.is_task:
             continue
-        row = rows.get(call.name) or rows.setdefault(call.name, Row(call.name, dict.fromkeys(STATES, 0)))
+        if call.name not in rows:
+            rows[call.name] = Row(call.name, dict.fromkeys(STATES, 0))
+        row = rows[call.name]
         if call.status == "Done":  # of a wide scatter, nearly all are either this or the next
             row.counts["reused" if call.reused else "done"] += 1
         elif call.status == "QueuedInCromwell" and not (call.folder or call.backend_status or call.job_id):
@@ -49,7 +51,9 @@ def summed(rows: Iterable[Row]) -> list[Row]:
     """One row for each call, from those of several runs."""
     sums: dict[str, Row] = {}
     for row in rows:
-        total = sums.get(row.name) or sums.setdefault(row.name, Row(row.name, dict.fromkeys(STATES, 0)))
+        if row.name not in sums:
+            sums[row.name] = Row(row.name, dict.fromkeys(STATES, 0))
+        total = sums[row.name]
         for state, number in row.counts.items():
             total.counts[state] += number
         if row.reason and not total.reason:

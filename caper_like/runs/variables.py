@@ -13,7 +13,7 @@ from caper_like.jobs.job_variables import allocation, submit_environment
 from caper_like.runs.record import Run
 
 _NAME = "environment.json"
-_OF_THE_MOMENT = lazy_pattern(
+_SESSION_VARIABLE = lazy_pattern(
     r"LAUNCHER_.*|SLURM_(?!CONF$|CLUSTERS$).*|(PBS|LSB)_(JOB|O_|NODE|QUEUE|HOSTS|ARRAY).*|JOB_(ID|NAME|SCRIPT)|NSLOTS"
     r"|SGE_(O_|TASK).*|SSH_.*|XDG_(RUNTIME|SESSION).*|DBUS_.*|KRB5CCNAME|DISPLAY|XAUTHORITY|TMP(DIR)?|(OLD)?PWD|HOSTNAME"
     r"|HOME|_|SHLVL|TMUX.*|STY|WINDOW(ID)?|(COLOR)?TERM(CAP|_.*)?|COLUMNS|LINES|(VSCODE|STARSHIP|JPY|JUPYTERHUB)_.*"
@@ -31,7 +31,7 @@ def _to_keep(variables: tuple[tuple[str, str], ...]) -> dict[str, str | None]:
     return {
         name: None if _is_withheld(name, value) else value
         for name, value in variables
-        if not _OF_THE_MOMENT.fullmatch(name) and _is_text(name)
+        if not _SESSION_VARIABLE.fullmatch(name) and _is_text(name)
     }
 
 
@@ -50,14 +50,14 @@ def of(run: Run) -> dict[str, str]:
     todays = {
         name: value
         for name, value in os.environ.items()
-        if _OF_THE_MOMENT.fullmatch(name) or _is_withheld(name, value) or (name in kept and kept[name] is None)
+        if _SESSION_VARIABLE.fullmatch(name) or _is_withheld(name, value) or (name in kept and kept[name] is None)
     }
     return lasting(kept) | todays
 
 
 def lasting(kept: dict[str, str | None]) -> dict[str, str]:
     """Those with a value that still means the same."""
-    return {name: value for name, value in kept.items() if value is not None and not _OF_THE_MOMENT.fullmatch(name)}
+    return {name: value for name, value in kept.items() if value is not None and not _SESSION_VARIABLE.fullmatch(name)}
 
 
 @functools.cache

@@ -86,9 +86,8 @@ def watch(runs: Sequence[Run], reporter: Reporter, is_a_cohort: bool = False) ->
             elif status not in ENDED:
                 if lacks_room(run.folder):
                     reporter.warn(Problem(f"The disk of {run.record.out_dir} is full.", "Free some space."))
-                rows += [
-                    replace(row, name=f"{run.record.run} {row.name}") if len(runs) > 1 else row for row in view.rows()
-                ]
+                prefix = f"{run.record.run} " if len(runs) > 1 else ""
+                rows += [replace(row, name=prefix + row.name) for row in view.rows()]
         if all(view.status in (*ENDED, LOST) for view in views):
             reporter.progress([])
             return

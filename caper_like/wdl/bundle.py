@@ -176,9 +176,8 @@ class _Bundler:
         if location in self._names:
             return self._names[location]
         if len(self._names) >= MOST_DOCUMENTS or len(importers) >= DEEPEST_IMPORT:
-            raise Refused(
-                f"A workflow may import {MOST_DOCUMENTS} files, {DEEPEST_IMPORT} deep.", "Merge some of them."
-            )
+            message = f"A workflow may import {MOST_DOCUMENTS} files, {DEEPEST_IMPORT} deep."
+            raise Refused(message, "Merge some of them.")
         origin = self._origin_of(location)
         path = _path_in_repository(location)
         if os.path.isabs(location) and why_not_a_file(location):
@@ -194,7 +193,8 @@ class _Bundler:
                 self._problems += [_at(place, text, problem) for problem in error.problems]
         document = BundledFile(origin, original.flattened(), original.parsed.version, path)
         document.original = original
-        name = self._names[location] = self._flat_name_of(document, tree.stem_of(location))
+        name = self._flat_name_of(document, tree.stem_of(location))
+        self._names[location] = name
         self._documents.setdefault(name, document)
         return name
 
@@ -242,7 +242,8 @@ class _Bundler:
                 if location in (*importers, importer):
                     raise Refused(f"{redact(target)} imports itself, directly or not.", "Remove one of the imports.")
                 return location
-        advice = f"Looked for {', '.join(map(self._origin_of, tried))}. Correct the path, or give a zip of the imports with -p."
+        listed = ", ".join(map(self._origin_of, tried))
+        advice = f"Looked for {listed}. Correct the path, or give a zip of the imports with -p."
         raise Refused(f"The import {target} was not found.", advice)
 
     def _is_there(self, location: str) -> bool:

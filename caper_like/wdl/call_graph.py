@@ -9,7 +9,7 @@ from msgspec import Struct
 from caper_like.wdl.interface import CallSummary
 
 
-class WayToGo(Struct, frozen=True):
+class TimeToEnd(Struct, frozen=True):
     """In seconds, along the longest chain of tasks."""
 
     from_its_start: float
@@ -34,7 +34,7 @@ def awaited_by(calls: Sequence[CallSummary]) -> dict[str, set[str]]:
             awaited[waiting].remove(needed)
 
 
-def ways_to_go(calls: Sequence[CallSummary], seconds_of: Callable[[str], float]) -> dict[str, WayToGo]:
+def times_to_end(calls: Sequence[CallSummary], seconds_of: Callable[[str], float]) -> dict[str, TimeToEnd]:
     """By each call's key. Whatever waits for a subworkflow waits for all its tasks."""
     awaited = awaited_by(calls)
     last_first = list(graphlib.TopologicalSorter(awaited).static_order())[::-1]
@@ -51,7 +51,7 @@ def ways_to_go(calls: Sequence[CallSummary], seconds_of: Callable[[str], float])
             after[needed] = max(after[needed], way)
     for key in reversed(innermost_first):
         after[key] += after[_parent_of(key)]
-    return {key: WayToGo(lengths[key] + after[key], after[key]) for key in innermost_first}
+    return {key: TimeToEnd(lengths[key] + after[key], after[key]) for key in innermost_first}
 
 
 def _parent_of(key: str) -> str:

@@ -65,7 +65,10 @@ def _parse(words: list[str]) -> Type:
     """`words` is reversed, so that the next one pops off its end."""
 
     def take(word: str) -> bool:
-        return words[-1:] == [word] and bool(words.pop())
+        is_next = words[-1:] == [word]
+        if is_next:
+            words.pop()
+        return is_next
 
     def until(closing: str) -> Iterator[None]:
         while words and not take(closing):
@@ -75,4 +78,5 @@ def _parse(words: list[str]) -> Type:
     parameters = tuple(_parse(words) for _ in until("]")) if take("[") else ()
     members = {words.pop(): _parse(words) for _ in until("}")} if take("{") else {}
     nonempty = take("+")
-    return Type("Struct" if members else kind, parameters, members, take("?"), nonempty)
+    optional = take("?")
+    return Type("Struct" if members else kind, parameters, members, optional, nonempty)

@@ -10,7 +10,7 @@ from msgspec.structs import astuple
 from caper_like.embedded.calls import Calls
 from caper_like.jobs import capacity
 from caper_like.jobs.capacity import Capacity
-from caper_like.wdl.call_graph import ways_to_go
+from caper_like.wdl.call_graph import times_to_end
 from caper_like.wdl.interface import CallSummary, DocumentLine
 from tests.support.cli import write
 from tests.support.counted import ran
@@ -48,7 +48,7 @@ def test_the_way_to_go_leads_through_subworkflows():
         CallSummary(key, DocumentLine("w", 1), DocumentLine("w", 1), needs=each, key=f"w.{key}")
         for key, each in needs.items()
     ]
-    ways = ways_to_go(calls, seconds.__getitem__)
+    ways = times_to_end(calls, seconds.__getitem__)
     assert [astuple(ways[key]) for key in seconds] == [(23, 22), (22, 20), (20, 16), (21, 16), (16, 0), (8, 0)]
 
 

@@ -92,8 +92,10 @@ def _stop_containers(jobs: Sequence[Job]) -> None:
 
 
 def _processes_of(names: Collection[str]) -> list["psutil.Process"]:
+    if not names:
+        return []
     found: dict[psutil.Process, None] = {}
-    for process in psutil.process_iter() if names else ():
+    for process in psutil.process_iter():
         with ignoring(psutil.Error, *ABSENT, ProcessLookupError, PermissionError):
             if process not in found and process.environ().get(MARK) in names:
                 found |= dict.fromkeys([process, *process.children(recursive=True)])

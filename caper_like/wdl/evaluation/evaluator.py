@@ -159,7 +159,8 @@ class Evaluator:
             first = operators.truth(first)
             if operator == "if":
                 return self._value(operands[1 if first else 2])
-            return first if first == (operator == "||") else operators.truth(self._value(operands[1]))
+            is_decided = first if operator == "||" else not first
+            return first if is_decided else operators.truth(self._value(operands[1]))
         values = [self._value(operand) for operand in operands]
         match operator, values:
             case "array", _:
@@ -217,7 +218,8 @@ class Evaluator:
         return matching_item(container, sought, self._is_same) if self._looks_for_paths else sought
 
     def _placeholder(self, placeholder: Placeholder) -> str:
-        dialect, value = self._dialect, None
+        dialect = self._dialect
+        value = None
         with expecting(Undefined):
             value = self._value(placeholder.inner)
         self._failed = None
@@ -243,13 +245,10 @@ class Evaluator:
             listed = ", ".join(map(self._as_cromwell_prints, value))
             return f"[{listed}]" if isinstance(value, list) else f"({listed})"
         if isinstance(value, dict):
-            return (
-                "{"
-                + ", ".join(
-                    f"{self._as_cromwell_prints(key)}: {self._as_cromwell_prints(item)}" for key, item in value.items()
-                )
-                + "}"
-            )
+            keys = map(self._as_cromwell_prints, value)
+            items = map(self._as_cromwell_prints, value.values())
+            listed = ", ".join(f"{key}: {item}" for key, item in zip(keys, items, strict=True))
+            return f"{{{listed}}}"
         if isinstance(value, str) and in_quotes:
             return f'"{value}"'
         return "null" if value is None else text_of(value, self._dialect)

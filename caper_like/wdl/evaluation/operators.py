@@ -27,7 +27,9 @@ def _divide(left: Value, right: Value) -> Value:
     """Whole numbers are cut towards zero."""
     if isinstance(left, float) or isinstance(right, float):
         return left / right
-    return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
+    magnitude = abs(left) // abs(right)
+    have_one_sign = (left < 0) == (right < 0)
+    return magnitude if have_one_sign else -magnitude
 
 
 def _remainder(left: Value, right: Value) -> Value:

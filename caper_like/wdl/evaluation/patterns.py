@@ -76,7 +76,8 @@ def find(dialect: Dialect, text: str, pattern: str) -> str | None:
 def split(dialect: Dialect, text: str, pattern: str) -> list[str]:
     """The library's own would also give what each group of the pattern has matched."""
     compiled = _compiled(pattern, dialect)
-    return _in_time(lambda seconds: compiled.split(text, timeout=seconds), text)[:: compiled.groups + 1]
+    pieces_and_groups = _in_time(lambda seconds: compiled.split(text, timeout=seconds), text)
+    return pieces_and_groups[:: compiled.groups + 1]
 
 
 def _in_time(match: Callable[[float], T], text: str) -> T:
@@ -105,10 +106,12 @@ def _compiled(pattern: str, dialect: Dialect) -> "regex.Pattern[str]":
 
 
 def _translated(pattern: str, dialect: Dialect) -> str:
-    pieces, depth = [], 0  # of square brackets, which Java lets nest
+    pieces = []
+    depth = 0  # of square brackets, which Java lets nest
     for piece in _PIECE.finditer(pattern):
         text = piece[0]
-        named = (piece["java"] or (piece["posix"] if depth and dialect.has("1.1") else "") or "").lower()
+        posix_class = piece["posix"] if depth and dialect.has("1.1") else ""
+        named = (piece["java"] or posix_class or "").lower()
         if piece["quoted"] is not None:
             text = re.escape(piece["quoted"])
         elif named in _CLASSES:

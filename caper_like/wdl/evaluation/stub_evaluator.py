@@ -58,8 +58,10 @@ class StubEvaluator(Evaluator):
         """
         super().__init__(source, value_of, files, make_path)
         self._on_mistake, self._on_possible_mistake = on_mistake, on_possible_mistake
-        self._subject, self._open_placeholders = "", 0
-        self._name, self._failed_at = "value", 0
+        self._subject = ""
+        self._open_placeholders = 0
+        self._name = "value"
+        self._failed_at = 0
 
     # A mistake is reported, and never raised.
 

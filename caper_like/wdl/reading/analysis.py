@@ -75,11 +75,8 @@ class Analysis:
 
     def report_repeated_name(self, name: str, first: SyntaxNode, again: SyntaxNode) -> None:
         line, _ = self.source.position(first.at)
-        advice = (
-            "Give this call another name with `as`."
-            if isinstance(again, tree.CallStatement)
-            else "Rename one of the two."
-        )
+        is_a_call = isinstance(again, tree.CallStatement)
+        advice = "Give this call another name with `as`." if is_a_call else "Rename one of the two."
         self.report("repeated-name", again, f"The name {name} is already used on line {line}.", advice)
 
     def report_repeated_names(

@@ -183,7 +183,8 @@ def _unknown(operands: Iterable[Formula]) -> Formula:
 
 
 def _size(formula: Formula) -> int:
-    size, pending = 0, [formula]
+    size = 0
+    pending = [formula]
     while pending:
         size += 1
         pending += pending.pop().parts

@@ -98,7 +98,8 @@ class _Parser(RecoveringParser):
             document.tasks.append(task)
             self.statements(lambda: self._part_of_a_task(task))
         elif keyword == "workflow":
-            definition = workflow = document.workflow = WorkflowDefinition(at, self.identifier())
+            definition = workflow = WorkflowDefinition(at, self.identifier())
+            document.workflow = workflow
             self.statements(lambda: self._part_of_a_workflow(workflow))
         elif keyword == "struct":
             definition = struct = StructDefinition(at, self.identifier())

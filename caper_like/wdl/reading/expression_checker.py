@@ -56,9 +56,8 @@ class ExpressionChecker:
             self._report(MISMATCH, expression, f"{subject} must be {wanted}, but this is {found}.")
         elif found.optional and not wanted.optional and not self._dialect.is_draft:
             advice = "Give it a fallback with select_first([value, fallback]), or make the type optional with ?."
-            self._report(
-                "may-be-undefined", expression, f"{subject} must be {wanted}, but this may have no value.", advice
-            )
+            message = f"{subject} must be {wanted}, but this may have no value."
+            self._report("may-be-undefined", expression, message, advice)
         elif wanted.choices:
             self._expect_a_choice(expression, wanted)
 
@@ -99,7 +98,8 @@ class ExpressionChecker:
         return found
 
     def _use(self, expression: Expression, name: str) -> Type:
-        binding = self._used[name] = self._names[name]
+        binding = self._names[name]
+        self._used[name] = binding
         self._analysis.definitions[expression] = binding.definitions
         return binding.type
 
@@ -117,9 +117,8 @@ class ExpressionChecker:
             if inner.kind not in (kind, "Any"):
                 message = f"`{option}=` works only on {'an' if kind == 'Array' else 'a'} {kind}, and this is {inner}."
                 advice = "Remove it." if option == "sep" else "Remove it, or test the value, as in defined(x) or x > 0."
-                self._report(
-                    "ignored-option", placeholder, message, advice, "error" if self._dialect.follows_spec else "warning"
-                )
+                is_refused = self._dialect.follows_spec
+                self._report("ignored-option", placeholder, message, advice, "error" if is_refused else "warning")
                 break
         return STRING
 
@@ -145,9 +144,8 @@ class ExpressionChecker:
             self.expect(owner, str(owner), replace(found, optional=False))
         members = found.all_members
         if member.name not in members:
-            return self._unknown(
-                "unknown-member", member, f"{found} has no member {member.name}.", member.name, members
-            )
+            message = f"{found} has no member {member.name}."
+            return self._unknown("unknown-member", member, message, member.name, members)
         return members[member.name]
 
     def _may_be_an_enum(self, name: str) -> bool:

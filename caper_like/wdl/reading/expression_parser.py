@@ -78,9 +78,8 @@ class ExpressionParser(Cursor):
         """One in which ~{ means nothing."""
         if self.token not in _IN_META_STRING:
             raise self.unexpected("a string")
-        return text_literals.unescape(
-            "".join(map(str, self._parts(_IN_META_STRING[self.token], "string"))), self.dialect
-        )
+        parts = self._parts(_IN_META_STRING[self.token], "string")
+        return text_literals.unescape("".join(map(str, parts)), self.dialect)
 
     def number(self) -> Literal:
         at = self.at

@@ -27,10 +27,10 @@ class Linker:
         for each in self._document.imports:
             other = imported[each.target]
             analysis.has_gaps |= other.has_gaps
-            if analysis.namespaces.setdefault(each.namespace, (each, other))[1] is not other:
-                analysis.report(
-                    "repeated-name", each, f"Two imports are named {each.namespace}.", "Rename one with `as`."
-                )
+            _, first = analysis.namespaces.setdefault(each.namespace, (each, other))
+            if first is not other:
+                message = f"Two imports are named {each.namespace}."
+                analysis.report("repeated-name", each, message, "Rename one with `as`.")
             for name in each.type_aliases:
                 if name not in other.named_types and not other.has_gaps:
                     message = f"{each.namespace} has no struct {name}."

@@ -45,9 +45,10 @@ class _Lowering:
 
     def definition(self, written: tree.TaskDefinition | tree.WorkflowDefinition) -> program.WdlTask | program.Workflow:
         if written not in self._lowered:
-            self._lowered[written] = (
-                self._task(written) if isinstance(written, tree.TaskDefinition) else self._workflow(written)
-            )
+            if isinstance(written, tree.TaskDefinition):
+                self._lowered[written] = self._task(written)
+            else:
+                self._lowered[written] = self._workflow(written)
         return self._lowered[written]
 
     def _task(self, task: tree.TaskDefinition) -> program.WdlTask:

@@ -81,35 +81,37 @@ class _PathScope(CallBindings):
             elif isinstance(node, Call) and node.callee:
                 declared = node.callee.inputs
                 for name in filter(declared.__contains__, node.inputs):
-                    yield from self._in(f"{node.name}.{name}", node.inputs[name], declared[name].type)
+                    yield from self._paths_in(f"{node.name}.{name}", node.inputs[name], declared[name].type)
             elif expression := getattr(node, "expression", None):
-                yield from self._in("a scatter or condition", expression, Type("String"))
+                yield from self._paths_in("a scatter or condition", expression, Type("String"))
 
     def outputs(self, task: WdlTask) -> TaskOutputs:
         self._declarations |= {each.name: each for each in task.outputs if each.name not in self._declarations}
         command = [
             Formula("constant", part) if isinstance(part, str) else self._formula(part) for part in task.command.parts
         ]
-        paths = [
-            path for each in task.outputs if each.expression for path in self._in(each.name, each.expression, each.type)
-        ]
+        paths: list[NamedPath] = []
+        for output in task.outputs:
+            if output.expression:
+                paths += self._paths_in(output.name, output.expression, output.type)
         return TaskOutputs(task, command, paths)
 
     def _of_declaration(self, declaration: Declaration) -> Iterator[NamedPath]:
         name = declaration.name
         if declaration.expression and name not in self._bound:
             key = f"{self._prefix}.{name}" if name in self._open else None
-            for path in self._in(name, declaration.expression, declaration.type):
+            for path in self._paths_in(name, declaration.expression, declaration.type):
                 yield replace(path, default_of=key)
 
-    def _in(self, name: str, expression: Expression, wanted: Type) -> Iterator[NamedPath]:
-        opened = (
-            (part.arguments[0], _FILE) for part in expression.walk() if isinstance(part, Apply) and _opens_a_file(part)
-        )
-        for whole, of_whole in itertools.chain([(expression, wanted)], opened):
-            for part, of_part in _alternatives(whole, of_whole):
-                if of_part.holds_paths:
-                    yield NamedPath(name, of_part, self._formula(part), self.body.source, part.at)
+    def _paths_in(self, name: str, expression: Expression, wanted: Type) -> Iterator[NamedPath]:
+        with_types = [(expression, wanted)]
+        for part in expression.walk():
+            if isinstance(part, Apply) and _opens_a_file(part):
+                with_types.append((part.arguments[0], _FILE))
+        for whole, whole_type in with_types:
+            for part, part_type in _alternatives(whole, whole_type):
+                if part_type.holds_paths:
+                    yield NamedPath(name, part_type, self._formula(part), self.body.source, part.at)
 
     def _translate(self, expression: Expression) -> Formula:
         """Paths are often put together with +."""
@@ -136,12 +138,12 @@ def _alternatives(expression: Expression, wanted: Type) -> Iterator[tuple[Expres
             parts = list(zip(items, itertools.cycle(wanted.parameters)))
         case StructLiteral(_, _, values), "Struct":
             parts = [(each, wanted.members[name]) for name, each in values.items() if name in wanted.members]
-        case Apply(_, "select_all", [items_of]), "Array":
-            parts = [(items_of, wanted)]
-        case Apply(_, "flatten", [items_of]), "Array":
-            parts = [(items_of, Type("Array", (wanted,)))]
+        case Apply(_, "select_all", [argument]), "Array":
+            parts = [(argument, wanted)]
+        case Apply(_, "flatten", [argument]), "Array":
+            parts = [(argument, Type("Array", (wanted,)))]
         case _:
             yield expression, wanted
             return
-    for part, of_part in parts:
-        yield from _alternatives(part, of_part)
+    for part, part_type in parts:
+        yield from _alternatives(part, part_type)

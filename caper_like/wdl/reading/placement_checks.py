@@ -1,6 +1,6 @@
 """Mistakes that Womtool passes, and that show only when their turn has come."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from caper_like.base.errors import Problem
 from caper_like.wdl.reading.expressions import Apply, Expression, Placeholder
@@ -27,7 +27,7 @@ def misplaced_functions(main: WdlTask | Workflow) -> Iterator[Problem]:
 
 
 def misplaced_streams(owner: WdlTask | Workflow) -> Iterator[Diagnostic]:
-    for part in (part for expression in _before_any_output(owner) for part in expression.walk()):
+    for part in _parts_of(_before_any_output(owner)):
         if isinstance(part, Apply) and part.function in _ONLY_IN_OUTPUTS:
             message = f"{part.function}() has a meaning only in the output section of a task."
             advice = f"Give the task an output such as `File log = {part.function}()`, and use that."
@@ -39,11 +39,16 @@ def ignored_options(owner: WdlTask | Workflow) -> Iterator[Diagnostic]:
         return
     in_command = set(owner.command.children if isinstance(owner, WdlTask) else ())
     outputs = (each.expression for each in owner.outputs if isinstance(owner, WdlTask) and each.expression)
-    for part in (part for expression in (*_before_any_output(owner), *outputs) for part in expression.walk()):
+    for part in _parts_of([*_before_any_output(owner), *outputs]):
         if isinstance(part, Placeholder) and part.options and part not in in_command:
             message = f"In this version of WDL, `{next(iter(part.options))}=` is ignored outside a command."
             advice = "Move this placeholder into the command, or change the file to version 1.1."
             yield Diagnostic("ignored-option", "warning", part.span, message, advice)
+
+
+def _parts_of(expressions: Iterable[Expression]) -> Iterator[Expression]:
+    for expression in expressions:
+        yield from expression.walk()
 
 
 def _before_any_output(owner: WdlTask | Workflow) -> Iterator[Expression]:

@@ -43,9 +43,9 @@ class RecoveringParser(ExpressionParser):
 
     @property
     def begins_a_definition(self) -> bool:
-        return self.token in ("task", "workflow", "struct", "enum", "import") and bool(
-            re.compile(_DEFINITION).match(self.text, self.at)
-        )
+        if self.token not in ("task", "workflow", "struct", "enum", "import"):
+            return False
+        return bool(re.compile(_DEFINITION).match(self.text, self.at))
 
     def _next_statement(self, failure: ParseError, opening: int, first: int, start: int) -> int | None:
         """Or the block's closing brace. None if the layout does not tell."""

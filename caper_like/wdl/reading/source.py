@@ -67,7 +67,8 @@ class Source:
 
 
 def rewrite(text: str, edits: Iterable[Edit]) -> str:
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for span, replacement in sorted(edits):
         pieces += [text[position : span.start], replacement]
         position = span.end

@@ -12,7 +12,7 @@ _ESCAPE = lazy_pattern(
     r"\\(?:([0-7]{3})|x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})|(.))"
 )
 _LETTERS = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f"}
-_HOLE = "\0"
+_PLACEHOLDER_MARK = "\0"
 """Stands for a placeholder while lines are worked on."""
 
 
@@ -52,7 +52,9 @@ def normalized(command: str) -> str:
 
 
 def _dedented(text: str) -> str:
-    return _without_common_indent(re.sub(r"\A[ \t]*\n?", "", text).rstrip(" \t").removesuffix("\n").split("\n"))
+    text = re.sub(r"\A[ \t]*\n?", "", text)
+    text = text.rstrip(" \t").removesuffix("\n")
+    return _without_common_indent(text.split("\n"))
 
 
 def _without_common_indent(lines: list[str]) -> str:
@@ -68,11 +70,11 @@ def _indent(line: str) -> int:
 
 
 def _joined(parts: Parts) -> str:
-    return "".join(part if isinstance(part, str) else _HOLE for part in parts)
+    return "".join(part if isinstance(part, str) else _PLACEHOLDER_MARK for part in parts)
 
 
 def _split(text: str, original: Parts) -> Parts:
-    first, *rest = text.split(_HOLE)
+    first, *rest = text.split(_PLACEHOLDER_MARK)
     parts: Parts = [first]
     for placeholder, following in zip((each for each in original if not isinstance(each, str)), rest, strict=True):
         parts += [placeholder, following]

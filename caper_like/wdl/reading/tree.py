@@ -226,4 +226,5 @@ def allows_nested_inputs(meta: Mapping[str, Any]) -> bool:
 def stem_of(location: str) -> str:
     """A file's name as a name in WDL, without the digest that a bundle adds."""
     path = location.partition("?")[0] if is_remote(location) else location
-    return re.sub(r"\W", "_", re.sub(r"(\.[0-9a-f]{8})?\.wdl$", "", posixpath.basename(path)), flags=re.ASCII)[:80]
+    stem = re.sub(r"(\.[0-9a-f]{8})?\.wdl$", "", posixpath.basename(path))
+    return re.sub(r"\W", "_", stem, flags=re.ASCII)[:80]

@@ -57,7 +57,8 @@ def as_pairs(found: Type, dialect: Dialect) -> Type:
 def common(types: Sequence[Type]) -> Type:
     """What the items of an array, or the branches of an `if`, have in common."""
     known = [each for each in types if each is not NONE]
-    kinds, found = {each.kind for each in known}, ANY
+    kinds = {each.kind for each in known}
+    found = ANY
     if len(kinds) == 1 and len({each.struct_name for each in known}) == 1:
         columns = zip(*(each.parameters for each in known), strict=True)
         found = replace(known[0], parameters=tuple(map(common, columns)), nonempty=False)
@@ -80,7 +81,8 @@ def odd_pair(items: Sequence[Type]) -> tuple[Type, Type] | None:
 
 def joined(first: Type, later: Type) -> Type | None:
     """The type of a name that two clauses of an `if` declare. Any value of either converts to it."""
-    kinds, optional = {first.kind, later.kind}, first.optional or later.optional
+    kinds = {first.kind, later.kind}
+    optional = first.optional or later.optional
     if "Any" in kinds:
         return replace(ANY, optional=optional)
     if kinds == {*NUMBERS}:

@@ -30,7 +30,8 @@ Declared = dict[str, Binding]
 
 class WorkflowChecker:
     def __init__(self, workflow: WorkflowDefinition, analysis: Analysis, linker: Linker) -> None:
-        self._workflow, self._analysis, self._linker, self._expressions = workflow, analysis, linker, linker.expressions
+        self._workflow, self._analysis, self._linker = workflow, analysis, linker
+        self._expressions = linker.expressions
         self._dialect = analysis.source.dialect
         self._allows_nested_inputs = allows_nested_inputs(workflow.meta("meta", "hints"))
         self._inside: dict[SyntaxNode, Declared] = {}
@@ -100,9 +101,8 @@ class WorkflowChecker:
         if not joined:
             line, _ = self._analysis.source.position(first.definitions[0].at)
             message = f"{name} is {later.type} in this clause, but {first.type} on line {line}."
-            joined = self._analysis.report(
-                MISMATCH, later.definitions[0], message, "Give both one type, or rename one."
-            )
+            advice = "Give both one type, or rename one."
+            joined = self._analysis.report(MISMATCH, later.definitions[0], message, advice)
         return Binding(joined, first.definitions + later.definitions)
 
     # Its steps.
@@ -129,7 +129,9 @@ class WorkflowChecker:
     def _check_scatter(self, scatter: Scatter, names: ChainMap[str, Binding], around: SyntaxNode | None) -> None:
         self._note_needs(scatter, self._expressions.check(scatter.expression, names), around)
         self._expressions.expect(scatter.expression, "What a scatter goes over", Type("Array", (type_rules.NONE,)))
-        variable, inside, over = scatter.variable, self._inside[scatter], self._analysis.types[scatter.expression]
+        variable = scatter.variable
+        inside = self._inside[scatter]
+        over = self._analysis.types[scatter.expression]
         if variable.name in inside:
             message = f"{variable} is declared again inside its scatter."
             self._analysis.report("repeated-name", variable, message, "Rename one.")
@@ -172,14 +174,14 @@ class WorkflowChecker:
         return used
 
     def _check_inputs(self, call: CallStatement) -> None:
-        analysis, given = self._analysis, {each.key.name: each for each in call.inputs}
+        analysis = self._analysis
+        given = {each.key.name: each for each in call.inputs}
         callee = analysis.callees[call]
         inputs = {each.name: each for each in callee.definition.declarations if each.is_input}
         for name, assignment in given.items():
             if name not in inputs:
-                analysis.report_unknown(
-                    "unknown-input", assignment.key, f"{call.target} has no input {name}.", name, inputs
-                )
+                message = f"{call.target} has no input {name}."
+                analysis.report_unknown("unknown-input", assignment.key, message, name, inputs)
                 continue
             wanted = callee.analysis.types[inputs[name]]
             if inputs[name].expression and analysis.types[assignment.value].optional:

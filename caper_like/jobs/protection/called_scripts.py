@@ -36,7 +36,7 @@ _CATCHES_ERRORS = re.compile(
 )
 
 
-class _Call(NamedTuple):
+class _ScriptCall(NamedTuple):
     code: str
     is_for_a_shell: bool
     arguments: list[str]
@@ -65,20 +65,20 @@ class CalledScripts:
                 paths |= given if _ANY in silenced_paths(_with_arguments(call.code, [_ANY] * 9, _ANY)) else set()
         return paths
 
-    def _calls_by(self, command: SimpleCommand) -> Iterator[_Call]:
+    def _calls_by(self, command: SimpleCommand) -> Iterator[_ScriptCall]:
         name = os.path.basename(command.program)
         may_edit = name in ("source", ".") or editable_arguments(command)
         if not may_edit or not any("/" in argument for argument in command.arguments):
             return
         if INTERPRETER.fullmatch(name):  # its code may stand in the command
-            yield _Call("\n".join(command.arguments), False, command.arguments)
+            yield _ScriptCall("\n".join(command.arguments), False, command.arguments)
         words = [self._file_of(command.program), *command.arguments]
         for position, word in enumerate(words):
             is_a_script = position == 0 or _SHELL_SCRIPT.fullmatch(word) or _OTHER_SCRIPT.fullmatch(word)
             code = _code_in(word) if is_a_script and word.startswith("/") else ""
             if code:
                 is_for_a_shell = bool(_SHELL_SCRIPT.fullmatch(word) or _FOR_A_SHELL.match(code))
-                yield _Call(code, is_for_a_shell, words[position + 1 :])
+                yield _ScriptCall(code, is_for_a_shell, words[position + 1 :])
 
     def _file_of(self, program: str) -> str:
         if "/" in program or "\0" in program or not self._search_path:

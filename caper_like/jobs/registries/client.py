@@ -35,7 +35,7 @@ class NoDigest(Exception):
     """Its text is a clause that says why."""
 
 
-class _Outage(NoDigest):
+class _RegistryOutage(NoDigest):
     pass
 
 
@@ -43,7 +43,7 @@ def digest_of(image: ImageName, settings: Settings, stop: threading.Event) -> st
     for pause in PAUSES:
         try:
             return _ask(image, settings)
-        except _Outage:
+        except _RegistryOutage:
             if stop.wait(pause):
                 raise
     return _ask(image, settings)
@@ -108,9 +108,9 @@ def _request(method: str, url: str, signer: Signer | None, query: dict[str, str]
     except requests.exceptions.SSLError:
         raise NoDigest("its registry's certificate is not trusted") from None
     except requests.RequestException:
-        raise _Outage("its registry cannot be reached") from None
+        raise _RegistryOutage("its registry cannot be reached") from None
     if reply.status_code == 429 or reply.status_code >= 500:
-        raise _Outage(f"its registry answers with status {reply.status_code}")
+        raise _RegistryOutage(f"its registry answers with status {reply.status_code}")
     return reply
 
 

@@ -31,7 +31,7 @@ def abort(runs: list[Run], reporter: Reporter) -> list[int]:
                 if run.is_hosted:
                     raise
     with Notifier(reporter) as notifier:
-        return [_see_to_the_end(run, reporter, notifier) for run in runs]
+        return [_finish_aborting(run, reporter, notifier) for run in runs]
 
 
 def end_if_idle(run: Run, reporter: Reporter) -> bool:
@@ -42,7 +42,7 @@ def end_if_idle(run: Run, reporter: Reporter) -> bool:
     return True
 
 
-def _see_to_the_end(run: Run, reporter: Reporter, notifier: Notifier) -> int:
+def _finish_aborting(run: Run, reporter: Reporter, notifier: Notifier) -> int:
     await_host(run, lambda: False)
     if run.record.status not in ENDED and run.has_a_leader and not run.is_copy:
         cancel_hosts_job(run.staged)
@@ -56,12 +56,8 @@ def _see_to_the_end(run: Run, reporter: Reporter, notifier: Notifier) -> int:
 def _keep_what_finished(run: Run, reporter: Reporter) -> int:
     """Only its engine can put a lost run's finished tasks in the call cache. Returns how many jobs it cancelled."""
     try:
-        if (
-            run.host_state() in ("dead", "stopped")
-            and run.record.status not in ENDED
-            and ABORT in run.requests()
-            and _may_have_finished_tasks(run)
-        ):
+        is_lost = run.host_state() in ("dead", "stopped") and run.record.status not in ENDED
+        if is_lost and ABORT in run.requests() and _may_have_finished_tasks(run):
             running = [job for job in open_jobs(run) if job.last.job_id and not note_success(job)]
             foreground.collect(run, reporter)
             return 0 if open_jobs(run) else sum(not note_success(job) for job in running)

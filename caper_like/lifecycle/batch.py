@@ -29,7 +29,8 @@ from caper_like.runs.record import ABORT, ENDED, Run
 class Batch:
     def __init__(self, plans: list[Plan], reporter: Reporter, server: Path | None = None) -> None:
         """Looks at earlier runs, and changes nothing. `server` is the one that is to get the new runs, if any."""
-        self._plans, self._reporter, settings = plans, reporter, plans[0].settings
+        self._plans, self._reporter = plans, reporter
+        settings = plans[0].settings
         projects = Projects()
         edition = plans[0].checked.edition
         self._study_update = StudyUpdate(edition, settings.local_out_dir, projects) if edition else None
@@ -40,7 +41,7 @@ class Batch:
 
         samples = FinishedSamples(plans[0])
         self.finished = {plan: run for plan, run in self._earlier.items() if samples.still_stands(run, plan)}
-        unended = {plan: run for plan, run in self._earlier.items() if _is_still_at_work_on(run, plan)}
+        unended = {plan: run for plan, run in self._earlier.items() if _is_unfinished_run_of(run, plan)}
         self.elsewhere = {
             plan: run for plan, run in unended.items() if not _has_no_host(run) or run.record.server == str(server)
         }
@@ -83,7 +84,8 @@ class Batch:
     @property
     def name(self) -> str:
         """What names its samples in a command, once they are made."""
-        studies, first = {plan.checked.request.study for plan in self._plans}, self._plans[0]
+        first = self._plans[0]
+        studies = {plan.checked.request.study for plan in self._plans}
         name = studies.pop() if len(studies) == 1 else None
         if not name or self._has_results_beside:  # the study's name would mean those results
             return self.folder.name
@@ -102,12 +104,13 @@ class Batch:
 
     def make_runs(self) -> None:
         # A rerun may join runs that name different recipients. Those unlike the first tell their own.
-        recipients = next(filter(any, (batch_notification.recipients_in(plan.settings) for plan in self.to_run)), None)
+        of_each = (batch_notification.recipients_in(plan.settings) for plan in self.to_run)
+        recipients = next(filter(any, of_each), None)
         try:
             for plan in self.to_run:
                 earlier = self._earlier.get(plan)
                 if earlier and earlier.record.status not in ENDED:
-                    self._make_way(earlier)
+                    self._end_replaced_run(earlier)
                 self._new[plan] = plan.create_run()
                 if batch_notification.recipients_in(plan.settings) == recipients:
                     batch_notification.enrol(self._new[plan], self.folder)
@@ -143,7 +146,7 @@ class Batch:
                 with ignoring(OSError, LauncherError):
                     end(run, Ending.of(error), self._reporter, notifier=notifier)
 
-    def _make_way(self, earlier: Run) -> None:
+    def _end_replaced_run(self, earlier: Run) -> None:
         """An unfinished run of the same sample, which the new one replaces."""
         if _has_no_host(earlier) and end_if_idle(earlier, self._reporter):
             return
@@ -152,9 +155,8 @@ class Batch:
         elif _has_no_host(earlier) and not earlier.has_begun:
             end_unattended(earlier, ABORTED, self._reporter)
         else:
-            message = (
-                f"Sample {earlier.record.str_label} gets a new run, but its run {earlier.record.run} has not ended."
-            )
+            record = earlier.record
+            message = f"Sample {record.str_label} gets a new run, but its run {record.run} has not ended."
             self._reporter.warn(Problem(message, f"End that one, and its jobs, with: launcher abort {earlier.handle}"))
 
 
@@ -165,7 +167,7 @@ def _followed_by(plan: Plan, runs: list[Run]) -> list[Run]:
     return [standing(runs)] if runs else []
 
 
-def _is_still_at_work_on(run: Run, plan: Plan) -> bool:
+def _is_unfinished_run_of(run: Run, plan: Plan) -> bool:
     return run.record.request_digest == plan.request_digest and run.record.status not in ENDED
 
 

@@ -31,7 +31,8 @@ from caper_like.settings.backends import is_dispatched
 
 FIRST_SAMPLES = 5
 _THE_CLUSTERS_FAULT = (*TRANSIENT_CAUSES, "scheduler-fault")
-_LOOK_SECONDS, _REST_FOR_EACH_LOOK = 0.05, 20
+_LOOK_SECONDS = 0.05
+_REST_FOR_EACH_LOOK = 20
 _QUIET_SECONDS = 1.0
 """A job may have been on its way to the scheduler when its run was held back."""
 _SUBMITTING_SECONDS = 30.0
@@ -53,7 +54,7 @@ class _Hold(NamedTuple):
     call: str
     spared: frozenset[str] | None
     """The runs that may start tasks. None for all that are in progress."""
-    is_for_good: bool = False
+    is_final: bool = False
     """Unless a task that is running passes."""
 
 
@@ -79,19 +80,19 @@ class BatchHalt:
         began = time.monotonic()
         if self._is_off or (began < self._next_look and self._live == self._host.conductors):
             return None
-        self._take_stock()
+        self._update_runs()
         hold = None
         with ignoring(LauncherError, OSError):  # doubt halts nothing
             hold = None if self._is_off else self._strictest_hold()
         self._apply(hold)
-        if not (hold and hold.is_for_good) or any(map(_is_at_work, self._live.values())):
+        if not (hold and hold.is_final) or any(map(_has_an_active_job, self._live.values())):
             self._last_work = time.monotonic()
         self._next_look = began + max(_LOOK_SECONDS, _REST_FOR_EACH_LOOK * (time.monotonic() - began))
         if hold and began - self._last_work > _QUIET_SECONDS:
             return self._halt(hold.call)
         return None
 
-    def _take_stock(self) -> None:
+    def _update_runs(self) -> None:
         for name, conductor in self._live.items():
             if name not in self._host.conductors and conductor.run.record.status in ENDED:
                 self._ended[name] = _calls_of(conductor)
@@ -106,12 +107,12 @@ class BatchHalt:
             return None
         calls = self._ended | live
         passed = self._cleared.union(*(each.passed for each in live.values()))
-        troubles = Counter(call for each in calls.values() for call in (each.failed | each.retried) - passed)
-        holds = (self._hold_for(call, calls) for call, samples in troubles.items() if samples >= FIRST_SAMPLES)
-        return max(filter(None, holds), key=lambda hold: (hold.is_for_good, hold.spared is not None), default=None)
+        failures = Counter(call for each in calls.values() for call in (each.failed | each.retried) - passed)
+        holds = (self._hold_for(call, calls) for call, samples in failures.items() if samples >= FIRST_SAMPLES)
+        return max(filter(None, holds), key=lambda hold: (hold.is_final, hold.spared is not None), default=None)
 
     def _hold_for(self, call: str, calls: dict[str, _CallOutcomes]) -> _Hold | None:
-        first = list(itertools.islice(self._that_count(call, calls), FIRST_SAMPLES))
+        first = list(itertools.islice(self._relevant_runs(call, calls), FIRST_SAMPLES))
         if len(first) < FIRST_SAMPLES or not calls.keys() >= set(first):  # some have yet to get their turn
             return None
         known = ((name, self._likenesses.get((name, call))) for name in first)
@@ -120,8 +121,9 @@ class BatchHalt:
             self._cleared.add(call)
             return None
         if len(likenesses) == FIRST_SAMPLES:
-            return _Hold(call, frozenset(), is_for_good=True)
-        if 2 * sum(call in calls[name].failed | calls[name].retried for name in first) < FIRST_SAMPLES:
+            return _Hold(call, frozenset(), is_final=True)
+        failing = sum(call in calls[name].failed | calls[name].retried for name in first)
+        if failing < FIRST_SAMPLES / 2:
             return _Hold(call, None)
         # Most have failed. In a cluster's queue, their retries and the latecomers would come after all other samples.
         now = time.monotonic()
@@ -129,7 +131,7 @@ class BatchHalt:
             self._last_job[call] = now
         return _Hold(call, frozenset(first) if now - self._last_job[call] < _SUBMITTING_SECONDS else None)
 
-    def _that_count(self, call: str, calls: dict[str, _CallOutcomes]) -> Iterator[str]:
+    def _relevant_runs(self, call: str, calls: dict[str, _CallOutcomes]) -> Iterator[str]:
         """The runs that tell something about the call by failing in it, or yet may."""
         waiting = self._host.waiting
         for name, run in self._runs.items():
@@ -155,11 +157,11 @@ class BatchHalt:
         for name, conductor in self._live.items():
             is_held = hold and hold.spared is not None and name not in hold.spared
             conductor.hold_back(f"for a sample to pass {hold.call}" if hold and is_held else None)
-        was_for_good = self._hold and self._hold.is_for_good
-        if hold and hold.is_for_good and not was_for_good:
+        was_final = self._hold and self._hold.is_final
+        if hold and hold.is_final and not was_final:
             advice = "Tasks that are running will finish. If one of them passes it, the samples go on."
             self._reporter.warn(Problem(f"Starting no more tasks, because {_reason(hold.call)}.", advice))
-        elif self._hold and was_for_good and not hold and self._has_been_passed(self._hold.call):
+        elif self._hold and was_final and not hold and self._has_been_passed(self._hold.call):
             self._reporter.note(f"A sample has passed {self._hold.call} after all, so the others go on.")
         self._hold = hold
 
@@ -204,7 +206,7 @@ def _calls_of(conductor: Conductor) -> _CallOutcomes:
     return calls
 
 
-def _is_at_work(conductor: Conductor) -> bool:
+def _has_an_active_job(conductor: Conductor) -> bool:
     """Whether it has a job that has begun, and that the engine has not judged. A cloud's jobs cannot be held back."""
     if not is_dispatched(conductor.settings.backend, conductor.run.record.engine):
         return True

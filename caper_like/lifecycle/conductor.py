@@ -210,7 +210,8 @@ class Conductor:
 
     def _take_in_news(self) -> tuple[bool, Ending | None]:
         """Returns whether there was any, and how the workflow has ended, if it has."""
-        had_news, ending = False, None
+        had_news = False
+        ending = None
         try:
             for news in self.execution.news():
                 had_news = True

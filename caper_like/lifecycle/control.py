@@ -12,9 +12,8 @@ from caper_like.settings.backends import can_be_taken_up, is_dispatched
 
 def release(run: Run) -> None:
     if run.status != "On Hold":
-        raise Refused(
-            f"Run {run.record.run} is not on hold: it is {run.status}.", "Only `submit --hold` puts one on hold."
-        )
+        message = f"Run {run.record.run} is not on hold: it is {run.status}."
+        raise Refused(message, "Only `submit --hold` puts one on hold.")
     run.ask(RELEASE)
     await_host(run, lambda: run.record.status != "On Hold")
 
@@ -67,9 +66,8 @@ def cancel_task(run: Run, *jobs: Job) -> None:
 
 def insist_on_control(run: Run, verb: str) -> None:
     if run.status in (*ENDED, LOST):
-        raise Refused(
-            f"Run {run.record.run} cannot be {verb}: it is {run.status}.", "See your runs with: launcher list"
-        )
+        message = f"Run {run.record.run} cannot be {verb}: it is {run.status}."
+        raise Refused(message, "See your runs with: launcher list")
     if not is_dispatched(run.record.backend, run.record.engine):
         message = f"Run {run.record.run} cannot be {verb}: on {run.record.backend}, Cromwell submits the jobs itself."
         raise Refused(message, "Abort it, and later rerun it: finished tasks are reused.")

@@ -32,7 +32,7 @@ class EarlierRuns:
         if name not in self._failed_before:
             failures = self._failures.get(run.record.inputs_digest, [])
             earlier = (other for other in failures if other.record.submission < run.record.submission)
-            self._failed_before[name] = any(_recipe_of(other) == _recipe_of(run) for other in earlier)
+            self._failed_before[name] = any(_wdl_and_overrides(other) == _wdl_and_overrides(run) for other in earlier)
         return self._failed_before[name]
 
     @functools.cached_property
@@ -49,13 +49,15 @@ class EarlierRuns:
         samples = [sample for study in studies for sample in study.samples]
         own = {key for sample in samples for key in sample.row.own_inputs}
 
-        def making_of(each: Run) -> tuple[list[str], dict[str, Any]]:
+        def wdl_and_shared_inputs(each: Run) -> tuple[list[str], dict[str, Any]]:
             inputs = submitted.chosen_inputs_of(each)
             return _wdl_of(each), {key: value for key, value in inputs.items() if key not in own}
 
-        making = making_of(run)
+        wanted = wdl_and_shared_inputs(run)
         ended = (other for sample in samples for other in sample.runs if other.record.status in ENDED)
-        return [other for other in ended if other.record.status != NOT_STARTED and making_of(other) == making]
+        return [
+            other for other in ended if other.record.status != NOT_STARTED and wdl_and_shared_inputs(other) == wanted
+        ]
 
     def _has_passed(self, run: Run, call: str) -> bool:
         if run.record.status == "Succeeded":
@@ -68,5 +70,5 @@ def _wdl_of(run: Run) -> list[str]:
     return sorted(submitted.wdl_texts_of(run))
 
 
-def _recipe_of(run: Run) -> tuple[list[str], list[tuple[str, str, str]]]:
+def _wdl_and_overrides(run: Run) -> tuple[list[str], list[tuple[str, str, str]]]:
     return _wdl_of(run), [(each.pattern, each.key, each.text) for each in submitted.settings_of(run).override]

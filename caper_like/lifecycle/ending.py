@@ -61,7 +61,7 @@ def sweep(run: Run, reporter: Reporter) -> None:
 
 def _record(run: Run, ending: Ending, reporter: Reporter) -> None:
     error = as_launcher_error(ending.error) if ending.error else None
-    record = run.record = replace(
+    run.record = replace(
         run.record,
         id=run.record.id or str(uuid.uuid4()),  # so that even a run that its engine never saw has its folder
         end=timestamp(),
@@ -69,6 +69,7 @@ def _record(run: Run, ending: Ending, reporter: Reporter) -> None:
         exit_code=error.exit_code if error else _EXIT_CODES["Failed" if ending.halted else ending.status],
         halted=ending.halted,
     )
+    record = run.record
     path = in_new_folder(run.workflow_folder / "metadata.json")
     with replacing(path, sync=True, via=run.claim.scratch_for(path)) as output:
         metadata.write(run, ending.status, output)
@@ -133,12 +134,8 @@ def _tidy(run: Run, reporter: Reporter) -> None:
     except OSError as error:
         reporter.warn(Problem(str(as_launcher_error(error)), "It holds this run's passwords. Delete it by hand."))
     with ignoring(OSError):
-        for working_file in (
-            run.unfinished_mark,
-            run.events,
-            run.heartbeat,
-            *(run.folder / name for name in run.requests()),
-        ):
+        requests = [run.folder / name for name in run.requests()]
+        for working_file in (run.unfinished_mark, run.events, run.heartbeat, *requests):
             working_file.unlink(missing_ok=True)
         if not run.is_copy:
             (submitted.settings_for_ending(run, reporter).users_of_downloads / run.record.run).unlink(missing_ok=True)

@@ -89,28 +89,24 @@ class FinishedSamples:
 def _would_be_redone_needlessly(run: Run, plan: Plan) -> bool:
     """Cromwell reuses no task whose files are cleaned up, so a new run that differs only in its resources is of no use."""
     checked = plan.checked
-    if (
-        not run.record.engine == plan.engine.name == engines.CROMWELL
-        or run.record.inputs_digest != checked.inputs_digest
-    ):
+    are_both_cromwells = run.record.engine == plan.engine.name == engines.CROMWELL
+    if not are_both_cromwells or run.record.inputs_digest != checked.inputs_digest:
         return False
     kept_wdl = {name: read_bytes(run.submitted / "wdl" / name) for name in checked.bundle.documents}
     is_same = (
         kept_wdl == {name: document.text.encode() for name, document in checked.bundle.documents.items()}
         and submitted.options_of(run) == redacted(checked.options)
-        and _of_results(submitted.settings_of(run)) == _of_results(plan.own_settings)
+        and _settings_that_decide_results(submitted.settings_of(run))
+        == _settings_that_decide_results(plan.own_settings)
         and RunDependencies.of(run) is not None
         and not any(map(is_remote, texts_in(checked.inputs)))  # only the request's digest tells their versions
     )
-    made = (
-        text
-        for text in texts_in(msgspec.json.decode(metadata.encoded(run)))
-        if text.startswith(f"{run.workflow_folder}/")
-    )
+    texts = texts_in(msgspec.json.decode(metadata.encoded(run)))
+    made = (text for text in texts if text.startswith(f"{run.workflow_folder}/"))
     return is_same and not all(os.path.exists(path) for path in made if "/execution/" in path and "\0" not in path)
 
 
-def _of_results(settings: Settings) -> list[object]:
+def _settings_that_decide_results(settings: Settings) -> list[object]:
     images = [(each.pattern, each.text) for each in settings.override if each.key == "image"]
     return [images, *(loading.shown(settings, key) for key in _DECIDING_SETTINGS)]
 
@@ -121,11 +117,11 @@ def _has_nothing_to_run(prospect: Prospect) -> bool:
 
 def _has_its_outputs(run: Run) -> bool:
     record = run.record
-    outputs = [
-        text for text in texts_in(outputs_of(run)) if text.startswith(f"{record.out_dir}/") and is_of_a_task(text)
-    ]
+    texts = texts_in(outputs_of(run))
+    outputs = [text for text in texts if text.startswith(f"{record.out_dir}/") and is_of_a_task(text)]
     try:
-        is_as_it_was = all(os.stat(path).st_mtime <= (seconds_of(record.end) or 0) + 0.001 for path in outputs)
+        ended = seconds_of(record.end) or 0
+        is_as_it_was = all(os.stat(path).st_mtime <= ended + 0.001 for path in outputs)
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return False
     return is_as_it_was and os.path.exists(record.metadata or "")

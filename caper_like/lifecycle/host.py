@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 DOUBTS = (OSError, Damaged, NewerFormat)
 """Errors that leave open what state the runs are in."""
 
-# Short tasks need a quick eye, and a run that waits for days should cost nothing.
+# Short tasks need frequent polling, and a run that waits for days should cost nothing.
 _BUSY_TICK, _IDLE_TICK = 0.025, 0.5
 _SHARED_TICK = 0.2
 _BUSY_SECONDS = 5.0
@@ -200,7 +200,7 @@ class Host:
             self._services.project_times.save()
             self.session.close()
             if self.conductors and self.session.can_reattach:
-                self._hear_the_last()
+                self._record_last_events()
             with ExitStack() as leaving:  # one run's error keeps no other from being left in good order
                 for conductor in self.conductors.values():
                     leaving.callback(conductor.leave, allocation_ends)
@@ -261,7 +261,7 @@ class Host:
             self._step_conductors(lambda conductor: conductor.ending is not None)
             self._rest()
 
-    def _hear_the_last(self) -> None:
+    def _record_last_events(self) -> None:
         """What cannot be written down now stays with the engine, for the next owner."""
         with ignoring(OSError):
             while self.session.listen():

@@ -117,8 +117,10 @@ class BatchInbox(Inbox):
         reporter_for: Callable[[Run], Reporter],
     ) -> None:
         super().__init__(folder, reporter, check_owner)
-        self.most_at_once, self.arrays_folder = most_at_once, folder / batches.ARRAYS
-        self.cohort, self._reporter_for = folder.name, reporter_for
+        self.most_at_once = most_at_once
+        self.arrays_folder = folder / batches.ARRAYS
+        self.cohort = folder.name
+        self._reporter_for = reporter_for
 
     def reporter_for(self, run: Run) -> Reporter:
         return self._reporter_for(run)

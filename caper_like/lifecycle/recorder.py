@@ -57,11 +57,15 @@ class Recorder:
         """`override` is a status that the engine knows nothing of. A final one is written only by the ending."""
         record, workflow = self.run.record, self.workflow
         root = workflow.root and self.run.locate(workflow.root)
-        status = override or workflow.status or ("Submitted" if record.status == "Preparing" else record.status)
-        status = record.status if status in FINAL else status
-        if (workflow.id or record.id, root, status) != (record.id, record.workflow_root, record.status):
+        status = override or workflow.status
+        if not status:
+            status = "Submitted" if record.status == "Preparing" else record.status
+        if status in FINAL:
+            status = record.status
+        workflow_id = workflow.id or record.id
+        if (workflow_id, root, status) != (record.id, record.workflow_root, record.status):
             start = record.start or (timestamp() if root else None)
-            self.run.update(id=workflow.id or record.id, workflow_root=root, status=status, start=start)
+            self.run.update(id=workflow_id, workflow_root=root, status=status, start=start)
 
     def _take_in(self, event: Event) -> None:
         self.workflow.apply(event)

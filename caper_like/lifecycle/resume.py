@@ -108,9 +108,8 @@ def _insist_that_it_can_go_on(run: Run, reporter: Reporter) -> None:
     for job in open_jobs(run, reporter.warn):
         note_own_records(job)
         if job.is_submitted and job.last.host not in (None, this_host()):
-            raise Refused(
-                f"This run's tasks are processes on {job.last.host}.", f"Run the same command on {job.last.host}."
-            )
+            host = job.last.host
+            raise Refused(f"This run's tasks are processes on {host}.", f"Run the same command on {host}.")
 
 
 def _start_over(run: Run) -> str:

@@ -56,7 +56,8 @@ class SecretWatch:
         """Before it starts. A script that it runs may read a variable that the WDL does not name."""
         reads = (f"{VARIABLE} {name}" in (task.dependencies or ()) for name in self._record.variables)
         if not self._record.is_at_risk and any(reads):
-            self._record.is_at_risk, self.is_saved = True, False
+            self._record.is_at_risk = True
+            self.is_saved = False
 
     def look_in(self, call_folder: str) -> None:
         """At a task that has ended, before its result is offered to other users."""
@@ -97,8 +98,10 @@ class SecretWatch:
     def _add(self, values: dict[str, str], candidates: dict[str, str]) -> None:
         record = self._record
         if values.keys() - record.values.keys() or candidates.keys() - record.candidates.keys():
-            record.values, record.candidates = record.values | values, record.candidates | candidates
-            self._spellings, self.is_saved = None, False
+            record.values = record.values | values
+            record.candidates = record.candidates | candidates
+            self._spellings = None
+            self.is_saved = False
 
     def _search(self, files: Iterable[str]) -> None:
         for file in files:

@@ -11,7 +11,9 @@ from caper_like.settings.catalogue import Settings
 
 class Sessions:
     def __init__(self, name: str, first: Session, open_for: Callable[[Run], Session]) -> None:
-        self.by_engine, self._open_for, self.can_reattach = {name: first}, open_for, first.can_reattach
+        self.by_engine = {name: first}
+        self.can_reattach = first.can_reattach
+        self._open_for = open_for
 
     @property
     def is_ready(self) -> bool:
@@ -27,7 +29,8 @@ class Sessions:
             session.keep_up()
 
     def listen(self) -> bool:
-        return max(session.listen() for session in self.by_engine.values())
+        had_news = [session.listen() for session in self.by_engine.values()]
+        return any(had_news)
 
     def recorded(self) -> None:
         for session in self.by_engine.values():

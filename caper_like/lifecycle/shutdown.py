@@ -121,9 +121,8 @@ class Shutdown:
             self._run.record.warnings.append(problem)
         self._jobs_to_save = [*jobs, *self._dispatcher.records.unsaved.values()]
         if self._conductor.ending == ABORTED:
-            succeeded = {
-                job.task.folder: job for job in (*self._to_collect, *self._conductor.every_job()) if job.has_succeeded
-            }
+            every_job = (*self._to_collect, *self._conductor.every_job())
+            succeeded = {job.task.folder: job for job in every_job if job.has_succeeded}
             self._to_collect = [job for job in succeeded.values() if not self._is_collected(job)]
             self._conductor.verdicts += self._to_collect
             self._cache_deadline = time.monotonic() + (_CATCHING_UP_SECONDS if self.is_taken_up else _CACHE_SECONDS)

@@ -55,9 +55,8 @@ class StudyUpdate:
             replace(row, run=runs[row.label].record.run) if row.label in runs else row for row in self._edition.rows
         ]
         replaced = [name for name in self._sheets if self._is_replaced(name)]
-        sheet_history.save(
-            replace(self._edition, rows=rows, time=timestamp(), batch=batch, replaces=replaced), self._out_dir
-        )
+        edition = replace(self._edition, rows=rows, time=timestamp(), batch=batch, replaces=replaced)
+        sheet_history.save(edition, self._out_dir)
         for note in self._changes(replaced):
             reporter.note(note)
 

@@ -54,7 +54,8 @@ def stop_jobs(run: Run, jobs: list[Job], reporter: Reporter) -> tuple[int, list[
         run.record.cloud_jobs_left = []
         return 0, []
     settings = submitted.settings_for_ending(run, reporter)
-    on_cloud, refusals = 0, []
+    on_cloud = 0
+    refusals = []
     cloud = cloud_for(settings, run.record.engine)
     if cloud:
         workflow = WorkflowState() if run.record.status in ENDED else WorkflowState.from_file(run.events)

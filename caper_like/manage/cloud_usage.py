@@ -45,13 +45,11 @@ def _as_job(attempt: CallAttempt, settings: Settings, read_log: bool) -> Job:
         _add_monitored(used, tail_of(attempt.monitoring_log, settings, _TAIL_BYTES))
     request = Resources()
     with expecting(BadAttribute):
-        request = from_attributes(
-            {key: as_text(value) for key, value in decoded(attempt.runtime_attributes).items()}, ""
-        )
+        attributes = {key: as_text(value) for key, value in decoded(attempt.runtime_attributes).items()}
+        request = from_attributes(attributes, "")
     verdict = Verdict.EXITED if attempt.execution_status == "Done" else Verdict.KILLED
-    return Job(
-        Task("", "", "", "", {}, ""), attempt.backend or "", request, Phase.ENDED, 0, tries=[used], verdict=verdict
-    )
+    no_task = Task("", "", "", "", {}, "")
+    return Job(no_task, attempt.backend or "", request, Phase.ENDED, 0, tries=[used], verdict=verdict)
 
 
 def _add_monitored(used: Try, log: str) -> None:

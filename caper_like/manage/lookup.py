@@ -74,7 +74,8 @@ class RunLookup:
         return index.newest_first(runs.values()), list(foreign.values())
 
     def foreign_entries_named(self, name: str, every_run: bool) -> list[RunEntry]:
-        if self.server and len(name) == 36 and name.count("-") == 4 and not set(name) & set("*?"):
+        is_a_workflow_id = len(name) == 36 and name.count("-") == 4 and not set(name) & set("*?")
+        if self.server and is_a_workflow_id:
             # For its first seconds a workflow is in no listing, but can be aborted.
             listed = [entry for entry in self._foreign_entries(True) if entry.id == name]
             return listed or [RunEntry(None, name, "Submitted", None, None, None, None, None, None, None, {})]

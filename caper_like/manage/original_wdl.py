@@ -26,7 +26,8 @@ def with_latest_wdl(request: Request, run: Run) -> Request:
     if not workflow or not (pipeline or is_remote(main) or os.path.exists(main)):
         raise Refused(f"{run.record.wdl} is no longer there.", "Leave --latest out, to use the copy that was kept.")
     imports = next((origin.partition(IN_ZIP)[0] for origin in workflow.origins.values() if IN_ZIP in origin), None)
-    imports = imports and (imports if is_remote(imports) else os.path.join(run.record.cwd, imports))
+    if imports and not is_remote(imports):
+        imports = os.path.join(run.record.cwd, imports)
     return replace(
         request, wdl=main, imports=imports, task=workflow.task, origins={}, paths={}, pipeline=pipeline, latest=True
     )

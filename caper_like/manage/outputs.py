@@ -147,5 +147,6 @@ def beside_their_data(files: Mapping[Leaf, str], names: Mapping[Leaf, PurePath])
             prefix = names[data].name.removesuffix(os.path.basename(files[data]))
             place = names[data].with_name(prefix + name)
             if place not in taken:
-                taken.add(places.setdefault(leaf, place))
+                places[leaf] = place
+                taken.add(place)
     return places

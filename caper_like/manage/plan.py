@@ -55,7 +55,8 @@ class Forecast(Struct, kw_only=True):
 def forecast(request: Request, settings: Settings, reporter: Reporter) -> Forecast:
     """Of a sheet, the samples that would fare alike in a call share a line."""
     downloads = PreviewCache(settings, reporter)
-    first, *_ = every_run = check_all(request, settings, downloads, reporter)
+    every_run = check_all(request, settings, downloads, reporter)
+    first = every_run[0]
     if first.engine.name != engines.EMBEDDED:
         message = f"plan needs the embedded engine, and this run would have Cromwell, because {first.choice.reason}."
         advice = "To plan a run on the embedded engine, add --engine embedded. Each engine reuses only its own tasks."
@@ -79,9 +80,8 @@ def forecast(request: Request, settings: Settings, reporter: Reporter) -> Foreca
         _mention_lost_runs(own, checked, reporter)
         history = TaskHistory(own, workflow, label, checked.inputs, settings)
         measured = history if own else TaskHistory(finished, workflow, None, {}, settings)
-        planned = [
-            _planned_call(shards, history, measured, label if request.samples else None) for shards in groups.values()
-        ]
+        sample = label if request.samples else None
+        planned = [_planned_call(shards, history, measured, sample) for shards in groups.values()]
         if checked.drawn and checked.drawn.secrets:  # the input's own name need not give one away
             for call in planned:
                 call.reason = Secrets(checked.drawn.secrets).hide_known(call.reason)
@@ -102,7 +102,7 @@ def _over_samples(calls: list[PlannedCall]) -> list[PlannedCall]:
             total.samples += call.samples
             if total.shards != call.shards:
                 total.shards = [call.name]
-            total.count = total.count and call.count and total.count + call.count
+            total.count = total.count + call.count if total.count and call.count else None
             hours = [each for each in (total.core_hours, call.core_hours) if each is not None]
             total.core_hours = sum(hours) if hours else None
     return list(merged.values())
@@ -123,7 +123,8 @@ def _planned_call(
     first = shards[0]
     number = len(shards) if all(each.is_one for each in shards) else None
     compared = _spread(shards, _SHARDS_COMPARED)
-    (reason, _), *others = Counter(each.reason or _why_it_runs(each, history) for each in compared).most_common()
+    reasons = Counter(each.reason or _why_it_runs(each, history) for each in compared)
+    (reason, _), *others = reasons.most_common()
     if others and first.action == "reuse":
         reason = "they finished in earlier runs"
     elif others:

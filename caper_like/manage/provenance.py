@@ -55,6 +55,7 @@ def provenance_of(run: Run, redactor: Redactor) -> WorkflowProvenance:
         checksum = hashlib.sha256("".join(texts).encode()).hexdigest() if texts else ""
         inputs = redactor.secrets.hide_in(_with_defaults(run))
     pipeline = record.pipeline
+    file_name = os.path.basename(redact(record.wdl).partition("?")[0])
     images = sorted(map(redactor.redact_value, record.images))
     made = RunProvenance(
         label=record.str_label or record.run, run=record.run, ended=record.end, images=images, inputs={}
@@ -63,13 +64,11 @@ def provenance_of(run: Run, redactor: Redactor) -> WorkflowProvenance:
         workflow=record.name,
         study=record.study,
         version=redactor.redact_value(record.version) if record.version else None,
-        wdl=pipeline.path
-        if pipeline
-        else redactor.redact_value(os.path.basename(redact(record.wdl).partition("?")[0])),
+        wdl=pipeline.path if pipeline else redactor.redact_value(file_name),
         repository=pipeline.public_repository if pipeline else None,
         commit=pipeline.revision.commit if pipeline else None,
         wdl_sha256=checksum,
-        parameters={key.partition(".")[2]: _fit(value, redactor) for key, value in sorted(inputs.items())},
+        parameters={key.partition(".")[2]: _without_paths(value, redactor) for key, value in sorted(inputs.items())},
         runs=[made],
     )
 
@@ -113,17 +112,18 @@ def _with_defaults(run: Run) -> dict[str, Any]:
     return defaults | given
 
 
-def _fit(value: Any, redactor: Redactor) -> Any:
+def _without_paths(value: Any, redactor: Redactor) -> Any:
     """A file or folder of this site goes by its name alone."""
     if isinstance(value, dict):
-        fitted: dict[str, Any] = {}
+        members: dict[str, Any] = {}
         for key, item in value.items():
-            name = _fit(key, redactor)
-            fitted[f"{name} ({len(fitted) + 1})" if name in fitted else name] = _fit(item, redactor)
-        return fitted
+            name = _without_paths(key, redactor)
+            members[f"{name} ({len(members) + 1})" if name in members else name] = _without_paths(item, redactor)
+        return members
     if isinstance(value, list):
-        return [_fit(item, redactor) for item in value]
+        return [_without_paths(item, redactor) for item in value]
     if not isinstance(value, str):
         return value
-    is_a_path = value.startswith("/") and os.path.lexists(value)
-    return redactor.redact_log(os.path.basename(value.rstrip("/")) or value if is_a_path else value)
+    if value.startswith("/") and os.path.lexists(value):
+        value = os.path.basename(value.rstrip("/")) or value
+    return redactor.redact_log(value)

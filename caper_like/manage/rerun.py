@@ -104,9 +104,11 @@ def kept_request(
     if not workflow:
         raise Refused(f"The files that were kept with run {name} are gone.", "Start it from its WDL with: launcher run")
     options, labels, kept_inputs = (str(run.submitted / f"{part}.json") for part in ("options", "labels", "inputs"))
+    if inputs and os.path.exists(inputs):
+        inputs = os.path.abspath(inputs)
     return Request(
         str(run.submitted / "wdl" / workflow.main),
-        os.path.abspath(inputs) if inputs and os.path.exists(inputs) else inputs or kept_inputs,
+        inputs or kept_inputs,
         tuple(assignments),
         options,
         labels,

@@ -113,17 +113,17 @@ def of_samples(samples: Sequence[Sample], studies: Sequence[Study]) -> SampleTab
     for study in studies:
         unlike = find_outliers(study)
         marks |= {each.current.record.run: unlike.get(each.row.label, "") for each in study.samples if each.current}
-    homes = {id(sample.row): study for study in studies for sample in study.samples}
+    study_of_row = {id(sample.row): study for study in studies for sample in study.samples}
     rows = []
     for sample in samples:
         run = sample.current
         status = sample.status
-        home = homes.get(id(sample.row))
+        its_study = study_of_row.get(id(sample.row))
         mark = marks.get(run.record.run) if run else None
         remarks = [f"{UNLIKE}: {redactor.redact_log(mark)}"] if mark else []
         if run:
             remarks += [doubt.message for doubt in doubts_of(run)]
-        workflow_of_study = home.workflow if home else ""
+        workflow_of_study = its_study.workflow if its_study else ""
         values = _values_of(_Finished(run)) if run and status == "Succeeded" else []
         row = SampleRow(
             label=sample.row.label,
@@ -131,7 +131,7 @@ def of_samples(samples: Sequence[Sample], studies: Sequence[Study]) -> SampleTab
             status=status,
             run=run.record.run if run else "",
             workflow=run.record.name if run else workflow_of_study,
-            study=home.name if home else "",
+            study=its_study.name if its_study else "",
             remark="; ".join(remarks),
             notes={
                 redactor.secrets.hide_known(key): redactor.redact_log(text) for key, text in sample.row.notes.items()

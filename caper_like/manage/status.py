@@ -117,7 +117,8 @@ class Overview:
         for shard, task in ordered:
             path: tuple[PathStep, ...] = ()
             for step in _levels(shard.path[1:]):
-                parent, path = nodes[path], (*path, step)
+                parent = nodes[path]
+                path = (*path, step)
                 if path not in nodes:
                     is_outermost_shard = len(path) == 2 and step.shard >= 0
                     sample = self.subject.sample_names.of_shard(shard) if is_outermost_shard else ""
@@ -137,7 +138,8 @@ class Overview:
         last = shard.last
         status = TaskStatus(task=str(shard), call=shard.name, state=self.states[number], attempt=last.attempt)
         spans = [span for each in shard.attempts[:-1] for span in _spans_of(each, self.subject.job_of(each), "failed")]
-        *earlier, latest = *spans, *_spans_of(last, job, status.state)
+        spans += _spans_of(last, job, status.state)
+        *earlier, latest = spans
         status.earlier = tuple(earlier)
         status.ready, status.started, status.ended = latest.ready, latest.started, latest.ended
         if job:

@@ -17,8 +17,10 @@ from caper_like.jobs.record import Job, Verdict
 from caper_like.jobs.resources import Resources
 from caper_like.manage.status import Overview
 
-_MEMORY_MARGIN, _MEMORY_STEP_MB = 1.3, 256
-_TIME_MARGIN, _TIME_STEP_MINUTES = 2, 10
+_MEMORY_MARGIN = 1.3
+_MEMORY_STEP_MB = 256
+_TIME_MARGIN = 2
+_TIME_STEP_MINUTES = 10
 _TOO_SHORT_TO_JUDGE = 1.0
 _ALIKE_JUDGED = 20
 
@@ -94,8 +96,8 @@ def suggest(requested: Resources, jobs: list[Job], shortfall: Shortfall) -> Reso
     minutes = max(longest / 60, shortfall.minutes or 0)
     suggested = Resources(
         cpu=requested.cpu if cores is None else max(1, math.ceil(cores - 0.1)),
-        memory_mb=_stepped(memory * _MEMORY_MARGIN, _MEMORY_STEP_MB) if memory else None,
-        minutes=_stepped(minutes * _TIME_MARGIN, _TIME_STEP_MINUTES),
+        memory_mb=_rounded_up(memory * _MEMORY_MARGIN, _MEMORY_STEP_MB) if memory else None,
+        minutes=_rounded_up(minutes * _TIME_MARGIN, _TIME_STEP_MINUTES),
     )
     if not succeeded:
         suggested = _at_least(requested, suggested, shortfall)
@@ -129,5 +131,5 @@ def largest(values: Iterable[float | None]) -> float | None:
     return max((max(value, 0) for value in values if value is not None), default=None)
 
 
-def _stepped(value: float, step: int) -> int:
+def _rounded_up(value: float, step: int) -> int:
     return max(1, math.ceil(value / step)) * step

@@ -20,13 +20,8 @@ def plan_cache(settings: Settings) -> DeletionPlan:
     """Downloads, pipelines, rewritten sheets, images, dry and stub runs, replays. The rest of local-loc-dir is not ours."""
     cache = settings.download_dir
     runs, closed = known_runs([settings.own_dir / "runs", settings.users_of_downloads])
-    Refused.raise_any(
-        Problem(
-            f"Another user's private run has not ended, and may use {cache}.", f"Wait for it. It is in {each.folder}"
-        )
-        for each in closed
-        if not each.has_ended
-    )
+    message = f"Another user's private run has not ended, and may use {cache}."
+    Refused.raise_any(Problem(message, f"Wait for it. It is in {each.folder}") for each in closed if not each.has_ended)
     Refused.raise_any(
         Problem(f"Run {run.record.run} is {run.status}, and uses {cache}.", "Wait for it, or abort it.")
         for run in runs

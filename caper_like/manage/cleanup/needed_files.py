@@ -155,9 +155,9 @@ def _with_all_they_need(locations: Iterable[str], run: Run) -> set[str]:
         if not path.startswith("/"):
             needed.add(path.rstrip("/"))
             continue
-        way = list(_way_to(path, run))
-        needed.update(map(canonical_path, way))
-        real = way[-1]
+        steps = list(_links_and_target(path, run))
+        needed.update(map(canonical_path, steps))
+        real = steps[-1]
         if path in given or is_of_a_task(real) or is_written(real):  # a link may lead to all of a user's disk
             further = set(_named_by(real, run)) - seen
             seen |= further
@@ -175,7 +175,7 @@ def _named_by(real: str, run: Run) -> Iterator[str]:
             yield from listed_in(file, run)
 
 
-def _way_to(path: str, run: Run) -> Iterator[str]:
+def _links_and_target(path: str, run: Run) -> Iterator[str]:
     """The links of a run that was moved or copied name the old place. What they mean is the file that came along."""
     starts = run.moved.link_chain(path) if run.moved else [path]
     for here in starts:

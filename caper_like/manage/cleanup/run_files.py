@@ -141,9 +141,8 @@ def _of_twins(out_dir: str) -> DeletionPlan:
 def _with_their_logs(spared: set[str], files: Iterable[str]) -> set[str]:
     """Cromwell reuses a task only with its logs."""
     calls = {path.partition("/execution/")[0] for path in spared}
-    return spared | {
-        path for path in files if _LOGS.fullmatch(path) and os.path.dirname(os.path.dirname(path)) in calls
-    }
+    logs = filter(_LOGS.fullmatch, files)
+    return spared | {path for path in logs if os.path.dirname(os.path.dirname(path)) in calls}
 
 
 def _held_elsewhere(files: Collection[str], store: Store) -> set[str]:

@@ -28,8 +28,10 @@ def plan_stores(plans: Sequence[DeletionPlan]) -> list[DeletionPlan]:
 def plan_store(settings: Settings) -> list[DeletionPlan]:
     """All that no run holds, such as the files of a project that was removed."""
     store = Store.of(settings)
-    files = list(store.unheld_files()) if store.is_shared else []
-    return [_plan_of(store, files, bytes_freed(files))] if store.is_shared else []
+    if not store.is_shared:
+        return []
+    files = list(store.unheld_files())
+    return [_plan_of(store, files, bytes_freed(files))]
 
 
 @contextmanager

@@ -23,12 +23,12 @@ def folders_under(top: str) -> list[str]:
 
 def _walk(top: str) -> Iterator[tuple[str, list[str]]]:
     for folder, folders, files in walk(top):
-        dead_ends = {name for name in folders if _is_a_dead_end(os.path.join(folder, name))}
-        folders[:] = [name for name in folders if name not in dead_ends]
-        yield folder, [os.path.join(folder, name) for name in (*files, *dead_ends)]
+        unentered = {name for name in folders if _cannot_be_entered(os.path.join(folder, name))}
+        folders[:] = [name for name in folders if name not in unentered]
+        yield folder, [os.path.join(folder, name) for name in (*files, *unentered)]
 
 
-def _is_a_dead_end(folder: str) -> bool:
+def _cannot_be_entered(folder: str) -> bool:
     return is_link(folder) or not os.access(folder, os.R_OK | os.X_OK, effective_ids=True)
 
 

@@ -58,11 +58,8 @@ def _engine(settings: Settings, reporter: Reporter) -> Iterator[Check]:
         return
     parts = engine.installation
     parts.check_pins()
-    yield Check(
-        "engine",
-        "ok",
-        f"Cromwell {parts.version} on Java {parts.java.version}, prepared in {parts.prepared.parent}.",
-    )
+    message = f"Cromwell {parts.version} on Java {parts.java.version}, prepared in {parts.prepared.parent}."
+    yield Check("engine", "ok", message)
     engine.check_database()
 
 
@@ -75,10 +72,9 @@ def _scheduler(settings: Settings, reporter: Reporter, wait: float) -> Iterator[
             return
         yield Check("scheduler", "ok", f"{scheduler.title} accepts these settings.")
     result = probe(settings, scheduler, reporter, wait)
-    if result.failure:
-        yield Check(
-            "test job", "warning" if result.still_queued else "error", result.failure.message, result.failure.advice
-        )
+    failure = result.failure
+    if failure:
+        yield Check("test job", "warning" if result.still_queued else "error", failure.message, failure.advice)
         return
     yield Check("test job", "ok", f"Job {result.job_id} ran on {result.host}, and could write to the output folder.")
     if result.nested_refusal:

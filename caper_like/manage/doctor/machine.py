@@ -36,12 +36,8 @@ def check_folders(settings: Settings) -> Iterator[Check]:
         if free < _LITTLE_SPACE:
             yield Check("folders", "warning", message, f"Free some space, or point {key} at a larger disk.")
         elif settings.backend in CLUSTERS and f"{shown}/".startswith(_NODE_LOCAL):
-            yield Check(
-                "folders",
-                "warning",
-                f"{message} Each node usually has its own folder of this name, so jobs would not find your files.",
-                f"Point {key} at a shared disk.",
-            )
+            message += " Each node usually has its own folder of this name, so jobs would not find your files."
+            yield Check("folders", "warning", message, f"Point {key} at a shared disk.")
         else:
             yield Check("folders", "ok", message)
     yield _links(settings.own_dir)
@@ -52,9 +48,8 @@ def _links(own_dir: Path) -> Check:
         try:
             os.symlink(own_dir, f"{folder}/link")
         except OSError:
-            return Check(
-                "links", "error", "Symbolic links do not work in the output folder.", "Use another file system."
-            )
+            message = "Symbolic links do not work in the output folder."
+            return Check("links", "error", message, "Use another file system.")
     if hard_links_work(own_dir):
         return Check("links", "ok", "Hard and symbolic links work.")
     return Check("links", "ok", "Hard links do not work here, so globs will use symbolic links.")
@@ -70,16 +65,11 @@ def check_limits() -> Iterator[Check]:
     ):
         value = resource.getrlimit(limit)[0]
         if 0 <= value < least:
-            yield Check(
-                "limits",
-                "warning",
-                f"ulimit {flag} is only {value // 1024 if flag == '-v' else value}.",
-                f"Raise it. {fix}",
-            )
+            shown = value // 1024 if flag == "-v" else value
+            yield Check("limits", "warning", f"ulimit {flag} is only {shown}.", f"Raise it. {fix}")
     if "_JAVA_OPTIONS" in os.environ:
-        yield Check(
-            "limits", "warning", "_JAVA_OPTIONS is set. Neither Cromwell nor tasks get it.", "Use java-heap-run."
-        )
+        message = "_JAVA_OPTIONS is set. Neither Cromwell nor tasks get it."
+        yield Check("limits", "warning", message, "Use java-heap-run.")
 
 
 def check_containers(settings: Settings, reporter: Reporter) -> Iterator[Check]:

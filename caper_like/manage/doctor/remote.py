@@ -36,9 +36,9 @@ def check_remote(settings: Settings, reporter: Reporter, wait: float) -> Iterato
         return
 
     service = service_for(settings)
-    of_the_service = service.check()
-    yield from (Check.failed("service", problem) for problem in of_the_service)
-    if not of_the_service:
+    service_problems = service.check()
+    yield from (Check.failed("service", problem) for problem in service_problems)
+    if not service_problems:
         site = service.site()
         where = f" Jobs go to {site}." if site else ""
         yield Check("service", "ok", f"You are signed in to {service.title}.{where}")
@@ -46,11 +46,11 @@ def check_remote(settings: Settings, reporter: Reporter, wait: float) -> Iterato
     folders = bucket_folders(settings)
     if mistakes or not folders:
         return
-    of_the_bucket = [problem for problem in site_problems(settings) if problem not in of_the_service]
-    yield from (Check.failed("bucket", problem) for problem in of_the_bucket)
-    if not of_the_bucket:
+    bucket_problems = [problem for problem in site_problems(settings) if problem not in service_problems]
+    yield from (Check.failed("bucket", problem) for problem in bucket_problems)
+    if not bucket_problems:
         yield Check("bucket", "ok", f"This machine can write to {folders.outputs}.")
-    if not of_the_bucket and not of_the_service:
+    if not bucket_problems and not service_problems:
         yield from _check_job(f"{folders.outputs}/{HIDDEN_FOLDER}", settings, reporter, wait)
 
 

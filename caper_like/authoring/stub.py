@@ -86,17 +86,16 @@ def _add(stubbed: Stubbed, sample: str | None, run: StubRun, secrets: Secrets) -
         return list(map(secrets.hide_known, texts))
 
     def of_problem(problem: Problem) -> Problem:
-        message, advice = hidden([f"Sample {sample}: {problem.message}" if sample else problem.message, problem.advice])
-        return Problem(message, advice, problem.place, secrets.hide(problem.excerpt))
+        message = secrets.hide_known(f"Sample {sample}: {problem.message}" if sample else problem.message)
+        return Problem(message, secrets.hide_known(problem.advice), problem.place, secrets.hide(problem.excerpt))
 
     def of_call(call: StubCall) -> StubCall:
         request = call.request
         queue, gpu_type, disks, image = (
             text and secrets.hide_known(text) for text in (request.queue, request.gpu_type, call.disks, call.image)
         )
-        request = replace(
-            request, queue=queue, gpu_type=gpu_type, arguments=tuple(map(secrets.hide, request.arguments))
-        )
+        arguments = tuple(map(secrets.hide, request.arguments))
+        request = replace(request, queue=queue, gpu_type=gpu_type, arguments=arguments)
         invented = {name: hidden(origins) for name, origins in call.invented.items()}
         decided_by = hidden(call.decided_by)
         return replace(call, request=request, disks=disks, image=image, invented=invented, decided_by=decided_by)

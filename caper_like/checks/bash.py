@@ -35,9 +35,8 @@ def parse_error_in(command: str) -> BashSyntaxError | None:
         file.write(f"(:\n{command}\n\n)\n".encode(errors="replace"))
         file.flush()
         reply = _ask("-n", file.name)
-    said = [
-        BashSyntaxError(int(line) - 1, words) for line, words in re.findall(r"^.*?line (\d+): (.*)", reply.err, re.M)
-    ]
+    lines = re.findall(r"^.*?line (\d+): (.*)", reply.err, re.M)
+    said = [BashSyntaxError(int(line) - 1, words) for line, words in lines]
     if all(each.words.startswith("warning:") for each in said):  # after an error in [[ ]], the exit code can be 0
         if reply.ok:
             return None

@@ -24,7 +24,9 @@ def choices_of(name: str, parameter_meta: Mapping[str, Any]) -> Sequence[object]
 def objection(subject: str, value: object, choices: Sequence[object]) -> tuple[str, str] | None:
     """A message and advice. A number may be listed as text. An empty value means that nothing is chosen."""
     texts = list(map(_as_text, choices))
-    if not choices or not isinstance(value, str | int | float) or value in (*choices, "") or _as_text(value) in texts:
+    if not choices or not isinstance(value, str | int | float):
+        return None
+    if value in (*choices, "") or _as_text(value) in texts:
         return None
     meant = nearest(_as_text(value)[:100], texts)
     listed = f"Its choices are {', '.join(map(_shown, choices[:30]))}."

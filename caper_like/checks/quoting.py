@@ -21,7 +21,8 @@ def quoting_of(script: str) -> str:
 
 class _Scanner:
     def __init__(self, script: str) -> None:
-        self._script, self._at = script, 0
+        self._script = script
+        self._at = 0
         self._marks: list[str] = []
         self._open = [("", CODE)]
         """What ends each construct that has begun, and what is inside it."""
@@ -49,7 +50,8 @@ class _Scanner:
         if token.lastgroup == "literal":
             self._mark(token.end(), LITERAL)
         elif token.lastgroup == "here":
-            self._here_words += [] if self._kind == TEST else [token["here"]]
+            if self._kind != TEST:
+                self._here_words.append(token["here"])
             self._mark(token.end(), self._kind)
         elif word == self._open[-1][0]:
             self._mark(token.end(), self._kind)

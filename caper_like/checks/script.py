@@ -36,9 +36,9 @@ class Script:
     def is_free(self, placeholder: Placeholder) -> bool:
         """Whether it can stand for any text, or none."""
         found = self.analysis.types.get(placeholder.inner, ANY)
-        return (
-            bool(placeholder.options) or found.optional or found.kind not in _STAND_INS or self._may_fail(placeholder)
-        )
+        if placeholder.options or found.optional:
+            return True
+        return found.kind not in _STAND_INS or self._may_fail(placeholder)
 
     def other_texts(self) -> Iterator[str]:
         """With what the WDL spells out for its placeholders, for each way that a condition can go, and with nothing."""

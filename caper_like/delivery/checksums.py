@@ -20,13 +20,13 @@ _WORTH_REMEMBERING = 2**16
 
 
 class Checksums:
-    def __init__(self, memory: Path, reporter: Reporter) -> None:
-        """`memory` is a folder that may be deleted, or be another's."""
-        self._memory, self._reporter = memory, reporter
+    def __init__(self, cache: Path, reporter: Reporter) -> None:
+        """`cache` is a folder that may be deleted, or be another's."""
+        self._cache, self._reporter = cache, reporter
 
     def remembered(self, path: str) -> str | None:
         with ignoring(OSError):
-            return read_json_if_whole(self._note_for(path), str)
+            return read_json_if_whole(self._cache_file_for(path), str)
         return None
 
     def of(self, paths: Collection[str]) -> dict[str, str]:
@@ -41,7 +41,7 @@ class Checksums:
 
         def checksum(path: str) -> str:
             nonlocal done
-            note = self._note_for(path)
+            cache_file = self._cache_file_for(path)
             hashed = hashlib.sha256()
             with open(path, "rb", buffering=0) as stream:
                 for block in iter(lambda: stream.read(_BLOCK), b""):
@@ -53,7 +53,7 @@ class Checksums:
                         show(done)
                 if not stop.is_set() and stream.tell() >= _WORTH_REMEMBERING:
                     with ignoring(OSError):
-                        write_json(in_new_folder(note), hashed.hexdigest())
+                        write_json(in_new_folder(cache_file), hashed.hexdigest())
             return hashed.hexdigest()
 
         label = count(len(unknown), "file")
@@ -64,8 +64,7 @@ class Checksums:
             finally:
                 stop.set()  # or Ctrl-C would wait for the largest file
 
-    def _note_for(self, path: str) -> Path:
+    def _cache_file_for(self, path: str) -> Path:
         status = os.stat(path)
-        return self._memory / digest(
-            os.path.realpath(path), status.st_size, status.st_mtime_ns, status.st_ino, length=32
-        )
+        name = digest(os.path.realpath(path), status.st_size, status.st_mtime_ns, status.st_ino, length=32)
+        return self._cache / name

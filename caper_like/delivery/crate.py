@@ -143,25 +143,24 @@ class _Crate:
             f"#wdl-{version}", "ComputerLanguage", name="Workflow Description Language", version=version
         )
         language["url"] = {"@id": "https://openwdl.org/"}
+        imports = [file for file in texts if file != main]
         workflow = self._data(
             f"{home}/{main}",
             ["File", "SoftwareSourceCode", "ComputationalWorkflow"],
             name=name,
             version=run.record.version,
             programmingLanguage=language,
-            hasPart=[
-                self._data(f"{home}/{file}", ["File", "SoftwareSourceCode"], name=file)
-                for file in texts
-                if file != main
-            ],
+            hasPart=[self._data(f"{home}/{file}", ["File", "SoftwareSourceCode"], name=file) for file in imports],
         )
         if pipeline:
-            workflow["codeRepository"], workflow["identifier"] = pipeline.public_repository, pipeline.revision.commit
+            workflow["codeRepository"] = pipeline.public_repository
+            workflow["identifier"] = pipeline.revision.commit
             workflow["version"] = run.record.version or pipeline.revision.name
             workflow["description"] = pipeline.described(for_others=True)
         root = self._crate.root_dataset
         if "mainEntity" not in root:
-            root["mainEntity"], root["name"] = workflow, f"Results of {name}"
+            root["mainEntity"] = workflow
+            root["name"] = f"Results of {name}"
             root["description"] = f"The outputs of the WDL workflow {name}, and the runs that made them."
         return workflow
 

@@ -54,9 +54,8 @@ def lint(paths: Sequence[str], ignored: Collection[str] = ()) -> LintReport:
         message = f"What is imported by URL was not checked, and nor were the calls to it: {count(len(library.urls), 'file')}."
         not_checked.append(Problem(message, "`launcher validate` downloads them, and checks those calls."))
     in_order = sorted(found, key=lambda each: each.source.origin)
-    findings = [
-        each for analysis in in_order for each in _findings(analysis, found[analysis]) if each.rule not in ignored
-    ]
+    every_finding = (each for analysis in in_order for each in _findings(analysis, found[analysis]))
+    findings = [each for each in every_finding if each.rule not in ignored]
     return LintReport([each.source.origin for each in named], findings, not_checked)
 
 
@@ -100,9 +99,8 @@ def _findings(analysis: Analysis, diagnostics: list[Diagnostic]) -> Iterator[Lin
     unset = {each.span.start for each in diagnostics if each.rule == Rule.UNSET_VARIABLE}
     for each in sorted(dict.fromkeys(diagnostics), key=lambda each: each.span.start):
         rule = Rule.INVALID_WDL.value if each.severity == "error" and each.rule != Rule.BASH_SYNTAX else each.rule
-        is_an_echo = rule == Rule.SHELLCHECK and each.span.start in unset
-        if not is_an_echo and not exemptions.covers(rule, each.span.start):
+        is_a_repeat = rule == Rule.SHELLCHECK and each.span.start in unset
+        if not is_a_repeat and not exemptions.covers(rule, each.span.start):
             problem = source.problem_of(each)
-            yield LintFinding(
-                rule, each.severity, each.message, each.advice, source.place(each.span.start), problem.excerpt
-            )
+            place = source.place(each.span.start)
+            yield LintFinding(rule, each.severity, each.message, each.advice, place, problem.excerpt)

@@ -40,8 +40,10 @@ def files_without_quotes(script: Script) -> Iterator[Diagnostic]:
             fix = f'~{{sep(" ", squote({files}))}}'
         elif found.kind == "Array":
             fix = f"""'{mark}{{sep="' '" {files}}}'"""
+        elif found.optional:
+            fix = f"""{mark}{{"'" + {files} + "'"}}"""
         else:
-            fix = f"""{mark}{{"'" + {files} + "'"}}""" if found.optional else f"'{mark}{{{files}}}'"
+            fix = f"'{mark}{{{files}}}'"
         message = f"The path of {files} has no quotes, so bash would split a name with a space in it."
         yield warning(Rule.UNQUOTED_FILE, placeholder.span, message, f"Write {fix}")
 
@@ -100,10 +102,10 @@ def unpinned_images(
             names = {each.name for each in declarations if each}
             images += [each.value for each in call.inputs if each.key.name in names]
     for node, image in {pair for each in images for pair in constants_in(followed(each, analysis))}:
-        is_in_a_registry = (
-            isinstance(image, str) and _IMAGE.fullmatch(image) and "://" not in image.removeprefix("docker://")
-        )
-        name = ImageName.of(str(image))
+        if not isinstance(image, str):
+            continue
+        is_in_a_registry = _IMAGE.fullmatch(image) and "://" not in image.removeprefix("docker://")
+        name = ImageName.of(image)
         if is_in_a_registry and name.tag == "latest" and not name.digest:
             message = f"The image {image} has no fixed tag, so the same WDL can give another result next month."
             yield warning(Rule.UNPINNED_IMAGE, node.span, message, "Name a version, as in ubuntu:24.04, or a digest.")

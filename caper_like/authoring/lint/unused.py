@@ -57,9 +57,8 @@ def _serves_without_a_use(declaration: tree.DeclarationStatement, owner: tree.De
 
 
 def _words_of(name: str) -> set[str]:
-    return {
-        word.lower() for word in re.findall(r"[Ii]ndex(?:es)?|[A-Z]?[a-z]+|[A-Z]+?(?=index|[A-Z][a-z]|[\d_]|$)", name)
-    }
+    words = re.findall(r"[Ii]ndex(?:es)?|[A-Z]?[a-z]+|[A-Z]+?(?=index|[A-Z][a-z]|[\d_]|$)", name)
+    return {word.lower() for word in words}
 
 
 def _calls(workflow: tree.WorkflowDefinition, used: set[SyntaxNode], analysis: Analysis) -> Iterator[Diagnostic]:

@@ -70,9 +70,8 @@ def read_definitions(
         for path, value in reader.items((target,), listed):
             test = _read(target, target != workflow, path, value, reader)
             if test and found.setdefault((target, test.name), test) is not test:
-                message = (
-                    f"{target} already has a test named {test.name}, on line {found[target, test.name].place.line}."
-                )
+                line = found[target, test.name].place.line
+                message = f"{target} already has a test named {test.name}, on line {line}."
                 reader.refuse(path, message, "Give each its own name.")
     return list(found.values())
 

@@ -61,9 +61,8 @@ def find(paths: Sequence[str], problems: list[Problem]) -> list[SuiteFiles]:
         elif path.suffix in _SUFFIXES:
             found += _with_its_wdl(path, problems, is_meant=True)
         else:
-            files = (
-                folder / f"{path.stem}{end}" for folder in (path.parent, path.parent / _TESTS) for end in _SUFFIXES
-            )
+            folders = (path.parent, path.parent / _TESTS)
+            files = (folder / f"{path.stem}{end}" for folder in folders for end in _SUFFIXES)
             found += [SuiteFiles(file, path) for file in files if file.is_file()]
     return list(dict.fromkeys(found))
 

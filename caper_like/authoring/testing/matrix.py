@@ -45,9 +45,10 @@ class Matrix:
                 group.append(_MatrixColumn(name, at, values))
         for column in group[1:]:
             if len(column.values) != len(group[0].values):
-                message = f"{column.name} has {count(len(column.values), 'value')}, and {group[0].name} has "
+                values_given = count(len(column.values), "value")
+                message = f"{column.name} has {values_given}, and {group[0].name} has {len(group[0].values):,}."
                 advice = f"The inputs under {path[-1]} go together, so give each the same number."
-                reader.refuse(column.path, f"{message}{len(group[0].values):,}.", advice)
+                reader.refuse(column.path, message, advice)
         if group:
             self._groups.append(group)
 

@@ -109,7 +109,8 @@ class CaseRunner:
             self._record(at, without_a_run(self._cases[at], "error", refusal.problems))
             return
         self._host = self._host or self._open_the_host(plan)
-        run = self._running[at] = plan.create_run()
+        run = plan.create_run()
+        self._running[at] = run
         try:
             with on_stop_signal(interrupt):  # a download may take long
                 plan.stage(run)

@@ -147,9 +147,9 @@ def _check_the_number(tests: Sequence[CaseDefinition]) -> None:
         raise Refused("The flags leave no test to run.", "A test must match --tag, --target and --name at once.")
     if sum(test.matrix.size for test in tests) > MOST_CASES:
         largest = max(tests, key=lambda test: test.matrix.size)
-        message = (
-            f"The tests have more than {MOST_CASES:,} cases. This one, the largest, combines its inputs in "
-            f"{min(largest.matrix.size, 10**15):,}{' or more' if largest.matrix.size > 10**15 else ''} ways."
-        )
+        size = largest.matrix.size
+        ways = f"{size:,}" if size <= 10**15 else f"{10**15:,} or more"
+        message = f"The tests have more than {MOST_CASES:,} cases. "
+        message += f"This one, the largest, combines its inputs in {ways} ways."
         advice = "List fewer values, put inputs that go together under a key such as $pair, or choose fewer tests."
         raise Refused(message, advice, largest.place)

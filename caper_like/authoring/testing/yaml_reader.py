@@ -76,7 +76,8 @@ class _YamlInspector:
     may_lack_members = False
 
     def __init__(self, reader: SuiteReader) -> None:
-        self._reader, self.is_sound = reader, True
+        self._reader = reader
+        self.is_sound = True
 
     def mistake(self, path: KeyPath, message: str, advice: str) -> None:
         self.is_sound = False

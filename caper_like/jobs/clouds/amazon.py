@@ -54,16 +54,16 @@ class Amazon(Cloud):
 
     def setting_problems(self) -> Iterator[Problem]:
         yield from super().setting_problems()
-        arn, place_of = self.settings.aws_batch_arn, self.settings.place_of
+        arn = self.settings.aws_batch_arn
+        place_of = self.settings.place_of
         if arn and not _QUEUE.fullmatch(arn):
             advice = (
                 "Expected arn:aws:batch:REGION:ACCOUNT:job-queue/NAME. List them with: aws batch describe-job-queues"
             )
             yield Problem("aws-batch-arn is not the ARN of a job queue.", advice, place_of("aws-batch-arn"))
         elif self.settings.aws_region not in (None, self.region):
-            yield Problem(
-                f"The job queue is in {self.region}.", "Correct aws-region, or remove it.", place_of("aws-region")
-            )
+            message = f"The job queue is in {self.region}."
+            yield Problem(message, "Correct aws-region, or remove it.", place_of("aws-region"))
         if self.settings.s3_requester_pays:
             message = "Jobs on AWS Batch cannot read requester-pays buckets."
             advice = "Copy those files to a bucket of your own, and turn s3-requester-pays off."
@@ -117,7 +117,8 @@ class Amazon(Cloud):
 
     def _reason(self, job: dict[str, Any]) -> str:
         """A job that fails to copy a file stops before it uploads its stderr, so only CloudWatch has the cause."""
-        container = job.get("container", {}) | (job.get("attempts") or [{}])[-1].get("container", {})
+        last_attempt = (job.get("attempts") or [{}])[-1]
+        container = job.get("container", {}) | last_attempt.get("container", {})
         reason = " ".join(filter(None, (job.get("statusReason"), container.get("reason"))))
         command = log_command(container, self.region)
         return with_log(reason, command) if command else reason

@@ -46,9 +46,8 @@ class Cloud(ABC):
         """They are judged here, not when they are read, so that a mistake in them stops no other backend."""
         for key in self.required:
             if not self._text(key):
-                yield Problem(
-                    f"{self.title} needs {key}.", f"Set it. {SETTINGS[key].help}", self.settings.place_of("backend")
-                )
+                advice = f"Set it. {SETTINGS[key].help}"
+                yield Problem(f"{self.title} needs {key}.", advice, self.settings.place_of("backend"))
         for key in (f"{self.name}-out-dir", f"{self.name}-loc-dir"):
             if self._text(key) and key not in self.folders:
                 advice = f"Expected {self.scheme}://BUCKET/FOLDER, in letters, digits and _./+=- alone."

@@ -29,11 +29,9 @@ class Google(Cloud):
     @property
     def region(self) -> str:
         zones = self.settings.gcp_zones
-        return (
-            zones[0].rpartition("-")[0]
-            if zones and "gcp-region" not in self.settings.given
-            else self.settings.gcp_region
-        )
+        if zones and "gcp-region" not in self.settings.given:
+            return zones[0].rpartition("-")[0]
+        return self.settings.gcp_region
 
     @property
     def zones(self) -> list[str]:
@@ -55,14 +53,14 @@ class Google(Cloud):
             yield Problem(f"{outside[0]} is not a zone of {self.region}.", advice, self.settings.place_of("gcp-zones"))
         key = self.settings.gcp_service_account_key_json
         if key and not os.access(key, os.R_OK):
-            yield Problem(
-                f"Cannot read {key}.", "Check the path.", self.settings.place_of("gcp-service-account-key-json")
-            )
+            place = self.settings.place_of("gcp-service-account-key-json")
+            yield Problem(f"Cannot read {key}.", "Check the path.", place)
 
     def credential_problem(self) -> Problem | None:
         from caper_like.storage.gcs import credentials
 
-        key, place = self.settings.gcp_service_account_key_json, self.settings.place_of("gcp-service-account-key-json")
+        key = self.settings.gcp_service_account_key_json
+        place = self.settings.place_of("gcp-service-account-key-json")
         if credentials(key) or (key and not os.access(key, os.R_OK)):
             return None
         if key:
@@ -112,11 +110,9 @@ class Google(Cloud):
         from google.auth.exceptions import GoogleAuthError
 
         session = self.session()
-        endpoint = self.endpoint
+        urls = [f"{self.endpoint}/v1/{job}" for job in job_ids]
         try:
             with ThreadPoolExecutor(8) as pool:
-                return list(
-                    pool.map(lambda job: session.request(method, f"{endpoint}/v1/{job}", timeout=API_SECONDS), job_ids)
-                )
+                return list(pool.map(lambda url: session.request(method, url, timeout=API_SECONDS), urls))
         except (requests.RequestException, GoogleAuthError):
             raise Unavailable("it cannot be reached, or refuses these credentials") from None

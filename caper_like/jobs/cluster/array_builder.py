@@ -63,8 +63,12 @@ class ArrayBuilder:
             if not self._is_working:
                 threading.Thread(target=self._work, daemon=True).start()
                 self._is_working = True
-            group = self._groups.get(kind) or self._groups.setdefault(kind, _OfferGroup())
-            offer = group.offers.get(client) or group.offers.setdefault(client, _ArrayOffer(client, count))
+            if kind not in self._groups:
+                self._groups[kind] = _OfferGroup()
+            offers = self._groups[kind].offers
+            if client not in offers:
+                offers[client] = _ArrayOffer(client, count)
+            offer = offers[client]
             offer.count = count
             return offer.places
 
@@ -171,7 +175,8 @@ class ArrayBuilder:
                     offer.count -= len(offer.share.jobs)
                 if offer.count < 1:
                     del group.offers[offer.client]
-                offer.places, offer.share = 0, None
+                offer.places = 0
+                offer.share = None
                 offer.is_settled.set()
 
 

@@ -42,7 +42,8 @@ def array_of(jobs: Sequence[Job], scheduler: Scheduler, shared_folder: Path | No
 
     The files lie with the first job. Those of an array that spans runs must outlast each run, in `shared_folder`.
     """
-    first, names = jobs[0], {job.task.name for job in jobs}
+    first = jobs[0]
+    names = {job.task.name for job in jobs}
     unique = digest(*(job.last.name for job in jobs), length=8)
     name = scheduler.job_name(first.task.name if len(names) == 1 else "tasks", unique)
     folder = Path(shared_folder or first.task.own_dir, f"array-{unique}")
@@ -61,7 +62,9 @@ def array_of(jobs: Sequence[Job], scheduler: Scheduler, shared_folder: Path | No
 
 
 def take_out_of_its_array(job: Job) -> None:
-    job.last.array, job.last.index, job.last.spans_runs = None, 0, False
+    job.last.array = None
+    job.last.index = 0
+    job.last.spans_runs = False
 
 
 def record_submission(jobs: Iterable[Job], command: list[str]) -> None:

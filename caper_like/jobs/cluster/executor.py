@@ -26,8 +26,10 @@ class ClusterExecutor(Executor):
     def __init__(self, settings: Settings, log: CommandLog, reporter: Reporter, pool: Pool | None) -> None:
         """With a pool, it shares its arrays and queries with the other runs of a batch."""
         super().__init__(settings, log, reporter)
-        self.scheduler = scheduler = scheduler_for(settings)
-        scheduler.log, scheduler.stop = log, self.stop
+        scheduler = scheduler_for(settings)
+        scheduler.log = log
+        scheduler.stop = self.stop
+        self.scheduler = scheduler
         self._membership = pool.admit(scheduler, lambda: self.wake()) if pool else None
         array_client, queries = self._membership or (None, Queries(scheduler))
         self._outage = Outage(self, scheduler.title)
@@ -79,9 +81,8 @@ class ClusterExecutor(Executor):
             return False
         if complaint:
             verb = "hold" if is_paused else "release"
-            self.reporter.warn_once(
-                f"{self.scheduler.title} does not {verb} every queued job: {complaint}", "launcher keeps trying."
-            )
+            message = f"{self.scheduler.title} does not {verb} every queued job: {complaint}"
+            self.reporter.warn_once(message, "launcher keeps trying.")
         return not complaint
 
     def close(self) -> None:

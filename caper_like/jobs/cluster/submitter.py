@@ -61,7 +61,7 @@ class Submitter:
         self._array_client, self._outage = array_client, outage
         self._reporter, self._settings = executor.reporter, executor.settings
         self._histories: WeakKeyDictionary[Queue, _QueueHistory] = WeakKeyDictionary()
-        self._submit_after, self._pause = 0.0, 0.0
+        self._submit_after = self._pause = 0.0
         self._largest_array: int | None = None
         self._at_a_time = math.inf
         """Lower after an array that a job limit had no room for."""
@@ -116,10 +116,10 @@ class Submitter:
             return 0
         if not self._array_client or queue.first.is_in_doubt:
             return len(queue.jobs)
-        called = self._array_client.offer(queue.kind, min(len(queue.jobs), queue.room))
-        if not called and queue.state != (Phase.WAITING, UNDER_THE_CAP):
+        invited = self._array_client.offer(queue.kind, min(len(queue.jobs), queue.room))
+        if not invited and queue.state != (Phase.WAITING, UNDER_THE_CAP):
             queue.wait(_FOR_OTHER_SAMPLES)
-        return called
+        return invited
 
     def _awaits_more_shards(self, queue: Queue, history: _QueueHistory) -> bool:
         if queue.first.tries or not queue.first.task.call.shards:
@@ -128,8 +128,10 @@ class Submitter:
         if min(len(queue.jobs), queue.room) >= min(most, self._settings.max_concurrent_tasks):
             return False
         now = time.monotonic()
-        since = history.waiting_since = history.waiting_since or now
-        return now < min(max(since, queue.last_arrival) + _QUIET_SECONDS, since + _LONGEST_WAIT_SECONDS)
+        since = history.waiting_since or now
+        history.waiting_since = since
+        quiet_at = max(since, queue.last_arrival) + _QUIET_SECONDS
+        return now < min(quiet_at, since + _LONGEST_WAIT_SECONDS)
 
     def _submit(self, queue: Queue, history: _QueueHistory, room: int) -> None:
         queue.check_owner()
@@ -171,7 +173,8 @@ class Submitter:
             history.array_refusal = len(jobs), words
             return
         (job,) = jobs
-        job.last.verdict, job.last.detail = Verdict.REFUSED, words
+        job.last.verdict = Verdict.REFUSED
+        job.last.detail = words
         queue.refuse(job, Verdict.REFUSED, self._scheduler.explain(words, job.request))
 
     def _back_off(self, outage: str | None) -> None:

@@ -64,7 +64,8 @@ class Watcher:
         """
         self.scheduler, self.on_outage, self.on_change = scheduler, on_outage, on_change
         self._watched: dict[str, _Watched] = {}
-        self._queries, self._last_look = queries, 0.0
+        self._queries = queries
+        self._last_look = 0.0
         self._is_unavailable = False
         self._read_error: OSError | None = None
 
@@ -85,7 +86,8 @@ class Watcher:
         now = time.monotonic()
         if now - self._last_look >= _LOOK_SECONDS:
             self._watched = {folder: each for folder, each in self._watched.items() if not each.job.withdrawn}
-            self._last_look, self._read_error = now, None
+            self._last_look = now
+            self._read_error = None
             # The query comes first: a job that it shows as gone has written its files by then.
             if self._queries.is_due(self._tickets(), self._awaits_a_verdict()):
                 self._poll()
@@ -151,11 +153,11 @@ class Watcher:
         if state.stage != watched.stage:
             watched.changed = time.monotonic()
             watched.next_look = 0
-        watched.stage, watched.was_asked_about = state.stage, False
+        watched.stage = state.stage
+        watched.was_asked_about = False
         if state.stage in ("stuck", "bounced"):
-            watched.cancelled_for = Accounting(
-                Verdict.REFUSED if state.stage == "stuck" else Verdict.NODE_FAILURE, state.reason
-            )
+            verdict = Verdict.REFUSED if state.stage == "stuck" else Verdict.NODE_FAILURE
+            watched.cancelled_for = Accounting(verdict, state.reason)
         elif state.stage == "queued" and job.last.started and asked_at - job.since > 2 * EAGER_POLL:
             watched.cancelled_for = Accounting(Verdict.PREEMPTED, "requeued")
         if watched.cancelled_for and not state.needs_no_cancel:
@@ -164,14 +166,16 @@ class Watcher:
                 reason = f"{watched.cancelled_for.detail}, and cancelling it is refused: {complaint}"
             else:
                 state = self.scheduler.states([ticket_of(job)]).get(job.last.job_id or "", GONE)
+        is_queued = state.stage == "queued" and job.phase is Phase.QUEUED
         if watched.cancelled_for and state.needs_no_cancel:
             watched.ending = watched.cancelled_for
-        elif (
-            watched.cancelled_for or (state.stage == "queued" and job.phase is Phase.QUEUED)
-        ) and job.reason != reason:
+        elif (watched.cancelled_for or is_queued) and job.reason != reason:
             job.reason = reason
             self.on_change(job)
-        watched.gone_since = (watched.gone_since or time.monotonic()) if state.stage == "ended" else None
+        if state.stage != "ended":
+            watched.gone_since = None
+        elif not watched.gone_since:
+            watched.gone_since = time.monotonic()
 
     def _read_files(self, watched: _Watched) -> None:
         job = watched.job
@@ -194,7 +198,8 @@ class Watcher:
             endings = self._queries.endings([watched.ticket for watched in unexplained])
             for watched in unexplained:
                 if watched.ticket.job_id in endings:
-                    watched.ending, watched.was_asked_about = endings[watched.ticket.job_id], True
+                    watched.ending = endings[watched.ticket.job_id]
+                    watched.was_asked_about = True
 
     def _verdict(self, watched: _Watched) -> Verdict | None:
         now = time.monotonic()
@@ -241,7 +246,8 @@ def _closed(watched: _Watched, verdict: Verdict) -> Job:
     if ended:
         last.note(ended)
     if ending and verdict is not Verdict.NO_SCRATCH:
-        last.detail, last.memory_limit_mb = ending.detail, ending.memory_limit_mb
+        last.detail = ending.detail
+        last.memory_limit_mb = ending.memory_limit_mb
         last.host = last.host or ending.host
         if verdict is Verdict.OUT_OF_MEMORY or not last.peak_memory_mb:
             last.peak_memory_mb = max(last.peak_memory_mb or 0, ending.peak_memory_mb or 0) or None

@@ -57,9 +57,11 @@ class Apptainer(Runtime):
             self.cache.fetch(image)
             return
         file = self.file_of(image)
-        with holding(
-            file.with_suffix(".lease"), lambda holder: self.reporter.note(f"Waiting for {holder} to pull {image}.")
-        ):
+
+        def on_wait(holder: str) -> None:
+            self.reporter.note(f"Waiting for {holder} to pull {image}.")
+
+        with holding(file.with_suffix(".lease"), on_wait):
             for leftover in file.parent.glob(f"{file.stem}.*.part"):
                 leftover.unlink(missing_ok=True)
             for leftover in file.parent.glob(f"{file.stem}.*.unpacking"):

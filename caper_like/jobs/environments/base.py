@@ -109,9 +109,11 @@ class Runtime(ABC):
             kind = TransientPullError
             advice = offline if _NO_NETWORK.search(reply.words) else ""
         if _FULL_DISK.search(reply.words):
-            kind, advice = Unavailable, f"A disk or your quota is full. {self.room_advice}"
+            kind = Unavailable
+            advice = f"A disk or your quota is full. {self.room_advice}"
         elif NOT_FOR_THIS_PROCESSOR.search(reply.words):
-            kind, advice = Unavailable, "The image is not built for this processor. Use another image or machine."
+            kind = Unavailable
+            advice = "The image is not built for this processor. Use another image or machine."
         return kind(f"{self.program} could not pull {image}: {last_lines(reply)}", advice)
 
     def ask(self, *arguments: str, timeout: float = 60, variables: Mapping[str, str] | None = None) -> Reply:

@@ -94,9 +94,8 @@ def _may_bind(folder: str) -> bool:
 
 def _outermost(folders: set[str]) -> list[str]:
     """A link below a bound folder is seen as a link, and its real folder is in the set by its own name."""
-    return sorted(
-        folder for folder in folders if not any(str(parent) in folders for parent in PurePath(folder).parents)
-    )
+    inner = {folder for folder in folders if any(str(parent) in folders for parent in PurePath(folder).parents)}
+    return sorted(folders - inner)
 
 
 def _climb(folders: list[str]) -> list[str]:

@@ -115,9 +115,8 @@ class Environments:
         if mode == "host" or not named:
             return Environment()
         if mode != "auto" and mode not in self.runtimes:
-            raise Refused(
-                f"A task's environment cannot be {mode!r}.", f"Use one of {', '.join(self.runtimes)} or host."
-            )
+            advice = f"Use one of {', '.join(self.runtimes)} or host."
+            raise Refused(f"A task's environment cannot be {mode!r}.", advice)
         obstacles = []
         candidates = self.runtimes.values() if mode == "auto" else [self.runtimes[mode]]
         for runtime in candidates:
@@ -190,7 +189,8 @@ class Environments:
         if not future or (future.done() and future.exception()):
             from concurrent.futures import Future
 
-            future = self._prepared[environment] = Future()
+            future = Future()
+            self._prepared[environment] = future
             if self._needs_nothing(environment):
                 future.set_result("")
             else:

@@ -59,10 +59,13 @@ class CalledScripts:
         for call in self._calls:
             given = {path for argument in call.arguments for path in paths_among(argument)}
             if not call.is_for_a_shell:
-                paths |= given if _hides_a_failed_update(call.code) else set()
+                if _hides_a_failed_update(call.code):
+                    paths |= given
             elif _MOVES_ITS_ARGUMENTS.search(call.code):
                 # Any argument may then stand anywhere.
-                paths |= given if _ANY in silenced_paths(_with_arguments(call.code, [_ANY] * 9, _ANY)) else set()
+                code = _with_arguments(call.code, [_ANY] * 9, _ANY)
+                if _ANY in silenced_paths(code):
+                    paths |= given
         return paths
 
     def _calls_by(self, command: SimpleCommand) -> Iterator[_ScriptCall]:

@@ -114,7 +114,9 @@ def _items_used_by(command: SimpleCommand, lists: Mapping[str, list[str]]) -> li
 def _with_calls_of_functions(commands: Sequence[SimpleCommand], which_are_silenced: Sequence[bool]) -> list[bool]:
     """A function that throws a tool's errors away may give that tool any of its arguments."""
     silencing: set[str] = set()
-    function, depth, found = "", 0, []
+    function = ""
+    depth = 0
+    found = []
     for position, (command, is_silenced) in enumerate(zip(commands, which_are_silenced, strict=True)):
         found.append(is_silenced or command.program in silencing)
         function = function or _function_defined_at(commands, position)
@@ -123,7 +125,8 @@ def _with_calls_of_functions(commands: Sequence[SimpleCommand], which_are_silenc
         if function:
             depth += command.words.count("{") - command.words.count("}")
         if "}" in command.words and depth <= 0:
-            function, depth = "", 0
+            function = ""
+            depth = 0
     return found
 
 

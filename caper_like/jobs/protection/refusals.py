@@ -146,10 +146,10 @@ def _inputs_named(job: Job, line: str, words: list[str]) -> list[str]:
             named.append(os.path.realpath(path))
         elif not word.startswith("/") and os.path.basename(word) in by_name:
             named.append(by_name[os.path.basename(word)])
-        elif (
-            word.startswith("/") and has_whole_folders and any(is_within(real, os.path.dirname(word)) for real in reals)
-        ):
-            named.append(word)
+        elif word.startswith("/") and has_whole_folders:
+            folder = os.path.dirname(word)
+            if any(is_within(real, folder) for real in reals):
+                named.append(word)
     return named
 
 

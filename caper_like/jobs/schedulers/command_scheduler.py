@@ -128,7 +128,9 @@ class CommandScheduler(Scheduler):
         """A query for all the user's jobs. The runs of one server share its answer for a moment."""
         asked, answer = self._listings.get(command, (-math.inf, ""))
         if asked < max(time.monotonic() - _LISTING_SECONDS, self._last_change):
-            asked, answer = self._listings[command] = time.monotonic(), self.query(*command)
+            asked = time.monotonic()
+            answer = self.query(*command)
+            self._listings[command] = asked, answer
         return answer
 
     def run_submit(self, command: list[str], submission: Submission) -> Reply:
@@ -199,9 +201,8 @@ class CommandScheduler(Scheduler):
         except SchedulerUnavailable as error:
             log_ignored(error)
             limits = ""
-        custom = [
-            key for key in (f"{self.name}-resource-param", f"{self.name}-extra-param") if key in self.settings.given
-        ]
+        keys = (f"{self.name}-resource-param", f"{self.name}-extra-param")
+        custom = [key for key in keys if key in self.settings.given]
         advice = []
         if resources.arguments:
             advice.append(f"Check the task's extra-param, {shlex.join(resources.arguments)}.")
@@ -281,9 +282,8 @@ class CommandScheduler(Scheduler):
             return shlex.split(_SUBSTITUTION.sub(self._substitute, fill(template, values, _PLACEHOLDER_TYPES)))
         except ValueError as error:
             known = ", ".join(_PLACEHOLDER_TYPES)
-            raise SchedulerRefusal(
-                f"{self.name}-resource-param cannot be read: {error}. Its placeholders are {known}"
-            ) from None
+            message = f"{self.name}-resource-param cannot be read: {error}. Its placeholders are {known}"
+            raise SchedulerRefusal(message) from None
 
     def _substitute(self, expression: re.Match[str]) -> str:
         reply = call(["/bin/bash", "-c", f"echo {expression[0]}"], timeout=10, env=self._environment)

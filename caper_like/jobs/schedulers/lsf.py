@@ -64,7 +64,8 @@ class Lsf(CommandScheduler):
         name = submission.name
         log = str(submission.log)
         if submission.size:
-            name, log = f"{name}[1-{submission.size}]", f"{log}-%I"
+            name += f"[1-{submission.size}]"
+            log += "-%I"
         return ["bsub", "-rn", "-J", name, "-o", log, "-cwd", str(submission.script.parent), *option("-q", queue)]
 
     def largest_array(self) -> int:
@@ -124,25 +125,20 @@ class Lsf(CommandScheduler):
 
     def choices(self, words: str) -> tuple[str, list[str]] | None:
         if re.search(r"No such queue|cannot use the queue", words):
-            return "lsf-queue", [
-                line.split()[0] for line in self.ask("bqueues", "-w").out.splitlines()[1:] if line.strip()
-            ]
+            rows = self.ask("bqueues", "-w").out.splitlines()[1:]
+            return "lsf-queue", [row.split()[0] for row in rows if row.strip()]
         if "MEMLIM" in words and "integer" in words:
             return "memory-unit", ["kb", "mb", "gb (LSF_UNIT_FOR_LIMITS in lsf.conf says which)"]
         return None
 
     def _listing(self) -> Iterator[_BjobsRow]:
-        reply = self.ask(
-            "bjobs", "-a", "-noheader", "-u", self.user, "-o", f"{' '.join(_BjobsRow._fields)} delimiter='|'"
-        )
+        columns = _BjobsRow._fields
+        reply = self.ask("bjobs", "-a", "-noheader", "-u", self.user, "-o", f"{' '.join(columns)} delimiter='|'")
         if not reply.ok and not re.search(r"No (unfinished )?job found", reply.words):
             raise SchedulerUnavailable(one_line(reply.words))
-        rows = (line.strip().split("|", len(_BjobsRow._fields) - 1) for line in reply.out.splitlines())
-        return (
-            _BjobsRow(*("" if cell == "-" else cell for cell in row))
-            for row in rows
-            if len(row) == len(_BjobsRow._fields)
-        )
+        rows = (line.strip().split("|", len(columns) - 1) for line in reply.out.splitlines())
+        whole_rows = (row for row in rows if len(row) == len(columns))
+        return (_BjobsRow(*("" if cell == "-" else cell for cell in row)) for row in whole_rows)
 
 
 def _state(row: _BjobsRow) -> QueueState:

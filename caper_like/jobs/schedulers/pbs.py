@@ -77,7 +77,9 @@ class Pbs(CommandScheduler):
         rerun = "n"
         array = []
         if submission.size and self.is_pro:  # it takes no array that may not be rerun, but a second run does nothing
-            log, rerun, array = f"{log}-^array_index^", "y", ["-J", f"1-{submission.size}"]
+            log += "-^array_index^"
+            rerun = "y"
+            array = ["-J", f"1-{submission.size}"]
         elif submission.size:
             array = ["-t", f"1-{submission.size}"]
         fixed = ["qsub", "-V", "-r", rerun, "-S", "/bin/bash", "-j", "oe", "-N", submission.name, "-o", log, *array]
@@ -119,8 +121,10 @@ class Pbs(CommandScheduler):
         gpus = option(f"{self.settings.gpu_resource or ('ngpus' if self.is_pro else 'gpus')}=", resources.gpus)
         time = option(f"{self.settings.time_resource or 'walltime'}=", resources.minutes and clock(resources.minutes))
         if self.is_pro:
-            return ["-l", ":".join([f"select=1:ncpus={resources.cpu}", *memory, *gpus]), *option("-l", "".join(time))]
-        return ["-l", ",".join([":".join([f"nodes=1:ppn={resources.cpu}", *gpus]), *memory, *time])]
+            select = ":".join([f"select=1:ncpus={resources.cpu}", *memory, *gpus])
+            return ["-l", select, *option("-l", "".join(time))]
+        nodes = ":".join([f"nodes=1:ppn={resources.cpu}", *gpus])
+        return ["-l", ",".join([nodes, *memory, *time])]
 
     def rehearse(self, submission: Submission) -> None:
         self.rehearse_by_holding(submission, "-h")
@@ -200,9 +204,8 @@ class Pbs(CommandScheduler):
 
     def choices(self, words: str) -> tuple[str, list[str]] | None:
         if re.search(r"Unknown queue|No default queue", words, re.IGNORECASE):
-            return "pbs-queue", [
-                line.split()[0] for line in self.ask("qstat", "-Q").out.splitlines()[2:] if line.strip()
-            ]
+            rows = self.ask("qstat", "-Q").out.splitlines()[2:]
+            return "pbs-queue", [row.split()[0] for row in rows if row.strip()]
         if re.search(r"node\(s\) specification error|Unknown resource|Illegal attribute", words):
             return "pbs-dialect", ["torque", "pro"]
         return None

@@ -49,7 +49,8 @@ class Sge(CommandScheduler):
     warning_signals = (signal.SIGUSR1,)
     time_argument = r"\b[hs]_rt=([\d:]+)"
 
-    _reason, _reason_expires = "", 0.0
+    _reason = ""
+    _reason_expires = 0.0
 
     def fixed_arguments(self, submission: Submission) -> list[str]:
         # Without -w e, a request that no queue can serve is accepted and waits for ever.
@@ -165,9 +166,8 @@ class Sge(CommandScheduler):
         return self._reason or "qw"
 
     def _detail(self, job_id: str, label: str) -> str:
-        found = re.search(
-            rf"^{label}[ \d]*:\s*(.*)", self.ask("qstat", "-j", job_id.partition(".")[0]).out, re.MULTILINE
-        )
+        details = self.ask("qstat", "-j", job_id.partition(".")[0]).out
+        found = re.search(rf"^{label}[ \d]*:\s*(.*)", details, re.MULTILINE)
         return one_line(found[1]) if found else ""
 
 

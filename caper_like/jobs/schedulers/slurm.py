@@ -148,7 +148,9 @@ class Slurm(CommandScheduler):
         endings = {}
         for ticket in tickets:
             seen = self._last_seen.get(ticket.job_id, "")
-            ending = accounted.get(ticket.job_id) or (Accounting(_VERDICTS[seen], seen) if seen in _VERDICTS else None)
+            ending = accounted.get(ticket.job_id)
+            if not ending and seen in _VERDICTS:
+                ending = Accounting(_VERDICTS[seen], seen)
             logged = self.logged_ending(ticket)
             if logged:
                 ending = (ending or logged)._replace(verdict=logged.verdict, detail=logged.detail)
@@ -263,9 +265,8 @@ def _unfolded(rows: Iterator[list[str]], wanted: list[str]) -> Iterator[list[str
         if not is_folded:
             yield [job, *facts]
             continue
-        ranges = [
-            (int(low), int(high or low)) for low, high in re.findall(r"(\d+)(?:-(\d+))?", folded.partition("%")[0])
-        ]
+        bounds = re.findall(r"(\d+)(?:-(\d+))?", folded.partition("%")[0])
+        ranges = [(int(low), int(high or low)) for low, high in bounds]
         for job_id in wanted:
             number, _, index = job_id.partition("_")
             if number == array and index and any(low <= int(index) <= high for low, high in ranges):

@@ -47,10 +47,16 @@ class FolderChanges:
     def obstacles(self, sums: Mapping[str, str], checksums: Checksums) -> Iterator[Problem]:
         folder = self._folder
         dangling = {each.path for each in self.replaced if each.path and not os.path.exists(folder / each.path)}
+        gathered = {(each.run, each.path) for each in self.replaced}
         for outputs in self._all_outputs:
             yield from outputs.gone
             for leaf, name, _ in outputs.files():
-                if name in self.to_place and name not in dangling and not self._is_free(name):
+                if name not in self.to_place or name in dangling or self._is_free(name):
+                    continue
+                if (outputs.run.record.run, name) in gathered:
+                    message = f"{folder / name} or the run's own {leaf} was changed after it was gathered."
+                    yield Problem(message, "To take the run's again, move the gathered one away or delete it.")
+                else:
                     message = f"{folder / name} exists, and is not this run's {leaf}."
                     yield Problem(message, "Give each run a folder of its own.")
         for each in self._of_a_lone_run:

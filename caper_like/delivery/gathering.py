@@ -9,7 +9,7 @@ from caper_like.base.reporter import Reporter
 from caper_like.delivery import joint_runs, manifest, manifest_review, summary_files
 from caper_like.delivery.checksums import Checksums
 from caper_like.delivery.folder_changes import FolderChanges, in_samples_folders, is_in_any
-from caper_like.delivery.manifest import CRATE, OUTDATED, TABLE, ManifestEntry
+from caper_like.delivery.manifest import CRATE, EDITED, OUTDATED, TABLE, ManifestEntry
 from caper_like.delivery.placing import detach, place, remove
 from caper_like.delivery.run_outputs import DeliveryOptions, RunOutputs
 from caper_like.delivery.sources import OutputSource, workflow_of
@@ -26,7 +26,7 @@ class Delivery(NamedTuple):
     missing: list[SampleRow]
     """The samples of which the folder has no current result."""
     is_up_to_date: bool
-    """False if a run that was gathered drew on others, which have changed since."""
+    """False if a run that was gathered has an edited output, or drew on others that have changed since."""
 
 
 def deliver(
@@ -71,7 +71,7 @@ def deliver(
     for warning in (*manifest_review.warnings(entries), *joint_runs.warnings(entries, named.runs)):
         reporter.warn(warning)
     places = {outputs.run: outputs.places_in(folder) for outputs in all_outputs}
-    is_outdated = any(each.status == OUTDATED and each.run in by_id for each in entries)
+    is_outdated = any(each.status in (OUTDATED, EDITED) and each.run in by_id for each in entries)
     return Delivery(places, review.missing, is_up_to_date=not is_outdated)
 
 

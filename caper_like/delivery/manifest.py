@@ -17,6 +17,8 @@ TABLE, PROVENANCE, CRATE = "sample_table.tsv", "provenance.json", "ro-crate-meta
 OWN_NAMES = (MANIFEST, SUMS, TABLE, PROVENANCE, CRATE, "workflow")
 """What launcher itself may put at the top of the folder."""
 COMPLETE, PARTIAL, OUTDATED = "complete", "partial", "outdated"
+EDITED = "edited"
+"""Of a file that is no longer what its task made."""
 OUT_OF_DATE = "Out of date."
 """Begins the remark on a run whose inputs came from others that have changed."""
 _A_FORMULA = re.compile(r"'*[-+=@\t\r]|'")
@@ -60,7 +62,7 @@ class ManifestEntry(NamedTuple):
     @property
     def is_missing(self) -> bool:
         """Whether it stands for a sample without a result, and has that sample's status."""
-        return self.status not in (COMPLETE, PARTIAL, OUTDATED)
+        return self.status not in (COMPLETE, EDITED, PARTIAL, OUTDATED)
 
     @property
     def is_of_the_first_release(self) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from caper_like.base.errors import Problem
 from caper_like.base.quantities import some_of
 from caper_like.delivery.gathered_run import GatheredRun, project_of
-from caper_like.delivery.manifest import COLUMNS, COMPLETE, OUT_OF_DATE, OUTDATED, PARTIAL, ManifestEntry
+from caper_like.delivery.manifest import COLUMNS, COMPLETE, EDITED, OUT_OF_DATE, OUTDATED, PARTIAL, ManifestEntry
 from caper_like.manage import sample_table
 from caper_like.manage.named_samples import NamedSamples
 from caper_like.manage.sample_table import UNLIKE, SampleRow, titles_for
@@ -66,7 +66,7 @@ class ManifestReview:
                 others.append(entry)
         for key, known in self._named.items():
             # The files of a sample whose runs were cleaned up are as good as ever.
-            current = [each for each in rows[key] if each.status == COMPLETE]
+            current = [each for each in rows[key] if each.status in (COMPLETE, EDITED)]
             if not any(each.run == known.row.run or not known.run for each in current):
                 self.missing.append(known.row)
                 rows[key].insert(0, _for_a_missing_sample(known, rows[key]))
@@ -92,7 +92,8 @@ class ManifestReview:
             is_back = known and entry.remark == _LEFT
             return entry._replace(status=COMPLETE, remark="") if is_back else entry
         if known.row.run == entry.run:
-            return _described(entry, known.row)._replace(status=COMPLETE) if entry.study else entry
+            status = EDITED if entry.status == EDITED else COMPLETE
+            return _described(entry, known.row)._replace(status=status) if entry.study else entry
         if GatheredRun.of(entry, known.run).is_newer:
             return entry
         return entry._replace(status=OUTDATED, remark=f"Its newer run, {known.row.run}, is {known.row.status}.")

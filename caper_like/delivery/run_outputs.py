@@ -13,7 +13,7 @@ from caper_like.base.secret_names import HIDDEN
 from caper_like.delivery.gathered_run import project_of
 from caper_like.delivery.joint_runs import is_joint
 from caper_like.delivery.layout import places_for
-from caper_like.delivery.manifest import COMPLETE, OWN_NAMES, PARTIAL, ManifestEntry
+from caper_like.delivery.manifest import COMPLETE, EDITED, OWN_NAMES, PARTIAL, ManifestEntry
 from caper_like.delivery.sources import OutputSource, SourceFinder
 from caper_like.diagnose.secrets import Secrets
 from caper_like.diagnose.subject import Subject
@@ -69,6 +69,7 @@ class RunOutputs:
 
         self._paths = local_files(self._leaves, run, reporter)
         self._gone: list[Leaf] = []
+        self._edited: set[Leaf] = set()
         self._sources = dict(self._find_sources(SourceFinder(run, projects), reporter))
         lost = unselected & {leaf.output for leaf in self._gone}
         self.kept = {entry for entry in earlier if entry.run == run.record.run and entry.full_output in lost}
@@ -105,7 +106,7 @@ class RunOutputs:
         for leaf, path in self._paths.items():
             source = sources.of(path, is_downloaded=leaf.is_in_bucket)
             if source:
-                self._warn_if_edited(leaf, reporter)
+                self._note_if_edited(leaf, reporter)
                 yield leaf, source
             elif os.path.exists(path):
                 message = f"{leaf} of {self.sample} is left out: {path} is a pipe or a device, and holds no data."
@@ -118,12 +119,14 @@ class RunOutputs:
                 message = f"{leaf} is gathered without {links} to files that no task made, such as {first}."
                 reporter.warn(Problem(message, "To hand those files on, have the task copy them into the folder."))
 
-    def _warn_if_edited(self, leaf: Leaf, reporter: Reporter) -> None:
-        """The user may have meant that, so the file is gathered all the same."""
+    def _note_if_edited(self, leaf: Leaf, reporter: Reporter) -> None:
+        """The user may have meant that, so the file is gathered, but not as complete."""
         has_ended = self.run.status in ENDED
         if has_ended and damage_in(leaf.value, self.run):
             message = f"{leaf} of {self.sample} {CHANGED}, so it may not be what its task made."
             reporter.warn(Problem(message, f"To make it again: launcher rerun {self.run.handle}"))
+            if not self.run.moved:  # copying a project may give all its files new times
+                self._edited.add(leaf)
 
     def files(self) -> Iterator[tuple[Leaf, str, OutputSource]]:
         """Each place once."""
@@ -155,6 +158,8 @@ class RunOutputs:
     def _with_its_file(self, entry: ManifestEntry, leaf: Leaf, sums: dict[str, str]) -> ManifestEntry:
         if leaf not in self._sources:
             return entry
+        if leaf in self._edited and not self.is_partial:
+            entry = entry._replace(status=EDITED)
         path = str(self.names[leaf])
         return entry._replace(path=path, size=str(self._sources[leaf].size), sha256=sums.get(path, ""))
 

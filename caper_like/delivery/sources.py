@@ -22,6 +22,8 @@ from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 _IN_A_WORKFLOW = re.compile(r"(.*)/[^/]+/([0-9a-f-]{36})")
 _AN_INPUTS_COPY = re.compile(rf".*{CALL_FOLDER}[^/]+(?:/(?:shard|attempt)-\d+)*/inputs/-?\d+/([^/]+)(.*)", re.DOTALL)
+COPIED_BYTES = 16 * 2**20
+"""Of each output. People edit tables and reports, and an edit through a hard link would reach the run's own file."""
 
 
 class SourceFile(NamedTuple):
@@ -52,7 +54,12 @@ class SourceFinder:
 
     def of(self, path: str, is_downloaded: bool) -> OutputSource | None:
         """None for what is neither file nor folder, such as a named pipe, which would never come to an end."""
-        real = self._real(path)
+        source = self._found_at(self._real(path), is_downloaded)
+        if source:
+            _copy_the_smallest(source.files)
+        return source
+
+    def _found_at(self, real: str, is_downloaded: bool) -> OutputSource | None:
         if is_file(real):
             return OutputSource({"": SourceFile(real, is_downloaded or self._may_link(real))}, [], [])
         if not is_folder(real):
@@ -129,6 +136,15 @@ class SourceFinder:
         runs = [self._run] if self._run.record.id == workflow_id else self._projects.runs_under(out_dir)
         submission = next((run.record.submission for run in runs if run.record.id == workflow_id), None)
         return (seconds_of(submission) or math.inf) + 0.001
+
+
+def _copy_the_smallest(files: dict[str, SourceFile]) -> None:
+    sizes = {below: os.path.getsize(file.path) for below, file in files.items()}
+    total = 0
+    for below in sorted(sizes, key=sizes.__getitem__):
+        total += sizes[below]
+        if total <= COPIED_BYTES:
+            files[below] = files[below]._replace(may_link=False)
 
 
 def workflow_of(folder: str) -> tuple[str, str] | None:

@@ -13,7 +13,7 @@ from caper_like import __version__
 from caper_like.base.errors import Problem
 from caper_like.base.records import FORMAT, read_json
 from caper_like.base.writing import write_bytes
-from caper_like.delivery.manifest import COMPLETE, PROVENANCE, TABLE, ManifestEntry, as_a_table
+from caper_like.delivery.manifest import COMPLETE, EDITED, PROVENANCE, TABLE, ManifestEntry, as_a_table
 from caper_like.diagnose.redaction import Redactor
 from caper_like.manage import provenance
 from caper_like.manage.provenance import WorkflowProvenance
@@ -90,11 +90,14 @@ def _table(entries: Sequence[ManifestEntry], redactor: Redactor) -> bytes:
 def _row(entries: list[ManifestEntry], redactor: Redactor) -> SampleRow:
     """Only a current result has figures, so that none is read off an outdated or a partial one."""
     first = next((entry for entry in entries if entry.is_missing), entries[0])
-    values = (entry for entry in entries if entry.status == first.status == COMPLETE and entry.name and not entry.path)
+    is_current = first.status in (COMPLETE, EDITED)
+    current = [entry for entry in entries if is_current and entry.status in (COMPLETE, EDITED)]
+    values = (entry for entry in current if entry.name and not entry.path)
+    is_edited = any(entry.status == EDITED for entry in current)
     return SampleRow(
         label=first.sample,
         name=first.name_in_sheet or first.sample,
-        status=first.status,
+        status=EDITED if is_edited else first.status,
         run=first.run,
         workflow=first.workflow,
         remark=first.remark,

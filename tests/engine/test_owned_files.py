@@ -15,7 +15,8 @@ def contents(folder):
 
 
 @pytest.mark.usefixtures("each_engine")
-def test_a_gathered_folder_stands_alone_and_cleanup_keeps_what_outputs_list(launcher):
+def test_a_gathered_folder_stands_alone_and_cleanup_keeps_what_outputs_list(launcher, monkeypatch):
+    monkeypatch.setattr("caper_like.delivery.sources.COPIED_BYTES", 0)  # as if every file were large
     run = launcher("run", *awkward(), "-s", "x").json
     own, root = Path(run["outputs"]["w.own"]), Path(run["metadata"]).parent
     command("cleanup", "x", "--delete")

@@ -11,6 +11,7 @@ import pytest
 
 from caper_like import api
 from caper_like.base.overwriting import METADATA, require_replaceable
+from caper_like.delivery import manifest, sources
 from tests.support.cli import one_task, write
 from tests.support.inside import problems_of
 from tests.support.owned import awkward, command
@@ -57,7 +58,8 @@ def test_only_a_later_run_of_the_same_project_replaces_a_sample(is_released):
     assert gather(foreign) == "foreign\n"
 
 
-def test_the_links_that_the_release_made_are_replaced(launcher):
+def test_the_links_that_the_release_made_are_replaced(launcher, monkeypatch):
+    monkeypatch.setattr(sources, "COPIED_BYTES", 0)
     result = launcher("run", *awkward(), "-s", "x").json
     outputs, names = result["outputs"], hashlib.sha256(b"names\n").hexdigest()
     write("out/manifest.tsv", f"{RELEASED_HEADER}x\td\t\td/d\t22\t\t{result['run']}\tcomplete\tw\n")
@@ -75,6 +77,7 @@ def test_another_disk_gets_copies(monkeypatch):
         raise OSError(errno.EXDEV, "Invalid cross-device link")
 
     result = run("one")
+    monkeypatch.setattr(sources, "COPIED_BYTES", 0)
     monkeypatch.setattr(os, "link", across_disks)
     command("outputs", result.run, "--to", "out")
     assert Path("out/o/o.txt").read_text() == "one\n" and Path("out/o/o.txt").lstat().st_nlink == 1
@@ -109,4 +112,26 @@ def test_an_output_that_was_edited_since_its_run_is_named(launcher):
     assert "was changed" not in launcher("outputs", "liver", "--to", "first").err
     time.sleep(0.02)  # the clock of files is coarse
     write(run.json["outputs"]["w.t.out"], "edited\n")
-    assert "was changed after its run had ended" in launcher("outputs", "liver", "--to", "second").err
+    assert "was changed after its run had ended" in launcher("outputs", "liver", "--to", "second", code=1).err
+    (row,) = manifest.read(Path("second"))[0]
+    assert row.status == "edited" and Path("second", row.path).read_text() == "edited\n"
+    launcher("outputs", "liver", "--to", "second", "--partial")
+
+
+def test_editing_a_small_gathered_file_leaves_the_run_alone_and_a_large_one_takes_no_room():
+    line = f"echo made >o.txt; head -c {sources.COPIED_BYTES + 1} /dev/zero >large"
+    wdl = one_task(line, outputs='File o = "o.txt"  File large = "large"')
+    result = api.run(wdl, str_label="S1")
+    command("outputs", "S1", "--to", "out", "--flat")
+    assert os.path.samefile("out/large", result.outputs["w.t.large"])
+    Path("out/o.txt").write_text("mine\n")
+    assert Path(result.outputs["w.t.o"]).read_text() == "made\n"
+    assert "changed after it was gathered" in problems_of(command, "outputs", "S1", "--to", "out", "--flat")[0].message
+    assert Path("out/o.txt").read_text() == "mine\n"
+
+
+def test_cleanup_keeps_a_file_that_a_long_report_lists_at_its_end():
+    line = "touch listed scratch; seq 10000 >o.txt; echo $PWD/listed >>o.txt"
+    result = api.run(write("w.wdl", WDL), {"w.line": line})
+    command("cleanup", result.run, "--delete")
+    assert {"listed", "scratch"} & set(os.listdir(Path(result.outputs["w.o"]).parent)) == {"listed"}

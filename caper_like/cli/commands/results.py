@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     help="Only the outputs with this name, such as bam or '*vcf*'. May be repeated.",
 )
 @click.option("--flat", is_flag=True, help="With --to, put the files straight in each sample's folder.")
-@click.option("--copy", is_flag=True, help="With --to, copy the files instead of making hard links.")
+@click.option("--copy", is_flag=True, help="With --to, also copy the large files instead of making hard links.")
 @click.option(
     "--partial",
     is_flag=True,

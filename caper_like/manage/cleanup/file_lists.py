@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Iterator
+from typing import BinaryIO
 
 from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import ignoring
 from caper_like.base.files import ABSENT, is_file, is_folder
 from caper_like.base.lazy import lazy_pattern
-from caper_like.base.task_paths import is_of_a_task
+from caper_like.base.task_paths import CALL_PREFIX, is_of_a_task
 from caper_like.reuse import lists
 from caper_like.runs.record import Run
 
 _FIRST_BYTES = 16 * 2**10
-"""A file that lists nothing by then is data, and is read no further."""
+_SEARCHED_BYTES = 32 * 2**20
+"""A larger file that lists nothing in its first bytes is data, and is read no further."""
 _LONGEST_LINE = 2**24
 _CELL = lazy_pattern(r'(?<![^\t",;])/[^\t",;\0]+')
 """A path that is a whole line, a cell of a table or a JSON string. One in a log's sentence lists nothing."""
@@ -47,11 +49,18 @@ def _in_a_tasks_file(path: str, run: Run) -> list[str]:
         if b"\0" in start:
             return []
         folder = os.path.dirname(os.path.realpath(path))
-        if not any(any(_in_a_line(line, folder, run)) for line in start.splitlines()):
+        begins_as_a_list = any(any(_in_a_line(line, folder, run)) for line in start.splitlines())
+        if not begins_as_a_list and not _may_name_a_tasks_file(stream):
             return []
         stream.seek(0)
         lines = iter(lambda: stream.readline(_LONGEST_LINE), b"")
         return [listed for line in lines for listed in _in_a_line(line, folder, run)]
+
+
+def _may_name_a_tasks_file(stream: BinaryIO) -> bool:
+    """As a report does that has its paths at the end."""
+    stream.seek(0)
+    return os.fstat(stream.fileno()).st_size <= _SEARCHED_BYTES and os.fsencode(f"/{CALL_PREFIX}") in stream.read()
 
 
 def _in_a_line(line: bytes, folder: str, run: Run) -> Iterator[str]:

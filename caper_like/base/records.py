@@ -35,13 +35,13 @@ def write_json(
     write_bytes(path, _as_json(value), mode, sync=sync, via=via)
 
 
-def update_json(path: Path | str, value: object, mode: int = 0o666) -> None:
+def update_json(path: Path | str, value: object, mode: int = 0o666, *, sync: Sync = False) -> None:
     """Write it unless the file has it already. Replacing a file costs several times as much as reading it."""
     data = _as_json(value)
     with ignoring(PermissionError):
         if read_bytes(path) == data:
             return
-    write_bytes(path, data, mode)
+    write_bytes(path, data, mode, sync=sync)
 
 
 def _as_json(value: object) -> bytes:

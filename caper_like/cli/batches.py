@@ -80,6 +80,7 @@ def resume_detached(run: Run, context: Context) -> int:
     """All the unfinished runs of its batch go on."""
     folder = Path(run.record.server or "")
     insist_that_it_has_not_moved(run)
+    submitted.insist_that_it_is_whole(run)
 
     terminal = Terminal(context.reporter)
 

@@ -65,6 +65,7 @@ def resume_detached(run: Run, context: Context) -> int:
     from caper_like.planning.restored_variables import restore_variables
     from caper_like.runs import submitted
 
+    submitted.insist_that_it_is_whole(run)
     terminal = Terminal(context.reporter)
 
     def work(detach: Callable[[], None]) -> int:

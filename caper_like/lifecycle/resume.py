@@ -76,6 +76,7 @@ def lost_run_of(plan: Plan, reporter: Reporter, collect: Callable[[Run], None]) 
         if is_to_go_on:
             from caper_like.planning.restored_variables import restore_variables
 
+            plan.restore_files_of(run)
             restore_variables(run, reporter)
             engine = engines.engine_of(run, plan.settings, reporter)
             if can_be_taken_up(plan.settings, engine.name) and engine.can_resume(run):

@@ -144,11 +144,10 @@ class Plan:
     def create_run(self) -> Run:
         record = self._new_record()
         run = Run(self.settings.own_dir / "runs" / record.run, record)
-        documents = {"inputs": self.checked.inputs, "options": self.checked.options, "labels": self.checked.labels}
         secrets = record_of(self.checked, self.own_settings)
         retrying(lambda: run.folder.mkdir(0o700 if secrets.is_closed else 0o777, parents=True, exist_ok=True))
         secret_record.write(run, secrets)
-        submitted.keep(run.submitted, self.checked.bundle, self.own_settings, documents)
+        submitted.keep(run.submitted, self.checked.bundle, self.own_settings, self._documents)
         submitted.keep_workflow(run.submitted, self.checked.bundle, self.checked.interface, [])
         if self.checked.drawn:
             from caper_like.runs import sources
@@ -162,6 +161,16 @@ class Plan:
             with ignoring(OSError):  # it may be a colleague's, or read-only
                 index.register(run, self.settings.users_of_downloads / record.run)
         return run
+
+    def restore_files_of(self, run: Run) -> None:
+        """For a lost run of this very request, write again what a power cut has taken from its folder."""
+        if not submitted.is_whole(run):
+            self.stage(run)
+            submitted.keep_documents(run.submitted, self.checked.bundle, self._documents)
+
+    @property
+    def _documents(self) -> dict[str, Any]:
+        return {"inputs": self.checked.inputs, "options": self.checked.options, "labels": self.checked.labels}
 
     def _new_record(self) -> RunRecord:
         request = self.checked.request

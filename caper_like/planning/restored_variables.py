@@ -71,12 +71,15 @@ def had_the_same_variables(runs: Sequence[Run]) -> bool:
 
 def restore_for_a_lost_batch(plans: Iterable[Plan], reporter: Reporter) -> None:
     """If these very samples were started before, and the process that ran them is gone."""
+    lost: list[Run] = []
     for plan in plans:
         for run in index.unfinished_with(plan.checked.inputs_digest, plan.settings.own_dir):
             is_same = batches.is_folder(run.record.server) and run.record.request_digest == plan.request_digest
             if is_same and run.host_state() in ("dead", "stopped") and not run.moved:
-                restore_variables(run, reporter)
-                return
+                plan.restore_files_of(run)
+                lost.append(run)
+    if lost:
+        restore_variables(lost[0], reporter)
 
 
 @contextmanager

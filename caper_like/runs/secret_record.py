@@ -63,7 +63,8 @@ def read(run: Run) -> SecretRecord:
 
 
 def write(run: Run, record: SecretRecord) -> None:
-    update_json(run.folder / NAME, record, mode=0o600)
+    """The run's other files cannot tell of every value, so a record that has some must outlast a power cut."""
+    update_json(run.folder / NAME, record, mode=0o600, sync=bool(record.values))
 
 
 def of_host(folder: str) -> dict[str, str]:
@@ -80,7 +81,7 @@ def add_to_host(folder: str, values: dict[str, str]) -> None:
     if values.keys() - of_host(folder).keys():
         file = Path(folder, _OF_A_HOST)
         retrying(lambda: file.touch(0o600))
-        append(file, msgspec.json.encode(values) + b"\n")
+        append(file, msgspec.json.encode(values) + b"\n", sync=True)
 
 
 def in_project(out_dir: str) -> dict[str, str]:

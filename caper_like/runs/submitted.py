@@ -41,11 +41,35 @@ class SubmittedWorkflow(Struct):
 
 
 def keep(folder: Path, bundle: Bundle, settings: Settings, documents: dict[str, Any]) -> None:
+    keep_documents(folder, bundle, documents)
+    texts = loading.remember(settings) | {"local-out-dir": os.fspath(settings.local_out_dir)}
+    write_json(folder / "settings.json", redacted(texts), sync=True)
+
+
+def keep_documents(folder: Path, bundle: Bundle, documents: dict[str, Any]) -> None:
     bundle.write(folder / "wdl")
     for name, content in documents.items():
         write_json(folder / f"{name}.json", redacted(content))
-    texts = loading.remember(settings) | {"local-out-dir": os.fspath(settings.local_out_dir)}
-    write_json(folder / "settings.json", redacted(texts), sync=True)
+
+
+def is_whole(run: Run) -> bool:
+    """Only the settings are synced, so a power cut just after submission may leave the rest empty or absent."""
+    try:
+        workflow = workflow_of(run)
+        for name in ("inputs", "options", "labels"):
+            read_json(run.submitted / f"{name}.json", dict[str, Any])
+    except Damaged:
+        return False
+    if not workflow:
+        return False
+    texts = (read_bytes(run.submitted / "wdl" / name) or b"" for name in workflow.origins)
+    return all(text.strip(b"\0") for text in texts)
+
+
+def insist_that_it_is_whole(run: Run) -> None:
+    if not is_whole(run):
+        message = f"Some of the files that were kept with run {run.record.run} are damaged, as after a power cut."
+        raise Unavailable(message, "Type the command that started it again. Finished tasks are reused.")
 
 
 def keep_secrets(folder: Path, settings: Settings) -> None:

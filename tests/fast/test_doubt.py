@@ -16,7 +16,7 @@ from caper_like.jobs import command_log
 from caper_like.jobs.record import Verdict, read_job
 from caper_like.jobs.schedulers.lsf import Lsf
 from caper_like.lifecycle.abort import abort
-from caper_like.runs import hosts, index, submitted
+from caper_like.runs import hosts, index, secret_record, submitted
 from caper_like.runs.jobs import jobs_of
 from caper_like.runs.metadata import outputs_of
 from caper_like.server import leader, serving
@@ -180,7 +180,9 @@ def test_records_are_synced_and_a_jobs_before_it_is_submitted(work, monkeypatch)
     with deciding(note):
         run = scripted.run(backend="lsf", scheduler_poll_interval=1, shared_fs_wait=0)
         hosts.HostRecord(state="queued", settings={}, cwd="/").save(run.staged)
-    assert {"run.json", "server.json", "metadata.json"} < set(synced)
+        assert "hidden.json" not in synced
+        secret_record.write(run, secret_record.SecretRecord(1, {"hunter2hunter2": "password"}))
+    assert {"run.json", "server.json", "metadata.json", "hidden.json"} < set(synced)
     assert [name for name in synced if name in ("job.json", "submitted")] == ["job.json", "submitted"] * 2
 
 

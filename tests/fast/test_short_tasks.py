@@ -79,6 +79,27 @@ def test_after_a_power_cut_a_task_without_a_record_does_not_meet_its_own_leftove
     assert launcher("run", wdl, "--engine", "embedded", "--json").json["outputs"] == {"w.t.out": "x"}
 
 
+@pytest.mark.parametrize("is_a_cohort", [False, True])
+def test_the_same_command_restores_the_kept_files_that_a_power_cut_has_emptied(launcher, is_a_cohort):
+    wdl = one_task(f"echo ~{{name}} >>{Path.cwd()}/began; {until_exists('go')}", inputs="String name")
+    names = ["a", "b"] if is_a_cohort else ["a"]
+    given = ["--samples", write("samples.tsv", "t.name\na\nb\n")] if is_a_cohort else ["t.name=a"]
+    first = launcher.start("run", wdl, *given, "--engine", "embedded")
+    eventually(Path("began").exists)
+    eventually(lambda: len(list(Path().glob(".launcher/runs/*/engine/work.json"))) == len(names))
+    kill_9(first.popen)
+    write("go", "")
+    files = Path().glob(".launcher/runs/*/submitted/**/*")
+    kept = {file: file.read_bytes() for file in files if file.is_file() and file.name != "settings.json"}
+    for file in (*kept, *Path().glob(".launcher/runs/*/hidden.json")):
+        file.write_bytes(b"")
+    assert "Type the command that started it again" in launcher("resume", "last", code=3).err
+    launcher("run", wdl, *given, "--engine", "embedded")
+    assert sorted(Path("began").read_text().split()) == names
+    assert len(os.listdir(".launcher/runs")) == len(names)
+    assert {file: file.read_bytes() for file in kept} == kept
+
+
 def test_samples_that_follow_each_other_share_one_runner(launcher):
     wdl = one_task(f"echo ~{{name}} $PPID >>{Path.cwd()}/parents", inputs="String name")
     sheet = write("samples.tsv", "t.name\na\nb\nc\n")

@@ -79,7 +79,7 @@ def run(
 ) -> Run:
     """Run a workflow to its end, as `launcher run` does. One that fails is returned, not raised."""
     with _request(wdl, str_label, force, until, inputs=inputs, options=options, labels=labels) as request:
-        plan = Plan(_drawing(request, from_runs, only, partial), _settings(conf, settings), _Logged())
+        plan = Plan(_with_sources(request, from_runs, only, partial), _settings(conf, settings), _Logged())
     with on_stop_signal(interrupt), undone_afterwards():
         try:
             return _described(run_here(plan, _Logged()))
@@ -108,7 +108,7 @@ def submit(
         _request(wdl, str_label, force, until, inputs=inputs, options=options, labels=labels) as request,
         on_stop_signal(interrupt),
     ):
-        request = _drawing(request, from_runs, only, partial)
+        request = _with_sources(request, from_runs, only, partial)
         (submitted,) = submitting.submit([request], _settings(conf, settings), _Logged(), hold)
     return Run(*submitted, outputs={}, metadata=None)
 
@@ -152,13 +152,12 @@ def _settings(conf: Location | None, values: Mapping[str, object]) -> Settings:
         texts["override"] = shlex.join(overrides)
     for key in texts.keys() - SETTINGS.keys():
         meant = nearest(key, SETTINGS)
-        raise Refused(
-            f"There is no setting {key}.", f"Did you mean {meant}?" if meant else "See: launcher config --all"
-        )
+        advice = f"Did you mean {meant}?" if meant else "See: launcher config --all"
+        raise Refused(f"There is no setting {key}.", advice)
     return loading.load(loading.configuration_file(os.fspath(conf) if conf else None), texts, _Logged())
 
 
-def _drawing(request: Request, runs: Names, only: str | Sequence[str], partial: bool) -> Request:
+def _with_sources(request: Request, runs: Names, only: str | Sequence[str], partial: bool) -> Request:
     every = [runs] if isinstance(runs, str | Run) else runs
     names = tuple((each.run or each.id or "") if isinstance(each, Run) else each for each in every)
     patterns = (only,) if isinstance(only, str) else tuple(only)
@@ -175,5 +174,7 @@ def _request(
         for name, document in documents.items():
             if isinstance(document, Mapping):
                 Path(folder, name).write_text(json.dumps(document, indent=1, default=os.fspath))
-            files[name] = f"{folder}/{name}" if isinstance(document, Mapping) else document and os.fspath(document)
+                files[name] = f"{folder}/{name}"
+            else:
+                files[name] = document and os.fspath(document)
         yield Request(os.fspath(wdl), str_label=str_label, force=force, until=until, **files)

@@ -52,7 +52,10 @@ def in_background(work: Callable[[Callable[[], None]], int], terminal: Terminal)
     if child:
         os.close(tell)
         with open(detached, "rb") as pipe, on_stop_signal(lambda: os.kill(child, signal.SIGTERM)):
-            return 0 if pipe.read(1) else abs(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+            if pipe.read(1):
+                return 0
+            _, status = os.waitpid(child, 0)
+            return abs(os.waitstatus_to_exitcode(status))
     os.close(detached)
 
     def detach() -> None:

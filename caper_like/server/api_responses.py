@@ -32,12 +32,11 @@ def query(runs: Iterable[Run], criteria: Sequence[tuple[str, str]]) -> list[dict
         labels = labels_of(run)
         row = status_of(run) | {key: getattr(record, key) for key in ("name", "submission", "start", "end")}
         spelt = {f"{key}:{value}" for key, value in labels.items()}
-        if (
-            all(row[key] in (wanted(key) or [row[key]]) for key in ("id", "name", "status"))
-            and spelt.issuperset(wanted("label"))
-            and (not wanted("labelor") or spelt.intersection(wanted("labelor")))
-            and all(record.submission >= time for time in wanted("submission"))
-        ):
+        has_the_fields = all(row[key] in wanted(key) for key in ("id", "name", "status") if wanted(key))
+        has_all_labels = spelt.issuperset(wanted("label"))
+        has_any_label = not wanted("labelor") or spelt.intersection(wanted("labelor"))
+        is_late_enough = all(record.submission >= time for time in wanted("submission"))
+        if has_the_fields and has_all_labels and has_any_label and is_late_enough:
             extra = {"labels": labels} if "labels" in wanted("additionalqueryresultfields") else {}
             rows.append({key: value for key, value in row.items() if value} | extra)
     return rows

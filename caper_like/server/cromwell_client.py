@@ -39,9 +39,8 @@ class Client:
             )
         except requests.RequestException as error:
             reason = "does not answer in time" if isinstance(error, requests.Timeout) else "cannot be reached"
-            raise Unavailable(
-                f"The server at {self.address} {reason}.", "Check hostname and port, or start one: launcher server"
-            ) from None
+            advice = "Check hostname and port, or start one: launcher server"
+            raise Unavailable(f"The server at {self.address} {reason}.", advice) from None
 
     def _json(self, method: str, path: str, **options: Any) -> Any:
         response = self.ask(method, API + path, **options)
@@ -107,8 +106,10 @@ class Client:
             document = self._json("GET", path, params={"excludeKey": _BULKY_KEYS})
             for key in _BULKY_KEYS:
                 _merge(document, self._json("GET", path, params={"includeKey": key}))
-        for call in (call for calls in document.get("calls", {}).values() for call in calls if "subWorkflowId" in call):
-            call["subWorkflowMetadata"] = self.metadata(call.pop("subWorkflowId"))
+        for calls in document.get("calls", {}).values():
+            for call in calls:
+                if "subWorkflowId" in call:
+                    call["subWorkflowMetadata"] = self.metadata(call.pop("subWorkflowId"))
         return dict(document)
 
     def _unless_too_large(self, path: str, parameters: dict[str, str]) -> Json | None:

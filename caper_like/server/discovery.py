@@ -71,9 +71,8 @@ def find(settings: Settings) -> "Ours | Client":
     record = hosts.read(ours.folder)
     if ours.state not in ("stopped", "dead") and record:
         message = f"Wrong host or port: nothing is at {settings.hostname or 'localhost'}:{settings.port}."
-        raise Unavailable(
-            message, f"Your server is at {record.host}:{record.port}. Leave the two settings out to use it."
-        )
+        advice = f"Your server is at {record.host}:{record.port}. Leave the two settings out to use it."
+        raise Unavailable(message, advice)
     last = timestamp(hosts.last_sign_of_life(ours.folder))
     fate = f"was stopped at {last}" if ours.state == "stopped" else f"is dead: its last heartbeat was at {last}"
     raise Unavailable(
@@ -84,7 +83,8 @@ def find(settings: Settings) -> "Ours | Client":
 
 def foreign(settings: Settings) -> "Client | None":
     """A server with workflows that our own records lack, if the settings or Caper's heartbeat point to one."""
-    address = _other_address(settings, announced(settings) if {"hostname", "port"} & settings.given.keys() else None)
+    ours = announced(settings) if {"hostname", "port"} & settings.given.keys() else None
+    address = _other_address(settings, ours)
     found = _identify(*address) if address else None
     return None if isinstance(found, Ours) else found
 

@@ -131,9 +131,8 @@ def gateway(host: Host, folder: Path, reporter: Reporter) -> flask.Blueprint:
     def release_workflow(version: str, workflow_id: str) -> dict[str, Any]:
         run = known(workflow_id)
         if run.status != "On Hold":
-            flask.abort(
-                403, f"Couldn't change status of workflow {workflow_id} to 'Submitted' because it is not On Hold"
-            )
+            message = f"Couldn't change status of workflow {workflow_id} to 'Submitted' because it is not On Hold"
+            flask.abort(403, message)
         control.release(run)
         return status_of(run)
 
@@ -165,7 +164,9 @@ def gateway(host: Host, folder: Path, reporter: Reporter) -> flask.Blueprint:
     @routes.route("/<any(api, engine):area>/<path:rest>", methods=["GET", "POST", "PATCH"])
     def forward(area: str, rest: str) -> Response:
         """Cromwell closes a connection on a malformed request, and we must lose none. So each is made anew."""
-        path, body, headers = f"{area}/{rest}", None, {}
+        path = f"{area}/{rest}"
+        body = None
+        headers = {}
         if request.method not in ("GET", "HEAD"):
             if not _FORWARDED_BODIES.fullmatch(path):
                 flask.abort(404, "This server takes workflows only at /api/workflows/v1.")
@@ -181,10 +182,9 @@ def gateway(host: Host, folder: Path, reporter: Reporter) -> flask.Blueprint:
         cromwell = served()
         if not cromwell:
             return failure(501, "Only Cromwell answers this, and this server has the embedded engine.")
+        method = "GET" if body is None else request.method
         try:
-            answer = cromwell.default.forward(
-                slots.HttpRequest("GET" if body is None else request.method, url, body, headers)
-            )
+            answer = cromwell.default.forward(slots.HttpRequest(method, url, body, headers))
         except slots.Overdue:
             return failure(504, "Cromwell is busy with this request or others. Runs go on. Try again later.")
         if not answer:

@@ -34,10 +34,9 @@ class Listener:
     def __init__(self, host: str | None, port: int, place: Place | None) -> None:
         """The port is taken at once, so that one in use is an error before anything else has started."""
         interface = "127.0.0.1" if host in (None, "localhost") else host or ""
+        family = socket.AF_INET6 if ":" in interface else socket.AF_INET
         try:
-            self._socket = socket.create_server(
-                (interface, port), family=socket.AF_INET6 if ":" in interface else socket.AF_INET
-            )
+            self._socket = socket.create_server((interface, port), family=family)
         except OSError as error:
             reason = "it is taken" if error.errno == errno.EADDRINUSE else error.strerror
             raise Unavailable(
@@ -71,9 +70,9 @@ class Listener:
     def _guard(self, token: str, private_path: str, open_to_all: bool) -> Response | None:
         cookie = f"launcher-{self.port}"
         login = request.authorization
-        by_header = login is not None and access.matches(
-            login.token if login.type == "bearer" else login.password, token
-        )
+        by_header = False
+        if login is not None:
+            by_header = access.matches(login.token if login.type == "bearer" else login.password, token)
         # The page that asks for the token also takes a whole link.
         linked = request.args.get("token", "").rpartition("token=")[2].strip()
         by_link = request.method == "GET" and access.matches(linked, token)

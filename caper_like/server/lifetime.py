@@ -90,9 +90,8 @@ class Lifetime:
         assert job
         if job.handovers >= most_handovers:
             advice = "Raise max-handovers or the leader's time, and submit again: finished tasks are reused."
-            raise LauncherError(
-                f"The leader's time ran out, and max-handovers ({most_handovers}) allows no successor.", advice
-            )
+            message = f"The leader's time ran out, and max-handovers ({most_handovers}) allows no successor."
+            raise LauncherError(message, advice)
         job.handovers += 1
         queueing.queue(self.folder, self.record, self._claim)
         self.has_a_successor = True

@@ -39,11 +39,9 @@ def plan_job(settings: Settings, name: str, reporter: Reporter) -> LeaderJob:
             if not problem:
                 return job
         assert problem
-        advice = (
-            problem.advice
-            if problem.advice.startswith("Set ")
-            else f"Set {key} to what the site allows. {scheduler.limits(request)}"
-        )
+        advice = problem.advice
+        if not advice.startswith("Set "):
+            advice = f"Set {key} to what the site allows. {scheduler.limits(request)}"
         raise Refused(
             f"{scheduler.title} refuses the leader job: {problem.message}",
             advice.strip(),
@@ -81,7 +79,8 @@ def queue(folder: Path, record: HostRecord, claim: Claim | None = None) -> None:
     before = job.earlier_ids, job.job_id
     if job.job_id:
         job.earlier_ids = [*job.earlier_ids, job.job_id]
-    job.job_id, record.state = "", "queued"
+    job.job_id = ""
+    record.state = "queued"
     script = render(
         "leader.sh",
         cwd=record.cwd,
@@ -108,15 +107,14 @@ def _submit(folder: Path, record: HostRecord) -> str:
     tries = 0
     while True:
         try:
-            return (scheduler.find(submission) if tries else None) or scheduler.submit(submission)
+            from_an_earlier_try = scheduler.find(submission) if tries else None
+            return from_an_earlier_try or scheduler.submit(submission)
         except SchedulerRefusal as rejection:
-            raise Refused(
-                f"{scheduler.title} refuses the leader job: {rejection}", "Check its resource-param."
-            ) from None
+            message = f"{scheduler.title} refuses the leader job: {rejection}"
+            raise Refused(message, "Check its resource-param.") from None
         except (JobLimitReached, SchedulerUnavailable) as error:
             if tries == len(_SUBMIT_PAUSES):
-                raise Unavailable(
-                    f"{scheduler.title} does not take the leader job: {error}", "Try again later."
-                ) from None
+                message = f"{scheduler.title} does not take the leader job: {error}"
+                raise Unavailable(message, "Try again later.") from None
             time.sleep(_SUBMIT_PAUSES[tries])
             tries += 1

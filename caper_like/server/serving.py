@@ -35,9 +35,8 @@ from caper_like.settings.catalogue import Settings
 
 def new_lifetime(settings: Settings, reporter: Reporter) -> Lifetime:
     texts = loading.remember(settings) | {"local-out-dir": str(settings.local_out_dir)}
-    return Lifetime(
-        discovery.folder_for(settings), HostRecord(state="starting", settings=texts, cwd=os.getcwd()), reporter
-    )
+    record = HostRecord(state="starting", settings=texts, cwd=os.getcwd())
+    return Lifetime(discovery.folder_for(settings), record, reporter)
 
 
 def checked_engine(settings: Settings, reporter: Reporter) -> Engine:

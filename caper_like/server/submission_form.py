@@ -20,10 +20,8 @@ def inputs_and_ids(fields: dict[str, bytes], batch: bool) -> tuple[list[bytes], 
             inputs = [json.dumps(each).encode() for each in json.loads(fields["workflowInputs"])]
             workflow_ids = json.loads(requested or "[]")
         else:
-            parts = sorted(
-                (name for name in fields if re.fullmatch(r"workflowInputs(_\d+)?", name)),
-                key=lambda name: (len(name), name),
-            )
+            parts = [name for name in fields if re.fullmatch(r"workflowInputs(_\d+)?", name)]
+            parts.sort(key=lambda name: (len(name), name))
             merged = {key: value for name in parts for key, value in documents.parse(fields[name], name).values.items()}
             inputs = [json.dumps(with_guessed_types(merged)).encode()]
             workflow_ids = [requested] if requested else []

@@ -34,7 +34,8 @@ class CallCounts:
         self._widths: dict[tuple[tuple[str, int], ...], int] = {}
 
     def of(self, name: str) -> CallCount:
-        counts, has_succeeded = Counter(self._states[name]), self._subject.workflow.status == "Succeeded"
+        counts = Counter(self._states[name])
+        has_succeeded = self._subject.workflow.status == "Succeeded"
         state = most_urgent_state(counts)
         begun = counts.total()
         if not begun:

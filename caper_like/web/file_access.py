@@ -115,7 +115,9 @@ def _lies_in(path: str, places: set[str]) -> bool:
 def media_type(path: str) -> str:
     """As the browser is to take a file on this machine."""
     suffix = os.path.splitext(path)[1].lower()
-    if suffix in _IMAGES or suffix in (".html", ".htm"):
-        return f"image/{_IMAGES[suffix]}" if suffix in _IMAGES else "text/html"
+    if suffix in _IMAGES:
+        return f"image/{_IMAGES[suffix]}"
+    if suffix in (".html", ".htm"):
+        return "text/html"
     with open(path, "rb") as stream:
         return "application/octet-stream" if b"\0" in stream.read(4096) else "text/plain"

@@ -21,7 +21,8 @@ from caper_like.web.paging import Page
 from caper_like.web.rendering import render
 
 _LARGEST_FETCHED, _SHOWN_BYTES, _NAMES_PER_PAGE = 256 * 2**20, 2**20, 200
-_LOGS, _ENDINGS_OF_LOGS = ("script", "stdout", "stderr"), (".log", ".err", ".stderr", ".sh")
+_LOGS = ("script", "stdout", "stderr")
+_ENDINGS_OF_LOGS = (".log", ".err", ".stderr", ".sh")
 """Any other file is data, in which only the secrets that are known are hidden."""
 
 
@@ -57,7 +58,9 @@ def _check_access(subject: Subject, run: Run, path: str) -> None:
 def page_of(subject: Subject, run: Run, query: Mapping[str, str]) -> str:
     path = path_behind(query.get("path", ""))
     names = names_in_a_folder(subject, run, path)
-    kind, size, text = "folder", 0, ""
+    kind = "folder"
+    size = 0
+    text = ""
     if names is None:
         local = on_this_machine(subject, run, path)
         kind = media_type(local)

@@ -61,8 +61,11 @@ def _needs_of(calls: Sequence[CallSummary]) -> Needs:
     def all_before(task: str) -> frozenset[str]:
         return direct(task).union(*map(all_before, direct(task)))
 
-    # An edge that a longer path already implies would only be clutter.
-    return tuple((task, tuple(sorted(direct(task).difference(*map(all_before, direct(task)))))) for task in tasks)
+    def nearest_before(task: str) -> tuple[str, ...]:
+        """An edge that a longer path already implies would only be clutter."""
+        return tuple(sorted(direct(task).difference(*map(all_before, direct(task)))))
+
+    return tuple((task, nearest_before(task)) for task in tasks)
 
 
 def _with_those_around(key: str) -> list[str]:

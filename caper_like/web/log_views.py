@@ -45,7 +45,7 @@ def panes(subject: Subject, logs: dict[str, str]) -> list[LogPane]:
 
 def _pane(subject: Subject, name: str, path: str) -> LogPane:
     text = tail_of(path, subject.settings, SHOWN_BYTES)
-    is_cut = (len(text.encode()) if is_remote(path) else _size_of(path) - 1) >= SHOWN_BYTES
+    is_cut = len(text.encode()) >= SHOWN_BYTES if is_remote(path) else _size_of(path) > SHOWN_BYTES
     if is_cut:  # its first line is a fragment, which may hold the end of a secret
         text = text.partition("\n")[2] or text[len(text) // 2 :]
     text = _as_on_a_terminal(subject.secrets.hide_in_a_log(text))

@@ -114,9 +114,8 @@ def pages(settings: Settings, is_in_a_server: bool = False) -> flask.Blueprint:
         name = request.args.get("task")
         shards = tasks.matching(subject, name)[:4] if name else []
         logs = [task_page.logs_of(subject, shard) for shard in shards] or [log_views.logs_of_the_run(subject)]
-        texts = (
-            f"==> {pane.name} <==\n{pane.text}" for each in logs for pane in log_views.panes(subject, each) if pane.text
-        )
+        panes = (pane for each in logs for pane in log_views.panes(subject, each))
+        texts = (f"==> {pane.name} <==\n{pane.text}" for pane in panes if pane.text)
         return Response("\n".join(texts) or "Nothing has been printed.", mimetype="text/plain")
 
     @of_a_run("/log")

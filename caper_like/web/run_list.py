@@ -56,9 +56,8 @@ class RunList:
             opened = (index.open_listed(name, unreadable.append) for name in sorted(names - self._ended.keys()))
             for run in filter(None, opened):
                 is_served = run.record.server and run.record.status not in ENDED and not run.moved
-                others.append(
-                    _listed(run, run.status_given(host_state(run.record.server)) if is_served else run.status)
-                )
+                status = run.status_given(host_state(run.record.server)) if is_served else run.status
+                others.append(_listed(run, status))
             self._unreadable = unreadable
             newly_ended = {each.run.record.run: each for each in others if each.status in ENDED}
             if newly_ended or not names.issuperset(self._ended):
@@ -116,9 +115,8 @@ class RunList:
 def _listed(run: Run, status: str) -> ListedRun:
     record = run.record
     study = f"{record.study} {record.study}:{record.name}" if record.study else ""
-    return ListedRun(
-        run, status, folded(" ".join([record.str_label or "", study, record.name, *record.labels.values()]))
-    )
+    names = " ".join([record.str_label or "", study, record.name, *record.labels.values()])
+    return ListedRun(run, status, folded(names))
 
 
 def _names_a_study(word: str, study: StudySummary) -> bool:
@@ -132,7 +130,8 @@ def _newest_first(listed: list[ListedRun]) -> list[ListedRun]:
 
 def _newest_cohorts(listed: list[ListedRun], studies: list[StudySummary]) -> list[tuple[str, int, Run]]:
     """Of each batch that belongs to no study: its name, its size and one of its runs."""
-    found, of_studies = [], {name for study in studies for name in study.batches}
+    found = []
+    of_studies = {name for study in studies for name in study.batches}
     for name in [name for name in batches.names() if name not in of_studies][:_COHORTS_SHOWN]:
         with ignoring(LauncherError, OSError):
             members = batches.runs_of(name)

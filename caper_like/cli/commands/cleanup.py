@@ -76,7 +76,9 @@ def cleanup(
     else:
         if runs:
             plans += plan_runs(runs, scope)
-        plans += [*plan_stores(plans), *(plan_project_records(runs, plans) if everything else ()), *of_the_cache]
+        of_the_stores = plan_stores(plans)
+        of_the_projects = plan_project_records(runs, plans) if everything else []
+        plans += [*of_the_stores, *of_the_projects, *of_the_cache]
         say(f"Nothing was deleted. Add --delete to do it{'' if context.as_json else '; --json lists every file'}.")
     context.print([_summary(plan, delete) for plan in plans], "\n".join(_lines(plans, delete)))
     Unavailable.raise_any(problems)

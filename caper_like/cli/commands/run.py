@@ -198,7 +198,9 @@ def _repeat(plans: "Sequence[tuple[Run, Plan]]", context: Context) -> int:
         with variables_of(old[0]):
             as_a_job = again.kind_of_host(old[0]) == "leader"
             return rerun_together([plan for _, plan in plans], as_a_job, context)
-    started, elsewhere, terminal = [], [], None
+    started = []
+    elsewhere = []
+    terminal = None
     for run, plan in plans:
         way = again.kind_of_host(run)
         if way == "alone":

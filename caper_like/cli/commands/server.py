@@ -39,9 +39,8 @@ def serve(context: Context, settings: Settings, lifetime: "Lifetime") -> None:
 
     def on_ready(url: str) -> None:
         context.reporter.close()
-        say(
-            as_text(f"Ready at {url}, with outputs in {settings.local_out_dir}. The token is in {access.token_file()}.")
-        )
+        token = f"The token is in {access.token_file()}."
+        say(as_text(f"Ready at {url}, with outputs in {settings.local_out_dir}. {token}"))
         context.print({"url": url, "folder": lifetime.folder, "token_file": access.token_file()}, url)
 
     serving.serve(settings, lifetime, context.reporter, [pages(settings, is_in_a_server=True)], on_ready)
@@ -57,9 +56,8 @@ def submit(context: Context, dry_run: bool, hold: bool, each: bool, **asked: Any
 
     requests = _one_for_each(asked) if each else [Request(**asked, command=command_line())]
     if dry_run:
-        return max(
-            print_dry_run(plan, context) for plan in submitting.plans_for(requests, context.settings, context.reporter)
-        )
+        plans = submitting.plans_for(requests, context.settings, context.reporter)
+        return max(print_dry_run(plan, context) for plan in plans)
     submitted = []
     for one in submitting.submit(requests, context.settings, context.reporter, hold):
         submitted.append(one._asdict())
@@ -78,14 +76,14 @@ def _one_for_each(asked: dict[str, Any]) -> list[Request]:
     if asked["samples"]:
         raise Refused("--each and --samples both make several runs.", "Use one of them.")
     if not files or asked["inputs"]:
-        raise Refused(
-            "--each takes inputs files after the WDL, in place of -i.", "As in: launcher submit WDL --each *.json"
-        )
+        message = "--each takes inputs files after the WDL, in place of -i."
+        raise Refused(message, "As in: launcher submit WDL --each *.json")
     for location in filter(None, (asked[key] for key in ("wdl", "options", "labels", "imports"))):
         require_rereadable(location)
     assignments = tuple(word for word in asked["assignments"] if word not in files)
     shared = replace(Request(**asked), is_sample=True, assignments=assignments)
-    labels = ("-".join(filter(None, (asked["str_label"], Path(file.partition("?")[0]).stem))) for file in files)
+    stems = (Path(file.partition("?")[0]).stem for file in files)
+    labels = ("-".join(filter(None, (asked["str_label"], stem))) for stem in stems)
     return [replace(shared, inputs=file, str_label=label) for file, label in zip(files, labels, strict=True)]
 
 
@@ -115,8 +113,7 @@ def ui(context: Context, port: int) -> None:
     listener.serve([pages(context.settings)], token)
     url = f"http://127.0.0.1:{listener.port}/?token={token}"
     context.print({"url": url}, url)
-    say(
-        f"From another machine, first: ssh -L {listener.port}:127.0.0.1:{listener.port} {getpass.getuser()}@{this_host()}"
-    )
+    login = f"{getpass.getuser()}@{this_host()}"
+    say(f"From another machine, first: ssh -L {listener.port}:127.0.0.1:{listener.port} {login}")
     say("The link works until you press Ctrl-C.")
     signal.pause()

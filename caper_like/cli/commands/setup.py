@@ -38,12 +38,8 @@ def init(context: Context, backend: str, force: bool) -> None:
     """
     if backend.lower() not in BACKENDS:
         meant = nearest(backend, BACKENDS)
-        advice = (
-            f"Did you mean {meant}?"
-            if meant
-            else f"Name your cluster's scheduler, not the cluster: {', '.join(BACKENDS)}."
-        )
-        raise Refused(f"There is no backend {backend}.", advice)
+        listed = f"Name your cluster's scheduler, not the cluster: {', '.join(BACKENDS)}."
+        raise Refused(f"There is no backend {backend}.", f"Did you mean {meant}?" if meant else listed)
     named = context.conf or os.environ.get("LAUNCHER_CONF")
     path = Path(named).expanduser().absolute() if named else home() / "default.conf"
     in_use = loading.configuration_file(named)
@@ -58,7 +54,8 @@ def init(context: Context, backend: str, force: bool) -> None:
     write_text(in_new_folder(path), starter_file(backend.lower()), mode=0o600)
     if backend.lower() == KUBERNETES:
         say(as_text(_BEFORE_KUBERNETES))
-    say(as_text(f"Edit this file, then test it with: launcher doctor{f' -c {context.conf}' if context.conf else ''}"))
+    flag = f" -c {context.conf}" if context.conf else ""
+    say(as_text(f"Edit this file, then test it with: launcher doctor{flag}"))
     if context.as_json:
         print_json({"file": path})
     else:
@@ -79,12 +76,13 @@ def config(context: Context, show_all: bool) -> None:
     if profiles:
         say(as_text(profiles))
     overrides = [(redact(str(each)), str(each.place)) for each in settings.override]
-    rows = [
-        [styled(key, bold=key in settings.given), as_text(value), styled(source, dim=key not in settings.given)]
-        for key in sorted(entries, key=lambda key: key not in settings.given)
-        for value, source in (overrides if key == "override" and overrides else [entries[key]])
-        if value or show_all
-    ]
+    rows = []
+    for key in sorted(entries, key=lambda key: key not in settings.given):
+        is_given = key in settings.given
+        values = overrides if key == "override" and overrides else [entries[key]]
+        for value, source in values:
+            if value or show_all:
+                rows.append([styled(key, bold=is_given), as_text(value), styled(source, dim=not is_given)])
     result(table(rows))
     unused = loading.unused_entries(file) if file else []
     for entry in unused:
@@ -122,9 +120,8 @@ def doctor(context: Context, wait: int) -> int:
         checks.append(check)
         if not context.as_json:
             context.reporter.close()
-            result(
-                f"{styled(f'{check.result:<8}', fg=_RESULT_COLOURS[check.result])}{check.subject:<12}{as_text(check.message)}"
-            )
+            verdict = styled(f"{check.result:<8}", fg=_RESULT_COLOURS[check.result])
+            result(f"{verdict}{check.subject:<12}{as_text(check.message)}")
             if check.fix:
                 result(f"{'':<20}{styled(check.fix, fg='cyan')}")
     if context.as_json:

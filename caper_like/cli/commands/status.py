@@ -50,6 +50,5 @@ def status(context: Context, name: str, show_all: bool) -> None:
         entries = [fields_of(run, each, each.tree()) for run, each in zip(runs, overviews, strict=True)]
         print_json(studies.with_its_samples(entries, study) if study else entries)
     else:
-        result(
-            "\n".join([*cohort.status_lines(runs, overviews, show_all, study), *joint.warning_lines(runs, standings)])
-        )
+        lines = cohort.status_lines(runs, overviews, show_all, study)
+        result("\n".join([*lines, *joint.warning_lines(runs, standings)]))

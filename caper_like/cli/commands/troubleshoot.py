@@ -38,9 +38,11 @@ def troubleshoot(
     from caper_like.manage.lookup import RunLookup
     from caper_like.runs.doubts import doubts_among
 
-    catalogue = RunLookup(context.settings, context.reporter)
-    subjects = (subject for name in names or ("last",) for subject in catalogue.subjects(name, every_run))
-    reports, in_trouble, every = [], [], []
+    lookup = RunLookup(context.settings, context.reporter)
+    subjects = (subject for name in names or ("last",) for subject in lookup.subjects(name, every_run))
+    reports = []
+    in_trouble = []
+    every = []
     for subject in subjects:
         report = diagnose(subject, show_stdout)
         reports.append(report)
@@ -51,7 +53,7 @@ def troubleshoot(
         context.reporter.warn(doubt)
     if context.as_json:
         print_json(reports[0] if len(reports) == 1 else reports)
-    elif len(reports) > 1 and all(map(catalogue.finder.names_a_cohort, names)):
+    elif len(reports) > 1 and all(map(lookup.finder.names_a_cohort, names)):
         from caper_like.cli.text import cohort
 
         lines = [*cohort.cause_lines(in_trouble, show_all), *cohort.waiting_lines(reports)]

@@ -133,16 +133,14 @@ def inputs(context: Context, wdl: str, imports: str | None, task: str | None, wi
     if not context.as_json:
         result(as_text(template(interface, with_calls)))
         return
-    print_json(
-        {
-            key: {
-                "type": str(each.type),
-                "required": each.required,
-                "default": each.default_text or None,
-                "help": each.help,
-                "choices": [choice.value for choice in each.choices] or list(each.type.choices),
-                "default_in_words": each.default_in_words or None,
-            }
-            for key, each in listed_inputs(interface, with_calls).items()
+    described = {}
+    for key, each in listed_inputs(interface, with_calls).items():
+        described[key] = {
+            "type": str(each.type),
+            "required": each.required,
+            "default": each.default_text or None,
+            "help": each.help,
+            "choices": [choice.value for choice in each.choices] or list(each.type.choices),
+            "default_in_words": each.default_in_words or None,
         }
-    )
+    print_json(described)

@@ -36,9 +36,8 @@ def tally(statuses: Iterable[str]) -> str:
 def say_how_it_ended(runs: Sequence[Run], name: str, context: Context) -> None:
     for warning in with_their_samples((run, each) for run in runs for each in run.record.warnings):
         context.reporter.warn(warning)
-    subjects = (
-        Subject.of_run(run, context.settings) for run in runs if run.status in ("Failed", LOST) or run.record.halted
-    )
+    troubled = (run for run in runs if run.status in ("Failed", LOST) or run.record.halted)
+    subjects = (Subject.of_run(run, context.settings) for run in troubled)
     failed = [(subject, diagnose(subject)) for subject in subjects]
     say("\n".join(["", tally(run.status for run in runs), *cause_lines(failed, show_all=False)]))
     if any(run.status == "Aborted" for run in runs) and not any(report.next for _, report in failed):

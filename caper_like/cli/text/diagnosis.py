@@ -18,7 +18,10 @@ from caper_like.diagnose.waiting import Wait
 _IN_FULL = 3
 _IN_BRIEF = 8
 _LONGEST_LIST = 100
-_IDLE = {
+_STATUS_SENTENCES = {
+    "Succeeded": "Nothing failed.",
+    "Aborted": "Nothing failed before it was stopped.",
+    "Failed": "The metadata records no reason. The engine's log may.",
     "Preparing": "It is downloading its inputs.",
     "Queued": "It is waiting for its leader job to start. `launcher hpc list` says why.",
     "Submitted": "It is waiting for the engine to start it: on a server, max-concurrent-workflows run at a time.",
@@ -49,9 +52,7 @@ def report_lines(report: Report, show_completed: bool = False, show_all: bool = 
         yield from map(_wait_line, report.waiting[:_IN_BRIEF])
         yield from and_more(report.waiting, _IN_BRIEF)
     elif not report.problems and not (report.note and report.next):
-        yield {"Succeeded": "Nothing failed.", "Aborted": "Nothing failed before it was stopped."}.get(
-            report.status
-        ) or _idle(report)
+        yield _status_sentence(report)
     if show_completed and report.completed:
         yield "\nFinished:"
         yield from (f"  {as_text(calls)}" for calls in report.completed)
@@ -78,10 +79,10 @@ def lead_to_the_command(findings: Sequence[Finding]) -> str:
     return "To continue once that is put right, reusing what has finished"
 
 
-def _idle(report: Report) -> str:
-    if report.status == "Failed":
-        return "The metadata records no reason. The engine's log may."
-    return _IDLE.get(report.status, "No task is under way: the engine is starting, or is between two steps.")
+def _status_sentence(report: Report) -> str:
+    return _STATUS_SENTENCES.get(
+        report.status, "No task is under way: the engine is starting, or is between two steps."
+    )
 
 
 def finding_lines(finding: Finding, samples: Sequence[str] = ()) -> Iterator[str]:
@@ -125,7 +126,9 @@ def _listed(items: list[str], longest: int = _LONGEST_LIST) -> str:
 def inspection_lines(task: Inspection) -> Iterator[str]:
     def field(label: str, *lines: object) -> Iterator[str]:
         for number, line in enumerate(filter(None, lines)):
-            yield f"{styled('' if number else label, dim=True)}{' ' * (13 - (0 if number else len(label)))}{as_text(line)}"
+            title = "" if number else label
+            padding = " " * (13 - len(title))
+            yield f"{styled(title, dim=True)}{padding}{as_text(line)}"
 
     def pairs(values: dict[str, object]) -> list[str]:
         return [f"{name} = {msgspec.json.encode(value).decode()[:300]}" for name, value in sorted(values.items())]
@@ -138,21 +141,14 @@ def inspection_lines(task: Inspection) -> Iterator[str]:
     yield from field("Inputs", *pairs(task.inputs))
     yield from field("Outputs", *pairs(task.outputs))
     yield from field("Environment", last.usage.environment)
-    yield from field(
-        "Requests", last.request or ", ".join(f"{name} {value}" for name, value in task.runtime.items() if value)
-    )
+    attributes = ", ".join(f"{name} {value}" for name, value in task.runtime.items() if value)
+    yield from field("Requests", last.request or attributes)
     yield from field("Overrides", *task.overrides)
     yield from field("Submitted as", last.submit_command)
-    attempts = [
-        ", ".join(
-            [
-                f"{each.attempt}: {each.status}",
-                *usage_words(each.usage),
-                *([count(each.reruns, "rerun")] if each.reruns else []),
-            ]
-        )
-        for each in task.attempts
-    ]
+    attempts = []
+    for each in task.attempts:
+        reruns = [count(each.reruns, "rerun")] if each.reruns else []
+        attempts.append(", ".join([f"{each.attempt}: {each.status}", *usage_words(each.usage), *reruns]))
     yield from field("Attempts", *attempts)
     yield from field("Retries left", None if task.retries_left is None else str(task.retries_left))
     yield from field("Needed by", ", ".join(task.waited_on_by))

@@ -16,9 +16,8 @@ def lines_of_a_run(run: Run, standings: StalenessCheck) -> Iterator[str]:
     if standing and standing.sources:
         samples = some_of(list(dict.fromkeys(source.sample for source in standing.sources)))
         left_out = f" Left out: {some_of(standing.left_out)}." if standing.left_out else ""
-        yield as_text(
-            f"Drew on {count(len(standing.sources), 'run')} of {', '.join(standing.names)}: {samples}.{left_out}"
-        )
+        runs = count(len(standing.sources), "run")
+        yield as_text(f"Drew on {runs} of {', '.join(standing.names)}: {samples}.{left_out}")
     yield from warning_lines([run], standings)
 
 

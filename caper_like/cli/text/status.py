@@ -46,9 +46,8 @@ def status_lines(
         yield problem_text(warning, "warning")
     occupation = occupation_of(run)
     if status == LOST:
-        yield styled(
-            f"The launcher process that ran it is gone. See how to go on: launcher troubleshoot {run.handle}", fg="red"
-        )
+        advice = f"See how to go on: launcher troubleshoot {run.handle}"
+        yield styled(f"The launcher process that ran it is gone. {advice}", fg="red")
     elif status not in ENDED and lacks_room(run.folder):
         yield styled("Paused, because the disk is full. Free some space, and it goes on by itself.", fg="yellow")
     elif occupation:

@@ -45,11 +45,12 @@ def with_its_samples(entries: list[dict[str, object]], study: Study) -> list[dic
     """`entries` are those of its current runs. The samples that have no run get one too."""
     of_runs = iter(entries)
     marks = find_outliers(study)
-    return [
-        (next(of_runs) if sample.current else {"run": None, "status": NOT_RUN, "str_label": sample.row.label})
-        | {"study": study.title, "sample": sample.row.name, "unlike_the_rest": marks.get(sample.row.label)}
-        for sample in study.samples
-    ]
+    with_samples: list[dict[str, object]] = []
+    for sample in study.samples:
+        row = sample.row
+        entry = next(of_runs) if sample.current else {"run": None, "status": NOT_RUN, "str_label": row.label}
+        with_samples.append(entry | {"study": study.title, "sample": row.name, "unlike_the_rest": marks.get(row.label)})
+    return with_samples
 
 
 def list_studies(context: Context) -> None:
@@ -81,15 +82,10 @@ def _statuses(study: Study) -> dict[str, int]:
 
 def _table(studies: Sequence[Study]) -> str:
     header = [styled(title, dim=True) for title in ("study", "workflow", "samples", "changed", "project")]
-    rows = (
-        [
-            as_text(study.title),
-            study.workflow,
-            f"{count(len(study.samples), 'sample')}: "
-            + ", ".join(f"{number:,} {status}" for status, number in _statuses(study).items()),
-            local_time(study.last_change),
-            as_text(study.out_dir),
-        ]
-        for study in studies
-    )
-    return table([header, *rows])
+    rows = [header]
+    for study in studies:
+        tally = ", ".join(f"{number:,} {status}" for status, number in _statuses(study).items())
+        samples = f"{count(len(study.samples), 'sample')}: {tally}"
+        changed = local_time(study.last_change)
+        rows.append([as_text(study.title), study.workflow, samples, changed, as_text(study.out_dir)])
+    return table(rows)

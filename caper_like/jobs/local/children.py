@@ -58,12 +58,15 @@ class Children:
         return job.environment.kind == "host" and not has_more_to_do
 
     def lane_for(self, request: Resources) -> Lane:
-        return self._lanes.get(request) or self._lanes.setdefault(request, Lane(request))
+        if request not in self._lanes:
+            self._lanes[request] = Lane(request)
+        return self._lanes[request]
 
     def start(self, job: Job, queue: Queue) -> None:
         """In room that is free. It has begun when this returns, unless a report says otherwise. Raises OSError."""
         gpus = tuple(self._machine.free_gpus()[: job.request.gpus]) if job.request.gpus else ()
-        environment = self._environment = self._environment or without_secrets(os.environ)
+        self._environment = self._environment or without_secrets(os.environ)
+        environment = self._environment
         if gpus:
             environment = environment | {"CUDA_VISIBLE_DEVICES": ",".join(gpus)}
         if not self.is_plain(job):
@@ -81,7 +84,7 @@ class Children:
             job.last.submitted = None
             raise OSError(refusal.detail, os.strerror(refusal.detail), job.task.work_dir)
         if refusal and refusal.kind == LOST and not exists(f"{job.prefix}.started"):
-            link.check_for_hope()
+            link.check_can_restart()
         queue.hand_over(job, Phase.WAITING)
 
     def send_ahead(self, jobs: Sequence[Job], queue: Queue, lane: Lane, width: int) -> None:

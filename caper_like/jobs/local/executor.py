@@ -211,7 +211,9 @@ class LocalExecutor(Executor):
             attempt.job_id = str(detail[0])
             attempt.host = this_host()
             attempt.started = detail[1]
-            job.phase, job.since, job.reason = Phase.RUNNING, detail[1], ""
+            job.phase = Phase.RUNNING
+            job.since = attempt.started
+            job.reason = ""
             self._unlogged.append((attempt.command, attempt.job_id))
             return Change(job, "noted")
         self._short_tasks.discard(job.task.name)

@@ -1,10 +1,10 @@
 """What the other launcher processes of this user hold of this machine, and wait for.
 
-Each process keeps a page in a folder of the home. A task counts for as long as it lives, also after its launcher has
+Each process keeps an entry in a folder of the home. A task counts for as long as it lives, also after its launcher has
 died. No result depends on this: where the folder or its lock does not work, each process goes by what it can see.
 
-A process that is alone does not write its page for every short task. It marks the page as provisional, and a newcomer
-then counts all that is on it.
+A process that is alone does not write its entry for every short task. It marks the entry as provisional, and a newcomer
+then counts all that is in it.
 """
 
 import fcntl
@@ -30,7 +30,7 @@ _LOCK_SECONDS = 1.0
 _RENEW_SECONDS, _EXPIRY_SECONDS = 2.0, 6.0
 """Room is kept only for a process that keeps saying that it waits."""
 _PROVISIONAL_SECONDS = 0.25
-"""How long a provisional page may lag. Others believe it for `_RENEW_SECONDS`."""
+"""How long a provisional entry may lag. Others believe it for `_RENEW_SECONDS`."""
 
 
 class Waiter(Struct, frozen=True, array_like=True):
@@ -84,17 +84,19 @@ class Ledger:
             self._lock = None
 
     def of_the_others(self) -> tuple[list[Held], list[Waiter]]:
-        running, waiters, self.is_alone = [], [], True
+        running = []
+        waiters = []
+        self.is_alone = True
         with ignoring(OSError):
-            for path, page in self._pages():
-                age = time.time() - page.written
-                alive = page.running if page.is_provisional and age < _RENEW_SECONDS else _alive(page.running)
+            for path, entry in self._entries():
+                age = time.time() - entry.written
+                alive = entry.running if entry.is_provisional and age < _RENEW_SECONDS else _alive(entry.running)
                 running += alive
-                if page.waiter and age < _EXPIRY_SECONDS:
-                    waiters.append(page.waiter)
+                if entry.waiter and age < _EXPIRY_SECONDS:
+                    waiters.append(entry.waiter)
                 if not alive and age >= _EXPIRY_SECONDS:
                     os.unlink(path)
-                self.is_alone &= not alive and not page.waiter
+                self.is_alone &= not alive and not entry.waiter
         return running, waiters
 
     def tell(self, running: list[Held], waiter: Waiter | None, is_busy: bool) -> None:
@@ -119,12 +121,12 @@ class Ledger:
                 os.unlink(f"{self._folder}/{self._own}")
         self._told = _LedgerEntry([], None, 0)
 
-    def _pages(self) -> Iterator[tuple[str, _LedgerEntry]]:
+    def _entries(self) -> Iterator[tuple[str, _LedgerEntry]]:
         for name in os.listdir(self._folder):
             path = f"{self._folder}/{name}"
-            page = read_json_if_whole(path, _LedgerEntry) if name != self._own and "." not in name else None
-            if page:
-                yield path, page
+            entry = read_json_if_whole(path, _LedgerEntry) if name != self._own and "." not in name else None
+            if entry:
+                yield path, entry
 
 
 def folder_of_this_machine() -> str:

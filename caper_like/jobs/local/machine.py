@@ -68,7 +68,7 @@ class Machine:
             return f"for {lacking}"
         self._ledger.lock()
         theirs, waiters = self._ledger.of_the_others()
-        names = {each.name for each in own}  # an adopted job is still on its last owner's page
+        names = {each.name for each in own}  # an adopted job is still in its last owner's entry
         self._theirs = list({each.name: each for each in theirs if each.name not in names}.values())
         running = [each.resources for each in (*own, *self._theirs)]
         lacking = room.lacks(waiter.resources, running) if self._theirs else None

@@ -33,13 +33,13 @@ _RUNNER = Path(__file__).parent.parent / "node/shared_runner.py"
 _MOST_KILLS = 3
 """In a row, before any task was started. The next runner would fare no better."""
 _LAST_LINES = 5
-_FIRST_TO_COME = object()
+_EARLY_START = object()
 """Keeps a runner that was started early, until it has a real user."""
 
 
 def runner_started_early() -> AbstractContextManager[None]:
     """So that its Python starts while the run is being made, and the first task need not wait for it."""
-    return _runner_for(_FIRST_TO_COME)
+    return _runner_for(_EARLY_START)
 
 
 def runner_kept() -> AbstractContextManager[None]:
@@ -70,7 +70,7 @@ class RunnerLink:
         """Only under the machine's lock, as is all but listening."""
         if not cls._current or not cls._current.is_open:
             cls._current = RunnerLink()
-        cls._current._users.discard(_FIRST_TO_COME)
+        cls._current._users.discard(_EARLY_START)
         cls._current._users.add(user)
         return cls._current
 
@@ -101,7 +101,7 @@ class RunnerLink:
             self._listeners |= {request[0]: listener for request in requests}
             death = self._death
         if death:
-            self._lose_all()
+            self._report_all_as_lost()
         else:
             self._send(orders)
 
@@ -118,7 +118,7 @@ class RunnerLink:
             with ignoring(OSError):
                 self._process.stdin.close()
 
-    def check_for_hope(self) -> None:
+    def check_can_restart(self) -> None:
         """Once it has died without starting a task. Raises Unavailable if starting another would not help."""
         RunnerLink._kills += 1
         if self._process.returncode < 0 and RunnerLink._kills < _MOST_KILLS:
@@ -149,9 +149,9 @@ class RunnerLink:
         death = self._how_it_ended()
         with self._lock:
             self._death = death
-        self._lose_all()
+        self._report_all_as_lost()
 
-    def _lose_all(self) -> None:
+    def _report_all_as_lost(self) -> None:
         with self._lock:
             listeners, self._listeners = self._listeners, {}
         for name, listener in listeners.items():

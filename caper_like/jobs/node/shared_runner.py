@@ -237,7 +237,8 @@ class SharedRunner:
             number = signal.SIGKILL if task.kill_at or (task.result and task.result["signal"]) else signal.SIGTERM
             task.signal_group(number)
             processes.signal_trees(left, number)
-        task.kill_at, task.due = task.kill_at or now + processes.GRACE_SECONDS, now + 0.02
+        task.kill_at = task.kill_at or now + processes.GRACE_SECONDS
+        task.due = now + 0.02
         return not left or now > task.kill_at + processes.GRACE_SECONDS
 
     def _orphans_of_ended_tasks(self) -> list[int]:

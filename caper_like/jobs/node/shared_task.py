@@ -29,7 +29,7 @@ class SharedTask:
         """Starts it, once its try is claimed. After an OSError, that claim is given up."""
         self.name, self.prefix, self._work_dir, self._command, self._is_bare, plan, job = request
         self._environment = environment | {MARK: self.name}
-        self._shield = _shield_of(plan) if plan else None
+        self._protector = _protector_of(plan) if plan else None
         self._began = time.time()
         self._output = b""
         self._peak_bytes = 0
@@ -72,7 +72,7 @@ class SharedTask:
             try:
                 self.pipe, self._pipes_end = os.pipe()
                 own = (self._temporary.folder,)
-                self.pid = start(command, self._environment, self._pipes_end, self._shield, own, apart=True)
+                self.pid = start(command, self._environment, self._pipes_end, self._protector, own, apart=True)
             except OSError:
                 self.close_pipe()
                 self._temporary.remove()
@@ -129,9 +129,10 @@ class SharedTask:
                 self.waiter = self._start_a_waiter(await_writers)
         else:
             self.waiter = 0
-            self.result |= {
-                key: result[key] for key in (("time", "signal", "exit_code") if result["signal"] else ("time",))
-            }
+            self.result["time"] = result["time"]
+            if result["signal"]:
+                self.result["signal"] = result["signal"]
+                self.result["exit_code"] = result["exit_code"]
         if self.waiter:
             return
         self._close_the_pipes_end()
@@ -167,9 +168,9 @@ class SharedTask:
         try:
             if not self._has_rc:
                 self._write_rc(result)
-            if self._shield:
-                result |= records.settle(self._shield)
-                self._shield = None
+            if self._protector:
+                result |= records.settle(self._protector)
+                self._protector = None
             records.record_end(self.prefix, result, self._output)
         except (FileNotFoundError, PermissionError):
             return {}
@@ -198,7 +199,7 @@ class SharedTask:
         self._has_rc = True
 
 
-def _shield_of(plan: bytes) -> "InputProtector":
+def _protector_of(plan: bytes) -> "InputProtector":
     from caper_like.jobs.protection.plan import decoded
     from caper_like.jobs.protection.protector import InputProtector
 

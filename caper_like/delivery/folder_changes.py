@@ -63,8 +63,10 @@ class FolderChanges:
             if each.path not in self.targets and os.path.lexists(folder / each.path):
                 message = f"{folder / each.path} is from run {each.run}, and would pass for a result of the newer one."
                 yield Problem(message, "Give each run a folder of its own.")
-        doomed = {name: size for name, size in self.outdated.items() if name in self.to_place or name in self.unwanted}
-        for name in _edited(folder, doomed, sums, checksums):
+        to_remove = {
+            name: size for name, size in self.outdated.items() if name in self.to_place or name in self.unwanted
+        }
+        for name in _edited(folder, to_remove, sums, checksums):
             message = f"{folder / name} was changed after it was gathered, and this command would replace it."
             yield Problem(message, "Move it away, or delete it.")
 

@@ -105,9 +105,8 @@ class ManifestReview:
         return not entry.run or self._run_in_the_project_of(entry) is not None
 
     def _run_in_the_project_of(self, entry: ManifestEntry) -> Run | None:
-        return next(
-            (run for run in self._one_run_of_each_project if GatheredRun.of(entry, run).is_of_this_project), None
-        )
+        runs = self._one_run_of_each_project
+        return next((run for run in runs if GatheredRun.of(entry, run).is_of_this_project), None)
 
 
 def warnings(entries: Sequence[ManifestEntry]) -> Iterator[Problem]:

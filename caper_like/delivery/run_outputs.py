@@ -135,7 +135,8 @@ class RunOutputs:
             yield leaf, str(target), self._sources[leaf]
 
     def entries(self, sums: dict[str, str]) -> Iterator[ManifestEntry]:
-        record, hide = self.run.record, self._secrets.hide_known
+        record = self.run.record
+        hide = self._secrets.hide_known
         of_the_run = ManifestEntry(
             self.sample,
             "",

@@ -70,19 +70,19 @@ class SourceFinder:
             source.files.update({below: file._replace(may_link=True) for below, file in source.files.items()})
         return source
 
-    def _add_folder(self, source: OutputSource, below: str, way: list[str]) -> None:
-        """`way` is the real folders from the output down to this one."""
+    def _add_folder(self, source: OutputSource, below: str, ancestors: list[str]) -> None:
+        """`ancestors` are the real folders from the output down to this one."""
         source.folders.append(below)
-        for name in sorted(names_in(way[-1])):
+        for name in sorted(names_in(ancestors[-1])):
             inner = f"{below}/{name}"
-            real = self._real(f"{way[-1]}/{name}")
-            leads_back = any(is_within(folder, real) for folder in way)
+            real = self._real(f"{ancestors[-1]}/{name}")
+            leads_back = any(is_within(folder, real) for folder in ancestors)
             if leads_back or not (is_file(real) or is_folder(real)):
                 continue
-            if not is_within(real, way[0]) and not self._is_a_tasks(real):
+            if not is_within(real, ancestors[0]) and not self._is_made_by_a_task(real):
                 source.left_out.append(inner)
             elif is_folder(real):
-                self._add_folder(source, inner, [*way, real])
+                self._add_folder(source, inner, [*ancestors, real])
             else:
                 source.files[inner] = SourceFile(real, self._may_link(real))
 
@@ -91,15 +91,15 @@ class SourceFinder:
         chain = list(self._run.moved.link_chain(path)) if self._run.moved else [path]
         return os.path.realpath(chain[-1])
 
-    def _is_a_tasks(self, real: str) -> bool:
+    def _is_made_by_a_task(self, real: str) -> bool:
         """Whether a task made it. Cromwell copies a Directory into the task's inputs/, where it is as its original."""
         copy = _AN_INPUTS_COPY.fullmatch(real)
         if not copy:
             return self._is_in_a_run(real)
         originals = [self._real(path + copy[2]) for path in self._tasks_inputs.get(copy[1], ())]
-        return bool(originals) and all(
-            self._is_in_a_run(path) and not _AN_INPUTS_COPY.fullmatch(path) for path in originals
-        )
+        if not originals:
+            return False
+        return all(self._is_in_a_run(path) and not _AN_INPUTS_COPY.fullmatch(path) for path in originals)
 
     def _is_in_a_run(self, real: str) -> bool:
         """And was not given to this run as an input."""
@@ -110,7 +110,7 @@ class SourceFinder:
     def _may_link(self, real: str) -> bool:
         """A file with a second name that is older than its run may be a user's, which a task has linked to."""
         workflow = self._workflow_of(os.path.dirname(real))
-        if not workflow or not self._is_a_tasks(real):
+        if not workflow or not self._is_made_by_a_task(real):
             return False
         status = os.stat(real)
         return status.st_nlink == 1 or status.st_mtime > self._began(*workflow)

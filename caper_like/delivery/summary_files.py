@@ -51,7 +51,9 @@ def contents(
     methods = provenance.merged([*methods, *(provenance.provenance_of(run, redactor) for run in runs)], held)
     document = msgspec.to_builtins(_Provenance(launcher=__version__, workflows=methods))
     files = {PROVENANCE: f"{json.dumps(document, indent=2, ensure_ascii=False)}\n".encode(errors="replace")}
-    return files | ({TABLE: _table(entries, redactor)} if has_a_table else {})
+    if has_a_table:
+        files[TABLE] = _table(entries, redactor)
+    return files
 
 
 def write(folder: Path, files: Mapping[str, bytes]) -> dict[str, str]:
@@ -72,19 +74,11 @@ def _table(entries: Sequence[ManifestEntry], redactor: Redactor) -> bytes:
             by_sample.setdefault((entry.workflow, entry.sample), []).append(entry)
     table = SampleTable([_row(of_sample, redactor) for of_sample in by_sample.values()])
     header = ["sample", "name", "workflow", "run", "status", *(column.title for column in table.columns), "remark"]
-    lines = (
-        [
-            row.label,
-            row.name,
-            row.workflow,
-            row.run,
-            row.status,
-            *(cell.text for cell in table.cells_of(row)),
-            row.remark,
-        ]
-        for row in table.rows
-    )
-    return as_a_table([header, *lines])
+    lines = [header]
+    for row in table.rows:
+        cells = [cell.text for cell in table.cells_of(row)]
+        lines.append([row.label, row.name, row.workflow, row.run, row.status, *cells, row.remark])
+    return as_a_table(lines)
 
 
 def _row(entries: list[ManifestEntry], redactor: Redactor) -> SampleRow:

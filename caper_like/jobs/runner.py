@@ -169,7 +169,7 @@ def main(options: dict[str, str], prefix: str, job_id: str, stop_command: str, *
     if not claim(prefix):
         print("launcher: another job has run this task, or it was withdrawn.", file=sys.stderr)
         return DUPLICATE
-    record_start(prefix, job_id, time.time())
+    record_start(prefix, job_id)
     runner = Runner(stop_command, prefix)
     try:
         if "inputs" in options:

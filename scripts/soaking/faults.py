@@ -140,7 +140,7 @@ class Faults:
     def _fill_disk(self) -> str:
         with self._site.disk_full():
             time.sleep(self._dice.uniform(0.5, 4))
-        self.full_disks.append(time.time())
+            self.full_disks.append(time.time())  # now, since a task may run again as soon as there is room
         return "disk full"
 
     def _fail_file_operations(self) -> str:

@@ -1,8 +1,10 @@
 """Doubt never destroys work: a file that cannot be read is not absent, and a job that cannot be seen is not dead."""
 
 import errno
+import json
 import os
 import threading
+import time
 import uuid
 from pathlib import Path
 from unittest.mock import Mock
@@ -13,6 +15,7 @@ from caper_like.base.commands import Reply
 from caper_like.base.errors import Unavailable
 from caper_like.base.reporter import Reporter
 from caper_like.jobs import command_log
+from caper_like.jobs.node import records
 from caper_like.jobs.record import Verdict, read_job
 from caper_like.jobs.schedulers.lsf import Lsf
 from caper_like.lifecycle.abort import abort
@@ -260,3 +263,18 @@ def test_the_log_of_a_schedulers_commands_is_capped_and_holds_no_secrets(monkeyp
     texts = [path.read_text() for path in Path.cwd().iterdir()]
     assert len(texts) <= 2 and max(map(len, texts)) < 8000 and "hunter2" not in "".join(texts)
     assert "(exit code 1, 0.25 s)" in "".join(texts)
+
+
+def test_a_job_that_waited_for_room_has_not_run_on_a_full_disk(monkeypatch):
+    write_for_real, refused_at = records.write, []
+
+    def write_once_there_is_room(*arguments):
+        if not refused_at:
+            refused_at.append(time.time())
+            raise OSError(errno.ENOSPC, "")
+        write_for_real(*arguments)
+
+    assert records.claim("try-1")
+    monkeypatch.setattr(records, "write", write_once_there_is_room)
+    records.record_start("try-1", "7")
+    assert json.loads(Path("try-1.started").read_text())["time"] > refused_at[0]

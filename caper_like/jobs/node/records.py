@@ -111,12 +111,20 @@ def claim(prefix: str) -> bool:
     return True
 
 
-def record_start(prefix: str, job_id: str, at: float, runner: str | None = None, job: bytes = b"") -> None:
-    """`job` is the job's whole record, where launcher has not saved that."""
-    started = as_json({"host": this_host(), "time": at, "job_id": job_id or None, "runner": runner}).encode()
-    if job:
-        started = b'%s, "job": %s}\n' % (started.removesuffix(b"}\n"), job)
-    persisting(lambda: write(f"{prefix}.started", started, 0))
+def record_start(prefix: str, job_id: str, at: float = 0.0, runner: str | None = None, job: bytes = b"") -> None:
+    """`job` is the job's whole record, where launcher has not saved that.
+
+    Without `at`, the task begins once this is written. A wait for room on the disk is then no part of its time.
+    """
+
+    def write_it() -> None:
+        facts: Result = {"host": this_host(), "time": at or time.time(), "job_id": job_id or None, "runner": runner}
+        started = as_json(facts).encode()
+        if job:
+            started = b'%s, "job": %s}\n' % (started.removesuffix(b"}\n"), job)
+        write(f"{prefix}.started", started, 0)
+
+    persisting(write_it)
 
 
 def record_end(prefix: str, result: "Result", output: bytes) -> None:

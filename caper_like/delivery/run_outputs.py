@@ -19,7 +19,7 @@ from caper_like.diagnose.secrets import Secrets
 from caper_like.diagnose.subject import Subject
 from caper_like.manage.outputs import Leaf, finished_so_far, leaves, local_files
 from caper_like.manage.selection import OutputSelection
-from caper_like.planning.joint.files import CHANGED, damage_in
+from caper_like.planning.joint.files import CHANGED, damage_among
 from caper_like.runs import submitted
 from caper_like.runs.metadata import outputs_of
 from caper_like.runs.projects import Projects
@@ -122,8 +122,8 @@ class RunOutputs:
     def _note_if_edited(self, leaf: Leaf, reporter: Reporter) -> None:
         """The user may have meant that, so the file is gathered, but not as complete."""
         has_ended = self.run.status in ENDED
-        if has_ended and damage_in(leaf.value, self.run):
-            message = f"{leaf} of {self.sample} {CHANGED}, so it may not be what its task made."
+        if has_ended and damage_among([leaf.value], self.run):
+            message = f"{leaf} of {self.sample} {CHANGED}, so it may not be what the run gave."
             reporter.warn(Problem(message, f"To make it again: launcher rerun {self.run.handle}"))
             if not self.run.moved:  # copying a project may give all its files new times
                 self._edited.add(leaf)

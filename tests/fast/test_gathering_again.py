@@ -118,6 +118,19 @@ def test_an_output_that_was_edited_since_its_run_is_named(launcher):
     launcher("outputs", "liver", "--to", "second", "--partial")
 
 
+def test_a_folder_that_lost_a_file_and_an_edited_input_that_was_passed_on_are_marked(launcher):
+    wdl = """version 1.2
+    workflow w { input { File sheet } call t  output { Directory whole = t.a  Directory cut = t.b  File same = sheet } }
+    task t { command <<< mkdir -p a b/c; touch a/1 b/c/1 b/c/2 >>> output { Directory a = "a"  Directory b = "b" } }"""
+    outputs = launcher("run", write("w.wdl", wdl), f"sheet={write('sheet', 'old')}").json["outputs"]
+    time.sleep(0.02)  # the clock of files is coarse
+    os.unlink(f"{outputs['w.cut']}/c/1")
+    write("sheet", "new")
+    launcher("outputs", "last", "--to", "out", code=1)
+    statuses = {row.name: row.status for row in manifest.read(Path("out"))[0]}
+    assert statuses == {"whole": "complete", "cut": "edited", "same": "edited"}
+
+
 def test_editing_a_small_gathered_file_leaves_the_run_alone_and_a_large_one_takes_no_room():
     line = f"echo made >o.txt; head -c {sources.COPIED_BYTES + 1} /dev/zero >large"
     wdl = one_task(line, outputs='File o = "o.txt"  File large = "large"')

@@ -78,7 +78,11 @@ def changed_files(then: Output) -> list[str]:
 
 def damage_in(value: Any, run: Run) -> tuple[str, str] | None:
     """A file that is not as the run left it, and what has happened to it."""
-    files = [file for file in files_in(value) if not is_remote(file)]
+    return damage_among(files_in(value), run)
+
+
+def damage_among(locations: list[str], run: Run) -> tuple[str, str] | None:
+    files = [file for file in locations if not is_remote(file)]
     # The metadata's time is by the same clock as those of the files.
     metadata = status_of(run.record.metadata or "") if files else None
     ended = max(seconds_of(run.record.end) or 0, metadata.st_mtime if metadata else 0) + _CLOCK_SLACK
@@ -87,10 +91,17 @@ def damage_in(value: Any, run: Run) -> tuple[str, str] | None:
         if not status:
             return file, GONE
         # A time that the task itself has set ahead does not count.
-        statuses = listing_of(file).files.values() if is_folder(file) else [status]
+        statuses = [status, *_statuses_below(file)] if is_folder(file) else [status]
         if any(ended < each.st_mtime <= each.st_ctime for each in statuses):
             return file, CHANGED
     return None
+
+
+def _statuses_below(folder: str) -> list[os.stat_result]:
+    """Of folders too, since only their times show that a file was deleted or renamed."""
+    listing = listing_of(folder)
+    others = (status_of(path) for path in listing.paths if path not in listing.files)
+    return [*listing.files.values(), *filter(None, others)]
 
 
 def beside_their_indexes(files: list[str], folder: Path) -> dict[str, str]:

@@ -43,6 +43,16 @@ def test_tasks_that_are_sent_ahead_keep_to_the_cores_and_run_once(jobs):
     assert max(itertools.accumulate(change for _, change in changes)) <= 2 and counted() == list(range(12))
 
 
+def test_each_task_that_is_sent_ahead_finds_its_tmpdir_as_new(jobs):
+    """A script is given it as its first argument."""
+    is_new = '[ -z "$(ls -A "$1")" ] && [ "$(stat -Lc %a "$1")" = "$(stat -c %a .)" ] || exit 1'
+    endings = ("true", 'touch "$1/left"', "true", 'chmod 500 "$1"') * 4
+    ended = [jobs.wait(job) for job in jobs.scatter(*(f"{is_new}; {ending}" for ending in endings))]
+    assert all(job.has_succeeded for job in ended)
+    left = [Path(job.task.work_dir, "tmp.000000").exists() for job in ended]
+    assert left == ["touch" in ending for ending in endings]
+
+
 def test_those_behind_tasks_that_turn_out_long_come_back_and_can_be_paused_or_stopped(jobs):
     *long, paused, stopped = jobs.scatter(*(noting(number, until_exists("go")) for number in range(4)))
     jobs._until(lambda: stopped.tries and not stopped.last.submitted and stopped.reason == "for 1 free CPU")

@@ -12,7 +12,7 @@ import time
 
 from caper_like.jobs.node import messages, processes, records
 from caper_like.jobs.node.shared_task import SharedTask
-from caper_like.jobs.node.temporary import ShortLinks
+from caper_like.jobs.node.temporary import ShortLinks, Temporary
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +34,8 @@ class _RunnerLane:
     def __init__(self) -> None:
         self.width = self.running = 0
         self.waiting: list[tuple[float, Request, dict[str, str]]] = []
+        self.spares: list[Temporary] = []
+        """Those of the tasks that have ended in this round."""
 
 
 class SharedRunner:
@@ -158,6 +160,7 @@ class SharedRunner:
             while lane.waiting and lane.running < lane.width:
                 _, request, environment = lane.waiting.pop(0)
                 self._start(request, environment, lane)
+            lane.spares.clear()
             if lane.waiting and time.monotonic() > lane.waiting[0][0]:
                 self._return_those_of(lane)
             if not lane.running:
@@ -169,7 +172,7 @@ class SharedRunner:
             if os.access(f"{prefix}.ended", os.F_OK) or not records.claim(prefix):
                 self._note(messages.TAKEN, name)
                 return
-            task = SharedTask(request, environment, self._name, self._links)
+            task = SharedTask(request, environment, self._name, self._links, lane.spares.pop() if lane.spares else None)
         except OSError as error:
             self._note(messages.FAILED, name, error.errno)
             return
@@ -218,7 +221,9 @@ class SharedRunner:
             self._close_pipe(task)
             if self._has_left_nothing(task):
                 del self._tasks[task.pid]
-                self._lane_of.pop(task.pid).running -= 1
+                lane = self._lane_of.pop(task.pid)
+                lane.running -= 1
+                lane.spares.append(task.temporary)
                 task.due = 0.0
                 self._unrecorded.append(task)
 

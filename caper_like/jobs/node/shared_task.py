@@ -25,7 +25,9 @@ _LONGEST_OUTAGE = 30.0
 
 
 class SharedTask:
-    def __init__(self, request: "Request", environment: dict[str, str], runner: str, links: ShortLinks) -> None:
+    def __init__(
+        self, request: "Request", environment: dict[str, str], runner: str, links: ShortLinks, spare: Temporary | None
+    ) -> None:
         """Starts it, once its try is claimed. After an OSError, that claim is given up."""
         self.name, self.prefix, self._work_dir, self._command, self._is_bare, plan, job = request
         self._environment = environment | {MARK: self.name}
@@ -44,7 +46,7 @@ class SharedTask:
         self.due = time.monotonic() + FIRST_SAMPLE_SECONDS
         """When to measure its memory, or if it is ending, to stop waiting."""
         try:
-            self._start(links)
+            self._start(links, spare)
         except OSError:
             os.unlink(f"{self.prefix}.started")
             raise
@@ -61,21 +63,21 @@ class SharedTask:
     def is_running(self) -> bool:
         return not self.result or bool(self.waiter)
 
-    def _start(self, links: ShortLinks) -> None:
+    def _start(self, links: ShortLinks, spare: Temporary | None) -> None:
         os.chdir(self._work_dir)
         try:
             # Cromwell would accept an output by way of a link that other tasks keep for a little longer.
             shared = links if self._is_bare else None
-            self._temporary = Temporary(self._work_dir, self._environment.get("TMPDIR"), shared)
-            command = [*self._command, self._temporary.short_path(), *(("", records.BARE) if self._is_bare else ())]
+            self.temporary = Temporary(self._work_dir, self._environment.get("TMPDIR"), shared, spare)
+            command = [*self._command, self.temporary.short_path(), *(("", records.BARE) if self._is_bare else ())]
             self.pipe = self._pipes_end = -1
             try:
                 self.pipe, self._pipes_end = os.pipe()
-                own = (self._temporary.folder,)
+                own = (self.temporary.folder,)
                 self.pid = start(command, self._environment, self._pipes_end, self._protector, own, apart=True)
             except OSError:
                 self.close_pipe()
-                self._temporary.remove()
+                self.temporary.remove()
                 raise
         finally:
             os.chdir("/")
@@ -163,7 +165,7 @@ class SharedTask:
         """What is on record of its end, which is empty if that is given up on. None if it is to be tried again."""
         result = self.result
         assert result
-        self._temporary.remove()
+        self.temporary.remove()
         result |= records.findings(self._disk_was_full, self._output)
         try:
             if not self._has_rc:

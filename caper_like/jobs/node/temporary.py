@@ -46,10 +46,12 @@ class ShortLinks:
 
 
 class Temporary:
-    def __init__(self, work_dir: str, site: str | None, links: ShortLinks | None = None) -> None:
+    def __init__(
+        self, work_dir: str, site: str | None, links: ShortLinks | None = None, spare: "Temporary | None" = None
+    ) -> None:
         """A folder for this task alone: inside the site's TMPDIR where that can be used, or else in its work folder.
 
-        Whoever gives `links` deletes the unused ones.
+        Whoever gives `links` deletes the unused ones. `spare` is that of a task of the same run which has just ended.
         """
         self._own = _made_in(site) if site and site.startswith("/") and is_bindable(site) else None
         self._work_dir, self._own_tmp = work_dir, ""
@@ -57,11 +59,25 @@ class Temporary:
         self._has_own_links = not links
         self._linked_folder = self._short_path = ""
         self.folder = self._own or f"{work_dir}/{NAME}"
-        if not self._own:
-            try:  # noqa: SIM105
+        self._mode = 0
+        """That which the folder had at first, if it was made in the work folder."""
+        if not self._own and not (spare and self._take_over(spare)):
+            try:
                 os.mkdir(self.folder)
+                self._mode = os.lstat(self.folder).st_mode
             except FileExistsError:
                 pass
+
+    def _take_over(self, spare: "Temporary") -> bool:
+        """If it is as good as new. Deleting one folder and making another would wait for the disk."""
+        try:
+            if os.lstat(spare.folder).st_mode != spare._mode or os.listdir(spare.folder):
+                return False
+            os.rename(spare.folder, self.folder)
+        except OSError:
+            return False
+        self._mode = spare._mode
+        return True
 
     def filled_in(self, word: str) -> str:
         """A word of a command, with the folders that its placeholders stand for."""

@@ -178,8 +178,9 @@ class Dispatcher:
         if task.folder in self.jobs:
             return
         job = Job(task, self._settings.backend, Resources(), Phase.WAITING, time.time())
+        has_own_dir = exists(task.own_dir)
         try:
-            earlier = read_job(task.folder) if exists(task.own_dir) else None
+            earlier = read_job(task.folder) if has_own_dir else None
         except Damaged as damage:  # it may be a live job's, so it is neither run again nor overwritten
             self._reporter.warn(damage.problems[0])
             job.close(Verdict.REFUSED, Problem(str(damage), damage.problems[0].advice))
@@ -190,10 +191,10 @@ class Dispatcher:
             self._adopt(earlier)
             return
         job.engine_files = os.listdir(task.work_dir)
-        job.inputs = stamp_inputs(task.folder, task.hashed_at)
-        if task.script_file and exists(script_in(task.folder)):  # that one is out of the task's way
+        if has_own_dir and exists(script_in(task.folder)):  # that one is out of the task's way
             task.script_file = None
         note_links(job)
+        job.inputs = stamp_inputs(task.folder, task.hashed_at) if job.links else None
         with expecting(FileExistsError):
             os.mkdir(task.own_dir)
         self.records.add_to_the_index(task.folder)

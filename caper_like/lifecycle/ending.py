@@ -21,7 +21,7 @@ from caper_like.lifecycle.secret_watch import SecretWatch
 from caper_like.localize.cache import Cache
 from caper_like.planning.engines import engine_of
 from caper_like.runs import metadata, privacy, secret_record, submitted
-from caper_like.runs.jobs import hours_of, jobs_of, save_jobs
+from caper_like.runs.jobs import HoursCounter, save_jobs
 from caper_like.runs.record import ABORTED_EXIT_CODE, ENDED, PARTIAL, Run
 
 _EXIT_CODES = {"Succeeded": 0, PARTIAL: 0, "Failed": 1, "Aborted": ABORTED_EXIT_CODE}
@@ -71,8 +71,9 @@ def _record(run: Run, ending: Ending, reporter: Reporter) -> None:
     )
     record = run.record
     path = in_new_folder(run.workflow_folder / "metadata.json")
+    hours = HoursCounter(run)
     with replacing(path, sync=True, via=run.claim.scratch_for(path)) as output:
-        metadata.write(run, ending.status, output)
+        metadata.write(run, ending.status, output, hours.add)
     SecretWatch(run, reporter).finish(path)
     root = record.workflow_root or ""
     root_in_a_bucket = root.rstrip("/") if is_remote(root) else None
@@ -82,7 +83,7 @@ def _record(run: Run, ending: Ending, reporter: Reporter) -> None:
         status=ending.status,
         metadata=str(path),
         workflow_root=root_in_a_bucket or str(path.parent),
-        hours=hours_of(jobs_of(run)),
+        hours=hours.total(),
         warnings=[*record.warnings, *filter(None, (_copy(run, path, destination) for destination in copies))],
     )
 

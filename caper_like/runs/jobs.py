@@ -70,6 +70,32 @@ def save_jobs(run: Run, jobs: Iterable[Job]) -> None:
             write_json(Path(run.locate(job.task.folder), HIDDEN_FOLDER, "job.json"), job)
 
 
+class HoursCounter:
+    """Adds up a run's hours from jobs that are read anyway, since a wide run has too many to read twice."""
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._uncounted = run, set(run.job_folders())
+        self._hours: Hours | None = None
+
+    def add(self, job: Job) -> None:
+        if job.task.folder in self._uncounted:
+            self._uncounted.remove(job.task.folder)
+            self._add_hours_of(job)
+
+    def total(self) -> Hours | None:
+        while self._uncounted:
+            with ignoring(Damaged):
+                job = job_in(self._run, self._uncounted.pop())
+                if job:
+                    self._add_hours_of(job)
+        return self._hours
+
+    def _add_hours_of(self, job: Job) -> None:
+        more, so_far = hours_of([job]), self._hours or Hours()
+        if more:
+            self._hours = Hours(so_far.cpu + more.cpu, so_far.gb + more.gb, so_far.gpu + more.gpu)
+
+
 def hours_of(jobs: Iterable[Job]) -> Hours | None:
     """None where no job was measured. Tries that failed or were preempted count too."""
     held = [

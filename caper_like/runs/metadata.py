@@ -7,7 +7,7 @@ record again if they are gone.
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,7 +22,7 @@ from caper_like.base.lazy import lazy_pattern
 from caper_like.base.quantities import count, timestamp
 from caper_like.base.records import Damaged
 from caper_like.base.task_paths import is_of_a_task
-from caper_like.jobs.record import Phase, Verdict, read_job
+from caper_like.jobs.record import Job, Phase, Verdict, read_job
 from caper_like.runs.document import decoded, parse
 from caper_like.runs.events import FINAL, FOR_A_LATER_OWNER, HANDED_OVER, UNFINISHED
 from caper_like.runs.metadata_assembler import CALLS_BEGIN, Assembler, AssemblyCache, Json
@@ -37,15 +37,18 @@ _COMPLAINT_ABOUT_A_VERDICT = lazy_pattern(
 _LONGEST_PIECE = 2**16
 """Of a line that is read at once. All the calls may stand in one."""
 
+OnJob = Callable[[Job], None]
+"""Is given each job whose record was read."""
+
 
 class _Outputs(msgspec.Struct):
     outputs: dict[str, Any]
 
 
-def write(run: Run, status: str, output: BinaryIO) -> None:
+def write(run: Run, status: str, output: BinaryIO, on_job: OnJob) -> None:
     """Write the document as it stands. For the run's owner, under whom the events cannot vanish."""
     with _opened(run.events) or io.BytesIO() as events:
-        _assemble(run, status, events, output, AssemblyCache())
+        _assemble(run, status, events, output, AssemblyCache(), on_job)
 
 
 def events_of(run: Run) -> BinaryIO | None:
@@ -68,13 +71,13 @@ def _opened(path: Path) -> BinaryIO | None:
         return None
 
 
-def _assemble(run: Run, status: str, events: BinaryIO, output: BinaryIO, memory: AssemblyCache) -> None:
+def _assemble(run: Run, status: str, events: BinaryIO, output: BinaryIO, memory: AssemblyCache, on_job: OnJob) -> None:
     """Unless the engine itself brought the workflow to `status`, the document is marked as reconstructed."""
     record = run.record
 
     def amend(call: Json) -> None:
         call.pop(FOR_A_LATER_OWNER, None)
-        _add_job(run, call)
+        _add_job(run, call, on_job)
         if status in ENDED and call.get("executionStatus") in UNFINISHED:
             call |= {"executionStatus": "Aborted", "end": record.end or timestamp()}
         elif status in ENDED and call.get("status") not in (None, *FINAL):  # a subworkflow
@@ -102,7 +105,7 @@ def encoded(run: Run, memory: AssemblyCache | None = None) -> bytes:
             _check_whole(document, run)
         else:
             output = io.BytesIO()
-            _assemble(run, status, events, output, memory or AssemblyCache())
+            _assemble(run, status, events, output, memory or AssemblyCache(), lambda job: None)
             document = output.getvalue()
     return run.moved.of_json(document) if run.moved else document
 
@@ -178,7 +181,7 @@ def _past_links(value: Any, moved: Relocation) -> Any:
     return [path for path in moved.link_chain(value) if os.path.basename(path) == os.path.basename(value)][-1]
 
 
-def _add_job(run: Run, call: Json) -> None:
+def _add_job(run: Run, call: Json, on_job: OnJob) -> None:
     """The engine knows neither the scheduler's job id nor, for a killed task, the exit code."""
     if call.get("jobId") == HANDED_OVER:
         del call["jobId"]
@@ -187,6 +190,7 @@ def _add_job(run: Run, call: Json) -> None:
         job = read_job(run.locate(call["callRoot"])) if "callRoot" in call else None
     if not job:
         return
+    on_job(job)
     if job.last.job_id:
         call["jobId"] = job.last.job_id
     if job.phase is Phase.ENDED:

@@ -1,7 +1,9 @@
 """Whole runs on Cromwell, with call caching on."""
 
 import os
+import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import rivals
@@ -10,6 +12,7 @@ from benchmarks.harness import LAUNCHER, SCRIPTS, Bench, Figure, at_most, linear
 WORKFLOWS = SCRIPTS / "workflows"
 FAN = WORKFLOWS / "fan.wdl"
 _POLL_SECONDS = 15
+_CAPERS_START_SECONDS = 20
 ONE_FILE = "version 1.0\nworkflow w { call t }\ntask t { input { File data } command <<< true >>> }\n"
 _WITHOUT_OUR_FLAGS = """#!/bin/bash
 for word; do shift; [[ $word == -XX:+UseSerialGC || $word == -XX:TieredStopAtLevel=1 ]] || set -- "$@" "$word"; done
@@ -25,14 +28,15 @@ def _against_caper(title: str, ours: float, capers: float, factor: float) -> Fig
 def _beside_all(bench: Bench, title: str, wdl: Path, factor: float) -> Iterator[Figure]:
     _ = bench.engine
     ours = bench.median(LAUNCHER, "run", wdl).seconds
-    yield _against_caper(title, ours, rivals.caper(bench, wdl), factor)
     tuned = rivals.tuned_engine(bench, wdl)
-    yield Figure(
-        "The tuned engine alone", f"{tuned:.1f} s: launcher adds {ours - tuned:.1f} s", "at most 2 s", ours - tuned <= 2
-    )
-    yield Figure(
-        "Plain Cromwell; miniwdl", f"{rivals.plain_cromwell(bench, wdl):.0f} s; {rivals.miniwdl(bench, wdl):.1f} s"
-    )
+    with ThreadPoolExecutor(1) as pool:  # once they have started, both mostly wait for their timers
+        capers = pool.submit(rivals.caper, bench, wdl)
+        time.sleep(_CAPERS_START_SECONDS)
+        plain = rivals.plain_cromwell(bench, wdl)
+    yield _against_caper(title, ours, capers.result(), factor)
+    added = ours - tuned
+    yield Figure("The tuned engine alone", f"{tuned:.1f} s: launcher adds {added:.1f} s", "at most 2 s", added <= 2)
+    yield Figure("Plain Cromwell", f"{plain:.0f} s")
 
 
 def one(bench: Bench) -> Iterator[Figure]:

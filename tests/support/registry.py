@@ -3,34 +3,25 @@
 import base64
 import hashlib
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, urlsplit
+
+from tests.support.loopback import LoopbackServer
 
 INDEX = "application/vnd.oci.image.index.v1+json"
 
 
-class Registry:
+class Registry(LoopbackServer):
     def __init__(self):
         self.manifests, self.requests, self.faults = {}, [], []
         self.login = None
         """USER:PASSWORD, if its images are private."""
         self.tells_digests = True
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.owner = self
-        self.address = f"127.0.0.1:{self._server.server_port}"
+        super().__init__(_Handler)
 
     def push(self, image, manifest):
         self.manifests[image] = manifest
         return _digest_of(manifest)
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
 
 def _digest_of(manifest):

@@ -3,9 +3,10 @@
 import base64
 import os
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
+
+from tests.support.loopback import LoopbackServer
 
 _HOSTS = ("github.com", "gitlab.com", "bitbucket.org")
 
@@ -59,22 +60,13 @@ class Repository:
         self.folder.rename(self.folder.with_name("unreachable"))
 
 
-class GitServer:
+class GitServer(LoopbackServer):
     """git's own HTTP backend, behind a login."""
 
     def __init__(self, login, on_request=lambda: None):
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self._server.login, self._server.on_request = f"Basic {base64.b64encode(login.encode()).decode()}", on_request
         self._server.root = Path.home().parent / "github.com"
-        self.address = f"127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -3,7 +3,9 @@
 import hashlib
 import threading
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.loopback import LoopbackServer
 
 
 @dataclass
@@ -18,26 +20,20 @@ class File:
     redirect: str | None = None
 
 
-class WebServer:
+class WebServer(LoopbackServer):
     def __init__(self):
         self.files, self.requests, self.stalled = {}, [], threading.Event()
         self.go_on = threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.owner, self._server.handle_error = self, lambda *_: None
-        self.address = f"127.0.0.1:{self._server.server_port}"
+        super().__init__(_Handler)
+        self._server.handle_error = lambda *_: None
 
     def serve(self, path, content=b"", **options):
         self.files[path] = File(content.encode() if isinstance(content, str) else content, **options)
         return f"http://{self.address}{path}"
 
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
     def __exit__(self, *_):
         self.go_on.set()
-        self._server.shutdown()
-        self._server.server_close()
+        super().__exit__()
 
 
 class _Handler(BaseHTTPRequestHandler):

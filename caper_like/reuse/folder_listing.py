@@ -13,7 +13,7 @@ from caper_like.base.files import ABSENT, files_under
 
 _ALWAYS_WALKED = 64
 """Entries. A folder with no more is walked whenever it is asked about."""
-_REST_FOR_EACH_WALK = 20
+REST_FOR_EACH_WALK = 20
 """A larger one is believed for this many times as long as its walk took."""
 _FOLDERS_KEPT = 64
 
@@ -32,7 +32,7 @@ class Listing:
                 self._look_at(path)
         ended = time.monotonic()
         is_large = len(self.paths) > _ALWAYS_WALKED
-        self.valid_until = ended + _REST_FOR_EACH_WALK * (ended - began) if is_large else 0.0
+        self.valid_until = ended + REST_FOR_EACH_WALK * (ended - began) if is_large else 0.0
 
     def _look_at(self, path: str) -> None:
         status = os.lstat(path)
@@ -59,6 +59,7 @@ _listings: dict[str, Listing] = {}
 _locks: WeakValueDictionary[str, "threading.Lock"] = WeakValueDictionary()
 """One for each folder, so that the walk of a huge one holds up nobody else."""
 _cache_lock = threading.Lock()
+_forgotten_at = 0.0
 
 
 def listing_of(folder: str) -> Listing:
@@ -86,5 +87,12 @@ def _renewed(old: Listing | None, new: Listing) -> Listing:
 
 def forget_listings() -> None:
     """Before a look that must not be out of date."""
+    global _forgotten_at
     with _cache_lock:
         _listings.clear()
+        _forgotten_at = time.monotonic()
+
+
+def is_forgotten(walk_began: float) -> bool:
+    """For what is kept elsewhere of a walk."""
+    return walk_began < _forgotten_at

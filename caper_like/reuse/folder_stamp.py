@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.files import ABSENT
+from caper_like.reuse.folder_listing import REST_FOR_EACH_WALK, is_forgotten
 
 _MOST_FILES = 1_000_000
-_REST_FOR_EACH_WALK = 20
-"""A stamp is believed for this many times as long as its walk took, since every shard may ask for it."""
 
 
 class FolderStamp(NamedTuple):
     digest: str
     last_change: float
+    began: float
     valid_until: float
 
 
@@ -25,7 +25,7 @@ _stamps: dict[str, FolderStamp] = {}
 
 def stamp_of_folder(folder: str) -> FolderStamp:
     known = _stamps.get(folder)
-    if not known or time.monotonic() > known.valid_until:
+    if not known or time.monotonic() > known.valid_until or is_forgotten(known.began):
         known = _stamps[folder] = _walked(folder)
     return known
 
@@ -37,11 +37,11 @@ def _walked(folder: str) -> FolderStamp:
     last_change = 0.0
     for count, (path, status) in enumerate(_data_in(folder)):
         if count == _MOST_FILES:
-            return FolderStamp(os.urandom(8).hex(), 0.0, float("inf"))
+            return FolderStamp(os.urandom(8).hex(), 0.0, float("inf"), float("inf"))
         digest.update(os.fsencode(f"{path} {status.st_size} {status.st_mtime_ns}\0"))
         last_change = max(last_change, status.st_ctime)
     ended = time.monotonic()
-    return FolderStamp(digest.hexdigest()[:16], last_change, ended + _REST_FOR_EACH_WALK * (ended - began))
+    return FolderStamp(digest.hexdigest()[:16], last_change, began, ended + REST_FOR_EACH_WALK * (ended - began))
 
 
 def _data_in(top: str) -> Iterator[tuple[str, os.stat_result]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from caper_like.reuse import folder_listing, folder_stamp, lists, versions
+from caper_like.reuse.folder_listing import forget_listings
 from tests.support import same_task
 from tests.support.cli import eventually, one_task, write
 from tests.support.embedded import failure, outputs, reused, run
@@ -39,7 +40,7 @@ def test_plan_names_what_has_changed_and_an_old_version_finds_its_old_result(lau
 def test_a_change_counts_however_far_down_a_folder_or_a_list_it_is(monkeypatch):
     monkeypatch.setattr(lists, "_LARGE_TABLE", 100)
     monkeypatch.setattr(lists, "_START_OF_A_TABLE", 300)
-    monkeypatch.setattr(folder_stamp, "_REST_FOR_EACH_WALK", 0)
+    monkeypatch.setattr(folder_stamp, "REST_FOR_EACH_WALK", 0)
     files = [write(f"db/{number:03}.txt", "") for number in range(210)]
     sheet = write("sheet.tsv", "".join(f"{file}\n" for file in files))
     for command in (f"grep -rh . {files[0].parent}", f"xargs cat <{sheet}"):
@@ -191,7 +192,7 @@ def test_two_tasks_may_not_write_one_output_file():
 
 def test_a_large_folder_is_not_walked_for_each_shard(monkeypatch):
     walks = []
-    monkeypatch.setattr(folder_listing, "_REST_FOR_EACH_WALK", 10**6)
+    monkeypatch.setattr(folder_listing, "REST_FOR_EACH_WALK", 10**6)
     monkeypatch.setattr(
         folder_listing, "files_under", lambda top, walk=folder_listing.files_under: walks.append(top) or walk(top)
     )
@@ -228,3 +229,13 @@ def test_a_file_that_is_too_large_to_read_counts_by_its_time_and_samples(monkeyp
 def test_the_files_in_a_table(name, text, is_listed):
     listed = str(write("reads 1.fq" if name == "a.csv" else "reads.fq", ""))
     assert lists.paths_in_a_table(str(write(name, text.replace("PATH", listed)))) == ((listed,) if is_listed else ())
+
+
+def test_a_new_run_does_not_believe_an_earlier_walk_of_a_large_folder(monkeypatch):
+    monkeypatch.setattr(folder_stamp, "REST_FOR_EACH_WALK", 10**9)  # as after a slow walk
+    folder = str(write("refs/genome", "old").absolute().parent)
+    before = folder_stamp.stamp_of_folder(folder).digest
+    write("refs/genome", "edited")
+    assert folder_stamp.stamp_of_folder(folder).digest == before
+    forget_listings()
+    assert folder_stamp.stamp_of_folder(folder).digest != before

@@ -1,7 +1,6 @@
 """The version of a file, by which an edit is told from a `chmod`, and found even if it kept the size and the time."""
 
 import functools
-import glob
 import hashlib
 import itertools
 import os
@@ -12,7 +11,7 @@ from msgspec import Struct
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.digests import digest
-from caper_like.base.files import ABSENT, status_of
+from caper_like.base.files import ABSENT, status_of, walk
 from caper_like.base.lazy import lazy_pattern
 from caper_like.reuse.folder_listing import Listing, listing_of
 
@@ -109,6 +108,8 @@ def _of_folder(listing: Listing, reads_whole: bool) -> Version:
 
 def of_pattern(pattern: str) -> Version:
     """Of the files that a shell's pattern matches."""
+    import glob
+
     statuses = {path: status_of(path) for path in sorted(glob.iglob(pattern))}
     files = [
         f"{path} {status.st_size} {status.st_mtime_ns}"
@@ -156,7 +157,7 @@ def _whole_stamp_of(folder: str) -> "FolderStamp":
 def _paths_in(folder: str) -> list[str]:
     """Not all, since it may be as large as a whole disk. Those of folders end in a slash."""
     paths: list[str] = []
-    for parent, folders, names in itertools.islice(os.walk(folder), _MOST_MEMBERS):
+    for parent, folders, names in itertools.islice(walk(folder, skipping=(*ABSENT, PermissionError)), _MOST_MEMBERS):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         paths += (f"{parent}/{name}" for name in sorted(names))
         paths += (f"{parent}/{name}/" for name in folders)

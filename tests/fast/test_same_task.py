@@ -1,5 +1,6 @@
 """More of the rule for "the same task", on the embedded engine. tests/engine/test_same_task.py has what both must do."""
 
+import errno
 import gzip
 import json
 import os
@@ -12,6 +13,7 @@ from caper_like.reuse.folder_listing import forget_listings
 from tests.support import same_task
 from tests.support.cli import eventually, one_task, write
 from tests.support.embedded import failure, outputs, reused, run
+from tests.support.faults import failing
 from tests.support.lost import kill_9
 from tests.support.same_task import LISTED, REPLICATES, lose_a_run, newly_ran
 from tests.support.scheduler_suite import until_exists
@@ -239,3 +241,23 @@ def test_a_new_run_does_not_believe_an_earlier_walk_of_a_large_folder(monkeypatc
     assert folder_stamp.stamp_of_folder(folder).digest == before
     forget_listings()
     assert folder_stamp.stamp_of_folder(folder).digest != before
+
+
+@pytest.mark.parametrize("rest", [0, 10**9])
+def test_a_folder_that_is_too_large_to_compare_is_the_same_only_within_a_run(monkeypatch, rest):
+    monkeypatch.setattr(folder_stamp, "REST_FOR_EACH_WALK", rest)
+    monkeypatch.setattr(folder_stamp, "_MOST_FILES", 2)
+    for name in "abc":
+        folder = str(write(f"refs/{name}", "old").absolute().parent)
+    before = folder_stamp.stamp_of_folder(folder).digest
+    assert folder_stamp.stamp_of_folder(folder).digest == before
+    write("refs/c", "edited")
+    forget_listings()
+    assert folder_stamp.stamp_of_folder(folder).digest != before
+
+
+def test_a_folder_that_cannot_be_listed_just_now_is_not_taken_for_an_empty_one():
+    folder = str(write("refs/inner/genome", "old").absolute().parents[1])
+    for look in (folder_stamp.stamp_of_folder, lambda top: versions.of_members(top, is_read=True)):
+        with failing(errno.EIO, "scandir", "inner"), pytest.raises(OSError, match="Input/output"):
+            look(folder)

@@ -6,7 +6,6 @@ random name, because a slow rival may make the deleted `owners/N` again.
 """
 
 import errno
-import functools
 import os
 from pathlib import Path
 
@@ -39,22 +38,24 @@ class Claim:
         """Take the folder from whoever had it. Raises Superseded if another does so at the same time, and wins."""
         self.folder = folder
         self._device = retrying(folder.stat).st_dev
-        retrying(lambda: self._owners.mkdir(exist_ok=True))
+        self._owners = f"{folder}/owners"
+        with expecting(FileExistsError):
+            retrying(lambda: os.mkdir(self._owners))
         self._number = max(self._numbers(), default=0) + 1
-        self.scratch = self._owners / str(self._number) / os.urandom(4).hex()
+        self.scratch = f"{self._owners}/{self._number}/{os.urandom(4).hex()}"
         """Where this owner's files are while they are being written."""
         try:
-            retrying(self.scratch.parent.mkdir)
-            retrying(self.scratch.mkdir)
+            retrying(lambda: os.mkdir(os.path.dirname(self.scratch)))
+            retrying(lambda: os.mkdir(self.scratch))
         except (FileExistsError, FileNotFoundError):
             raise Superseded(folder) from None
         numbers = self._numbers()
         if max(numbers, default=0) != self._number:
             raise Superseded(folder)
         for earlier in numbers - {self._number}:
-            self._delete(self._owners / str(earlier))
+            self._delete(Path(self._owners, str(earlier)))
 
-    def scratch_for(self, path: Path) -> Path | None:
+    def scratch_for(self, path: Path) -> str | None:
         """None for a file on another file system, to which nothing can be renamed from here."""
         return self.scratch if path.parent.stat().st_dev == self._device else None
 
@@ -65,21 +66,17 @@ class Claim:
             if max(numbers) != self._number:
                 raise Superseded(self.folder)
             return
-        nearest = next(parent for parent in self._owners.parents if exists(parent))
+        nearest = next(parent for parent in Path(self._owners).parents if exists(parent))
         if nearest.stat().st_dev == self._device:
             raise FolderGone(self.folder)
         raise OSError(errno.ENODEV, "its file system is not mounted", str(self.folder))
 
-    def write_json(self, path: Path, value: object, mode: int = 0o666, sync: Sync = True) -> None:
+    def write_json(self, path: Path | str, value: object, mode: int = 0o666, sync: Sync = True) -> None:
         try:
             write_json(path, value, mode, sync=sync, via=self.scratch)
         except OSError:
             self.check()
             raise
-
-    @functools.cached_property
-    def _owners(self) -> Path:
-        return self.folder / "owners"
 
     def _numbers(self) -> set[int]:
         return {int(name) for name in names_in(self._owners) if name.isdecimal()}

@@ -17,6 +17,7 @@ T = TypeVar("T")
 MOST_LINKS = 40
 NO_HARD_LINK = (errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOTSUP, errno.EACCES)
 ABSENT = (FileNotFoundError, NotADirectoryError)
+_PIECE_BYTES = 2**16
 
 
 def exists(path: Path | str) -> bool:
@@ -82,8 +83,14 @@ def read_bytes(path: Path | str) -> bytes | None:
     """None where the file is absent."""
 
     def read() -> bytes:
-        with open(path, "rb", buffering=0) as stream:
-            return stream.read()
+        descriptor = os.open(path, os.O_RDONLY)  # `open` would ask the system three more times
+        try:
+            return b"".join(iter(lambda: os.read(descriptor, _PIECE_BYTES), b""))
+        except OSError as error:
+            error.filename = str(path)
+            raise
+        finally:
+            os.close(descriptor)
 
     try:
         return retrying(read)
@@ -155,7 +162,7 @@ def tail(path: Path | str, size: int = 64 * 1024) -> str:
 class LineFollower:
     """Reads the whole lines that were added to a file since the last look."""
 
-    def __init__(self, path: Path, longest_line: int = -1, offset: int = 0) -> None:
+    def __init__(self, path: Path | str, longest_line: int = -1, offset: int = 0) -> None:
         self._path = path
         self._longest_line = longest_line
         self.offset = offset
@@ -163,7 +170,7 @@ class LineFollower:
     def lines(self) -> Iterator[bytes]:
         """Lines past the limit come in pieces."""
         try:
-            stream = retrying(lambda: self._path.open("rb"))
+            stream = retrying(lambda: open(self._path, "rb"))  # noqa: SIM115 (it is closed below)
         except FileNotFoundError:
             return
         with stream:

@@ -1,5 +1,6 @@
 """Telling whether the process that owns something still lives."""
 
+import functools
 import os
 import sys
 
@@ -20,11 +21,7 @@ class Process(Struct, frozen=True):
 
     @classmethod
     def current(cls) -> "Process":
-        if sys.platform != "linux":
-            return cls.of(os.getpid())
-        with open("/proc/self/stat", "rb") as stat:  # importing psutil for this would be a twentieth of a short run
-            ticks = int(stat.read().rpartition(b")")[2].split()[19])
-        return cls(this_host(), os.getpid(), ticks / os.sysconf("SC_CLK_TCK"))
+        return cls(this_host(), os.getpid(), _own_birth(os.getpid()))
 
     def is_alive(self) -> bool | None:
         """None for a process on another host, which cannot be seen from here."""
@@ -32,6 +29,15 @@ class Process(Struct, frozen=True):
             return None
         born = _birth(self.pid)
         return born is not None and abs(born - self.born) < 2
+
+
+@functools.cache
+def _own_birth(pid: int) -> float:
+    if sys.platform != "linux":
+        return _birth(pid) or 0.0
+    with open("/proc/self/stat", "rb") as stat:  # importing psutil for this would be a twentieth of a short run
+        ticks = int(stat.read().rpartition(b")")[2].split()[19])
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def _birth(pid: int) -> float | None:

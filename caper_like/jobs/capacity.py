@@ -72,4 +72,6 @@ def gpus(environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> lis
     visible = environ.get("CUDA_VISIBLE_DEVICES")
     if visible is not None:
         return [name.strip() for name in visible.split(",") if name.strip() and not name.startswith("-")]
-    return [str(number) for number, _ in enumerate(root.glob("proc/driver/nvidia/gpus/*"))]
+    with ignoring(OSError):
+        return [str(number) for number, _ in enumerate(os.listdir(f"{root}/proc/driver/nvidia/gpus"))]
+    return []

@@ -2,15 +2,17 @@
 
 import hashlib
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from msgspec import Struct
 
+from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import expecting, ignoring
 from caper_like.base.digests import stamp_of_tree
-from caper_like.base.files import ABSENT, is_folder, is_link, walk
+from caper_like.base.files import ABSENT, is_link, walk
 from caper_like.base.heartbeat import last_beat, lives
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.task_paths import workflow_folder_of
@@ -72,9 +74,9 @@ def is_no_newer(path: str, record: str) -> bool:
 
 
 def _without_reading(path: str) -> Stamp:
-    if is_folder(path):
+    status = retrying(lambda: os.stat(path))
+    if stat.S_ISDIR(status.st_mode):
         return stamp_of_a_folder(stamp_of_tree(path))
-    status = os.stat(path)
     return Stamp(status.st_size, status.st_mtime_ns)
 
 

@@ -46,7 +46,7 @@ class RunDependencies:
     """A line for each version of each, in a file that only the run's engine writes."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._file = run, run.folder / "dependencies.jsonl"
+        self._run, self._file = run, f"{run.folder}/dependencies.jsonl"
         self._versions: dict[str, list[Version]] = {}
         self._unwritten = bytearray()
 

@@ -32,7 +32,7 @@ def new_id() -> str:
 
 
 def register(run: Run, link: Path | None = None) -> None:
-    retrying(lambda: in_new_folder(link or link_of(run)).symlink_to(run.folder))
+    retrying(lambda: os.symlink(run.folder, in_new_folder(link or link_of(run))))
 
 
 def link_of(run: Run) -> Path:

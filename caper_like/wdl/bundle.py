@@ -9,7 +9,6 @@ import io
 import os
 import posixpath
 import re
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -138,8 +137,9 @@ class Bundle(Struct):
 
     def write(self, folder: Path, adapt: Callable[[BundledFile], str] = lambda each: each.text) -> Path:
         """Write every document, and return the main one's path."""
+        in_new_folder(folder / self.main)
         for name, document in self.documents.items():
-            write_text(in_new_folder(folder / name), adapt(document))
+            write_text(folder / name, adapt(document))
         return folder / self.main
 
 
@@ -214,6 +214,8 @@ class _Bundler:
         return self._repository.name_of(path) if self._repository and path else redact(location)
 
     def _text_at(self, location: str, origin: str) -> str:
+        import zlib
+
         path = _path_in_repository(location)
         if self._repository and path:
             data = self._repository.read(path, LARGEST_DOCUMENT)

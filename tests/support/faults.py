@@ -26,7 +26,7 @@ _AUDITED = {"open": "open", "subprocess.Popen": "spawn"} | {
     f"os.{name}": name
     for name in ("listdir", "scandir", "mkdir", "rmdir", "rename", "remove", "link", "symlink", "truncate", "utime")
 }
-_NOT_AUDITED = ("stat", "lstat", "statvfs", "readlink", "fsync")
+_NOT_AUDITED = ("stat", "lstat", "statvfs", "readlink", "fsync", "read", "write")
 _deciders = []
 _busy = threading.local()
 

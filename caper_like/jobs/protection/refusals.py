@@ -20,6 +20,7 @@ from caper_like.reuse.folder_listing import listing_of
 _LOG_BYTES = 256 * 1024
 _MOST_LINES, _MOST_LOGS, _LONGEST_LINE = 50, 20, 1000
 _CANNOT_EXECUTE = 126
+_NEVER_ITS_OWN_LOG = ("script", "rc", "stdout", "stderr")
 _OWN_LOG = lazy_pattern(r"(.*\.)?(log|err|stderr)(\.txt)?")
 _ERRORS_TO_A_FILE = lazy_pattern(r"""(?:[2&]>>?|>(?=\s*\S+\s+2>&1))\s*["']?(?:\./)?([^\s"'/;|&()<>]+)""")
 _REFUSED = lazy_pattern(
@@ -46,7 +47,7 @@ class TaskLogs:
         self._task = job.task
 
     def lines(self, *patterns: re.Pattern[str]) -> Iterator[str]:
-        for text in self._texts:
+        for text in filter(None, self._texts):
             if any(pattern.search(text.lower()) for pattern in patterns):
                 lines = (line[-_LONGEST_LINE:] for line in text.splitlines() if not line.startswith("+"))
                 matching = (line for line in lines if any(each.search(line.lower()) for each in patterns))
@@ -56,8 +57,10 @@ class TaskLogs:
     def _texts(self) -> list[str]:
         """A task may have sent its errors to a log of its own. Its stdout may be data of any size."""
         work_dir = self._task.work_dir
-        named = set(_ERRORS_TO_A_FILE.findall(os.fsdecode(read_bytes(self._task.script) or b"")))
-        own = [name for name in names_in(work_dir) if name in named or _OWN_LOG.fullmatch(name)]
+        names = [name for name in names_in(work_dir) if name not in _NEVER_ITS_OWN_LOG]
+        script = os.fsdecode(read_bytes(self._task.script) or b"") if names else ""
+        named = set(_ERRORS_TO_A_FILE.findall(script))
+        own = [name for name in names if name in named or _OWN_LOG.fullmatch(name)]
         texts = []
         for name in dict.fromkeys(["stderr", "stdout", *sorted(own)[:_MOST_LOGS]]):
             end = tail(f"{work_dir}/{name}", _LOG_BYTES)

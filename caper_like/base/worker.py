@@ -2,7 +2,9 @@
 
 import contextvars
 import errno
+import functools
 import mmap
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -31,25 +33,65 @@ def announce(activity: Activity) -> Activity:
     return before
 
 
+class _WorkerThread(threading.Thread):
+    """Starting a thread costs more than most work, so one that has done its work waits for more."""
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self._works: list[Callable[[], bool]] = []
+        self._has_work = threading.Lock()
+        self._has_work.acquire()
+        try:
+            self.start()
+        except RuntimeError:
+            raise OSError(errno.EAGAIN, "no thread can be started") from None
+
+    def take(self, work: Callable[[], bool]) -> None:
+        """The work returns whether the thread is fit for more."""
+        self.name = "worker"
+        self._works.append(work)
+        self._has_work.release()
+
+    def rest(self) -> None:
+        self.name = "idle worker"
+        _idle.append(self)
+
+    def run(self) -> None:
+        is_fit = True
+        while is_fit:
+            self._has_work.acquire()
+            is_fit = self._works.pop()()
+
+
+_idle: list[_WorkerThread] = []
+os.register_at_fork(after_in_child=_idle.clear)
+
+
+def _a_thread() -> _WorkerThread:
+    try:
+        return _idle.pop()
+    except IndexError:
+        return _WorkerThread()
+
+
 class Worker:
     def __init__(self, work: Callable[[], None]) -> None:
         self.activity: Activity = lambda: "evaluating the workflow"
         self.began = time.monotonic()
         self.is_stopped = False
         self._error: BaseException | None = None
-        self._done = threading.Event()
+        self._has_ended = False
+        self._until_its_end = threading.Lock()
+        self._until_its_end.acquire()
         self._lock = threading.Lock()
         self._is_running = True
-        in_context = contextvars.copy_context().run
-        self._thread = threading.Thread(target=in_context, args=(self._run, work), name="worker", daemon=True)
-        try:
-            self._thread.start()
-        except RuntimeError:
-            raise OSError(errno.EAGAIN, "no thread can be started") from None
+        self._was_interrupted = False
+        self._thread = _a_thread()
+        self._thread.take(functools.partial(contextvars.copy_context().run, self._run, work))
 
     def wait(self, seconds: float) -> bool:
         """Returns whether the work has ended."""
-        return self._done.wait(seconds)
+        return self._has_ended or self._until_its_end.acquire(timeout=seconds)
 
     def raise_if_failed(self) -> None:
         if isinstance(self._error, MemoryError):
@@ -65,12 +107,13 @@ class Worker:
         """Raise `error` in the work, as Ctrl-C does in the main thread. A system call must return first."""
         import ctypes
 
-        with self._lock:  # once the thread has ended, its number may be another's
+        with self._lock:  # once the work has ended, its thread may be another's
             if self._is_running:
+                self._was_interrupted = True
                 thread = ctypes.c_ulong(self._thread.ident or 0)
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(error))
 
-    def _run(self, work: Callable[[], None]) -> None:
+    def _run(self, work: Callable[[], None]) -> bool:
         try:
             try:
                 _current.set(self)
@@ -82,8 +125,12 @@ class Worker:
         except BaseException as error:
             self._is_running = False
             self._error = MemoryError() if isinstance(error, MemoryError) else error  # its frames hold the memory
-
-        self._done.set()
+        is_fit = not (self._error or self._was_interrupted)
+        if is_fit:
+            self._thread.rest()
+        self._has_ended = True
+        self._until_its_end.release()
+        return is_fit
 
 
 def _reserve() -> mmap.mmap:

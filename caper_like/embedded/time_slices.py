@@ -1,6 +1,6 @@
 """Evaluating in time slices. Most are over at once. One that is not goes on by itself, while its host does other things.
 
-A slice takes steps for 50 ms, in a thread of its own. If one step makes it last over 0.25 s, the host stops waiting,
+A slice takes steps for up to 50 ms, in another thread. If one step makes it last over 0.25 s, the host stops waiting,
 and only collects its news until it ends. So no expression can hold up an abort or another run. A step announces what
 it is doing, which `lifecycle/slow_engine.py` tells the user.
 
@@ -8,6 +8,7 @@ An abort or a shortage of memory stops a slice by raising an error in its thread
 patterns have a time limit instead. `plan` and the size check before a run on Cromwell use slices too.
 """
 
+import functools
 import resource
 import time
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from caper_like.jobs import capacity
 from caper_like.runs.engine_activity import WORTH_TELLING_SECONDS, Occupation
 
 _WAIT_SECONDS = 0.25
+_LOOK_SECONDS = 0.02
 _NEARLY_ALL, _ENOUGH_TO_BLAME = 0.9, 0.05
 """Shares of the memory that the process may have."""
 
@@ -86,11 +88,17 @@ class TimeSlices:
     def _memory_in_use(self) -> int:
         """Never less than half of the most, which spares nearly every run the import of psutil."""
         half = self._most_memory // 2
-        if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 < half:
+        if _peak_memory(time.monotonic() // _LOOK_SECONDS) < half:
             return half
         import psutil
 
         return max(psutil.Process().memory_info().rss, half)
+
+
+@functools.lru_cache(maxsize=1)
+def _peak_memory(moment: float) -> int:
+    """Asking takes longer than most slices."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
 def run_to_the_end(work: Callable[[], None], reporter: Reporter, cpu_seconds: float = float("inf")) -> None:

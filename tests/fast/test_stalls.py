@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from caper_like.base.debug_log import expecting
 from caper_like.base.worker import Worker
 from caper_like.embedded import execution, shard_limit, size_check
 from caper_like.wdl.dialects import DIALECTS
@@ -98,6 +99,26 @@ def test_work_that_is_stopped_does_not_go_on():
     began.wait()
     worker.stop()
     assert worker.wait(60)
+
+
+def test_a_thread_takes_more_work_unless_it_was_interrupted():
+    def note_the_thread():
+        threads.append(threading.current_thread())
+
+    def swallow_an_interruption():
+        note_the_thread()
+        with expecting(MemoryError):
+            began.set()
+            while True:
+                pass
+
+    threads, began = [], threading.Event()
+    assert Worker(note_the_thread).wait(60)
+    interrupted = Worker(swallow_an_interruption)
+    began.wait()
+    interrupted.interrupt(MemoryError)
+    assert interrupted.wait(60) and Worker(note_the_thread).wait(60)
+    assert threads[0] is threads[1] is not threads[2]
 
 
 def test_a_pattern_that_would_never_end_fails_with_its_place(monkeypatch):

@@ -14,10 +14,10 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from caper_like.base.brief_lock import BriefLock
 from caper_like.base.debug_log import ignoring
 from caper_like.base.digests import digest, stamp
 from caper_like.base.files import ABSENT, names_in, real_path
-from caper_like.base.locks import holding
 from caper_like.base.records import read_json_if_whole
 from caper_like.base.task_paths import WORKFLOW_ID, is_of_a_task, place_in_its_workflow
 from caper_like.reuse.store import Store
@@ -34,7 +34,7 @@ class DuplicateOutputs:
     def __init__(self, store: Store, unfinished_runs: Path | None) -> None:
         """Without the folder that marks the unfinished runs, there may always be another."""
         self._store = store
-        self._folder = Path(store.folder, "twins")
+        self._folder = f"{store.folder}/twins"
         self._unfinished_runs = unfinished_runs
         self._since = time.time()
         self._known: dict[str, str] = {}
@@ -53,7 +53,7 @@ class DuplicateOutputs:
             return self._known[identity]
 
     def _look_up(self, path: str, identity: str, kind: str) -> str:
-        record = self._folder / f"same-{digest(identity, length=32)}"
+        record = f"{self._folder}/same-{digest(identity, length=32)}"
         shared = read_json_if_whole(record, str)
         if shared:
             return shared
@@ -61,19 +61,19 @@ class DuplicateOutputs:
         if status.st_ctime < self._since:  # what came after it is known by its own identity
             return identity
         first = self._first_in_its_place(path, identity, f"{kind} {status.st_size}")
-        if not first or first.path == path or stamp(Path(first.path)) != first.stamp:
+        if not first or first.path == path or stamp(first.path) != first.stamp:
             return identity
         import filecmp
 
         if not filecmp.cmp(first.path, path, shallow=False):
             return identity
-        self._store.write(str(record), msgspec.json.encode(first.identity))
+        self._store.write(record, msgspec.json.encode(first.identity))
         return first.identity
 
     def _first_in_its_place(self, path: str, identity: str, sort: str) -> _FirstOutput | None:
         """Of those made since this engine began. It would have reused an older one, if the task had been the same."""
         place = place_in_its_workflow(path)
-        record = self._folder / f"first-{digest(place, sort, length=32)}"
+        record = f"{self._folder}/first-{digest(place, sort, length=32)}"
 
         def recent() -> _FirstOutput | None:
             first = read_json_if_whole(record, _FirstOutput)
@@ -82,12 +82,12 @@ class DuplicateOutputs:
         found = recent()
         if found or not self._may_have_a_concurrent_run():
             return found
-        self._store.make_folder(str(self._folder))
-        with holding(record, lambda holder: None):
-            if not recent():
-                first = _FirstOutput(path, stamp(Path(path)), identity, time.time())
-                self._store.write(str(record), msgspec.json.encode(first))
-        return recent()
+        with BriefLock(f"{self._folder}/.lock", self._store.make_folder):
+            first = recent()
+            if not first:
+                first = _FirstOutput(path, stamp(path), identity, time.time())
+                self._store.write(record, msgspec.json.encode(first))
+        return first
 
     def _may_have_a_concurrent_run(self) -> bool:
         if not self._unfinished_runs:

@@ -7,15 +7,15 @@ A process that is alone does not write its entry for every short task. It marks 
 then counts all that is in it.
 """
 
-import fcntl
+import functools
 import os
 import time
-from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import Struct
 
-from caper_like.base.debug_log import expecting, ignoring
+from caper_like.base.brief_lock import BriefLock
+from caper_like.base.debug_log import ignoring
 from caper_like.base.digests import digest
 from caper_like.base.hostname import this_host
 from caper_like.base.records import read_json_if_whole, write_json
@@ -25,8 +25,6 @@ from caper_like.jobs.node.processes import MARK
 from caper_like.jobs.resources import Resources
 from caper_like.settings.catalogue import home
 
-_LOCK_SECONDS = 1.0
-"""A process that is stopped while it has the lock holds up the others for no longer."""
 _RENEW_SECONDS, _EXPIRY_SECONDS = 2.0, 6.0
 """Room is kept only for a process that keeps saying that it waits."""
 _PROVISIONAL_SECONDS = 0.25
@@ -59,29 +57,16 @@ class Ledger:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._own = f"{os.getpid()}-{time.time_ns()}"
-        self._lock: int | None = None
+        self._lock = BriefLock(f"{folder}/.lock", functools.partial(os.makedirs, exist_ok=True))
         self._told = _LedgerEntry([], None, 0)
         self.is_alone = True
         """As of the last look at the others."""
 
     def lock(self) -> None:
-        deadline = time.monotonic() + _LOCK_SECONDS
-        with ignoring(OSError):
-            if self._lock is None:
-                if not os.path.isdir(self._folder):
-                    os.makedirs(self._folder, exist_ok=True)
-                self._lock = os.open(f"{self._folder}/.lock", os.O_RDWR | os.O_CREAT, 0o600)
-            while time.monotonic() < deadline:
-                with expecting(BlockingIOError):
-                    return fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                time.sleep(0.002)
-        return None
+        self._lock.take()
 
     def unlock(self) -> None:
-        if self._lock is not None:
-            with ignoring(OSError):
-                os.close(self._lock)
-            self._lock = None
+        self._lock.release()
 
     def of_the_others(self) -> tuple[list[Held], list[Waiter]]:
         running = []
@@ -104,8 +89,7 @@ class Ledger:
         told = self._told
         age = time.time() - self._told.written
         if told.is_provisional:
-            is_covered = _requests(running) <= _requests(told.running)
-            is_due = age > _PROVISIONAL_SECONDS or not is_covered or not self.is_alone
+            is_due = age > _PROVISIONAL_SECONDS or not self.is_alone or not _covers(told.running, running)
         else:
             # The end of a task needs no telling, since the others see it.
             is_due = waiter != told.waiter or bool(waiter and age > _RENEW_SECONDS) or not {*running} <= {*told.running}
@@ -139,5 +123,11 @@ def _alive(running: list[Held]) -> list[Held]:
     return [each for each in running if is_marked(each.pid, each.name)]
 
 
-def _requests(running: list[Held]) -> Counter[tuple[Resources, tuple[str, ...]]]:
-    return Counter((each.resources, each.gpus) for each in running)
+def _covers(told: list[Held], running: list[Held]) -> bool:
+    """Whether as much of each request has been told of."""
+    left = [(each.resources, each.gpus) for each in told]
+    for request in ((each.resources, each.gpus) for each in running):
+        if request not in left:
+            return False
+        left.remove(request)
+    return True

@@ -28,6 +28,8 @@ _TOKENS_OF_DATA = (
 _ABOUT_A_SECRET = r".*_(?:length|size|type|name|flag|expiry|dir)$"
 _NO_SECRET = lazy_pattern(f"{_ABOUT_A_SECRET}|{_KEY_OF_DATA}|{_TOKENS_OF_DATA}")
 _CLUES = ("pass", "secret", "token", "credential", "authori", "pw", "_pat", "://")
+_CLUES_IN_A_NAME = ("pass", "secret", "token", "credential", "authori", "key")
+_ENDINGS_OF_A_NAME = ("_pwd", "_pw", "_pat")
 _KEY_IN_A_NAME = lazy_pattern(r"key(?<=[\w.-]key)")
 
 _BEFORE_A_VALUE = lazy_pattern(
@@ -47,6 +49,9 @@ _PASSWORD_IN_A_URL = lazy_pattern(r"://[^\s/:@]{0,200}:([^\s/@]{1,500})(?=@)")
 def names_a_secret(name: str) -> bool:
     """Of a variable, a struct's member or a map's key. For `workflow.call.input`, ask about its last name."""
     words = snake_case(name[-200:])
+    has_a_clue = words.endswith(_ENDINGS_OF_A_NAME) or any(map(words.__contains__, _CLUES_IN_A_NAME))
+    if not has_a_clue:  # every variable is asked about, and most runs need not compile the patterns
+        return False
     return _has_a_secrets_word(words) and _has_a_secrets_word(_NO_SECRET.sub("", words))
 
 

@@ -1,6 +1,5 @@
 """Finding a Java that fits, and starting it."""
 
-import os
 import re
 import resource
 import shutil
@@ -54,7 +53,7 @@ def needed_for(cromwell_version: int) -> int:
 
 def environment() -> dict[str, str]:
     """Under LC_ALL=C, Java cannot open a file with an accent in its name."""
-    inherited = {name: value for name, value in without_secrets(os.environ).items() if name not in _OPTION_VARIABLES}
+    inherited = {name: value for name, value in without_secrets().items() if name not in _OPTION_VARIABLES}
     return inherited | {"LC_ALL": "C.UTF-8", "MALLOC_ARENA_MAX": "2"}
 
 

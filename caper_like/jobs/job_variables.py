@@ -3,11 +3,11 @@
 import functools
 import os
 import sys
-from collections.abc import Mapping
 
 from caper_like.base.commands import call
 from caper_like.base.errors import Refused
 from caper_like.base.lazy import lazy_pattern
+from caper_like.base.variables import current_variables
 from caper_like.settings.catalogue import SETTINGS, Settings
 
 # Those of the job that we run in, and of a login session that the node lacks. Site-wide ones such as SLURM_CONF stay.
@@ -24,12 +24,13 @@ _IN_A_JOB = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID")
 _SECRETS = {setting.variable for setting in SETTINGS.values() if setting.secret}
 
 
-def without_secrets(environ: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in environ.items() if name not in _SECRETS}
+def without_secrets() -> dict[str, str]:
+    """This process's, less those that hold launcher's secret settings."""
+    return {name: value for name, value in current_variables() if name not in _SECRETS}
 
 
 def submit_environment() -> dict[str, str]:
-    kept = {name: value for name, value in without_secrets(os.environ).items() if not _NOT_INHERITED.fullmatch(name)}
+    kept = {name: value for name, value in without_secrets().items() if not _NOT_INHERITED.fullmatch(name)}
     if allocation():
         kept.pop("TMPDIR", None)  # it goes when this job ends
     return kept
@@ -48,7 +49,7 @@ def allocation() -> str:
 def tool_environment(settings: Settings) -> dict[str, str]:
     """The variables after job-setup, which is where many sites' container runtimes come from."""
     if not settings.job_setup:
-        return without_secrets(os.environ)
+        return without_secrets()
     try:
         return _variables_after(settings.job_setup)
     except ValueError as error:
@@ -58,7 +59,7 @@ def tool_environment(settings: Settings) -> dict[str, str]:
 
 @functools.cache
 def _variables_after(setup: str) -> dict[str, str]:
-    reply = call(["/bin/bash", "-c", f"{{ {setup}\n}} >&2 && env -0"], timeout=60, env=without_secrets(os.environ))
+    reply = call(["/bin/bash", "-c", f"{{ {setup}\n}} >&2 && env -0"], timeout=60, env=without_secrets())
     if not reply.ok:
         raise ValueError(reply.err.strip() or f"exit code {reply.code}")
     pairs = (pair.partition("=") for pair in reply.out.split("\0") if pair)

@@ -135,7 +135,7 @@ def _post(settings: Settings, message: dict[str, Any]) -> None:
 
 def _command(settings: Settings, message: dict[str, Any]) -> None:
     told = {f"LAUNCHER_{name.upper()}": message[name] for name in ("run", "id", "status", "metadata", "diagnosis")}
-    environment = without_secrets(os.environ) | {name: value.replace("\0", "") for name, value in told.items()}
+    environment = without_secrets() | {name: value.replace("\0", "") for name, value in told.items()}
     command = ["/bin/bash", "-c", settings.on_finish or ""]
     data = msgspec.json.encode(message)
     # Its output goes to stderr: stdout is for our own result.

@@ -21,11 +21,20 @@ class ProjectTimes:
 
     def __init__(self) -> None:
         self._times: dict[tuple[Path, str], TaskTimes] = {}
+        self._last_asked: tuple[Interface, TaskTimes] | None = None
+        self._last_ways: dict[str, TimeToEnd] = {}
 
     def of(self, own_dir: Path, workflow: str) -> TaskTimes:
         if (own_dir, workflow) not in self._times:
             self._times[own_dir, workflow] = TaskTimes(own_dir, workflow)
         return self._times[own_dir, workflow]
+
+    def ways_of(self, interface: Interface, times: TaskTimes) -> dict[str, TimeToEnd]:
+        """The samples of a sheet have the same."""
+        if self._last_asked != (interface, times):
+            self._last_ways = times_to_end(interface.calls, _estimator(interface, times.earlier))
+            self._last_asked = interface, times
+        return self._last_ways
 
     def save(self) -> None:
         while self._times:
@@ -41,7 +50,7 @@ class Priorities:
         self._ways: dict[str, TimeToEnd] = {}
         if interface and len(interface.calls) > 1:
             self._times = project_times.of(own_dir, interface.name)
-            self._ways = times_to_end(interface.calls, _estimator(interface, self._times.earlier))
+            self._ways = project_times.ways_of(interface, self._times)
 
     @property
     def highest(self) -> float:

@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from caper_like.base.lazy import lazy_pattern
@@ -11,6 +11,7 @@ from caper_like.base.reporter import Reporter
 from caper_like.base.secret_names import may_hold_a_secret
 from caper_like.base.secret_search import is_plain
 from caper_like.base.secret_values import FoundSecrets, contents_of, is_under_a_secrets_name
+from caper_like.base.variables import Variables, current_variables
 from caper_like.planning.checked import Checked
 from caper_like.runs import secret_record, submitted
 from caper_like.runs.record import Run
@@ -31,7 +32,7 @@ def record_for(documents: Iterable[Mapping[str, Any]], wdl: list[str], settings:
     record = secret_record.from_wdl(wdl, found)
     record.candidates = contents_of(found.files) | {text: key for key, text in loading.secrets_of(settings).items()}
     record.is_at_risk = bool(found.files)
-    _add_variables(record, [*wdl, settings.job_setup or ""])
+    _add_variables(record, lambda: [*wdl, settings.job_setup or ""])
     return record
 
 
@@ -47,27 +48,26 @@ def record_of(checked: Checked, settings: Settings) -> SecretRecord:
 
 def add_candidates(record: SecretRecord, run: Run) -> None:
     """Those of this process's environment."""
-    _add_variables(record, submitted.wdl_texts_of(run))
+    _add_variables(record, functools.cache(lambda: submitted.wdl_texts_of(run)))
 
 
-def _add_variables(record: SecretRecord, texts: list[str]) -> None:
-    for name in _suspect_variables(tuple(os.environ.items())):
-        value = os.environ.get(name, "")
+def _add_variables(record: SecretRecord, texts: Callable[[], list[str]]) -> None:
+    for name in _suspect_variables(current_variables()):
         found = FoundSecrets()
-        found.in_variables({name: value})
+        found.in_variables({name: os.environ.get(name, "")})
         secrets = found.values | contents_of(found.files)
-        is_read = bool(secrets) and any(re.search(rf"\b{re.escape(name)}\b", text) for text in texts)
+        is_read = bool(secrets) and any(re.search(rf"\b{re.escape(name)}\b", text) for text in texts())
         # A password such as `postgres` or `ubuntu` stands in many a log that has nothing to do with it.
         record.candidates |= {each: name for each in secrets if is_read or not (each.isalpha() and is_plain(each))}
         record.is_at_risk |= is_read
         if secrets and name not in record.variables:
             record.variables.append(name)
-    if record.variables and any(map(_PRINTS_THE_ENVIRONMENT.search, texts)):
+    if record.variables and any(map(_PRINTS_THE_ENVIRONMENT.search, texts())):
         record.is_at_risk = True
 
 
 @functools.lru_cache(maxsize=1)  # a cohort asks twice for each of its samples
-def _suspect_variables(variables: tuple[tuple[str, str], ...]) -> list[str]:
+def _suspect_variables(variables: Variables) -> list[str]:
     """The names of those that may hold a secret, or name a file that does."""
     return [name for name, value in variables if is_under_a_secrets_name([name]) or may_hold_a_secret(value)]
 

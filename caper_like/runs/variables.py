@@ -5,33 +5,38 @@ import os
 import re
 
 from caper_like.base.debug_log import ignoring
-from caper_like.base.lazy import lazy_pattern
 from caper_like.base.records import read_json_if_whole, write_json
 from caper_like.base.secret_names import names_a_secret, without_assigned_secrets
 from caper_like.base.urls import redact
+from caper_like.base.variables import Variables, current_variables
 from caper_like.jobs.job_variables import allocation, submit_environment
 from caper_like.runs.record import Run
 
 _NAME = "environment.json"
-_SESSION_VARIABLE = lazy_pattern(
-    r"LAUNCHER_.*|SLURM_(?!CONF$|CLUSTERS$).*|(PBS|LSB)_(JOB|O_|NODE|QUEUE|HOSTS|ARRAY).*|JOB_(ID|NAME|SCRIPT)|NSLOTS"
-    r"|SGE_(O_|TASK).*|SSH_.*|XDG_(RUNTIME|SESSION).*|DBUS_.*|KRB5CCNAME|DISPLAY|XAUTHORITY|TMP(DIR)?|(OLD)?PWD|HOSTNAME"
-    r"|HOME|_|SHLVL|TMUX.*|STY|WINDOW(ID)?|(COLOR)?TERM(CAP|_.*)?|COLUMNS|LINES|(VSCODE|STARSHIP|JPY|JUPYTERHUB)_.*"
+_OF_A_SESSION = (
+    *("JOB_ID", "JOB_NAME", "JOB_SCRIPT", "NSLOTS", "KRB5CCNAME", "DISPLAY", "XAUTHORITY", "TMP", "TMPDIR", "HOSTNAME"),
+    *("PWD", "OLDPWD", "HOME", "_", "SHLVL", "STY", "WINDOW", "WINDOWID", "COLUMNS", "LINES"),
+    *("TERM", "TERMCAP", "COLORTERM", "COLORTERMCAP"),
 )
-"""They belong to one login, terminal or job. launcher's own are kept as settings."""
+_STARTS_OF_A_SESSION = (
+    *(f"{name}_{word}" for name in ("PBS", "LSB") for word in ("JOB", "O_", "NODE", "QUEUE", "HOSTS", "ARRAY")),
+    *("LAUNCHER_", "SLURM_", "SGE_O_", "SGE_TASK", "SSH_", "XDG_RUNTIME", "XDG_SESSION", "DBUS_", "TMUX", "TERM_"),
+    *("COLORTERM_", "VSCODE_", "STARSHIP_", "JPY_", "JUPYTERHUB_"),
+)
+_OF_THE_SITE = ("SLURM_CONF", "SLURM_CLUSTERS")
 
 
 def keep(run: Run) -> None:
-    current = submit_environment() if allocation() else os.environ
-    write_json(run.folder / _NAME, _to_keep(tuple(current.items())), mode=0o600)
+    current = tuple(submit_environment().items()) if allocation() else current_variables()
+    write_json(f"{run.folder}/{_NAME}", _to_keep(current), mode=0o600)
 
 
 @functools.lru_cache(maxsize=1)  # a cohort asks for each of its samples
-def _to_keep(variables: tuple[tuple[str, str], ...]) -> dict[str, str | None]:
+def _to_keep(variables: Variables) -> dict[str, str | None]:
     return {
         name: None if _is_withheld(name, value) else value
         for name, value in variables
-        if not _SESSION_VARIABLE.fullmatch(name) and _is_text(name)
+        if not _is_of_a_session(name) and _is_text(name)
     }
 
 
@@ -50,14 +55,19 @@ def of(run: Run) -> dict[str, str]:
     todays = {
         name: value
         for name, value in os.environ.items()
-        if _SESSION_VARIABLE.fullmatch(name) or _is_withheld(name, value) or (name in kept and kept[name] is None)
+        if _is_of_a_session(name) or _is_withheld(name, value) or (name in kept and kept[name] is None)
     }
     return lasting(kept) | todays
 
 
 def lasting(kept: dict[str, str | None]) -> dict[str, str]:
     """Those with a value that still means the same."""
-    return {name: value for name, value in kept.items() if value is not None and not _SESSION_VARIABLE.fullmatch(name)}
+    return {name: value for name, value in kept.items() if value is not None and not _is_of_a_session(name)}
+
+
+def _is_of_a_session(name: str) -> bool:
+    """It belongs to one login, terminal or job. launcher's own are kept as settings."""
+    return name in _OF_A_SESSION or (name.startswith(_STARTS_OF_A_SESSION) and name not in _OF_THE_SITE)
 
 
 @functools.cache

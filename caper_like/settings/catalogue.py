@@ -1,5 +1,6 @@
 """Every setting. A key is its attribute's name with hyphens; the flag and the variable follow from it."""
 
+import functools
 import os
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,10 @@ GROUPS = (*RUN_GROUPS, CLIENT, SERVER, LEADERS, PRICES)
 
 
 def home() -> Path:
-    return Path(os.path.abspath(os.path.expanduser(os.environ.get("LAUNCHER_HOME") or "~/.launcher")))
+    return _as_a_path(os.path.abspath(os.path.expanduser(os.environ.get("LAUNCHER_HOME") or "~/.launcher")))
+
+
+_as_a_path = functools.lru_cache(maxsize=1)(Path)
 
 
 def _backend(text: str) -> str:
@@ -670,12 +674,12 @@ class Settings(Values):
     price_per_gb_hour = optional(amount, "What one GB of requested memory costs for an hour.", group=PRICES)
     price_per_gpu_hour = optional(amount, "What one GPU costs for an hour.", group=PRICES)
 
-    @property
+    @functools.cached_property
     def own_dir(self) -> Path:
         """The one hidden folder that holds our files, beside the outputs."""
         return self.local_out_dir / HIDDEN_FOLDER
 
-    @property
+    @functools.cached_property
     def calls_dir(self) -> Path:
         """Where finished tasks are remembered."""
         return Path(f"{self.file_db}.calls") if self.file_db else self.own_dir / "calls"
@@ -684,11 +688,11 @@ class Settings(Values):
     def may_use_scratch(self) -> bool:
         return bool(self.scratch) or any(each.key == "scratch" for each in self.override)
 
-    @property
+    @functools.cached_property
     def download_dir(self) -> Path:
         return self.local_loc_dir or self.own_dir / "cache"
 
-    @property
+    @functools.cached_property
     def users_of_downloads(self) -> Path:
         """Links to the unfinished runs that use a local-loc-dir, from whichever home and output folder."""
         return self.download_dir / HIDDEN_FOLDER / "users"

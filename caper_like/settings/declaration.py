@@ -22,7 +22,7 @@ class Given(Struct, frozen=True):
 
 
 class Values:
-    """The values that were set. Subclasses declare a `Setting` for each."""
+    """The values that were set, which never change. Subclasses declare a `Setting` for each."""
 
     def __init__(self, given: Mapping[str, Given] | None = None, file: Path | None = None) -> None:
         """`file` is the configuration file that was read."""
@@ -55,6 +55,7 @@ class Setting(Generic[T]):
         self.secret, self.bare, self.init = secret, bare, init
 
     def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
         self.key = name.replace("_", "-")
         self.variable = f"LAUNCHER_{name.upper()}"
 
@@ -66,8 +67,11 @@ class Setting(Generic[T]):
         if values is None:
             return self
         if self.key in values.given:
-            return cast(T, values.given[self.key].value)
-        return cast(T, None if self.default is None else self.parse(self.default))
+            value = values.given[self.key].value
+        else:
+            value = None if self.default is None else self.parse(self.default)
+        vars(values)[self._name] = value  # so that it is not asked again
+        return cast(T, value)
 
 
 def optional(parse: Callable[[str], T], help: str, **options: Any) -> Setting[T | None]:

@@ -108,8 +108,7 @@ def restore(texts: Mapping[str, str]) -> Settings:
     entries = (ini.IniEntry(key, text, Place("the run's settings")) for key, text in texts.items() if key in SETTINGS)
     settings = Settings(_parse(entries, []))
     placed = zip(settings.override, texts.get(OVERRIDE_SOURCES, "").splitlines(), strict=False)
-    settings.given |= _given_overrides([replace(each, place=Place(source)) for each, source in placed])
-    return settings
+    return Settings(settings.given | _given_overrides([replace(each, place=Place(source)) for each, source in placed]))
 
 
 def changed(settings: Settings, **texts: str) -> Settings:

@@ -4,6 +4,7 @@ import base64
 import json
 import shlex
 import subprocess
+from unittest import mock
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -11,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caper_like import api
+from caper_like.base import secret_names
 from caper_like.base.secret_names import names_a_secret
 from caper_like.base.secret_values import FoundSecrets, contents_of
 from caper_like.base.urls import without_credentials
@@ -165,3 +167,34 @@ def test_a_reused_task_brings_its_runs_secrets_and_no_other_run_is_read(monkeypa
     last = index.with_id(api.run(wdl).run)
     assert list(secret_record.read(last).values) == ["hunter1hunter1"]
     assert [file.rpartition("/")[2] for file in read] == [first.id]
+
+
+NAME_PARTS = [
+    "pass",
+    "word",
+    "secret",
+    "token",
+    "credential",
+    "authorization",
+    "api",
+    "key",
+    "pwd",
+    "pw",
+    "pat",
+    "db",
+    "hub",
+    "aws",
+    "user",
+    "s",
+    "_",
+    "-",
+    "Key",
+    "Pw",
+]
+
+
+@given(st.lists(st.sampled_from(NAME_PARTS), max_size=4).map("".join))
+def test_the_quick_look_at_a_name_passes_over_no_secret(name):
+    with mock.patch.object(secret_names, "_CLUES_IN_A_NAME", ("",)):
+        after_a_full_look = names_a_secret.__wrapped__(name)
+    assert names_a_secret(name) == after_a_full_look

@@ -65,7 +65,7 @@ class Children:
     def start(self, job: Job, queue: Queue) -> None:
         """In room that is free. It has begun when this returns, unless a report says otherwise. Raises OSError."""
         gpus = tuple(self._machine.free_gpus()[: job.request.gpus]) if job.request.gpus else ()
-        self._environment = self._environment or without_secrets(os.environ)
+        self._environment = self._environment or without_secrets()
         environment = self._environment
         if gpus:
             environment = environment | {"CUDA_VISIBLE_DEVICES": ",".join(gpus)}

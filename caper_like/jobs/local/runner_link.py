@@ -81,7 +81,7 @@ class RunnerLink:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=without_secrets(os.environ),
+            env=without_secrets(),
             cwd="/",
         )
         self.is_open = True

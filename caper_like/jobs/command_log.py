@@ -42,10 +42,11 @@ class CommandLog:
         for log in (self, *self._copies.get(tuple(command), ())):
             log._write(entry)
 
-    def add_starts(self, starts: Sequence[tuple[Sequence[str], str | None]]) -> None:
-        """Of processes on this machine, each with its pid. Their commands are only a shell and its script."""
-        now = timestamp()
-        entries = (f"{now} $ {shlex.join(command)}\n    started as process {pid}\n" for command, pid in starts)
+    def add_starts(self, starts: Sequence[tuple[float, Sequence[str], str | None]]) -> None:
+        """Of processes on this machine, each with its time and pid. Their commands are only a shell and its script."""
+        entries = (
+            f"{timestamp(at)} $ {shlex.join(words)}\n    started as process {pid}\n" for at, words, pid in starts
+        )
         self._write("".join(entries))
 
     def _write(self, entry: str) -> None:

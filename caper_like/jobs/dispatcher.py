@@ -142,13 +142,14 @@ class Dispatcher:
             finally:
                 self._executor.close()
             book.save_those_due(math.inf)
+            book.steps.append(self._executor.write_log)
             book.take_steps()
         except BaseException as error:
             self.failure = error
 
     def _round(self) -> None:
         book = self._book
-        book.check_owner()
+        book.begin_a_round()
         book.take_steps()
         if self._cancelling.is_due:
             self._cancelling.settle(self._cancel_withdrawn())

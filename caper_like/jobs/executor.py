@@ -76,6 +76,10 @@ class Executor(ABC):
         """Keep its queued jobs from starting, or let them go again. Returns whether that is done."""
         return True
 
+    def write_log(self) -> None:
+        """The entries that it has held back."""
+        return
+
     def close(self) -> None:
         """No more jobs will be submitted. Those that it has go on."""
         return

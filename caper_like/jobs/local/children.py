@@ -3,6 +3,7 @@
 A plain task goes to the shared runner. Any other has a job script, and a runner of its own.
 """
 
+import functools
 import os
 import subprocess
 import threading
@@ -24,7 +25,6 @@ from caper_like.jobs.node import messages
 from caper_like.jobs.node.processes import MARK
 from caper_like.jobs.queues import Queue
 from caper_like.jobs.record import Job, Phase, record_in
-from caper_like.jobs.resources import Resources
 from caper_like.jobs.task import script_in
 
 if TYPE_CHECKING:
@@ -41,8 +41,6 @@ class ChildReport(Struct, frozen=True):
 class Children:
     def __init__(self, executor: Executor, machine: Machine, wake: Callable[[], None]) -> None:
         self._executor, self._machine, self._wake = executor, machine, wake
-        self._environment: dict[str, str] | None = None
-        self._lanes: dict[Resources, Lane] = {}
         self._jobs: dict[str, tuple[Job, Lane]] = {}
         """By name, until the last report of each."""
         self._link: RunnerLink | None = None
@@ -52,31 +50,39 @@ class Children:
         self._awaits_an_answer = False
         self.reports: deque[ChildReport] = deque()
 
+    @functools.cached_property
+    def _environment(self) -> dict[str, str]:
+        return without_secrets()
+
+    @property
+    def has_news_of_an_end(self) -> bool:
+        return any(each.kind == messages.ENDED for each in self.reports.copy())
+
     def is_plain(self, job: Job) -> bool:
         """Copying large inputs would hold up the shared runner's other tasks."""
         has_more_to_do = job.task.scratch or job.refusal or self._executor.settings.job_setup
         return job.environment.kind == "host" and not has_more_to_do
 
-    def lane_for(self, request: Resources) -> Lane:
-        if request not in self._lanes:
-            self._lanes[request] = Lane(request)
-        return self._lanes[request]
-
-    def start(self, job: Job, queue: Queue) -> None:
-        """In room that is free. It has begun when this returns, unless a report says otherwise. Raises OSError."""
+    def start(self, job: Job, queue: Queue, is_short: bool) -> None:
+        """In room that is free. Unless it is short, it has begun when this returns, or has a report. Raises OSError."""
         gpus = tuple(self._machine.free_gpus()[: job.request.gpus]) if job.request.gpus else ()
-        self._environment = self._environment or without_secrets()
         environment = self._environment
         if gpus:
             environment = environment | {"CUDA_VISIBLE_DEVICES": ",".join(gpus)}
         if not self.is_plain(job):
             self._start_job_script(job, queue, Lane(job.request, gpus), environment)
             return
-        lane = Lane(job.request, gpus) if job.request.gpus else self.lane_for(job.request)
+        cohort = self._machine.cohort_named(queue.cohort)
+        lane = Lane(job.request, gpus) if job.request.gpus else cohort.lane_for(job.request)
         request = self._request_for(job, queue)
         link = self._link = RunnerLink.for_user(self)
         lane.width = min(lane.width, len(lane.pids)) + 1
-        self._send([job], [request], lane, environment)
+        self._send([job], [request], lane, environment, is_short)
+        if not is_short:
+            self._await_the_start_of(job, link)
+        queue.hand_over(job, Phase.WAITING)
+
+    def _await_the_start_of(self, job: Job, link: RunnerLink) -> None:
         self._await(lambda: job.last.name not in self._unanswered)
         refusal = next((each for each in reversed(self.reports.copy()) if each.job is job), None)
         if refusal and refusal.kind == messages.FAILED:
@@ -85,15 +91,13 @@ class Children:
             raise OSError(refusal.detail, os.strerror(refusal.detail), job.task.work_dir)
         if refusal and refusal.kind == LOST and not exists(f"{job.prefix}.started"):
             link.check_can_restart()
-        queue.hand_over(job, Phase.WAITING)
 
     def send_ahead(self, jobs: Sequence[Job], queue: Queue, lane: Lane, width: int) -> None:
         """Each starts as soon as fewer than `width` of its lane run, or comes back."""
-        assert self._environment is not None
         requests = [self._request_for(job, queue) for job in jobs]
         self._link = RunnerLink.for_user(self)
         lane.width = min(width, len(lane.pids) + len(jobs))
-        self._send(jobs, requests, lane, self._environment)
+        self._send(jobs, requests, lane, self._environment, is_short=True)
         for job in jobs:
             queue.hand_over(job, Phase.WAITING)
 
@@ -124,12 +128,14 @@ class Children:
         plan = protection[1].encoded() if protection else b""
         return attempt.name, job.prefix, task.work_dir, attempt.command, task.can_run_bare, plan, record
 
-    def _send(self, jobs: Sequence[Job], requests: list["Request"], lane: Lane, environment: dict[str, str]) -> None:
+    def _send(
+        self, jobs: Sequence[Job], requests: list["Request"], lane: Lane, environment: dict[str, str], is_short: bool
+    ) -> None:
         assert self._link
         for job in jobs:
             self._add(job, lane)
             self._unanswered.add(job.last.name)
-        self._link.start(lane, requests, environment, self._hear)
+        self._link.start(lane, requests, environment, self._hear, is_short)
 
     def _add(self, job: Job, lane: Lane) -> None:
         lane.pids[job.last.name] = ""
@@ -152,7 +158,7 @@ class Children:
         self._add(job, lane)
         attempt.job_id = lane.pids[attempt.name] = str(process.pid)
         queue.hand_over(job, Phase.RUNNING)
-        self._executor.log.add_starts([(attempt.command, attempt.job_id)])
+        self._executor.log.add_starts([(attempt.submitted, attempt.command, attempt.job_id)])
 
         def wait() -> None:
             process.wait()

@@ -16,7 +16,7 @@ from caper_like.jobs.executor import Change, Executor, Remaining
 from caper_like.jobs.local import processes
 from caper_like.jobs.local.children import Children, ChildReport
 from caper_like.jobs.local.ledger import Waiter
-from caper_like.jobs.local.machine import SHORT_SECONDS, this_machine
+from caper_like.jobs.local.machine import SHORT_SECONDS, CohortLanes, this_machine
 from caper_like.jobs.local.room import Room
 from caper_like.jobs.local.runner_link import LOST
 from caper_like.jobs.local.turns import waiter_of
@@ -27,10 +27,12 @@ from caper_like.jobs.record import Ended, Job, Phase, Verdict
 from caper_like.settings.catalogue import Settings
 
 _STARTING_SECONDS = 0.02
-"""After this long of starting jobs, look at the running ones again."""
+"""After this long of starting jobs, look at the running ones again. So too if one ends, as it may have been short."""
 _MOST_AHEAD = 48
 _PAUSE_AT_THE_LIMIT = 1.0
 _GONE_SECONDS = 10.0
+_LOG_SECONDS = 0.25
+"""How long the log of starts may lag."""
 _DIED_WITH_LAUNCHER = "it was killed while launcher was not running, as by a reboot"
 
 
@@ -49,10 +51,10 @@ class LocalExecutor(Executor):
         """By name, each with whether it had been killed by the time that it was adopted."""
         self._setting_up: dict[str, Job] = {}
         """Those with a job script, whose runners have yet to record their start."""
-        self._short_tasks: set[str] = set()
-        """The names of those whose last job was short."""
+        self._cohort = CohortLanes()
+        """Its queues tell which it is in."""
         self._start_after = 0.0
-        self._unlogged: list[tuple[list[str], str]] = []
+        self._unlogged: list[tuple[float, list[str], str]] = []
 
     def _wake(self) -> None:
         self.wake()
@@ -62,7 +64,9 @@ class LocalExecutor(Executor):
     def submit(self, queues: Sequence[Queue]) -> None:
         until = time.monotonic() + _STARTING_SECONDS
         first_waiter = None
+        has_started_one = False
         if queues:
+            self._cohort = self._machine.cohort_named(queues[0].cohort)
             self._send_ahead_or_recall(queues)
         queues = [queue for queue in queues if queue.jobs]
         self._overdue = self._machine.starts.overdue_among(queues, self._room.cpu)
@@ -72,7 +76,8 @@ class LocalExecutor(Executor):
             *_, number, waiter, queue = heapq.heappop(turns)
             if queue.may_be_outranked and queue not in self._overdue:
                 continue
-            if self.stop.is_set() or time.monotonic() > until:
+            is_time_to_look = time.monotonic() > until or (has_started_one and self._children.has_news_of_an_end)
+            if self.stop.is_set() or is_time_to_look:
                 first_waiter = first_waiter or waiter
                 self.wake()
                 break
@@ -81,6 +86,7 @@ class LocalExecutor(Executor):
                 queue.wait(obstacle)
                 first_waiter = first_waiter or (None if obstacle == UNDER_THE_CAP else waiter)
                 continue
+            has_started_one = True
             queues = [each for each in queues if each.jobs]
             is_any_overdue = self._overdue or self._machine.starts.overdue_among(queues, self._room.cpu)
             if is_any_overdue or (queue.is_paced and queue.jobs):  # the order must be worked out again
@@ -109,7 +115,7 @@ class LocalExecutor(Executor):
                 return obstacle
             queue.check_owner()
             try:
-                self._children.start(job, queue)
+                self._children.start(job, queue, is_short=self._may_go_ahead(job))
             except BlockingIOError:
                 if not any(lane.pids for lane in self._machine.lanes):
                     raise  # no task of ours will end and make room
@@ -163,7 +169,7 @@ class LocalExecutor(Executor):
         request = queue.first.request
         if request.gpus or queue.is_paced or time.monotonic() < self._start_after:
             return False
-        lane = self._children.lane_for(request)
+        lane = self._cohort.lane_for(request)
         wanted = min(_MOST_AHEAD + lane.width - len(lane.pids), queue.room)
         jobs = list(itertools.takewhile(self._may_go_ahead, queue.front(max(wanted, 0))))
         if not jobs:
@@ -178,7 +184,7 @@ class LocalExecutor(Executor):
         return bool(width)
 
     def _may_go_ahead(self, job: Job) -> bool:
-        return job.task.name in self._short_tasks and not job.is_in_doubt and self._children.is_plain(job)
+        return job.task.name in self._cohort.short_tasks and not job.is_in_doubt and self._children.is_plain(job)
 
     # Following them.
 
@@ -194,15 +200,19 @@ class LocalExecutor(Executor):
             reports.popleft()
             if change:
                 yield change
-        if self._unlogged:
-            self.log.add_starts(self._unlogged)
-            self._unlogged = []
+        if self._unlogged and time.time() > self._unlogged[0][0] + _LOG_SECONDS:
+            self.write_log()
         for name, job in list(self._setting_up.items()):
             if note_start(job):
                 del self._setting_up[name]
                 yield Change(job, "noted")
         if self._adopted:
             yield from self._changes_of_the_adopted()
+
+    def write_log(self) -> None:
+        if self._unlogged:
+            self.log.add_starts(self._unlogged)
+            self._unlogged = []
 
     def _change_by(self, report: ChildReport) -> Change:
         job, kind, detail = report.job, report.kind, report.detail
@@ -214,9 +224,9 @@ class LocalExecutor(Executor):
             job.phase = Phase.RUNNING
             job.since = attempt.started
             job.reason = ""
-            self._unlogged.append((attempt.command, attempt.job_id))
+            self._unlogged.append((attempt.started, attempt.command, attempt.job_id))
             return Change(job, "noted")
-        self._short_tasks.discard(job.task.name)
+        self._cohort.short_tasks.discard(job.task.name)
         if kind in (messages.RETURNED, messages.FAILED) or (kind == LOST and not note_start(job)):
             return Change(job, "returned")
         self._start_after = 0.0
@@ -226,7 +236,7 @@ class LocalExecutor(Executor):
             return Change(job, "noted")
         if kind == messages.ENDED and detail:
             if detail["time"] - (attempt.started or 0) < SHORT_SECONDS:
-                self._short_tasks.add(job.task.name)
+                self._cohort.short_tasks.add(job.task.name)
             return self._end(job, Ended(**detail))
         return self._end_by_its_files(job, detail if kind == LOST else "")
 
@@ -300,6 +310,7 @@ class LocalExecutor(Executor):
         began = time.monotonic()
         pids = processes.stop(jobs)
         if pids:
+            self.write_log()
             self.log.add(["kill", *map(str, pids)], Reply(0, "", ""), time.monotonic() - began)
 
     def has_any(self, jobs: Sequence[Job]) -> bool:

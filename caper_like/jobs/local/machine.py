@@ -18,11 +18,13 @@ from caper_like.jobs.resources import Resources
 SHORT_SECONDS = 0.1
 """A task that takes less is short."""
 
+_MOST_COHORTS = 64
+
 _numbers = itertools.count()
 
 
 class Lane:
-    """Jobs of one run that ask for the same. No more than `width` run at once, and the rest wait in the runner."""
+    """Jobs of one cohort that ask for the same. No more than `width` run at once, and the rest wait in the runner."""
 
     def __init__(self, request: Resources, gpus: tuple[str, ...] = ()) -> None:
         self.number = next(_numbers)
@@ -38,6 +40,20 @@ class Lane:
         return [Held(pid, name, self.request, self.gpus) for name, pid in first]
 
 
+class CohortLanes:
+    """What the samples of a sheet share. Any other run is a cohort by itself."""
+
+    def __init__(self) -> None:
+        self.short_tasks: set[str] = set()
+        """The names of those whose last job was short."""
+        self._lanes: dict[Resources, Lane] = {}
+
+    def lane_for(self, request: Resources) -> Lane:
+        if request not in self._lanes:
+            self._lanes[request] = Lane(request)
+        return self._lanes[request]
+
+
 class Machine:
     def __init__(self, folder: str) -> None:
         self._ledger = Ledger(folder)
@@ -50,6 +66,7 @@ class Machine:
         """The first job of each run that has an obstacle, by what wakes that run."""
         self._theirs: list[Held] = []
         self._busy_until = 0.0
+        self.cohort_named: Callable[[str], CohortLanes] = functools.lru_cache(_MOST_COHORTS)(lambda name: CohortLanes())
 
     @contextmanager
     def admitting(self) -> Iterator[None]:

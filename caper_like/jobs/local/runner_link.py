@@ -93,9 +93,11 @@ class RunnerLink:
         self._send([(messages.AWAIT_WRITERS, epilogue.await_writers())])
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def start(self, lane: Lane, requests: Sequence["Request"], environment: dict[str, str], listener: Listener) -> None:
+    def start(
+        self, lane: Lane, requests: Sequence["Request"], environment: dict[str, str], listener: Listener, is_short: bool
+    ) -> None:
         orders: list[Any] = [] if environment == self._environment else [(messages.ENVIRONMENT, environment)]
-        orders += [(messages.START, lane.number, lane.width, request) for request in requests]
+        orders += [(messages.START, lane.number, lane.width, request, is_short) for request in requests]
         with self._lock:
             self._environment = environment
             self._listeners |= {request[0]: listener for request in requests}

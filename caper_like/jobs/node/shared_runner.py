@@ -54,6 +54,8 @@ class SharedRunner:
         """For each orphan, the tasks that it may have come from."""
         self._reports: list[tuple[str, str, Any]] = []
         self._report_at = 0.0
+        self._short: set[str] = set()
+        """The names of those whose start need not be reported before their end, if that comes soon."""
         self._load_at = time.monotonic() + _LOADING_SECONDS
         self._links = ShortLinks()
         self._wake, waker = os.pipe()
@@ -117,12 +119,15 @@ class SharedRunner:
             return False
         for order, *details in orders:
             if order == messages.START:
-                number, width, request = details
+                number, width, request, is_short = details
+                if is_short:
+                    self._short.add(request[0])
                 lane = self._lanes.setdefault(number, _RunnerLane())
                 lane.width = width
                 lane.waiting.append((time.monotonic() + _WAITING_SECONDS, request, self._environment))
             elif order == messages.RECALL:
                 self._return_all()
+                self._short.clear()
             elif order == messages.ENVIRONMENT:
                 self._environment = details[0]
             else:
@@ -146,8 +151,11 @@ class SharedRunner:
 
     def _report(self) -> None:
         has_work_ahead = any(len(lane.waiting) > lane.width for lane in self._lanes.values())
-        if self._reports and (not has_work_ahead or time.monotonic() >= self._report_at):
+        tells_little = all(kind == messages.STARTED and name in self._short for kind, name, _ in self._reports)
+        can_wait = has_work_ahead or tells_little
+        if self._reports and (not can_wait or time.monotonic() >= self._report_at):
             reports, self._reports = self._reports, []
+            self._short.difference_update(name for _, name, _ in reports)
             try:  # noqa: SIM105 (contextlib would add to the start-up time)
                 messages.write(1, reports)
             except OSError:

@@ -281,7 +281,7 @@ class Calls:
             return
         result = self._reuse.result_of(attempt, running.key, job, outputs, running.was_watched)
         self._release(attempt.call)
-        self._events.task_succeeded(attempt, replace(running.note, result=result))
+        self._events.task_succeeded(attempt, job, replace(running.note, result=result))
         self._finish(attempt, running.key, result, outputs, attempt.folder, job.task.depth)
 
     def _finish(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 
 from caper_like.base.quantities import some_of, timestamp
 from caper_like.base.reporter import Reporter
@@ -12,13 +13,16 @@ from caper_like.embedded.attempt import Attempt
 from caper_like.embedded.past import Note
 from caper_like.embedded.steps import CallPlace, Step, WorkflowInstance
 from caper_like.engine import News
+from caper_like.jobs.record import Job
 from caper_like.runs.events import (
+    HOURS_OF_THE_JOB,
     WAITING_FOR_A_RUN,
     Event,
     Transition,
     backend_in_metadata,
     instead_of_waiting_for,
 )
+from caper_like.runs.jobs import hours_of
 from caper_like.runs.record import PARTIAL
 from caper_like.wdl.evaluation.values import Value, as_json
 
@@ -134,10 +138,13 @@ class EventWriter:
         self._of_task(attempt.call, attempt.number, "Done", transition)
         self._add_to_log(f"Reusing {folder} for {attempt.call.title}.")
 
-    def task_succeeded(self, attempt: Attempt, note: Note) -> None:
+    def task_succeeded(self, attempt: Attempt, job: Job, note: Note) -> None:
         assert note.result
         self._no_longer_waits(attempt, "Done")
-        details = {"outputs": note.result.outputs, "backendStatus": "Done"}
+        details: dict[str, Any] = {"outputs": note.result.outputs, "backendStatus": "Done"}
+        hours = hours_of([job])
+        if hours and job.last.job_id and job.last.exit_code is not None:
+            details |= {"jobId": job.last.job_id, "returnCode": job.last.exit_code, HOURS_OF_THE_JOB: astuple(hours)}
         transition = Transition(ends=True, details=_json(details), note=_json(note))
         self._of_task(attempt.call, attempt.number, "Done", transition)
 

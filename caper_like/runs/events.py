@@ -28,6 +28,8 @@ HANDED_OVER = "0"
 """The job id that our providers give Cromwell. No scheduler has such a job: the true id is in the job's record."""
 FOR_A_LATER_OWNER = "launcherNote"
 """In events without a transition, the member of a call's details that stands for its note."""
+HOURS_OF_THE_JOB = "launcherHours"
+"""A call that is done and has this member also has its job's id and exit code, so that record need not be read."""
 _LONGEST_FAILURE = 1000
 
 

@@ -71,27 +71,26 @@ def save_jobs(run: Run, jobs: Iterable[Job]) -> None:
 
 
 class HoursCounter:
-    """Adds up a run's hours from jobs that are read anyway, since a wide run has too many to read twice."""
+    """Adds up a run's hours as its metadata is written, since a wide run has too many jobs to read for that."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._uncounted = run, set(run.job_folders())
+        self._uncounted = set(map(run.locate, run.job_folders()))
         self._hours: Hours | None = None
 
-    def add(self, job: Job) -> None:
-        if job.task.folder in self._uncounted:
-            self._uncounted.remove(job.task.folder)
-            self._add_hours_of(job)
+    def add(self, folder: str, hours: Hours | None) -> None:
+        if folder in self._uncounted:
+            self._uncounted.remove(folder)
+            self._add(hours)
 
     def total(self) -> Hours | None:
         while self._uncounted:
             with ignoring(Damaged):
-                job = job_in(self._run, self._uncounted.pop())
-                if job:
-                    self._add_hours_of(job)
+                job = read_job(self._uncounted.pop())
+                self._add(hours_of([job]) if job else None)
         return self._hours
 
-    def _add_hours_of(self, job: Job) -> None:
-        more, so_far = hours_of([job]), self._hours or Hours()
+    def _add(self, more: Hours | None) -> None:
+        so_far = self._hours or Hours()
         if more:
             self._hours = Hours(so_far.cpu + more.cpu, so_far.gb + more.gb, so_far.gpu + more.gpu)
 

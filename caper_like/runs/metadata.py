@@ -22,11 +22,12 @@ from caper_like.base.lazy import lazy_pattern
 from caper_like.base.quantities import count, timestamp
 from caper_like.base.records import Damaged
 from caper_like.base.task_paths import is_of_a_task
-from caper_like.jobs.record import Job, Phase, Verdict, read_job
-from caper_like.runs.document import decoded, parse
-from caper_like.runs.events import FINAL, FOR_A_LATER_OWNER, HANDED_OVER, UNFINISHED
+from caper_like.base.writing import BUFFER_BYTES
+from caper_like.jobs.record import Phase, Verdict, read_job
+from caper_like.runs.events import FINAL, FOR_A_LATER_OWNER, HANDED_OVER, HOURS_OF_THE_JOB, UNFINISHED
+from caper_like.runs.jobs import hours_of
 from caper_like.runs.metadata_assembler import CALLS_BEGIN, Assembler, AssemblyCache, Json
-from caper_like.runs.record import ENDED, Run
+from caper_like.runs.record import ENDED, Hours, Run
 from caper_like.runs.relocation import Relocation
 
 VERDICT_MARK = "launcher: "
@@ -37,18 +38,18 @@ _COMPLAINT_ABOUT_A_VERDICT = lazy_pattern(
 _LONGEST_PIECE = 2**16
 """Of a line that is read at once. All the calls may stand in one."""
 
-OnJob = Callable[[Job], None]
-"""Is given each job whose record was read."""
+OnHours = Callable[[str, Hours | None], None]
+"""Is given the folder and the hours of each job that the document tells of."""
 
 
 class _Outputs(msgspec.Struct):
     outputs: dict[str, Any]
 
 
-def write(run: Run, status: str, output: BinaryIO, on_job: OnJob) -> None:
+def write(run: Run, status: str, output: BinaryIO, on_hours: OnHours) -> None:
     """Write the document as it stands. For the run's owner, under whom the events cannot vanish."""
     with _opened(run.events) or io.BytesIO() as events:
-        _assemble(run, status, events, output, AssemblyCache(), on_job)
+        _assemble(run, status, events, output, AssemblyCache(), on_hours)
 
 
 def events_of(run: Run) -> BinaryIO | None:
@@ -66,18 +67,20 @@ def events_of(run: Run) -> BinaryIO | None:
 
 def _opened(path: Path) -> BinaryIO | None:
     try:
-        return retrying(lambda: path.open("rb"))
+        return retrying(lambda: path.open("rb", 2 * BUFFER_BYTES))
     except ABSENT:
         return None
 
 
-def _assemble(run: Run, status: str, events: BinaryIO, output: BinaryIO, memory: AssemblyCache, on_job: OnJob) -> None:
+def _assemble(
+    run: Run, status: str, events: BinaryIO, output: BinaryIO, memory: AssemblyCache, on_hours: OnHours
+) -> None:
     """Unless the engine itself brought the workflow to `status`, the document is marked as reconstructed."""
     record = run.record
 
     def amend(call: Json) -> None:
         call.pop(FOR_A_LATER_OWNER, None)
-        _add_job(run, call, on_job)
+        _add_job(run, call, on_hours)
         if status in ENDED and call.get("executionStatus") in UNFINISHED:
             call |= {"executionStatus": "Aborted", "end": record.end or timestamp()}
         elif status in ENDED and call.get("status") not in (None, *FINAL):  # a subworkflow
@@ -105,7 +108,7 @@ def encoded(run: Run, memory: AssemblyCache | None = None) -> bytes:
             _check_whole(document, run)
         else:
             output = io.BytesIO()
-            _assemble(run, status, events, output, memory or AssemblyCache(), lambda job: None)
+            _assemble(run, status, events, output, memory or AssemblyCache(), lambda folder, hours: None)
             document = output.getvalue()
     return run.moved.of_json(document) if run.moved else document
 
@@ -166,6 +169,8 @@ def outputs_as_recorded(run: Run) -> dict[str, Any]:
     with ignoring(msgspec.DecodeError):
         head = run.moved.of_json(head) if run.moved else head
         return msgspec.json.decode(head.rstrip(b",\n") + b"}", type=_Outputs).outputs
+    from caper_like.runs.document import decoded, parse
+
     return decoded(parse(encoded(run), run.record.metadata).outputs)  # it was reformatted, or is damaged
 
 
@@ -181,16 +186,23 @@ def _past_links(value: Any, moved: Relocation) -> Any:
     return [path for path in moved.link_chain(value) if os.path.basename(path) == os.path.basename(value)][-1]
 
 
-def _add_job(run: Run, call: Json, on_job: OnJob) -> None:
-    """The engine knows neither the scheduler's job id nor, for a killed task, the exit code."""
+def _add_job(run: Run, call: Json, on_hours: OnHours) -> None:
+    """Cromwell knows neither the scheduler's job id nor, for a killed task, the exit code."""
     if call.get("jobId") == HANDED_OVER:
         del call["jobId"]
+    hours = call.pop(HOURS_OF_THE_JOB, None)
+    if "callRoot" not in call:
+        return
+    folder = run.locate(call["callRoot"])
+    if hours and call.get("executionStatus") == "Done":  # a wide run's records have long left the disk's cache
+        on_hours(folder, Hours(*hours))
+        return
     job = None
     with ignoring(Damaged):
-        job = read_job(run.locate(call["callRoot"])) if "callRoot" in call else None
+        job = read_job(folder)
     if not job:
         return
-    on_job(job)
+    on_hours(folder, hours_of([job]))
     if job.last.job_id:
         call["jobId"] = job.last.job_id
     if job.phase is Phase.ENDED:

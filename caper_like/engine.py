@@ -16,7 +16,6 @@ from caper_like.jobs.overrides import Overrides
 from caper_like.jobs.record import Job
 from caper_like.jobs.resources import Resources
 from caper_like.jobs.task import Task
-from caper_like.runs.document import PathStep
 from caper_like.runs.engine_activity import Occupation
 from caper_like.runs.events import Event, WorkflowState
 from caper_like.runs.record import Run
@@ -26,6 +25,7 @@ from caper_like.wdl.interface import Interface
 
 if TYPE_CHECKING:
     from caper_like.localize.uploader import Uploader
+    from caper_like.runs.document import PathStep
 
 Role = Literal["run", "leader", "server"]
 """What kind of process hosts the engine."""
@@ -78,6 +78,8 @@ class Work(Struct, frozen=True):
     """What uploads files for it, on a cloud."""
     until: tuple[str, ...] = ()
     """The full names of the calls after which it stops. Only the embedded engine is given any."""
+    is_synced: bool = True
+    """Whether what is staged must outlast a power cut."""
 
 
 class Occasion(Struct, frozen=True):
@@ -92,7 +94,7 @@ class Foreseen(Struct):
     """What would become of one shard of a call, if the work were run now."""
 
     name: str
-    path: tuple[PathStep, ...]
+    path: "tuple[PathStep, ...]"
     action: Literal["reuse", "run", "wait"]
     reason: str
     """Empty where only a comparison with an earlier task can tell."""
@@ -116,7 +118,7 @@ class StubCall(Struct, kw_only=True):
     """One shard of a call, as a stub run sees it."""
 
     name: str
-    path: tuple[PathStep, ...]
+    path: "tuple[PathStep, ...]"
     request: Resources
     disks: str | None
     """Only on a cloud."""

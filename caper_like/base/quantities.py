@@ -15,6 +15,8 @@ _SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
 _CLOCK = lazy_pattern(r"(?:(\d+)-)?(\d+):(\d\d?)(?::(\d\d?))?")
 _SPAN = lazy_pattern(r"(\d+(?:\.\d+)?)\s*([a-z]*)\s*")
 
+_last_distinct = ""
+
 
 def parse_duration(text: str, bare_unit: str = "s") -> float:
     """Seconds in `90m`, `1h30m`, `2 days` or `[D-]HH:MM[:SS]`. A bare number is in `bare_unit`."""
@@ -87,6 +89,15 @@ def timestamp(seconds: float | None = None) -> str:
         seconds = time.time()
     whole, microseconds = divmod(round(seconds * 10**6), 10**6)
     return f"{_to_the_second(whole)}.{microseconds // 1000:03}Z"
+
+
+def distinct_timestamp() -> str:
+    """Now, but never the same twice in a row, so that what is made in one go can be sorted by it."""
+    global _last_distinct
+    while timestamp() == _last_distinct:
+        time.sleep(0.0001)
+    _last_distinct = timestamp()
+    return _last_distinct
 
 
 @functools.lru_cache(maxsize=1)  # every event has a time

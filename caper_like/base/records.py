@@ -30,22 +30,9 @@ class _Versioned(msgspec.Struct):
 
 
 def write_json(
-    path: Path | str, value: object, mode: int = 0o666, *, sync: Sync = False, via: Path | None = None
+    path: Path | str, value: object, mode: int = 0o666, *, sync: Sync = False, via: Path | str | None = None
 ) -> None:
-    write_bytes(path, _as_json(value), mode, sync=sync, via=via)
-
-
-def update_json(path: Path | str, value: object, mode: int = 0o666, *, sync: Sync = False) -> None:
-    """Write it unless the file has it already. Replacing a file costs several times as much as reading it."""
-    data = _as_json(value)
-    with ignoring(PermissionError):
-        if read_bytes(path) == data:
-            return
-    write_bytes(path, data, mode, sync=sync)
-
-
-def _as_json(value: object) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
+    write_bytes(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n", mode, sync=sync, via=via)
 
 
 def read_json(path: Path | str, kind: type[T]) -> T | None:

@@ -115,7 +115,7 @@ def _run(plans: list[Plan], context: Context, terminal: Terminal, on_start: Call
         submitted.keep_secrets(batch.folder, plans[0].settings)
         try:
             with on_stop_signal(interrupt):
-                batch.make_runs()
+                batch.make_runs(is_hosted_here=True)
                 on_start(batch)
                 batch.hand_to(batch.folder)
         except KeyboardInterrupt:

@@ -10,13 +10,14 @@ from caper_like.base.writing import in_new_folder
 from caper_like.embedded import results
 from caper_like.embedded.attributes import rules_of
 from caper_like.embedded.execution import EmbeddedExecution
-from caper_like.embedded.staged import STAGED, Staged
+from caper_like.embedded.staged import Staged
 from caper_like.engine import Execution, Role, Session, Work
 from caper_like.inputs.coerce import InputRules
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.runs.events import WorkflowState
 from caper_like.runs.jobs import jobs_of
 from caper_like.runs.record import Run
+from caper_like.runs.submitted import EMBEDDED_WORK
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl import parser
 from caper_like.wdl.bundle import Bundle
@@ -38,8 +39,9 @@ class Embedded:
         rules_of(attributes)
 
     def stage(self, work: Work, folder: Path) -> None:
-        write_json(in_new_folder(folder / "inputs.json"), work.inputs, sync="content")
-        write_json(folder / STAGED, Staged(work.bundle, work.options, work.labels, work.until), sync=True)
+        staged = Staged(work.bundle, work.options, work.labels, work.until)
+        write_json(in_new_folder(folder / "inputs.json"), work.inputs, sync="content" if work.is_synced else False)
+        write_json(f"{folder}/{EMBEDDED_WORK}", staged, sync=work.is_synced)
 
     def can_reattach(self, role: Role) -> bool:
         return True

@@ -7,7 +7,7 @@ import functools
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import LauncherError, Unavailable
@@ -33,7 +33,7 @@ from caper_like.embedded.past import Past
 from caper_like.embedded.program import given_by, sample_of, workflow_of
 from caper_like.embedded.pruning import Pruning
 from caper_like.embedded.reuse import Requester
-from caper_like.embedded.staged import STAGED, Staged
+from caper_like.embedded.staged import Staged
 from caper_like.embedded.steps import Scope, Step, WorkflowInstance
 from caper_like.embedded.time_slices import TimeSlices
 from caper_like.engine import AtRest, Ending, News
@@ -57,20 +57,23 @@ if TYPE_CHECKING:
     from caper_like.embedded.intermediates import Intermediates
     from caper_like.embedded.resuming import Resumption
 
-_SLICE_SECONDS = 0.05
+_FIRST_SLICE_SECONDS, _SLICE_SECONDS = 0.005, 0.05
+"""Slices grow, so that the first tasks run while the next are prepared."""
 _SLICE_SECONDS_AFTER_AN_ABORT = 5.0
 _REST_FOR_EACH_PASS = 20
+_LOG_SECONDS = 0.25
+"""How long the log may lag."""
 
 
 class EmbeddedExecution:
     def __init__(
         self, run: Run, settings: Settings, state: WorkflowState, environments: Environments, reporter: Reporter
     ) -> None:
-        staged = read_json(run.staged / STAGED, Staged)
-        if not staged:
+        staged = read_json(f"{run.staged}/{submitted.EMBEDDED_WORK}", Staged)
+        inputs = read_json(f"{run.staged}/inputs.json", dict[str, Any])
+        if not staged or inputs is None:
             raise Unavailable(f"The files that were kept with run {run.record.run} are gone.", "Run it again.")
         self._run, self._state = run, state
-        inputs = submitted.localized_inputs(run)
         self._pruning = Pruning(workflow_of(staged.bundle), staged.until)
         self._unreached = set(staged.until)
         record, workflow = run.record, self._pruning.workflow
@@ -108,6 +111,7 @@ class EmbeddedExecution:
         self._calls = self._calls_for_a_pass(resumption)
         self._last_event: Event | None = None
         self._next_pass = 0.0
+        self._log_at = time.monotonic() + _LOG_SECONDS
         self._verdicts_heard = 0
         self._verdicts_answered = -1  # its first tasks follow from no verdict
         self._graph: Graph | None = None
@@ -116,6 +120,7 @@ class EmbeddedExecution:
         self.is_held = record.hold and state.status in ("", "On Hold")
         self.is_stopped = self._is_let_go = False
         self._slices = TimeSlices()
+        self._slice_seconds = _FIRST_SLICE_SECONDS
         self._events.of_workflow(
             self._root, staged.as_submitted(inputs, id), status="On Hold" if self.is_held else "Submitted"
         )
@@ -173,7 +178,8 @@ class EmbeddedExecution:
         self._calls.withdraw_unwanted_jobs(is_settled)
         if is_settled:
             self._calls.tell_of_deleted_results()
-        self._write_log()
+        if self._ending or self.is_stopped or time.monotonic() > self._log_at:
+            self._write_log()
         if self._ending:
             yield self._ending
 
@@ -292,7 +298,8 @@ class EmbeddedExecution:
             yield news.popleft()
 
     def _take_steps(self) -> None:
-        until = time.monotonic() + _SLICE_SECONDS
+        until = time.monotonic() + self._slice_seconds
+        self._slice_seconds = min(2 * self._slice_seconds, _SLICE_SECONDS)
         while self._backlog.do_one_thing(self._next_work) and time.monotonic() < until:
             pass
         self._note_what_the_workflow_read()
@@ -366,6 +373,7 @@ class EmbeddedExecution:
     def _write_log(self) -> None:
         log = self._events.log
         if log:
+            self._log_at = time.monotonic() + _LOG_SECONDS
             with ignoring(OSError):  # a run must never fail for the sake of its log
                 append(self._run.engine_log, "".join(log).encode(errors="replace"))
             log.clear()

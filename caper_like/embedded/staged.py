@@ -8,8 +8,6 @@ from msgspec import Struct
 from caper_like.base.records import FORMAT
 from caper_like.wdl.bundle import Bundle
 
-STAGED = "work.json"
-
 
 class Staged(Struct):
     bundle: Bundle

@@ -1,6 +1,7 @@
 """Making the runs of a sample sheet: only for the rows that are new, have changed, or did not succeed."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from caper_like.base.debug_log import ignoring
@@ -13,7 +14,7 @@ from caper_like.lifecycle import batch_notification
 from caper_like.lifecycle.abort import end_if_idle
 from caper_like.lifecycle.ending import end
 from caper_like.lifecycle.finished_samples import FinishedSamples
-from caper_like.lifecycle.inbox import hand_in
+from caper_like.lifecycle.inbox import draft_for, hand_in, put_in_the_inbox, restore_links_to
 from caper_like.lifecycle.notifier import Notifier
 from caper_like.lifecycle.study_update import StudyUpdate
 from caper_like.lifecycle.unattended import end_unattended
@@ -24,6 +25,8 @@ from caper_like.runs.finder import Finder, Purpose
 from caper_like.runs.partial import standing, whole_result
 from caper_like.runs.projects import Projects
 from caper_like.runs.record import ABORT, ENDED, Run
+
+_PUBLISHED_TOGETHER, _PUBLISHING_THREADS = 16, 4
 
 
 class Batch:
@@ -100,20 +103,17 @@ class Batch:
 
     @property
     def handed_in(self) -> list[Run]:
-        return [run for run in self._new.values() if run.record.server]
+        return [self._new[plan] for plan in self.to_run if self._new[plan].record.server]
 
-    def make_runs(self) -> None:
+    def make_runs(self, is_hosted_here: bool = False) -> None:
+        """If this process is to host them, those with nothing to download are handed in at once."""
         # A rerun may join runs that name different recipients. Those unlike the first tell their own.
         of_each = (batch_notification.recipients_in(plan.settings) for plan in self.to_run)
         recipients = next(filter(any, of_each), None)
         try:
-            for plan in self.to_run:
-                earlier = self._earlier.get(plan)
-                if earlier and earlier.record.status not in ENDED:
-                    self._end_replaced_run(earlier)
-                self._new[plan] = plan.create_run()
-                if batch_notification.recipients_in(plan.settings) == recipients:
-                    batch_notification.enrol(self._new[plan], self.folder)
+            self._make_the_new(is_hosted_here, recipients)
+            for run in self.taken_up.values():
+                restore_links_to(run)
             batches.save(self.folder, [run.record.run for run in self.runs])
             if self._study_update:
                 runs = {plan.label: run for plan, run in zip(self._plans, self.runs, strict=True)}
@@ -122,14 +122,45 @@ class Batch:
             self._end_the_unstaged(error)
             raise
 
+    def _make_the_new(self, is_hosted_here: bool, recipients: tuple[object, ...] | None) -> None:
+        """Their records are written a few at a time and side by side, since each waits for the disk."""
+        with ThreadPoolExecutor(_PUBLISHING_THREADS) as threads:
+            for first in range(0, len(self.to_run), _PUBLISHED_TOGETHER):
+                drafts = {}
+                try:
+                    for plan in self.to_run[first : first + _PUBLISHED_TOGETHER]:
+                        drafts[plan] = self._draft(plan, is_hosted_here)
+                        if batch_notification.recipients_in(plan.settings) == recipients:
+                            batch_notification.enrol(drafts[plan], self.folder)
+                finally:  # also after Ctrl-C, or nobody could find and delete their folders
+                    writes = [threads.submit(self._publish, plan, run) for plan, run in drafts.items()]
+                for write in writes:
+                    write.result()
+
+    def _draft(self, plan: Plan, is_hosted_here: bool) -> Run:
+        earlier = self._earlier.get(plan)
+        if earlier and earlier.record.status not in ENDED:
+            self._end_replaced_run(earlier)
+        if is_hosted_here and plan.is_quick_to_stage and not _deletes_intermediates(plan):
+            return draft_for(self.folder, plan)
+        return plan.draft_run()
+
+    def _publish(self, plan: Plan, run: Run) -> None:
+        plan.publish(run)
+        self._new[plan] = run
+        put_in_the_inbox(run)
+
     def hand_to(self, host: Path, hold: bool = False) -> None:
         """Download each sample's inputs. One whose inputs cannot be had fails, and the others go on."""
         try:
-            for plan, run in self._new.items():
+            for plan in self.to_run:
+                run = self._new[plan]
+                if run.record.server:
+                    continue
                 try:
                     with stop_when_file_appears(run.abort_request):
                         plan.stage(run)
-                    if engines.deletes_intermediates(plan.settings, plan.checked.options):
+                    if _deletes_intermediates(plan):
                         run.record.batch = self.folder.name
                     hand_in(run, host, str(uuid.uuid4()), hold)
                 except (LauncherError, KeyboardInterrupt) as error:
@@ -165,6 +196,10 @@ def _followed_by(plan: Plan, runs: list[Run]) -> list[Run]:
     if plan.checked.request.until:
         return [run for run in runs[:1] if run.record.until]
     return [standing(runs)] if runs else []
+
+
+def _deletes_intermediates(plan: Plan) -> bool:
+    return engines.deletes_intermediates(plan.settings, plan.checked.options)
 
 
 def _is_unfinished_run_of(run: Run, plan: Plan) -> bool:

@@ -43,10 +43,10 @@ class Conductor:
         executor = executor_for(settings, reporter, run.folder, services.job_pool, run.record.engine)
         cloud = cloud_for(settings, run.record.engine)
         self._recorder = Recorder(run, cloud, reporter)
-        environments = submitted.environments_of(run, settings, reporter)
+        kept = submitted.workflow_of(run)
+        environments = submitted.environments_for(kept, settings, reporter)
         environments.note_inputs(submitted.localized_inputs(run))
         self._overrides = submitted.overrides_of(run, settings)
-        kept = submitted.workflow_of(run)
         self._priorities = Priorities(kept.interface if kept else None, settings.own_dir, services.project_times)
         self._dispatcher = Dispatcher(
             executor,

@@ -20,9 +20,10 @@ from caper_like.lifecycle.notify import notify
 from caper_like.lifecycle.secret_watch import SecretWatch
 from caper_like.localize.cache import Cache
 from caper_like.planning.engines import engine_of
-from caper_like.runs import metadata, privacy, secret_record, submitted
+from caper_like.runs import metadata, secret_record, submitted
 from caper_like.runs.jobs import HoursCounter, save_jobs
 from caper_like.runs.record import ABORTED_EXIT_CODE, ENDED, PARTIAL, Run
+from caper_like.settings.catalogue import Settings
 
 _EXIT_CODES = {"Succeeded": 0, PARTIAL: 0, "Failed": 1, "Aborted": ABORTED_EXIT_CODE}
 
@@ -34,8 +35,12 @@ def end(
     stopped_jobs: Sequence[Job] = (),
     on_recorded: Callable[[], None] = lambda: None,
     notifier: Notifier | None = None,
+    settings: Settings | None = None,
 ) -> None:
-    """End a run that this process owns, and whose jobs are stopped. Of one that has ended, do what is left to do."""
+    """End a run that this process owns, and whose jobs are stopped. Of one that has ended, do what is left to do.
+
+    Without `settings`, those that were kept with it are read.
+    """
     if run.record.status not in ENDED:
         run.claim.check()
         if not run.record.server:
@@ -43,14 +48,14 @@ def end(
         save_jobs(run, stopped_jobs)
         _record(run, ending, reporter)
         if ending.status == "Succeeded":
-            _settle_files(run, reporter)
+            _settle_files(run, reporter, settings)
     try:
         on_recorded()
     finally:
         try:
-            notify(run, reporter, notifier)
+            notify(run, reporter, notifier, settings)
         finally:
-            _tidy(run, reporter)
+            _tidy(run, reporter, settings)
 
 
 def sweep(run: Run, reporter: Reporter) -> None:
@@ -88,10 +93,10 @@ def _record(run: Run, ending: Ending, reporter: Reporter) -> None:
     )
 
 
-def _settle_files(run: Run, reporter: Reporter) -> None:
+def _settle_files(run: Run, reporter: Reporter, settings: Settings | None) -> None:
     """Neither step changes the run's result."""
     try:
-        if submitted.settings_of(run).file_db:
+        if (settings or submitted.settings_of(run)).file_db:
             from caper_like.runs.own_outputs import make_its_own
 
             make_its_own(run)
@@ -127,7 +132,9 @@ def _copy(run: Run, metadata_file: Path, destination: str) -> Problem | None:
     return None
 
 
-def _tidy(run: Run, reporter: Reporter) -> None:
+def _tidy(run: Run, reporter: Reporter, settings: Settings | None) -> None:
+    from caper_like.runs import privacy
+
     try:
         submitted.delete_secrets(run.folder)
         if secret_record.read(run).values:
@@ -138,5 +145,6 @@ def _tidy(run: Run, reporter: Reporter) -> None:
         requests = [run.folder / name for name in run.requests()]
         for working_file in (run.unfinished_mark, run.events, run.heartbeat, *requests):
             working_file.unlink(missing_ok=True)
-        if not run.is_copy:
-            (submitted.settings_for_ending(run, reporter).users_of_downloads / run.record.run).unlink(missing_ok=True)
+        settings = settings or submitted.settings_for_ending(run, reporter)
+        if settings.local_loc_dir and not run.is_copy:
+            (settings.users_of_downloads / run.record.run).unlink(missing_ok=True)

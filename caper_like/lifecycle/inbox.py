@@ -4,12 +4,16 @@ A server's runs are links in its folder, so a client on any host that shares the
 """
 
 import time
+import uuid
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
 
 from caper_like.base.claims import Superseded
-from caper_like.base.debug_log import ignoring
+from caper_like.base.debug_log import expecting, ignoring
 from caper_like.base.errors import LauncherError, Problem, as_launcher_error
 from caper_like.base.files import exists, names_in
 from caper_like.base.heartbeat import heartbeat
@@ -41,9 +45,34 @@ def staged(plan: Plan, reporter: Reporter) -> Iterator[Run]:
 
 def hand_in(run: Run, host: Path, workflow_id: str, hold: bool) -> None:
     """From here on the server or leader in that folder writes the run's record. It need not be up yet."""
-    run.update(id=workflow_id, server=str(host), owner=None, hold=hold, status="On Hold" if hold else "Submitted")
-    if not run.has_a_leader:
-        index.register(run, host / "runs" / run.record.run)
+    run.update(**_once_handed_in(host, workflow_id, hold))
+    put_in_the_inbox(run)
+
+
+def draft_for(host: Path, plan: Plan) -> Run:
+    """A run that is handed in from the start, which spares a write of its record. If staging fails, it is not."""
+    run = plan.draft_run()
+    with ignoring(LauncherError):  # it is staged again, and then ends with the reason
+        plan.stage(run)
+        run.record = replace(run.record, **_once_handed_in(host, str(uuid.uuid4()), hold=False))
+    return run
+
+
+def put_in_the_inbox(run: Run) -> None:
+    if run.record.server and not run.has_a_leader:
+        index.register(run, Path(run.record.server, "runs", run.record.run))
+
+
+def restore_links_to(run: Run) -> None:
+    """The process that handed it in may have been cut off between its record and these."""
+    for make_link in (index.register, put_in_the_inbox):
+        with expecting(FileExistsError):
+            make_link(run)
+
+
+def _once_handed_in(host: Path, workflow_id: str, hold: bool) -> dict[str, Any]:
+    status = "On Hold" if hold else "Submitted"
+    return {"id": workflow_id, "server": str(host), "owner": None, "hold": hold, "status": status}
 
 
 class Inbox(SubmittedRuns):

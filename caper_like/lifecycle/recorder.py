@@ -45,11 +45,11 @@ class Recorder:
             failed, self._failed_on_the_cloud = self._failed_on_the_cloud, []
             for event in explain_failures(self._cloud, failed, self._reporter):
                 self._take_in(event)
-        if not self.secrets.is_saved:
-            self.run.claim.check()
-            self.secrets.save()
+        if self.secrets.is_saved and not self._unwritten:
+            return
+        self.run.claim.check()
+        self.secrets.save()
         if self._unwritten:
-            self.run.claim.check()
             append(self.run.events, bytes(self._unwritten))
             self._unwritten.clear()
 

@@ -3,12 +3,17 @@
 What a task merely could print, such as a token in the environment, is kept until the run ends, and then only if it did.
 """
 
+import copy
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import astuple
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import LauncherError
 from caper_like.base.files import ABSENT, read_bytes
+from caper_like.base.lazy import lazy_module
 from caper_like.base.reporter import Reporter
 from caper_like.base.secret_search import SecretSearch
 from caper_like.base.secret_values import contents_of
@@ -17,10 +22,17 @@ from caper_like.lifecycle.secret_events import found_in, may_have_one
 from caper_like.planning.secrets import add_candidates, explain_privacy
 from caper_like.reuse.dependencies import VARIABLE
 from caper_like.reuse.store import name_of, project_of
-from caper_like.runs import document, privacy, private_runs, secret_record, submitted
-from caper_like.runs.document import CallAttempt
+from caper_like.runs import secret_record, submitted
 from caper_like.runs.events import Event
 from caper_like.runs.record import Run
+from caper_like.runs.secret_record import SecretRecord
+
+if TYPE_CHECKING:
+    from caper_like.runs import document, privacy, private_runs
+else:
+    document = lazy_module("caper_like.runs.document")
+    privacy = lazy_module("caper_like.runs.privacy")
+    private_runs = lazy_module("caper_like.runs.private_runs")
 
 
 class SecretWatch:
@@ -28,7 +40,8 @@ class SecretWatch:
 
     def __init__(self, run: Run, reporter: Reporter) -> None:
         self._run, self._reporter = run, reporter
-        self._record = secret_record.read(run)
+        self._on_disk = secret_record.as_written(run)
+        self._record = _copy_of(self._on_disk) if self._on_disk else secret_record.from_its_files(run)
         self._spellings: SecretSearch | None = None
         self._root = run.record.workflow_root or ""
         self.is_saved = False
@@ -71,7 +84,9 @@ class SecretWatch:
             return
         if self._record.is_closed:
             self._close_the_folders()
-        secret_record.write(self._run, self._record)
+        if self._record != self._on_disk:
+            secret_record.write(self._run, self._record)
+            self._on_disk = _copy_of(self._record)
         self.is_saved = True
 
     def finish(self, metadata_file: Path) -> None:
@@ -91,7 +106,7 @@ class SecretWatch:
         elif record.is_closed:
             privacy.reopen(run.folder)
             privacy.reopen(metadata_file.parent)
-        self._record = secret_record.SecretRecord(record.format, record.values)
+        self._record = SecretRecord(record.format, record.values)
         self.is_saved = False
         self.save()
 
@@ -116,7 +131,7 @@ class SecretWatch:
         self._add(seen, {})
         return bool(seen)
 
-    def _attempts_in(self, metadata_file: Path) -> list[CallAttempt]:
+    def _attempts_in(self, metadata_file: Path) -> "list[document.CallAttempt]":
         """None where there is nothing to look for."""
         record = self._record
         if not (record.values or record.candidates or secret_record.private_workflows(self._run.record.out_dir)):
@@ -124,13 +139,13 @@ class SecretWatch:
         workflow = document.parse(read_bytes(metadata_file) or b"", str(metadata_file))
         return [attempt for shard in document.shards(workflow) for attempt in shard.attempts]
 
-    def _files_of(self, attempts: Iterable[CallAttempt]) -> Iterator[str]:
+    def _files_of(self, attempts: "Iterable[document.CallAttempt]") -> Iterator[str]:
         for attempt in attempts:
             folders = {attempt.call_root or "", (attempt.stdout or "").rpartition("/execution/")[0]}
             for folder in (each for each in folders if each.startswith("/")):
                 yield from privacy.files_of_a_task(self._run.locate(folder))
 
-    def _of_reused_tasks(self, attempts: list[CallAttempt]) -> dict[str, str]:
+    def _of_reused_tasks(self, attempts: "list[document.CallAttempt]") -> dict[str, str]:
         """Cromwell links a reused task's logs into the new run, so their paths do not tell which run wrote them."""
         out_dir = self._run.record.out_dir
         values = dict[str, str]()
@@ -167,6 +182,10 @@ class SecretWatch:
             if self._record.is_private:
                 privacy.mark(run, Path(self._root).name)
         explain_privacy(self._record, self._reporter)
+
+
+def _copy_of(record: SecretRecord) -> SecretRecord:
+    return SecretRecord(*map(copy.copy, astuple(record)))
 
 
 def _copies_of_logs(run: Run) -> Iterator[Path]:

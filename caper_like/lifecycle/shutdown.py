@@ -26,6 +26,7 @@ from caper_like.runs import index
 from caper_like.runs.events import FINAL, JUDGED
 from caper_like.runs.jobs import save_jobs, uncollected_jobs
 from caper_like.runs.record import Run
+from caper_like.settings.catalogue import Settings
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -43,6 +44,7 @@ _STALLED_SECONDS = 30.0
 class Conducting(Protocol):
     """What a shutdown needs of its conductor."""
 
+    settings: Settings
     ending: Ending | None
     execution: Execution
     verdicts: deque[Job]
@@ -109,13 +111,15 @@ class Shutdown:
             with ignoring(OSError, FolderGone):
                 self._recorder.update_record("Aborting")
         has_jobs = any(job.phase is not Phase.ENDED for job in self._conductor.every_job())
-        return self._is_done(self._cancel_jobs, must_not_block=has_jobs or self._services.has_many_runs)
+        may_await_a_scheduler = self._services.has_many_runs and not self._executor.runs_here
+        return self._is_done(self._cancel_jobs, must_not_block=has_jobs or may_await_a_scheduler)
 
     def _cancel_jobs(self) -> None:
         self._dispatcher.stop()
-        with ignoring(OSError, FolderGone):  # only another owner is a reason to leave them
-            self._run.claim.check()
         jobs = [job for job in self._conductor.every_job() if job.phase is not Phase.ENDED]
+        if jobs:
+            with ignoring(OSError, FolderGone):  # only another owner is a reason to leave them
+                self._run.claim.check()
         problem = cancel_jobs(jobs, self._executor)
         if problem:
             self._run.record.warnings.append(problem)
@@ -181,7 +185,9 @@ class Shutdown:
             self._recorder.write_events()
             self._recorder.update_record(self._run.record.status)
         on_recorded = functools.partial(self._services.on_end, self._run, self._rows)
-        end(self._run, self._conductor.ending, self._reporter, self._jobs_to_save, on_recorded, self._services.notifier)
+        ending, notifier = self._conductor.ending, self._services.notifier
+        settings = None if self._run.moved else self._conductor.settings
+        end(self._run, ending, self._reporter, self._jobs_to_save, on_recorded, notifier, settings)
 
     def _follow_the_folder(self) -> None:
         """A run that was moved ends where it now is."""

@@ -15,7 +15,7 @@ from caper_like.base.debug_log import ignoring
 from caper_like.base.digests import digest
 from caper_like.base.errors import Place, Problem, Refused, collecting
 from caper_like.base.processes import Process
-from caper_like.base.quantities import timestamp
+from caper_like.base.quantities import distinct_timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, redact
 from caper_like.base.writing import in_new_folder
@@ -28,7 +28,7 @@ from caper_like.localize.cache import Cache
 from caper_like.planning import preflight
 from caper_like.planning.check import check_all
 from caper_like.planning.checked import Checked
-from caper_like.planning.engines import CROMWELL, engine_named
+from caper_like.planning.engines import CROMWELL, EMBEDDED, engine_named
 from caper_like.planning.expected_tasks import demands_of
 from caper_like.planning.input_warnings import warnings_of
 from caper_like.planning.path_checks import defaults_for_a_host_in
@@ -142,31 +142,56 @@ class Plan:
         )
 
     def create_run(self) -> Run:
+        run = self.draft_run()
+        self.publish(run)
+        return run
+
+    def draft_run(self) -> Run:
+        """Its folder, still without the record by which anyone could find it."""
         record = self._new_record()
         run = Run(self.settings.own_dir / "runs" / record.run, record)
         secrets = record_of(self.checked, self.own_settings)
         retrying(lambda: run.folder.mkdir(0o700 if secrets.is_closed else 0o777, parents=True, exist_ok=True))
         secret_record.write(run, secrets)
-        submitted.keep(run.submitted, self.checked.bundle, self.own_settings, self._documents)
-        submitted.keep_workflow(run.submitted, self.checked.bundle, self.checked.interface, [])
+        self._keep_what_was_submitted(run)
         if self.checked.drawn:
             from caper_like.runs import sources
 
             sources.keep(run, self.checked.drawn.record)
         variables.keep(run)
+        return run
+
+    def publish(self, run: Run) -> None:
+        """Write a draft's record. Any thread may."""
         retrying(in_new_folder(run.unfinished_mark).touch)
-        run.create()
+        may_start_as_it_is = run.record.status != "Preparing"
+        run.create(sync=True if may_start_as_it_is and self._is_synced else "content")
         index.register(run)
         if self.settings.local_loc_dir:
             with ignoring(OSError):  # it may be a colleague's, or read-only
-                index.register(run, self.settings.users_of_downloads / record.run)
-        return run
+                index.register(run, self.settings.users_of_downloads / run.record.run)
 
     def restore_files_of(self, run: Run) -> None:
         """For a lost run of this very request, write again what a power cut has taken from its folder."""
         if not submitted.is_whole(run):
+            self._keep_what_was_submitted(run)
             self.stage(run)
-            submitted.keep_documents(run.submitted, self.checked.bundle, self._documents)
+
+    def _keep_what_was_submitted(self, run: Run) -> None:
+        submitted.keep(run.submitted, self.checked.bundle, self.own_settings, self._documents, self._is_synced)
+        submitted.keep_workflow(run.submitted, self.checked.bundle, self.checked.interface, [])
+
+    @property
+    def _is_synced(self) -> bool:
+        """A power cut here ends a local run's tasks too, and its command restores its files."""
+        is_local = self.settings.backend == "local" and self.checked.request.destination == "here"
+        return not (is_local and self.engine.name == EMBEDDED)
+
+    @property
+    def is_quick_to_stage(self) -> bool:
+        """Nothing is downloaded or uploaded for it."""
+        checked = self.checked
+        return not checked.drawn and not checked.localizer.may_transfer(checked.inputs, checked.interface)
 
     @property
     def _documents(self) -> dict[str, Any]:
@@ -187,7 +212,7 @@ class Plan:
             engine=self.engine.name,
             wdl=self.checked.bundle.documents[self.checked.bundle.main].origin,
             pipeline=self.checked.pipeline,
-            submission=timestamp(),
+            submission=distinct_timestamp(),
             owner=Process.current(),
             rerun_of=request.rerun_of,
             inputs_digest=self.checked.inputs_digest,
@@ -218,7 +243,8 @@ class Plan:
         submitted.keep_secrets(run.folder, self.settings)
         self._downloads.user = run.unfinished_mark
         mentioned = self._stage(self.engine, run.staged, run.record.str_label, {"launcher-run": run.record.run})
-        submitted.keep_workflow(run.submitted, self.checked.bundle, self.checked.interface, mentioned)
+        if mentioned:
+            submitted.keep_workflow(run.submitted, self.checked.bundle, self.checked.interface, mentioned)
 
     def stage_apart(self) -> Path:
         """Write Cromwell's files, whichever engine would run, into a folder that belongs to no run, and return it."""
@@ -249,6 +275,7 @@ class Plan:
             is_dispatched=self._is_dispatched,
             uploader=localizer.uploader,
             until=last_calls(checked.request.until, checked.interface),
+            is_synced=self._is_synced,
         )
         engine.stage(work, folder)
         return localized.mentioned

@@ -5,7 +5,7 @@ import os
 import shlex
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,13 +16,19 @@ from caper_like.base.debug_log import log_ignored
 from caper_like.base.errors import Problem
 from caper_like.base.files import ABSENT, exists, names_in, read_bytes
 from caper_like.base.heartbeat import lives
+from caper_like.base.lazy import lazy_module
 from caper_like.base.processes import Process
 from caper_like.base.records import FORMAT, read_json
-from caper_like.base.writing import in_new_folder, write_text
-from caper_like.runs import hosts
+from caper_like.base.writing import Sync, in_new_folder, write_text
 from caper_like.runs.pipeline import Pipeline
 from caper_like.runs.relocation import Relocation
 from caper_like.settings.catalogue import HIDDEN_FOLDER, UNFINISHED_RUNS
+
+if TYPE_CHECKING:
+    from caper_like.runs import hosts
+else:
+    hosts = lazy_module("caper_like.runs.hosts")
+
 
 PARTIAL = "Partial"
 """It has done all that --until asked for."""
@@ -147,6 +153,10 @@ class Run:
         return Path(self._folder)
 
     @property
+    def _record_file(self) -> str:
+        return f"{self._folder}/run.json"
+
+    @property
     def is_copy(self) -> bool:
         """Whether the run is also still in the place where it ran. Its jobs and its bucket then belong to that one."""
         try:
@@ -170,18 +180,19 @@ class Run:
         assert self._claim, "Only a run's owner may write it."
         return self._claim
 
-    def create(self) -> None:
-        self._claim = Claim(in_new_folder(self.folder / "run.json").parent)
-        self.claim.write_json(self.folder / "run.json", self.record, sync="content")  # no job starts before an update
+    def create(self, sync: Sync = "content") -> None:
+        in_new_folder(Path(self._record_file))
+        self._claim = Claim(self.folder)
+        self.claim.write_json(self._record_file, self.record, sync=sync)
 
     def update(self, **fields: Any) -> None:
         """Change the record. If that cannot be written, it stays as it was."""
         record = replace(self.record, **fields)
-        self.claim.write_json(self.folder / "run.json", _relocated(record, self.moved and self.moved.reverse))
+        self.claim.write_json(self._record_file, _relocated(record, self.moved and self.moved.reverse))
         self.record = record
 
     def refresh(self) -> None:
-        record = read_json(self.folder / "run.json", RunRecord)
+        record = read_json(self._record_file, RunRecord)
         if record:
             self.record = _relocated(record, self.moved)
 
@@ -254,10 +265,10 @@ class Run:
         """What launcher would have said on the terminal, once the run has left it."""
         return self.folder / "launcher.log"
 
-    @property
+    @functools.cached_property
     def unfinished_mark(self) -> Path:
         """There until the run has ended, so that the few such runs are found without reading every record."""
-        return self.folder.parent.parent / UNFINISHED_RUNS / f"{self.record.inputs_digest}-{self.record.run}"
+        return self.folder.parents[1] / f"{UNFINISHED_RUNS}/{self.record.inputs_digest}-{self.record.run}"
 
     @property
     def abort_request(self) -> Path:

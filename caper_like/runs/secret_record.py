@@ -9,6 +9,7 @@ import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -17,14 +18,20 @@ from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import LauncherError
 from caper_like.base.files import ABSENT, LineFollower, names_in
-from caper_like.base.records import FORMAT, read_json, update_json
+from caper_like.base.lazy import lazy_module
+from caper_like.base.records import FORMAT, read_json, write_json
 from caper_like.base.secret_values import FoundSecrets
 from caper_like.base.writing import append
 from caper_like.reuse.store import PRIVATE_RUNS
-from caper_like.runs import document, metadata, submitted
-from caper_like.runs.document import WorkflowMetadata, decoded
+from caper_like.runs import metadata, submitted
 from caper_like.runs.record import Run
 from caper_like.settings.catalogue import HIDDEN_FOLDER
+
+if TYPE_CHECKING:
+    from caper_like.runs import document
+else:
+    document = lazy_module("caper_like.runs.document")
+
 
 NAME, _OF_A_HOST = "hidden.json", "hidden.jsonl"
 
@@ -55,16 +62,18 @@ class SecretRecord(Struct, omit_defaults=True):
 
 def read(run: Run) -> SecretRecord:
     """Of a run that has none, or whose record is damaged or another's, what its other files tell."""
+    return as_written(run) or from_its_files(run)
+
+
+def as_written(run: Run) -> SecretRecord | None:
     with ignoring(LauncherError, PermissionError):
-        record = read_json(run.folder / NAME, SecretRecord)
-        if record:
-            return record
-    return _from_its_files(run)
+        return read_json(f"{run.folder}/{NAME}", SecretRecord)
+    return None
 
 
 def write(run: Run, record: SecretRecord) -> None:
     """The run's other files cannot tell of every value, so a record that has some must outlast a power cut."""
-    update_json(run.folder / NAME, record, mode=0o600, sync=bool(record.values))
+    write_json(f"{run.folder}/{NAME}", record, mode=0o600, sync=bool(record.values))
 
 
 def of_host(folder: str) -> dict[str, str]:
@@ -109,17 +118,17 @@ def _values_in(file: str, version: int) -> dict[str, str]:
     return record.values if record else {}
 
 
-def in_metadata(workflow: WorkflowMetadata, found: FoundSecrets) -> None:
+def in_metadata(workflow: "document.WorkflowMetadata", found: FoundSecrets) -> None:
     workflows = [workflow]
     for shard in document.shards(workflow):
         for attempt in shard.attempts:
             for values in (attempt.inputs, attempt.outputs, attempt.runtime_attributes):
-                found.in_values(decoded(values))
+                found.in_values(document.decoded(values))
             found.in_command(document.command_of(attempt) or "")
             workflows += filter(None, [attempt.sub_workflow_metadata])
     for each in workflows:
-        found.in_values(decoded(each.inputs))
-        found.in_values(decoded(each.outputs))
+        found.in_values(document.decoded(each.inputs))
+        found.in_values(document.decoded(each.outputs))
 
 
 def from_wdl(texts: Iterable[str], found: FoundSecrets) -> SecretRecord:
@@ -130,7 +139,7 @@ def from_wdl(texts: Iterable[str], found: FoundSecrets) -> SecretRecord:
     return SecretRecord(FORMAT, found.values, carriers=of_the_wdl.carriers, computed=of_the_wdl.computed)
 
 
-def _from_its_files(run: Run) -> SecretRecord:
+def from_its_files(run: Run) -> SecretRecord:
     found = FoundSecrets()
     texts = list[str]()
     found.in_values(run.record.labels)

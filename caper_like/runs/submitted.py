@@ -1,5 +1,6 @@
 """What was submitted, as it is kept with a run: enough to explain the run, or repeat it, without the user's files."""
 
+import functools
 import os
 from pathlib import Path
 from typing import Any
@@ -9,19 +10,22 @@ from msgspec import Struct
 from caper_like.base.backoff import retrying
 from caper_like.base.errors import Place, Unavailable
 from caper_like.base.files import names_in, read_bytes
-from caper_like.base.records import FORMAT, Damaged, read_json, update_json, write_json
+from caper_like.base.records import FORMAT, Damaged, read_json, write_json
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import redacted
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.overrides import Overrides
-from caper_like.runs.record import Run
+from caper_like.runs.record import ENDED, Run
 from caper_like.settings import loading
 from caper_like.settings.catalogue import Settings
 from caper_like.wdl.bundle import Bundle
 from caper_like.wdl.interface import DocumentLine, Interface
 
 SECRETS = "secrets.json"
+EMBEDDED_WORK = "work.json"
+"""What the embedded engine is given, besides the inputs."""
 _OWN_FOLDERS = ("local-out-dir", "local-loc-dir", "image-dir", "file-db")
+_TYPE_IT_AGAIN = "Type the command that started it again. Finished tasks are reused."
 
 
 class SubmittedWorkflow(Struct):
@@ -40,27 +44,26 @@ class SubmittedWorkflow(Struct):
         return Place(self.origins.get(line.document, line.document), line.number)
 
 
-def keep(folder: Path, bundle: Bundle, settings: Settings, documents: dict[str, Any]) -> None:
-    keep_documents(folder, bundle, documents)
-    texts = loading.remember(settings) | {"local-out-dir": os.fspath(settings.local_out_dir)}
-    write_json(folder / "settings.json", redacted(texts), sync=True)
-
-
-def keep_documents(folder: Path, bundle: Bundle, documents: dict[str, Any]) -> None:
+def keep(folder: Path, bundle: Bundle, settings: Settings, documents: dict[str, Any], sync: bool) -> None:
+    """With `sync`, the settings outlast a power cut, since its jobs cannot be found or cancelled without them."""
     bundle.write(folder / "wdl")
     for name, content in documents.items():
-        write_json(folder / f"{name}.json", redacted(content))
+        write_json(f"{folder}/{name}.json", redacted(content))
+    texts = loading.remember(settings) | {"local-out-dir": os.fspath(settings.local_out_dir)}
+    write_json(f"{folder}/settings.json", redacted(texts), sync=sync)
 
 
 def is_whole(run: Run) -> bool:
-    """Only the settings are synced, so a power cut just after submission may leave the rest empty or absent."""
+    """A power cut just after submission may leave any of its files empty or absent."""
+    files = [run.submitted / f"{name}.json" for name in ("inputs", "options", "labels", "settings")]
+    if run.record.engine == "embedded" and run.record.status != "Preparing":
+        files += [run.staged / "inputs.json", run.staged / EMBEDDED_WORK]
     try:
         workflow = workflow_of(run)
-        for name in ("inputs", "options", "labels"):
-            read_json(run.submitted / f"{name}.json", dict[str, Any])
+        documents = [read_json(file, dict[str, Any]) for file in files]
     except Damaged:
         return False
-    if not workflow:
+    if not workflow or None in documents:
         return False
     texts = (read_bytes(run.submitted / "wdl" / name) or b"" for name in workflow.origins)
     return all(text.strip(b"\0") for text in texts)
@@ -69,7 +72,7 @@ def is_whole(run: Run) -> bool:
 def insist_that_it_is_whole(run: Run) -> None:
     if not is_whole(run):
         message = f"Some of the files that were kept with run {run.record.run} are damaged, as after a power cut."
-        raise Unavailable(message, "Type the command that started it again. Finished tasks are reused.")
+        raise Unavailable(message, _TYPE_IT_AGAIN)
 
 
 def keep_secrets(folder: Path, settings: Settings) -> None:
@@ -80,7 +83,7 @@ def keep_secrets(folder: Path, settings: Settings) -> None:
 
 
 def secrets_in(folder: Path) -> dict[str, str]:
-    return read_json(folder / SECRETS, dict[str, str]) or {}
+    return read_json(f"{folder}/{SECRETS}", dict[str, str]) or {}
 
 
 def delete_secrets(folder: Path) -> None:
@@ -91,16 +94,16 @@ def keep_workflow(folder: Path, bundle: Bundle, interface: Interface | None, men
     origins = {name: document.origin for name, document in bundle.documents.items()}
     paths = {name: document.path for name, document in bundle.documents.items() if document.path}
     workflow = SubmittedWorkflow(bundle.main, origins, interface, mentioned, bundle.task, paths)
-    update_json(folder / "workflow.json", workflow)
+    write_json(f"{folder}/workflow.json", workflow)
 
 
 def workflow_of(run: Run) -> SubmittedWorkflow | None:
-    return read_json(run.submitted / "workflow.json", SubmittedWorkflow)
+    return read_json(f"{run.submitted}/workflow.json", SubmittedWorkflow)
 
 
 def wdl_texts_of(run: Run) -> list[str]:
-    folder = run.submitted / "wdl"
-    return [(read_bytes(folder / name) or b"").decode(errors="replace") for name in names_in(folder)]
+    folder = f"{run.submitted}/wdl"
+    return [(read_bytes(f"{folder}/{name}") or b"").decode(errors="replace") for name in names_in(folder)]
 
 
 def main_of(run: Run) -> str:
@@ -112,10 +115,19 @@ def main_of(run: Run) -> str:
 
 
 def settings_of(run: Run) -> Settings:
-    texts = (read_json(run.submitted / "settings.json", dict[str, str]) or {}) | secrets_in(run.folder)
+    file = f"{run.folder}/submitted/settings.json"
+    kept = read_json(file, dict[str, str])
+    if kept is None and run.record.status not in ENDED:  # it must not go on with the defaults
+        raise Damaged("The settings that were kept with this run are gone.", _TYPE_IT_AGAIN, Place(file))
+    texts = (kept or {}) | secrets_in(run.folder)
     if run.moved:
         texts = {key: run.moved.of_path(text) if key in _OWN_FOLDERS else text for key, text in texts.items()}
-    return loading.restore(_known_from_the_record(run) | texts)
+    return _restored(tuple((_known_from_the_record(run) | texts).items()))
+
+
+@functools.lru_cache(maxsize=1)  # the samples of a sheet have the same
+def _restored(texts: tuple[tuple[str, str], ...]) -> Settings:
+    return loading.restore(dict(texts))
 
 
 def settings_for_ending(run: Run, reporter: Reporter) -> Settings:
@@ -135,7 +147,10 @@ def _known_from_the_record(run: Run) -> dict[str, str]:
 
 
 def environments_of(run: Run, settings: Settings, reporter: Reporter) -> Environments:
-    workflow = workflow_of(run)
+    return environments_for(workflow_of(run), settings, reporter)
+
+
+def environments_for(workflow: SubmittedWorkflow | None, settings: Settings, reporter: Reporter) -> Environments:
     environments = Environments(settings, workflow.interface.meta if workflow and workflow.interface else {}, reporter)
     environments.mention(workflow.mentioned if workflow else ())
     return environments
@@ -147,7 +162,7 @@ def overrides_of(run: Run, settings: Settings) -> Overrides:
 
 
 def inputs_of(run: Run) -> dict[str, Any]:
-    return read_json(run.submitted / "inputs.json", dict[str, Any]) or {}
+    return read_json(f"{run.submitted}/inputs.json", dict[str, Any]) or {}
 
 
 def chosen_inputs_of(run: Run) -> dict[str, Any]:
@@ -157,9 +172,9 @@ def chosen_inputs_of(run: Run) -> dict[str, Any]:
 
 
 def options_of(run: Run) -> dict[str, Any]:
-    return read_json(run.submitted / "options.json", dict[str, Any]) or {}
+    return read_json(f"{run.submitted}/options.json", dict[str, Any]) or {}
 
 
 def localized_inputs(run: Run) -> dict[str, Any]:
     """With each file where the workflow gets it."""
-    return read_json(run.staged / "inputs.json", dict[str, Any]) or {}
+    return read_json(f"{run.staged}/inputs.json", dict[str, Any]) or {}

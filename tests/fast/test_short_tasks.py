@@ -6,15 +6,21 @@ from pathlib import Path
 
 import pytest
 
+from caper_like.base.quantities import distinct_timestamp
 from caper_like.jobs import capacity
 from caper_like.jobs.capacity import Capacity
 from caper_like.jobs.local import executor
 from caper_like.jobs.local.ledger import Held, Ledger
 from caper_like.jobs.record import Verdict, read_job
 from caper_like.jobs.resources import Resources
+from caper_like.planning.prepare import Plan
+from caper_like.planning.request import Request
+from caper_like.runs import index
+from caper_like.runs.jobs import hours_of, jobs_of
 from tests.support.cli import eventually, one_task, write
 from tests.support.embedded import metadata, run
-from tests.support.inside import Jobs
+from tests.support.faults import deciding
+from tests.support.inside import Heard, Jobs, settings_with
 from tests.support.lost import kill_9
 from tests.support.scheduler_suite import until_exists
 
@@ -82,6 +88,7 @@ def test_after_a_power_cut_a_task_without_a_record_does_not_meet_its_own_leftove
     first = launcher.start("run", wdl, "--engine", "embedded")
     eventually(Path("began").exists)
     kill_9(first.popen)
+    first.popen.wait()  # or its lease would be waited out
     write("go", "")
     (ended,) = eventually(lambda: [path for path in Path("w").rglob("try-1.ended") if path.stat().st_size])
     for name in ("job.json", "try-1.started", "try-1.ended"):
@@ -90,24 +97,89 @@ def test_after_a_power_cut_a_task_without_a_record_does_not_meet_its_own_leftove
 
 
 @pytest.mark.parametrize("is_a_cohort", [False, True])
-def test_the_same_command_restores_the_kept_files_that_a_power_cut_has_emptied(launcher, is_a_cohort):
-    wdl = one_task(f"echo ~{{name}} >>{Path.cwd()}/began; {until_exists('go')}", inputs="String name")
+@pytest.mark.parametrize(
+    ("pattern", "is_absent"),
+    [
+        ("submitted/**/*", False),
+        ("submitted/settings.json", True),
+        ("engine/*.json", False),
+        ("engine/inputs.json", True),
+    ],
+)
+def test_the_same_command_restores_the_kept_files_that_a_power_cut_has_taken(launcher, is_a_cohort, pattern, is_absent):
+    wdl = one_task(f"echo ~{{name}} >>{Path.cwd()}/began; {until_exists('go')}", inputs='String name = "default"')
     names = ["a", "b"] if is_a_cohort else ["a"]
     given = ["--samples", write("samples.tsv", "t.name\na\nb\n")] if is_a_cohort else ["t.name=a"]
     first = launcher.start("run", wdl, *given, "--engine", "embedded")
     eventually(Path("began").exists)
-    eventually(lambda: len(list(Path().glob(".launcher/runs/*/engine/work.json"))) == len(names))
+    eventually(lambda: all(each["status"] == "Running" for each in launcher("list", "--json").json))
     kill_9(first.popen)
+    first.popen.wait()  # or its lease would be waited out
     write("go", "")
-    files = Path().glob(".launcher/runs/*/submitted/**/*")
-    kept = {file: file.read_bytes() for file in files if file.is_file() and file.name != "settings.json"}
+    kept = {file: file.read_bytes() for file in Path().glob(f".launcher/runs/*/{pattern}") if file.is_file()}
     for file in (*kept, *Path().glob(".launcher/runs/*/hidden.json")):
-        file.write_bytes(b"")
+        file.unlink() if is_absent else file.write_bytes(b"")
     assert "Type the command that started it again" in launcher("resume", "last", code=3).err
     launcher("run", wdl, *given, "--engine", "embedded")
     assert sorted(Path("began").read_text().split()) == names
     assert len(os.listdir(".launcher/runs")) == len(names)
     assert {file: file.read_bytes() for file in kept} == kept
+
+
+@pytest.mark.parametrize(("destination", "expected"), [("here", set()), ("server", {"submitted", "engine"})])
+def test_a_runs_files_are_synced_unless_its_command_restores_them(destination, expected):
+    plan = Plan(Request(str(one_task("true")), destination=destination), settings_with(engine="embedded"), Heard())
+    synced = set()
+    with deciding(lambda point, path: synced.add(Path(path).name) if point.operation == "fsync" else None):
+        plan.stage(plan.create_run())
+    assert synced & {"submitted", "engine"} == expected
+
+
+def samples(count):
+    return "--samples", write("samples.tsv", "t.name\n" + "".join(f"s{number}\n" for number in range(count)))
+
+
+def test_the_short_tasks_of_many_samples_keep_to_the_cores_and_run_once(launcher):
+    wdl = one_task(f"echo ~{{name}} >>{Path.cwd()}/began", inputs="String name")
+    results = launcher("run", wdl, *samples(40), "--engine", "embedded").json
+    assert sorted(Path("began").read_text().split()) == sorted(each["label"] for each in results) and len(results) == 40
+    tries = [each for folder in Path().glob("*/*/call-t") for each in read_job(folder).tries]
+    changes = sorted([*((each.started, 1) for each in tries), *((each.ended, -1) for each in tries)])
+    assert len(tries) == 40 and max(itertools.accumulate(change for _, change in changes)) <= capacity.measure().cpu
+
+
+def test_the_times_of_submission_keep_the_order_of_a_sheet(launcher):
+    """A host takes its samples in that order, and a batch is halted by its first."""
+    launcher("run", one_task("true", inputs="String name"), *samples(40), "--engine", "embedded")
+    assert [each.record.str_label for each in reversed(index.all_runs())] == [f"s{number}" for number in range(40)]
+    times = [distinct_timestamp() for _ in range(5)]
+    assert times == sorted(set(times))
+
+
+def test_a_sample_goes_on_whose_links_were_never_made(launcher):
+    wdl = one_task(f"touch {Path.cwd()}/began; {until_exists('go')} # ~{{name}}", inputs="String name")
+    command = ("run", wdl, *samples(2), "--engine", "embedded", "--max-concurrent-workflows", 1)
+    first = launcher.start(*command)
+    eventually(Path("began").exists)
+    kill_9(first.popen)
+    first.popen.wait()  # or its lease would be waited out
+    last = index.all_runs()[0]
+    index.link_of(last).unlink()
+    Path(last.record.server, "runs", last.record.run).unlink()
+    write("go", "")
+    assert [each["status"] for each in launcher(*command).json] == ["Succeeded"] * 2
+    assert index.all_runs()[0].record.run == last.record.run
+
+
+def test_the_ending_reads_no_record_of_a_task_that_is_done():
+    opened = []
+    with deciding(lambda point, path: opened.append(Path(path).name) if point.operation == "open" else None):
+        result = run(one_task("exit 3", runtime="continueOnReturnCode: 3").read_text())
+    assert "events.jsonl" in opened and "job.json" not in opened
+    (ended,) = index.all_runs()
+    (job,), (call,) = jobs_of(ended), metadata(result)["calls"]["w.t"]
+    assert (call["jobId"], call["returnCode"]) == (job.last.job_id, 3) and "launcherHours" not in call
+    assert ended.record.hours == hours_of([job])
 
 
 def test_samples_that_follow_each_other_share_one_runner(launcher):

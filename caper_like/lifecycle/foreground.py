@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext
 
 from caper_like.base import debug_log
 from caper_like.base.backoff import Backoff
@@ -19,7 +19,7 @@ from caper_like.lifecycle.ending import end
 from caper_like.lifecycle.host import DOUBTS, Host, Stop
 from caper_like.lifecycle.host_services import OnEnd
 from caper_like.lifecycle.run_source import RunSource
-from caper_like.planning.engines import EMBEDDED, engine_of
+from caper_like.planning.engines import engine_of
 from caper_like.planning.prepare import Plan
 from caper_like.runs import submitted
 from caper_like.runs.record import ABORT, ENDED, LOST, Run
@@ -40,20 +40,9 @@ def run_here(
     if run:
         reporter.note(f"Run {run.record.run} of this same command was lost. Taking it up, with its jobs.")
         return _host(run, plan.engine, plan, reporter, on_end, on_start)
-    with _ready_for_tasks(plan):
-        run = plan.create_run()
-        reporter.note(f"Run {run.record.run}: {run.record.name} on {run.record.backend}.")
-        return _host(run, plan.engine, plan, reporter, on_end, on_start)
-
-
-def _ready_for_tasks(plan: Plan) -> AbstractContextManager[None]:
-    """Only where the first task is a moment away, and will go to this machine's shared runner."""
-    settings = plan.settings
-    if settings.backend != "local" or plan.engine.name != EMBEDDED or plan.images or settings.job_setup:
-        return nullcontext()
-    from caper_like.jobs.local.runner_link import runner_started_early
-
-    return runner_started_early()
+    run = plan.create_run()
+    reporter.note(f"Run {run.record.run}: {run.record.name} on {run.record.backend}.")
+    return _host(run, plan.engine, plan, reporter, on_end, on_start)
 
 
 def resume_here(
@@ -104,7 +93,7 @@ def _host(run: Run, engine: Engine, plan: Plan | None, reporter: Reporter, on_en
             stack.enter_context(heartbeat(run.heartbeat))
             stack.enter_context(debug_log.kept_in(run.folder))
             if to_stage:
-                with stop_when_file_appears(run.abort_request):
+                with nullcontext() if to_stage.is_quick_to_stage else stop_when_file_appears(run.abort_request):
                     to_stage.stage(run)
                 stack.enter_context(on_stop_signal(on_signal))
             host = Host(engine, run.staged, "run", RunSource(reporter), keep_ended, run.claim.check)

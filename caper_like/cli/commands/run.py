@@ -2,7 +2,8 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,17 +58,13 @@ def run(context: Context, dry_run: bool, hold: bool, detach: bool, stub: bool, *
       launcher run pipeline.wdl -i inputs.json -s liver threads=8
       launcher run github.com/ORG/REPO/main.wdl@v1.2 -i inputs.json
     """
-    from caper_like.cli import hosting
-    from caper_like.cli.endings import print_results
-    from caper_like.planning.prepare import Plan
-
     if hold:
         raise Refused("Only a server can put a run on hold.", "Use `launcher submit --hold`, or leave the flag out.")
     if stub:
         from caper_like.cli.stub import run_stub
 
         return run_stub(Request(**request), context, dry_run)
-    make_plan = functools.partial(Plan, Request(**request, command=command_line()), context.settings, context.reporter)
+    make_plan = functools.partial(_plan_of, Request(**request, command=command_line()), context)
     if dry_run:
         return max(print_dry_run(plan, context) for plan in make_plan().of_each_sample())
     if request["samples"]:
@@ -76,9 +73,34 @@ def run(context: Context, dry_run: bool, hold: bool, detach: bool, stub: bool, *
         run_batch = batches.run_detached if detach else batches.run_here
         return run_batch(make_plan, context)
     if detach:
+        from caper_like.cli import hosting
+
         return hosting.run_detached(make_plan, context)
-    terminal = hosting.terminal_for(context)
-    return print_results([hosting.run_here(make_plan(), context, terminal)])
+    return _run_in_the_foreground(make_plan, context)
+
+
+def _plan_of(request: Request, context: Context) -> "Plan":
+    from caper_like.planning.prepare import Plan
+
+    return Plan(request, context.settings, context.reporter)
+
+
+def _run_in_the_foreground(make_plan: Callable[[], "Plan"], context: Context) -> int:
+    """The runner of this machine's tasks starts first, on another core, while the rest of the code is loaded."""
+    settings = context.settings
+    with ExitStack() as runner:
+        if settings.backend == "local" and not settings.job_setup and settings.engine != "cromwell":
+            from caper_like.jobs.local.runner_link import runner_started_early
+
+            runner.enter_context(runner_started_early())
+        from caper_like.cli import hosting
+        from caper_like.cli.endings import print_results
+
+        terminal = hosting.terminal_for(context)
+        plan = make_plan()
+        if plan.images or plan.engine.name == "cromwell":  # it would have nothing to do for a long time
+            runner.close()
+        return print_results([hosting.run_here(plan, context, terminal)])
 
 
 @command(*RUN_GROUPS, hidden_groups=(LEADERS, SERVER), name="plan")

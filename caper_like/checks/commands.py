@@ -25,7 +25,10 @@ def unset_variables(script: Script) -> Iterator[Diagnostic]:
     """Those that have the name of one of the task's values."""
     if "$" not in script.text and "((" not in script.text:
         return
-    names = {each.name for each in script.task.declarations if not each.is_env} - _OF_THE_SHELL
+    names = {each.name for each in script.task.declarations if not each.is_env and each.name in script.text}
+    names -= _OF_THE_SHELL
+    if not names:
+        return
     uses: dict[str, re.Match[str]] = {}
     for use in re.finditer(_USE, script.text):
         if (use[1] or use[2]) in names and script.quoting[use.start()] != LITERAL:

@@ -4,27 +4,33 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
-from click.shell_completion import CompletionItem
 
 from caper_like.base.debug_log import log_ignored
 from caper_like.base.errors import LauncherError
+from caper_like.base.lazy import lazy_module
 from caper_like.base.reporter import Reporter
 from caper_like.runs.record import Run
 from caper_like.settings import loading
 from caper_like.settings.catalogue import BACKENDS
 
 if TYPE_CHECKING:
+    from click import shell_completion
+
     from caper_like.runs.projects import Projects
+else:
+    shell_completion = lazy_module("click.shell_completion")
+
+Offers = list["shell_completion.CompletionItem"]
 
 _RECENT_RUNS = 200
 _KEEP_TO_THE_PROJECT = ("abort", "cleanup", "outputs", "pause", "rerun", "resume", "unhold")
 
 
 class _Completed(click.types.StringParamType):
-    def __init__(self, complete: Callable[[click.Context, str], list[CompletionItem]]) -> None:
+    def __init__(self, complete: Callable[[click.Context, str], Offers]) -> None:
         self._complete = complete
 
-    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> Offers:
         return self._complete(ctx, incomplete)
 
 
@@ -38,17 +44,17 @@ def add_completion(parameter: click.Parameter) -> None:
         parameter.type = _Completed(_runs)
     elif len(choices) > 1:
         parameter.type = _Completed(
-            lambda _, typed: [CompletionItem(each) for each in choices if each.startswith(typed)]
+            lambda _, typed: [shell_completion.CompletionItem(each) for each in choices if each.startswith(typed)]
         )
     elif word.startswith(("WDL", "FILE", "PATH", "ZIP", "[KEY")):
         parameter.type = _Completed(_files)
 
 
-def _files(context: click.Context, typed: str) -> list[CompletionItem]:
-    return [CompletionItem(typed, type="file")]
+def _files(context: click.Context, typed: str) -> Offers:
+    return [shell_completion.CompletionItem(typed, type="file")]
 
 
-def _runs(context: click.Context, typed: str) -> list[CompletionItem]:
+def _runs(context: click.Context, typed: str) -> Offers:
     """Ids from anywhere, and the labels that this command would accept."""
     from caper_like.runs.projects import Projects
 
@@ -62,7 +68,9 @@ def _runs(context: click.Context, typed: str) -> list[CompletionItem]:
     for run in (*here, *listed):
         for name in filter(None, (run.record.run, run.record.id if typed else None)):
             names.setdefault(name, _about(run))
-    offers = [CompletionItem(name, help=about) for name, about in names.items() if name.startswith(typed)]
+    offers = [
+        shell_completion.CompletionItem(name, help=about) for name, about in names.items() if name.startswith(typed)
+    ]
     return offers or _files(context, typed)
 
 

@@ -4,11 +4,12 @@ import functools
 import json
 import os
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
 from caper_like.base.files import exists, tail
+from caper_like.base.lazy import lazy_module
 from caper_like.base.urls import is_remote
 from caper_like.embedded.attributes import FOR_THE_DISPATCHER, HEEDED, rules_of
 from caper_like.embedded.background import side_by_side
@@ -16,7 +17,6 @@ from caper_like.embedded.disk_workspace import DiskWorkspace
 from caper_like.embedded.evaluation import Evaluation, Given
 from caper_like.embedded.files import Locator
 from caper_like.embedded.steps import Step
-from caper_like.embedded.task_variable import NO_PREVIOUS, identity_of, resources_of
 from caper_like.embedded.workspace import Workspace
 from caper_like.jobs.record import Environment, Job, Verdict, read_job
 from caper_like.jobs.resources import BadAttribute, Resources, as_attributes
@@ -44,6 +44,11 @@ from caper_like.wdl.evaluation.values import (
 from caper_like.wdl.interface import OVERRIDING_SECTIONS
 from caper_like.wdl.reading.program import Call, Declaration, WdlTask
 from caper_like.wdl.types import Type
+
+if TYPE_CHECKING:
+    from caper_like.embedded import task_variable
+else:
+    task_variable = lazy_module("caper_like.embedded.task_variable")
 
 
 class RunContext(Struct, frozen=True):
@@ -121,7 +126,7 @@ class Attempt:
     @property
     def identity(self) -> Record:
         """The members of `task` that are known before its requirements are."""
-        known = identity_of(self.task, self.call.title, self.pending.retries)
+        known = task_variable.identity_of(self.task, self.call.title, self.pending.retries)
         return Record(known, previous=self._previous) if self._dialect.has("1.3") else known
 
     @functools.cached_property
@@ -129,8 +134,8 @@ class Attempt:
         """It is read from the failed job's record, so a later owner of the run finds the same."""
         failed = read_job(self.pending.retry_of) if self.pending.retry_of else None
         if not failed:
-            return Record(NO_PREVIOUS)
-        resources = resources_of(failed.task.attributes, failed.request, failed.environment)
+            return Record(task_variable.NO_PREVIOUS)
+        resources = task_variable.resources_of(failed.task.attributes, failed.request, failed.environment)
         return Record(resources, max_retries=rules_of(failed.task.attributes).max_retries)
 
     def _declare_all(self, directories: Collection[str] = ()) -> None:
@@ -189,7 +194,7 @@ class Attempt:
         self.files.sorts_by_locale = not environment.is_container
         if self._has_task_variable:
             self._placed["task"] = Record(
-                self.identity | resources_of(self.attributes, request, environment),
+                self.identity | task_variable.resources_of(self.attributes, request, environment),
                 max_retries=self.rules.max_retries,
                 end_time=None if request.minutes else 0,
                 return_code=None,

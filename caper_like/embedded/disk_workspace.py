@@ -3,9 +3,11 @@
 import functools
 import os
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from caper_like.base.files import exists, is_folder
-from caper_like.embedded import globbing, script
+from caper_like.base.lazy import lazy_module
+from caper_like.embedded import script
 from caper_like.embedded.files import make_folders, using
 from caper_like.embedded.workspace import Workspace, outermost_around
 from caper_like.jobs.node.temporary import lasting_path
@@ -13,6 +15,11 @@ from caper_like.jobs.protection.links import is_altered
 from caper_like.jobs.record import Job
 from caper_like.wdl.evaluation.values import BadValue, Directory, File, Value
 from caper_like.wdl.types import Type
+
+if TYPE_CHECKING:
+    from caper_like.embedded import globbing
+else:
+    globbing = lazy_module("caper_like.embedded.globbing")
 
 
 class DiskWorkspace(Workspace):

@@ -6,13 +6,14 @@ import os
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from caper_like.base.errors import LauncherError
 from caper_like.base.files import exists, real_path
+from caper_like.base.lazy import lazy_module
 from caper_like.base.task_paths import is_of_a_task
 from caper_like.base.urls import is_remote, redact
 from caper_like.base.writing import BUFFER_BYTES, write_bytes
-from caper_like.embedded import named_paths
 from caper_like.embedded.background import Background, side_by_side
 from caper_like.embedded.deleted import DeletedFiles
 from caper_like.localize.cache import Cache
@@ -23,6 +24,12 @@ from caper_like.wdl.reading.program import Declaration, WdlTask
 from caper_like.wdl.reading.source import Source
 from caper_like.wdl.source_folder import folder_of
 from caper_like.wdl.types import Type
+
+if TYPE_CHECKING:
+    from caper_like.embedded import named_paths
+else:
+    named_paths = lazy_module("caper_like.embedded.named_paths")
+
 
 LARGEST_READ = 256 * 2**20
 _SLOW_TO_READ = 32 * 2**20

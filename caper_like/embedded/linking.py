@@ -10,7 +10,6 @@ from caper_like.base.paths import is_below
 from caper_like.base.task_paths import is_of_a_task
 from caper_like.embedded.attempt import Attempt, RunContext, files_of, typed_outputs
 from caper_like.embedded.files import make_folders
-from caper_like.embedded.globbing import link_file
 from caper_like.embedded.results import Result, StoredResults
 from caper_like.reuse.deleted_outputs import Known
 from caper_like.reuse.output_stamps import Stamp, is_withheld
@@ -127,6 +126,8 @@ def _links_for(files: Iterable[str], source: str, call_folder: str, with_passed_
 def _make_links(
     links: dict[str, str], deleted: Container[str], workflow_folder: str, softly: bool, holding_in: Store | None
 ) -> None:
+    from caper_like.embedded.globbing import link_file
+
     folders = {file for file in links if file not in deleted and is_folder(file)}
     for file, link in links.items():
         if folders and is_below(file, folders):  # that one is there already

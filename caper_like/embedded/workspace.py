@@ -3,10 +3,11 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
+from caper_like.base.lazy import lazy_module
 from caper_like.base.paths import folders_above
 from caper_like.base.urls import is_remote
-from caper_like.embedded import named_paths
 from caper_like.embedded.files import Locator, WorkflowFiles, make_folders
 from caper_like.jobs.record import Job
 from caper_like.jobs.task import Remote
@@ -14,6 +15,11 @@ from caper_like.wdl.evaluation.values import Directory, File, Value
 from caper_like.wdl.reading.program import Declaration, WdlTask
 from caper_like.wdl.reading.source import Source
 from caper_like.wdl.types import Type
+
+if TYPE_CHECKING:
+    from caper_like.embedded import named_paths
+else:
+    named_paths = lazy_module("caper_like.embedded.named_paths")
 
 
 class Workspace(WorkflowFiles, ABC):

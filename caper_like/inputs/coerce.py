@@ -12,7 +12,6 @@ from msgspec import Struct
 from caper_like.base.errors import nearest
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.urls import redact
-from caper_like.inputs.references import Reference
 from caper_like.inputs.values import KeyPath, Untyped, with_guessed_types
 from caper_like.wdl.types import PATH_KINDS, Type
 
@@ -46,6 +45,8 @@ def coerce(value: Any, wdl_type: Type, path: KeyPath, inspector: Inspector) -> A
     kind = wdl_type.kind
     if value is None and wdl_type.optional:
         return None
+    from caper_like.inputs.references import Reference
+
     if isinstance(value, Reference):
         return value
     if isinstance(value, str) and _is_a_templates_text(value, wdl_type):

@@ -4,7 +4,6 @@ After the command comes backend_templates/writers.sh, which waits for its backgr
 """
 
 import functools
-import re
 import shlex
 import sys
 
@@ -23,7 +22,7 @@ def await_writers() -> str:
     if sys.platform == "darwin":
         text += template_file("writers_by_ps.sh").read_text()
     lines = text.splitlines(keepends=True)
-    return "".join(line for line in lines if not re.match(r"\s*(#|$)", line))
+    return "".join(line for line in lines if line.lstrip()[:1] not in ("", "#"))
 
 
 def note_own_rc(folder: str) -> str:

@@ -3,14 +3,20 @@
 import shlex
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from caper_like.base.files import read_bytes
+from caper_like.base.lazy import lazy_module
 from caper_like.base.quantities import count, some_of
 from caper_like.base.writing import write_text
-from caper_like.runs import batches
 from caper_like.runs.record import ENDED, PARTIAL, Run
 from caper_like.settings.catalogue import Settings
+
+if TYPE_CHECKING:
+    from caper_like.runs import batches
+else:
+    batches = lazy_module("caper_like.runs.batches")
+
 
 CHANNELS = ("notify-email", "notify-url")
 _MARK = "notifies-with"
@@ -28,7 +34,7 @@ def enrol(run: Run, batch: Path) -> None:
 
 def batch_of(run: Run) -> Path | None:
     """The folder of the batch whose notification stands for this run's."""
-    name = read_bytes(run.folder / _MARK)
+    name = read_bytes(f"{run.folder}/{_MARK}")
     return run.folder.parent.parent / batches.FOLDER / name.decode(errors="replace") if name else None
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from caper_like.base import locks
 from caper_like.base.errors import Problem, Refused
 from caper_like.base.hostname import this_host
 from caper_like.base.processes import Process
@@ -29,6 +28,8 @@ class AlreadyResumed(Refused):
 @contextmanager
 def alone_with(run: Run, reporter: Reporter) -> Iterator[None]:
     """Of several commands that find a run without a host, one at a time looks again and gives it one."""
+
+    from caper_like.base import locks
 
     def on_wait(holder: str) -> None:
         reporter.note(f"Waiting for {holder}, which began to take up run {run.record.run}.")

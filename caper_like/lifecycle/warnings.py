@@ -9,7 +9,6 @@ from caper_like.base.reporter import Reporter
 from caper_like.base.urls import redact
 from caper_like.jobs.record import Job, Verdict
 from caper_like.reuse.input_stamps import changed_input, spoil
-from caper_like.runs.doubts import MAY_BE_WRONG
 from caper_like.runs.events import CallState
 from caper_like.runs.record import Run
 
@@ -77,6 +76,8 @@ def _error_in_the_log(task: str, stderr: str) -> Problem | None:
     error = _SURELY_AN_ERROR.search(log) if log else None
     if not error:
         return None
+    from caper_like.runs.doubts import MAY_BE_WRONG
+
     message = f"{task} ended with exit code 0, but its log has an error, {MAY_BE_WRONG}"
     advice = "Check its outputs. To have such a task fail, begin its command with: set -euo pipefail"
     return Problem(message, advice, excerpt=redact(error[0])[-300:])

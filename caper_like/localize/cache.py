@@ -14,7 +14,6 @@ from msgspec import Struct
 from caper_like.base.digests import digest
 from caper_like.base.errors import LauncherError, Place, Problem, Refused, Unavailable
 from caper_like.base.files import exists
-from caper_like.base.locks import holding
 from caper_like.base.records import FORMAT, read_json_if_whole, write_json
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import without_credentials
@@ -24,7 +23,6 @@ from caper_like.localize.editions import TRANSFERS, scratch_of
 from caper_like.localize.throttle import Throttle
 from caper_like.settings.catalogue import SERVICES, Settings
 from caper_like.storage.base import ObjectVersion, Stopped, StorageError, archived
-from caper_like.storage.choosing import storage_for
 
 if TYPE_CHECKING:
     from caper_like.storage.transfer import Transfer
@@ -97,6 +95,8 @@ class Cache:
         if self._settings.offline:
             self._probe(url)
             return target
+        from caper_like.base.locks import holding
+
         try:
             version = self._probed.pop(url, None) or self.retrying(url, lambda: self._version(url))
             if not self._is_current(target, version):
@@ -128,6 +128,7 @@ class Cache:
         self._reporter.note(f"Waiting for {holder}, which is downloading {target.name}.")
 
     def _download(self, url: str, target: Path, version: ObjectVersion, largest: int | None) -> Path:
+        from caper_like.storage.choosing import storage_for
         from caper_like.storage.transfer import Transfer
 
         with self._reporter.transfer(target.name, version.size) as show:
@@ -168,6 +169,8 @@ class Cache:
                 failures += 1
 
     def _version(self, url: str) -> ObjectVersion:
+        from caper_like.storage.choosing import storage_for
+
         return storage_for(url, self._settings).stat(url)
 
     def _probe(self, url: str) -> None:
@@ -181,6 +184,8 @@ class Cache:
         if url.endswith("/") and not url.lower().startswith("http"):
             self._probe_a_folder(url)
             return
+        from caper_like.storage.choosing import storage_for
+
         host = url.split("/")[2]
         for last_try in (False, True):
             try:
@@ -204,6 +209,8 @@ class Cache:
         if self._settings.backend not in SERVICES:
             advice = "Copy it to this machine, as with `aws s3 sync` or `gcloud storage rsync`, and give its path."
             raise Refused(f"{url} is a folder in a bucket, and only files are downloaded.", advice)
+        from caper_like.storage.choosing import storage_for
+
         try:
             members = self.retrying(url, lambda: storage_for(url, self._settings).list(url))
         except StorageError as error:

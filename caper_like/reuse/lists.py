@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-import zlib
 from collections.abc import Callable, Container, Sequence
 
 from msgspec import Struct
@@ -107,6 +106,7 @@ def _table_at(path: str) -> _Table:
 def _read_table(path: str, changed: int, size: int) -> _Table:
     """Most large text files list nothing. So a task's or a huge one is read on only if its start lists a file."""
     import gzip
+    import zlib
 
     opener = gzip.open if _PACKED_TABLE.fullmatch(path) else open
     unreadable = (*ABSENT, PermissionError, IsADirectoryError, gzip.BadGzipFile, EOFError, zlib.error)

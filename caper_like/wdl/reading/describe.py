@@ -27,7 +27,8 @@ _DEEPEST_FORMULA = 100
 
 
 def describe(main: WdlTask | Workflow, is_sound: bool) -> Interface:
-    meta = {f"default_{kind}": image for kind, image in _OLD_META.findall(main.source.text)}
+    in_comments = _OLD_META.findall(main.source.text) if "CAPER" in main.source.text else []
+    meta = {f"default_{kind}": image for kind, image in in_comments}
     meta |= {key: value for key, value in main.meta.items() if value and isinstance(value, str)}
     interface = Interface(main.name, {}, [], meta, complete=is_sound)
     scope = CallBindings(interface, main, main.name, {}, is_open=True)

@@ -10,6 +10,7 @@ from msgspec.structs import astuple
 from caper_like.base.quantities import some_of, timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.embedded.attempt import Attempt
+from caper_like.embedded.log import EngineLog
 from caper_like.embedded.past import Note
 from caper_like.embedded.steps import CallPlace, Step, WorkflowInstance
 from caper_like.engine import News
@@ -30,12 +31,11 @@ _DONE = ("Succeeded", PARTIAL)
 
 
 class EventWriter:
-    def __init__(self, root: WorkflowInstance, backend: str, reporter: Reporter) -> None:
-        self._root, self._reporter = root, reporter
+    def __init__(self, root: WorkflowInstance, backend: str, reporter: Reporter, log: EngineLog) -> None:
+        self._root, self._reporter, self._log = root, reporter, log
         self._queued = Transition(is_task=True, begins=True, details=_json({"backend": backend_in_metadata(backend)}))
         self._have_waited: set[CallPlace] = set()
         self.news: deque[News] = deque()
-        self.log: list[str] = []
 
     def of_workflow(self, instance: WorkflowInstance, details: Mapping[str, Any] | None = None, **facts: str) -> None:
         self._emit(instance.id, None, -1, 1, details, facts)
@@ -91,7 +91,7 @@ class EventWriter:
             call_status = "Done" if status in _DONE else status
             self.of_call(instance.caller, 1, {"outputs": outputs, **failed}, end="", executionStatus=call_status)
         else:
-            self._add_to_log(f"Workflow {instance.workflow.name}: {status}.", *instance.failures)
+            self._log.add(f"Workflow {instance.workflow.name}: {status}.", *instance.failures)
 
     def calls_were_skipped(self, names: list[str]) -> None:
         self._reporter.note_once(f"{some_of(names)} did not run, because a condition is false or a scatter is empty.")
@@ -105,7 +105,7 @@ class EventWriter:
         self.of_call(call, attempt.number, backendStatus=f"{WAITING_FOR_A_RUN}{run}")
         message = f"Run {run} is already computing {call.name}. Waiting for it, to reuse the result."
         self._reporter.note_once(f"{message} {instead_of_waiting_for(run)}")
-        self._add_to_log(f"Waiting for run {run} to compute {call.title}.")
+        self._log.add(f"Waiting for run {run} to compute {call.title}.")
 
     def _no_longer_waits(self, attempt: Attempt, status: str) -> None:
         call = attempt.call
@@ -123,7 +123,7 @@ class EventWriter:
         transition = Transition(folder=attempt.folder, accepted_codes=codes, details=_json(details), note=_json(note))
         self._of_task(attempt.call, attempt.number, "Running", transition)
         which = f", attempt {attempt.number}" if attempt.number > 1 else ""
-        self._add_to_log(f"Starting {attempt.call.title}{which}.")
+        self._log.add(f"Starting {attempt.call.title}{which}.")
 
     def task_was_reused(
         self, attempt: Attempt, folder: str, caching: Mapping[str, Any], outputs: Mapping[str, Value], note: Note
@@ -136,7 +136,7 @@ class EventWriter:
         transition.details = _json(details)
         transition.note = _json(note)
         self._of_task(attempt.call, attempt.number, "Done", transition)
-        self._add_to_log(f"Reusing {folder} for {attempt.call.title}.")
+        self._log.add(f"Reusing {folder} for {attempt.call.title}.")
 
     def task_succeeded(self, attempt: Attempt, job: Job, note: Note) -> None:
         assert note.result
@@ -153,16 +153,13 @@ class EventWriter:
             self.of_call(call, attempt, end="", executionStatus="Aborted")
         if is_news:
             self._reporter.note_once(f"What {call.name} reads or wrote has changed since the run was stopped.")
-        self._add_to_log(f"Attempt {attempt} at {call.title} no longer fits its inputs, outputs or tools.")
+        self._log.add(f"Attempt {attempt} at {call.title} no longer fits its inputs, outputs or tools.")
 
     def task_failed(self, call: Step, attempt: int, message: str, is_retried: bool) -> None:
         details = {"failures": _failures(message), "retryableFailure": is_retried}
         transition = Transition(begins=True, ends=True, details=_json(details))
         self._of_task(call, attempt, "RetryableFailure" if is_retried else "Failed", transition)
-        self._add_to_log(message)
-
-    def _add_to_log(self, *lines: str) -> None:
-        self.log += (f"{timestamp()} {line}\n" for line in lines)
+        self._log.add(message)
 
 
 def _json(value: object) -> str:

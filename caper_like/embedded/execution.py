@@ -9,7 +9,6 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import LauncherError, Unavailable
 from caper_like.base.files import real_path
 from caper_like.base.records import read_json
@@ -17,7 +16,6 @@ from caper_like.base.reporter import Reporter
 from caper_like.base.task_paths import is_of_a_task
 from caper_like.base.urls import is_remote
 from caper_like.base.worker import announce
-from caper_like.base.writing import append
 from caper_like.embedded.attempt import RunContext, files_of
 from caper_like.embedded.background import Background, NotYet
 from caper_like.embedded.backlog import Backlog
@@ -28,6 +26,7 @@ from caper_like.embedded.events import EventWriter
 from caper_like.embedded.file_site import file_site_for
 from caper_like.embedded.files import Locator, WorkflowFiles, make_folders
 from caper_like.embedded.graph import Graph
+from caper_like.embedded.log import EngineLog
 from caper_like.embedded.options import Options
 from caper_like.embedded.past import Past
 from caper_like.embedded.program import given_by, sample_of, workflow_of
@@ -61,8 +60,6 @@ _FIRST_SLICE_SECONDS, _SLICE_SECONDS = 0.005, 0.05
 """Slices grow, so that the first tasks run while the next are prepared."""
 _SLICE_SECONDS_AFTER_AN_ABORT = 5.0
 _REST_FOR_EACH_PASS = 20
-_LOG_SECONDS = 0.25
-"""How long the log may lag."""
 
 
 class EmbeddedExecution:
@@ -79,7 +76,8 @@ class EmbeddedExecution:
         record, workflow = run.record, self._pruning.workflow
         id = record.id or state.id or str(uuid.uuid4())
         self._root = WorkflowInstance(workflow, id, f"{record.plain_out_dir}/{workflow.name}/{id}", workflow.name)
-        self._events = EventWriter(self._root, record.backend, reporter)
+        self._log = EngineLog(run.engine_log)
+        self._events = EventWriter(self._root, record.backend, reporter, self._log)
         self._options = Options(staged.options, record.cwd)
         self._background = Background(settings.file_error_wait, reporter)
         self._downloads = Cache(settings, reporter)
@@ -111,7 +109,6 @@ class EmbeddedExecution:
         self._calls = self._calls_for_a_pass(resumption)
         self._last_event: Event | None = None
         self._next_pass = 0.0
-        self._log_at = time.monotonic() + _LOG_SECONDS
         self._verdicts_heard = 0
         self._verdicts_answered = -1  # its first tasks follow from no verdict
         self._graph: Graph | None = None
@@ -178,8 +175,8 @@ class EmbeddedExecution:
         self._calls.withdraw_unwanted_jobs(is_settled)
         if is_settled:
             self._calls.tell_of_deleted_results()
-        if self._ending or self.is_stopped or time.monotonic() > self._log_at:
-            self._write_log()
+        if self._ending or self.is_stopped or self._log.is_due:
+            self._log.write()
         if self._ending:
             yield self._ending
 
@@ -351,13 +348,13 @@ class EmbeddedExecution:
 
     def _copy_results(self, status: str) -> None:
         """Raises NotYet until they are copied."""
-        self._write_log()
+        self._log.write()
         copy = functools.partial(
             self._options.copy_results,
             output_folder=self._run.record.plain_out_dir,
             outputs=files_of(self._root.outputs) if status == "Succeeded" else [],
             call_folders=list(self._state.by_folder),
-            log=self._run.engine_log,
+            log=self._log.file,
             id=self._root.id,
             download=self._site.locator.copy_here,
         )
@@ -369,11 +366,3 @@ class EmbeddedExecution:
             return None
         advice = f"Make it again with: launcher rerun {self._run.handle}"
         return LauncherError(f"The output {lost} was deleted before the run had ended.", advice)
-
-    def _write_log(self) -> None:
-        log = self._events.log
-        if log:
-            self._log_at = time.monotonic() + _LOG_SECONDS
-            with ignoring(OSError):  # a run must never fail for the sake of its log
-                append(self._run.engine_log, "".join(log).encode(errors="replace"))
-            log.clear()

@@ -8,7 +8,7 @@ from caper_like.base.files import read_bytes, real_path, status_of
 from caper_like.base.task_paths import is_of_a_task
 from caper_like.reuse import versions
 from caper_like.reuse.dependencies import GIVEN, Dependencies
-from caper_like.reuse.input_stamps import linked_in
+from caper_like.reuse.input_stamps import entries_in_inputs
 from caper_like.reuse.lists import is_written
 from caper_like.reuse.named_files import TaskFacts
 from caper_like.runs import submitted
@@ -55,7 +55,7 @@ class FileReads:
         script = os.fsdecode(read_bytes(f"{work_dir}/script") or b"")
         command = _COMMAND.search(script)
         written = [f"{work_dir}/{name}" for name in os.listdir(work_dir) if is_written(name)] if script else []
-        inputs = linked_in(folder)
+        inputs = list(filter(None, entries_in_inputs(folder).values()))
         call = self._folders.pop(folder, None)
         texts = set[str]()
         if call:

@@ -27,7 +27,7 @@ from caper_like.jobs.executor import Change, Executor
 from caper_like.jobs.exit_checks import REPEATED, flaw_of
 from caper_like.jobs.node_records import edited_output, note_start
 from caper_like.jobs.pending_action import PendingAction
-from caper_like.jobs.protection.links import can_restore, note_links
+from caper_like.jobs.protection.links import can_restore, links_of, note_links
 from caper_like.jobs.queues import Queues
 from caper_like.jobs.record import Job, Phase, Verdict, read_job
 from caper_like.jobs.record_writer import RecordWriter
@@ -195,7 +195,7 @@ class Dispatcher:
         if has_own_dir and exists(script_in(task.folder)):  # that one is out of the task's way
             task.script_file = None
         note_links(job)
-        job.inputs = stamp_inputs(task.folder, task.hashed_at) if job.links else None
+        job.inputs = stamp_inputs(list(links_of(job).values()), task.hashed_at)
         with expecting(FileExistsError):
             os.mkdir(task.own_dir)
         self.records.add_to_the_index(task.folder)

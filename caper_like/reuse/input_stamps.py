@@ -27,9 +27,8 @@ class InputsStamp(Struct, omit_defaults=True):
     """One that had already changed since the engine looked at it."""
 
 
-def stamp_inputs(call_folder: str, hashed_at: float | None = None) -> InputsStamp | None:
-    """None for a task without input files."""
-    paths = linked_in(call_folder)
+def stamp_inputs(paths: list[str], hashed_at: float | None = None) -> InputsStamp | None:
+    """Of what a task's links lead to. None for a task without any."""
     if not paths:
         return None
     found = _InputStatuses(paths)
@@ -67,11 +66,11 @@ def _mark_in(call_folder: str) -> str:
     return f"{call_folder}/{HIDDEN_FOLDER}/input-changed"
 
 
-def linked_in(call_folder: str) -> list[str]:
-    """An input that was copied is the task's own."""
+def entries_in_inputs(call_folder: str) -> dict[str, str]:
+    """What each name below a call's inputs folder leads to. Empty for an input that was copied, and is the task's own."""
     top = f"{call_folder}/inputs"
-    links = (f"{top}/{folder}/{name}" for folder in names_in(top) for name in names_in(f"{top}/{folder}"))
-    return [os.readlink(link) for link in links if is_link(link)]
+    names = [f"{folder}/{name}" for folder in names_in(top) for name in names_in(f"{top}/{folder}")]
+    return {name: os.readlink(f"{top}/{name}") if is_link(f"{top}/{name}") else "" for name in names}
 
 
 class _InputStatuses:

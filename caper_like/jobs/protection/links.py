@@ -6,13 +6,12 @@ from caper_like.base.digests import digest, stamp_of_tree
 from caper_like.base.files import is_link, names_in, status_of
 from caper_like.base.paths import is_within
 from caper_like.jobs.record import Job
+from caper_like.reuse.input_stamps import entries_in_inputs
 
 
 def note_links(job: Job) -> None:
     """Before the first try, which may move or replace them."""
-    top = f"{job.task.folder}/inputs"
-    names = [f"{folder}/{name}" for folder in names_in(top) for name in names_in(f"{top}/{folder}")]
-    job.links = {name: os.readlink(f"{top}/{name}") if is_link(f"{top}/{name}") else "" for name in names}
+    job.links = entries_in_inputs(job.task.folder)
     job.copies_stamp = _stamp_of_copies(job)
 
 

@@ -146,7 +146,9 @@ class Run:
             return cls(record.out_dir + tail, record)
         # A copy of the record's folder alone has no outputs, and must not be taken for the run that has.
         here = os.path.abspath(here if here.endswith(tail) else os.path.realpath(folder))
-        return cls(here, record, Relocation(record.out_dir, here.removesuffix(tail))) if here.endswith(tail) else None
+        if not here.endswith(tail):
+            return None
+        return cls(here, record, Relocation(record.out_dir, here.removesuffix(tail), record.plain_out_dir))
 
     @functools.cached_property
     def folder(self) -> Path:

@@ -15,20 +15,26 @@ from caper_like.base.files import MOST_LINKS, exists, is_link
 class Relocation(NamedTuple):
     old: str
     new: str
+    old_link: str | None = None
+    """The plain name that the old folder had, by which the links among its files lead to each other."""
 
     @property
     def reverse(self) -> "Relocation":
         return Relocation(self.new, self.old)
 
     def of_path(self, path: str) -> str:
-        return self.new + path[len(self.old) :] if f"{path}/".startswith(f"{self.old}/") else path
+        for old in (self.old, self.old_link):
+            if old is not None and f"{path}/".startswith(f"{old}/"):
+                return self.new + path[len(old) :]
+        return path
 
     def of_text(self, text: str) -> str:
         """Every path in the text that lies in the old folder."""
         return re.sub(rf"(?<![\w./-]){re.escape(self.old)}(?=[/\"]|$)", lambda _: self.new, text)
 
     def of_json(self, document: bytes) -> bytes:
-        escaped = Relocation(*(json.dumps(folder, ensure_ascii=False)[1:-1] for folder in self))
+        old, new = (json.dumps(folder, ensure_ascii=False)[1:-1] for folder in (self.old, self.new))
+        escaped = Relocation(old, new)
         return escaped.of_text(document.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
     def link_chain(self, path: str) -> Iterator[str]:

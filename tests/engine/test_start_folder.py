@@ -1,6 +1,8 @@
 """A relative path means the same, from whichever folder a run is repeated."""
 
-from tests.support.cli import write
+from pathlib import Path
+
+from tests.support.cli import one_task, write
 from tests.support.relative import project
 
 
@@ -31,3 +33,14 @@ def test_a_servers_cromwell_takes_the_clients_files_and_keeps_samples_apart(laun
 
     refusal = launcher("submit", "w.wdl", "typed=data.txt", cwd=project("stubborn"), code=2).err
     assert f"w.wdl:4:18: The server's Cromwell would look for data.txt in {server}." in refusal
+
+
+def test_a_reused_output_is_kept_and_gathered_after_a_folder_with_a_space_has_moved(launcher, each_engine, work):
+    wdl = one_task("echo hi >o.txt", outputs='File out = "o.txt"')
+    for label in ("one", "two"):
+        launcher("run", wdl, "-s", label, "--local-out-dir", "my project")
+    Path("my project").rename("moved")
+    there = ("--local-out-dir", "moved")
+    launcher("cleanup", "one", "--all", "--delete", *there)
+    launcher("outputs", "two", "--to", "results", *there)
+    assert [file.read_text() for file in Path("results").rglob("o.txt")] == ["hi\n"]

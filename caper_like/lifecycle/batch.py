@@ -1,7 +1,8 @@
 """Making the runs of a sample sheet: only for the rows that are new, have changed, or did not succeed."""
 
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from caper_like.base.debug_log import ignoring
@@ -26,7 +27,7 @@ from caper_like.runs.partial import standing, whole_result
 from caper_like.runs.projects import Projects
 from caper_like.runs.record import ABORT, ENDED, Run
 
-_PUBLISHED_TOGETHER, _PUBLISHING_THREADS = 16, 4
+_PUBLISHING_THREADS = 4
 
 
 class Batch:
@@ -123,27 +124,27 @@ class Batch:
             raise
 
     def _make_the_new(self, is_hosted_here: bool, recipients: tuple[object, ...] | None) -> None:
-        """Their records are written a few at a time and side by side, since each waits for the disk."""
+        """Their records are written side by side, since each waits for the disk."""
+        writes: deque[Future[None]] = deque()
         with ThreadPoolExecutor(_PUBLISHING_THREADS) as threads:
-            for first in range(0, len(self.to_run), _PUBLISHED_TOGETHER):
-                drafts = {}
-                try:
-                    for plan in self.to_run[first : first + _PUBLISHED_TOGETHER]:
-                        drafts[plan] = self._draft(plan, is_hosted_here)
-                        if batch_notification.recipients_in(plan.settings) == recipients:
-                            batch_notification.enrol(drafts[plan], self.folder)
-                finally:  # also after Ctrl-C, or nobody could find and delete their folders
-                    writes = [threads.submit(self._publish, plan, run) for plan, run in drafts.items()]
-                for write in writes:
-                    write.result()
+            for plan in self.to_run:
+                run = self._draft(plan, is_hosted_here)
+                if batch_notification.recipients_in(plan.settings) == recipients:
+                    batch_notification.enrol(run, self.folder)
+                writes.append(threads.submit(self._publish, plan, run))
+                if len(writes) > _PUBLISHING_THREADS:  # a crash leaves a folder for each draft
+                    writes.popleft().result()
+        for write in writes:
+            write.result()
 
     def _draft(self, plan: Plan, is_hosted_here: bool) -> Run:
         earlier = self._earlier.get(plan)
         if earlier and earlier.record.status not in ENDED:
             self._end_replaced_run(earlier)
-        if is_hosted_here and plan.is_quick_to_stage and not _deletes_intermediates(plan):
-            return draft_for(self.folder, plan)
-        return plan.draft_run()
+        run = draft_for(self.folder, plan) if is_hosted_here and plan.is_quick_to_stage else plan.draft_run()
+        if engines.deletes_intermediates(plan.settings, plan.checked.options):
+            run.record.batch = self.folder.name
+        return run
 
     def _publish(self, plan: Plan, run: Run) -> None:
         plan.publish(run)
@@ -160,8 +161,6 @@ class Batch:
                 try:
                     with stop_when_file_appears(run.abort_request):
                         plan.stage(run)
-                    if _deletes_intermediates(plan):
-                        run.record.batch = self.folder.name
                     hand_in(run, host, str(uuid.uuid4()), hold)
                 except (LauncherError, KeyboardInterrupt) as error:
                     if isinstance(error, KeyboardInterrupt) and ABORT not in run.requests():
@@ -196,10 +195,6 @@ def _followed_by(plan: Plan, runs: list[Run]) -> list[Run]:
     if plan.checked.request.until:
         return [run for run in runs[:1] if run.record.until]
     return [standing(runs)] if runs else []
-
-
-def _deletes_intermediates(plan: Plan) -> bool:
-    return engines.deletes_intermediates(plan.settings, plan.checked.options)
 
 
 def _is_unfinished_run_of(run: Run, plan: Plan) -> bool:

@@ -162,7 +162,8 @@ class Plan:
         return run
 
     def publish(self, run: Run) -> None:
-        """Write a draft's record. Any thread may."""
+        """Write those of a draft's files that are synced, and with them its record. Any thread may."""
+        submitted.keep_settings(run.submitted, self.own_settings)
         retrying(in_new_folder(run.unfinished_mark).touch)
         may_start_as_it_is = run.record.status != "Preparing"
         run.create(sync=True if may_start_as_it_is and self._is_synced else "content")
@@ -175,15 +176,16 @@ class Plan:
         """For a lost run of this very request, write again what a power cut has taken from its folder."""
         if not submitted.is_whole(run):
             self._keep_what_was_submitted(run)
+            submitted.keep_settings(run.submitted, self.own_settings)
             self.stage(run)
 
     def _keep_what_was_submitted(self, run: Run) -> None:
-        submitted.keep(run.submitted, self.checked.bundle, self.own_settings, self._documents, self._is_synced)
+        submitted.keep_documents(run.submitted, self.checked.bundle, self._documents)
         submitted.keep_workflow(run.submitted, self.checked.bundle, self.checked.interface, [])
 
     @property
     def _is_synced(self) -> bool:
-        """A power cut here ends a local run's tasks too, and its command restores its files."""
+        """Of what is staged. A power cut here ends a local run's tasks too, and its command restores its files."""
         is_local = self.settings.backend == "local" and self.checked.request.destination == "here"
         return not (is_local and self.engine.name == EMBEDDED)
 

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from caper_like.base.backoff import retrying
-from caper_like.base.errors import Place, Unavailable
+from caper_like.base.errors import LauncherError, Place, Unavailable
 from caper_like.base.files import names_in, read_bytes
 from caper_like.base.records import FORMAT, Damaged, read_json, write_json
 from caper_like.base.reporter import Reporter
@@ -44,19 +44,23 @@ class SubmittedWorkflow(Struct):
         return Place(self.origins.get(line.document, line.document), line.number)
 
 
-def keep(folder: Path, bundle: Bundle, settings: Settings, documents: dict[str, Any], sync: bool) -> None:
-    """With `sync`, the settings outlast a power cut, since its jobs cannot be found or cancelled without them."""
+def keep_documents(folder: Path, bundle: Bundle, documents: dict[str, Any]) -> None:
     bundle.write(folder / "wdl")
     for name, content in documents.items():
         write_json(f"{folder}/{name}.json", redacted(content))
+
+
+def keep_settings(folder: Path, settings: Settings) -> None:
+    """They outlast a power cut, since no command can deal with the run without them."""
     texts = loading.remember(settings) | {"local-out-dir": os.fspath(settings.local_out_dir)}
-    write_json(f"{folder}/settings.json", redacted(texts), sync=sync)
+    write_json(f"{folder}/settings.json", redacted(texts), sync=True)
 
 
 def is_whole(run: Run) -> bool:
-    """A power cut just after submission may leave any of its files empty or absent."""
+    """A power cut just after submission may leave its other files empty or absent."""
+    is_staged = run.record.engine == "embedded" and run.record.status not in ("Preparing", *ENDED)
     files = [run.submitted / f"{name}.json" for name in ("inputs", "options", "labels", "settings")]
-    if run.record.engine == "embedded" and run.record.status != "Preparing":
+    if is_staged:
         files += [run.staged / "inputs.json", run.staged / EMBEDDED_WORK]
     try:
         workflow = workflow_of(run)
@@ -69,10 +73,12 @@ def is_whole(run: Run) -> bool:
     return all(text.strip(b"\0") for text in texts)
 
 
-def insist_that_it_is_whole(run: Run) -> None:
+def insist_that_it_is_whole(run: Run, error_class: type[LauncherError] = Unavailable) -> None:
     if not is_whole(run):
-        message = f"Some of the files that were kept with run {run.record.run} are damaged, as after a power cut."
-        raise Unavailable(message, _TYPE_IT_AGAIN)
+        message = (
+            f"Some of the files that were kept with run {run.record.run} are damaged or gone, as after a power cut."
+        )
+        raise error_class(message, _TYPE_IT_AGAIN)
 
 
 def keep_secrets(folder: Path, settings: Settings) -> None:

@@ -21,7 +21,7 @@ from caper_like.lifecycle.unattended import end_unattended
 from caper_like.planning.prepare import Plan
 from caper_like.planning.restored_variables import restore_for_a_lost_batch, restore_variables
 from caper_like.runs import hosts, index, submitted
-from caper_like.runs.record import ABORTED_EXIT_CODE, PARTIAL, Run
+from caper_like.runs.record import ABORTED_EXIT_CODE, ENDED, PARTIAL, Run
 from caper_like.runs.watch import watch
 from caper_like.server import batch_host
 from caper_like.server.lifetime import Lifetime
@@ -80,7 +80,9 @@ def resume_detached(run: Run, context: Context) -> int:
     """All the unfinished runs of its batch go on."""
     folder = Path(run.record.server or "")
     insist_that_it_has_not_moved(run)
-    submitted.insist_that_it_is_whole(run)
+    for each in (run, *index.runs_in(folder / "runs")):
+        if each.record.status not in ENDED:
+            submitted.insist_that_it_is_whole(each)
 
     terminal = Terminal(context.reporter)
 

@@ -90,6 +90,7 @@ def request_for(run: Run, inputs: str | None, assignments: Sequence[str], str_la
         first = f"Go on with `launcher resume {run.handle}`" if run.status == LOST and not run.moved else "Wait for it"
         message = f"Run {run.record.run} is {run.status}, so its tasks would run twice."
         raise Refused(message, f"{first}, or: launcher abort {run.handle}")
+    submitted.insist_that_it_is_whole(run, Refused)
     # Unlike a run that is resumed, it takes the outputs of its sources as they are now.
     drawing = sources.drawing_of(run)
     had_inputs = submitted.inputs_of(run) if drawing and inputs else {}

@@ -126,13 +126,30 @@ def test_the_same_command_restores_the_kept_files_that_a_power_cut_has_taken(lau
     assert {file: file.read_bytes() for file in kept} == kept
 
 
-@pytest.mark.parametrize(("destination", "expected"), [("here", set()), ("server", {"submitted", "engine"})])
-def test_a_runs_files_are_synced_unless_its_command_restores_them(destination, expected):
+@pytest.mark.parametrize(("destination", "expected"), [("here", {"submitted"}), ("server", {"submitted", "engine"})])
+def test_a_runs_staged_files_are_synced_unless_its_command_restores_them(destination, expected):
     plan = Plan(Request(str(one_task("true")), destination=destination), settings_with(engine="embedded"), Heard())
     synced = set()
     with deciding(lambda point, path: synced.add(Path(path).name) if point.operation == "fsync" else None):
         plan.stage(plan.create_run())
     assert synced & {"submitted", "engine"} == expected
+
+
+def test_a_cohort_is_not_resumed_or_repeated_without_the_files_of_any_one_sample(launcher):
+    wdl = one_task(f"touch {Path.cwd()}/began; {until_exists('go')} # ~{{name}}", inputs="String name")
+    first = launcher.start("run", wdl, *samples(3), "-s", "study", "--engine", "embedded")
+    eventually(Path("began").exists)
+    kill_9(first.popen)
+    first.popen.wait()
+    write("go", "")
+    middle = index.all_runs()[1]
+    (middle.submitted / "settings.json").unlink()
+    assert f"run {middle.record.run} are damaged or gone" in launcher("resume", "study", code=3).err
+    launcher("abort", "study")
+    assert "Some did not finish" in launcher("rerun", "study", "--failed").err
+    repeated = launcher("rerun", "study", code=1)
+    assert "s1 cannot be run again" in repeated.err and "Type the command that started it" in repeated.err
+    assert [each["label"] for each in repeated.json] == ["study-s0", "study-s2"]
 
 
 def samples(count):

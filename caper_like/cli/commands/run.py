@@ -186,6 +186,10 @@ def rerun(
     old = index.newest_first(old)[::-1]
     if not old:
         say("None of these runs has a failure that is still to be run again.")
+        if any(run.status in ("Aborted", "Lost") for run in finder.latest(names)):
+            say(
+                "Some did not finish. Leave out --failed to repeat aborted ones, or use `launcher resume` for lost ones."
+            )
         print_json([])
         return 0
     if inputs and len(old) > 1:

@@ -80,4 +80,4 @@ def test_a_runs_lines_are_shown_by_debug_and_exported(launcher):
     run = launcher("run", one_task(f"{wait}; {spoil}"), "--debug")
     assert "debug: " in run.err and "IsADirectoryError" in run.err
     launcher("logs", "last", "--export", Path("bug.zip"))
-    assert "embedded.execution:" in zipfile.ZipFile("bug.zip").read("debug.log").decode()
+    assert "embedded.log:" in zipfile.ZipFile("bug.zip").read("debug.log").decode()

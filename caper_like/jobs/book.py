@@ -1,7 +1,6 @@
 """A run's jobs in memory: which are with the executor, and what is still to be saved or told of each."""
 
 import functools
-import math
 import os
 import time
 from collections import deque
@@ -14,16 +13,12 @@ from caper_like.jobs.record import Job, Phase, Verdict
 from caper_like.jobs.record_writer import RecordWriter
 from caper_like.jobs.verdict_text import describe_ending
 
-_CHECK_HOLDS_SECONDS = 0.002
-"""Within one round. A process can be frozen just after any check, so this admits nothing new."""
-
 
 class JobBook:
     def __init__(
         self, records: RecordWriter, reporter: Reporter, on_end: Callable[[Job], None], check_owner: Callable[[], None]
     ) -> None:
-        self.records, self._reporter, self._on_end, self._check_owner = records, reporter, on_end, check_owner
-        self._checked_at = -math.inf
+        self.records, self._reporter, self._on_end, self.check_owner = records, reporter, on_end, check_owner
         self.jobs: dict[str, Job] = {}
         self.submitted: set[str] = set()
         """The folders of the jobs that the executor has, which count against max-concurrent-tasks."""
@@ -31,20 +26,9 @@ class JobBook:
         """Each is taken until it succeeds. Any thread may add one."""
         self.last_step = 0.0
 
-    def begin_a_round(self) -> None:
-        self._checked_at = -math.inf
-        self.check_owner()
-
-    def check_owner(self) -> None:
-        """Again, if the round has stood still, as for a scheduler's command or in a frozen process."""
-        now = time.time()  # the monotonic clock stops while the machine sleeps
-        if not 0 <= now - self._checked_at < _CHECK_HOLDS_SECONDS:
-            self._check_owner()
-            self._checked_at = now
-
     def take_steps(self) -> None:
         if self.steps:
-            self.check_owner()
+            self.check_owner()  # a scheduler's command may have taken long
             self.last_step = time.monotonic()
         while self.steps:
             self.steps[0]()

@@ -149,7 +149,7 @@ class Dispatcher:
 
     def _round(self) -> None:
         book = self._book
-        book.begin_a_round()
+        book.check_owner()
         book.take_steps()
         if self._cancelling.is_due:
             self._cancelling.settle(self._cancel_withdrawn())

@@ -144,3 +144,22 @@ def test_what_a_project_keeps_beside_its_runs_goes_with_the_last_of_them(launche
     assert set(foreseen[-1]["files"]) == kept()
     command("cleanup", other, "--all", "--delete")
     assert not kept() and not (batch / "arrays").exists() and not os.listdir(own / "studies")
+
+
+LISTING = """version 1.0
+workflow w { call make  call note { input: side = make.side }  output { File list = note.list } }
+task make { command <<< echo side >side.dat >>> output { File side = "side.dat" } }
+task note { input { File side } command <<< echo LISTED >list.txt >>> output { File list = "list.txt" } }"""
+
+
+@pytest.mark.parametrize("listed", ["~{side}", '"$(realpath ~{side})"'])
+@pytest.mark.parametrize("is_reused_afterwards", [False, True])
+def test_a_listed_file_is_kept_after_a_move(launcher, listed, is_reused_afterwards):
+    wdl = write("w.wdl", LISTING.replace("LISTED", listed))
+    launcher("run", wdl, "-s", "one", "--local-out-dir", "before", "--engine", "embedded")
+    Path("before").rename("after")
+    there = ("--local-out-dir", "after")
+    if is_reused_afterwards:
+        launcher("run", wdl, "-s", "two", "--engine", "embedded", *there)
+    launcher("cleanup", "one", "--delete", *(["--all"] if is_reused_afterwards else []), *there)
+    assert [file.read_text() for file in Path("after").glob("w/*/call-make/execution/side.dat")] == ["side\n"]

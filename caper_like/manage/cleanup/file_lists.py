@@ -6,10 +6,11 @@ from typing import BinaryIO
 
 from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import ignoring
-from caper_like.base.files import ABSENT, is_file, is_folder
+from caper_like.base.files import ABSENT, is_file, is_folder, is_link, status_of
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.task_paths import CALL_PREFIX, is_of_a_task
 from caper_like.reuse import lists
+from caper_like.reuse.store import name_of
 from caper_like.runs.record import Run
 
 _FIRST_BYTES = 16 * 2**10
@@ -32,6 +33,14 @@ def listed_in(path: str, run: Run) -> list[str]:
     return []
 
 
+def where_it_is(path: str, run: Run) -> str:
+    """A list or a link may name a place that the output folder had before this run was made."""
+    located = run.locate(path)
+    name = name_of(located)
+    is_gone = name and not is_link(located) and not status_of(located)
+    return f"{run.record.out_dir}/{name}" if is_gone else located
+
+
 def _in_a_written_file(path: str, run: Run) -> list[str]:
     found: list[str] = []
 
@@ -39,7 +48,7 @@ def _in_a_written_file(path: str, run: Run) -> list[str]:
         found.append(listed)
         return listed
 
-    lists.with_paths_replaced(path, note, run.locate)
+    lists.with_paths_replaced(path, note, lambda each: where_it_is(each, run))
     return found
 
 
@@ -66,7 +75,9 @@ def _may_name_a_tasks_file(stream: BinaryIO) -> bool:
 def _in_a_line(line: bytes, folder: str, run: Run) -> Iterator[str]:
     text = os.fsdecode(line).rstrip("\r\n")
     if text.startswith("/") or is_of_a_task(text):
-        paths = (run.locate(cell) for cell in {text, *_CELL.findall(text)} if "\0" not in cell)
-        yield from (path for path in paths if is_of_a_task(path) and (is_file(path) or is_folder(path)))
+        paths = (where_it_is(cell, run) for cell in {text, *_CELL.findall(text)} if "\0" not in cell)
+        yield from (
+            path for path in paths if is_of_a_task(path) and (is_file(path) or is_folder(path) or is_link(path))
+        )
     elif _NAME.fullmatch(text) and is_file(f"{folder}/{text}"):
         yield os.path.normpath(f"{folder}/{text}")

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import Problem, Unavailable
-from caper_like.base.files import is_folder, is_link, link_chain, names_in
+from caper_like.base.files import MOST_LINKS, is_folder, is_link, link_chain, names_in, status_of
 from caper_like.base.lazy import lazy_pattern
 from caper_like.base.task_paths import CALL_FOLDER, WORKFLOW_ID, is_of_a_task
 from caper_like.diagnose.subject import Subject
 from caper_like.manage.bucket import bucket_folder_of
 from caper_like.manage.cleanup.cohort_files import shared_outputs
-from caper_like.manage.cleanup.file_lists import listed_in
+from caper_like.manage.cleanup.file_lists import listed_in, where_it_is
 from caper_like.manage.cleanup.trees import canonical_path, files_under, held_object
 from caper_like.manage.outputs import Leaf, finished_so_far, leaves
 from caper_like.reuse.lists import is_written
@@ -178,9 +178,19 @@ def _named_by(real: str, run: Run) -> Iterator[str]:
 def _links_and_target(path: str, run: Run) -> Iterator[str]:
     """The links of a run that was moved or copied name the old place. What they mean is the file that came along."""
     starts = run.moved.link_chain(path) if run.moved else [path]
-    for here in starts:
+    for here in (each for start in starts for each in _past_broken_links(start, run)):
         for step in link_chain(here):
             folders = (folder for folder in map(str, Path(step).parents) if is_of_a_task(folder))
             for folder in filter(is_link, folders):
                 yield from filter(is_link, link_chain(folder))
             yield step
+
+
+def _past_broken_links(path: str, run: Run) -> Iterator[str]:
+    """A path, and where the file now is that it led to before the output folder was moved."""
+    yield path
+    for _ in range(MOST_LINKS):
+        if not is_link(path) or status_of(path):
+            return
+        path = where_it_is(list(link_chain(path))[-1], run)
+        yield path

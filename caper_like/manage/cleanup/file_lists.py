@@ -36,7 +36,8 @@ def listed_in(path: str, run: Run) -> list[str]:
 def where_it_is(path: str, run: Run) -> str:
     """A list or a link may name a place that the output folder had before this run was made."""
     located = run.locate(path)
-    name = name_of(located)
+    is_one_path = located.startswith("/") and " /" not in located  # and no sentence of a log
+    name = name_of(located) if is_one_path else None
     is_gone = name and not is_link(located) and not status_of(located)
     return f"{run.record.out_dir}/{name}" if is_gone else located
 

@@ -133,11 +133,11 @@ def _copy(run: Run, metadata_file: Path, destination: str) -> Problem | None:
 
 
 def _tidy(run: Run, reporter: Reporter, settings: Settings | None) -> None:
-    from caper_like.runs import privacy
-
     try:
         submitted.delete_secrets(run.folder)
         if secret_record.read(run).values:
+            from caper_like.runs import privacy
+
             privacy.close_all_in(run.folder)
     except OSError as error:
         reporter.warn(Problem(str(as_launcher_error(error)), "It holds this run's passwords. Delete it by hand."))

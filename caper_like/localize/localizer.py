@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from caper_like.base.digests import digest, stamp, stamp_of_tree
 from caper_like.base.errors import Place, Problem, Refused
-from caper_like.base.lazy import lazy_module
 from caper_like.base.records import read_json_if_whole, write_json
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote, redact, without_credentials
 from caper_like.base.writing import in_new_folder, replacing
+from caper_like.localize import sheets
 from caper_like.localize.cache import Cache
 from caper_like.localize.editions import is_later_edition
 from caper_like.settings.catalogue import Settings
@@ -22,10 +22,7 @@ from caper_like.wdl.typed_strings import map_text, texts_in
 from caper_like.wdl.types import ANY, PATH_KINDS, Type
 
 if TYPE_CHECKING:
-    from caper_like.localize import sheets
     from caper_like.localize.uploader import Uploader
-else:
-    sheets = lazy_module("caper_like.localize.sheets")
 
 DEEPEST_SHEET = 10
 MOST_LOCATIONS = 100_000

@@ -6,6 +6,7 @@ from caper_like.base.errors import Place, Refused
 from caper_like.base.urls import is_remote
 from caper_like.localize.cache import Cache, failure
 from caper_like.settings.catalogue import Settings
+from caper_like.storage.base import StorageError
 
 
 def read_bytes(location: str, cache: Cache, most: int) -> bytes:
@@ -23,7 +24,6 @@ def read_bytes(location: str, cache: Cache, most: int) -> bytes:
 
 def read_remote(url: str, settings: Settings, most: int, last: int | None = None) -> bytes:
     """A remote file, or only its `last` bytes, straight into memory."""
-    from caper_like.storage.base import StorageError
     from caper_like.storage.choosing import storage_for
     from caper_like.storage.encoding import unpacked
 

@@ -1,6 +1,7 @@
 """Noting what a task depends on, and telling later whether any of it has changed."""
 
 import functools
+import glob
 import hashlib
 import os
 import re
@@ -103,8 +104,6 @@ class CurrentVersions:
         """For a result of format 1, which has no record of what it read."""
 
         def is_newer(name: str) -> bool:
-            import glob
-
             kind, _, subject = name.partition(" ")
             paths = {FILE: [subject], PATTERN: glob.iglob(subject), PROGRAM: [self._program(subject) or ""]}
             statuses = (status_of(path) for path in paths.get(kind, ()) if not programs.is_a_basic_tool(path))

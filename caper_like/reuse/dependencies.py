@@ -4,6 +4,7 @@ They are noted when the task is handed over, and kept with its result. The resul
 A dependency's name is its kind, a space, and its path or name.
 """
 
+import glob
 import os
 import stat
 from collections.abc import Iterable
@@ -98,8 +99,6 @@ def version_on_disk(name: str, known: Version | None = None) -> Version:
 
 def _last_change(kind: str, path: str, then: Version) -> float:
     """Of a file that is gone, its folder tells."""
-    import glob
-
     paths = glob.glob(path) if kind == PATTERN else [path]
     statuses = [status_of(each) for each in paths]
     if kind == INPUT and is_folder(path):

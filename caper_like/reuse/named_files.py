@@ -1,5 +1,6 @@
 """Finding the files that a task reads: its inputs, and those that its command, lists and tables name."""
 
+import glob
 import itertools
 import os
 import re
@@ -112,8 +113,8 @@ class NamedFiles:
                 self._add(f"{FILE} {listed}")
 
     def _add_absent(self, path: str, use: Use, is_only_read: bool) -> None:
-        if _is_a_pattern(path):
-            if not _is_a_pattern(path.split("/")[1]) and Use.WRITTEN not in use:  # else it is awk's or sed's
+        if glob.has_magic(path):
+            if not glob.has_magic(path.split("/")[1]) and Use.WRITTEN not in use:  # else it is awk's or sed's
                 self._add(f"{PATTERN} {path}", is_only_read)
         elif path.count("/") > 1 and Use.WRITTEN not in use:  # aligners take an index by the start of its files' names
             prefix = f"{PATTERN} {path}.*"
@@ -152,7 +153,3 @@ def _is_read_by_any(commands: Sequence[SimpleCommand], folder: str) -> bool:
             if not is_for_writing and folder in map(os.path.normpath, paths_among(argument)):
                 return True
     return False
-
-
-def _is_a_pattern(path: str) -> bool:
-    return any(letter in path for letter in "*?[")

@@ -1,6 +1,7 @@
 """The version of a file, by which an edit is told from a `chmod`, and found even if it kept the size and the time."""
 
 import functools
+import glob
 import hashlib
 import itertools
 import os
@@ -108,8 +109,6 @@ def _of_folder(listing: Listing, reads_whole: bool) -> Version:
 
 def of_pattern(pattern: str) -> Version:
     """Of the files that a shell's pattern matches."""
-    import glob
-
     statuses = {path: status_of(path) for path in sorted(glob.iglob(pattern))}
     files = [
         f"{path} {status.st_size} {status.st_mtime_ns}"

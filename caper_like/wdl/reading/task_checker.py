@@ -3,17 +3,14 @@
 import graphlib
 from collections import ChainMap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from caper_like.base.errors import nearest
 from caper_like.wdl.dialects import SYNONYMS
 from caper_like.wdl.reading.analysis import Analysis, Binding
 from caper_like.wdl.reading.expression_checker import Names
 from caper_like.wdl.reading.linker import Linker
+from caper_like.wdl.reading.task_variable import Section, task_variable
 from caper_like.wdl.reading.tree import DeclarationStatement, TaskDefinition, last_of_each
-
-if TYPE_CHECKING:
-    from caper_like.wdl.reading.task_variable import Section
 
 _REQUIREMENTS = (*SYNONYMS, "docker", "cpu", "memory", "gpu", "fpga", "disks", "maxRetries")
 
@@ -25,9 +22,7 @@ def check_task(task: TaskDefinition, analysis: Analysis, linker: Linker) -> None
     for declaration in declarations:
         check_declaration(declaration, names, analysis, linker)
 
-    def names_in(section: "Section") -> dict[str, Binding]:
-        from caper_like.wdl.reading.task_variable import task_variable
-
+    def names_in(section: Section) -> dict[str, Binding]:
         dialect = analysis.source.dialect
         return {"task": Binding(task_variable(dialect, section))} | names if dialect.has("1.2") else names
 

@@ -7,7 +7,7 @@ import functools
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -36,6 +36,7 @@ MOST_CALLS = 200_000
 _CANDIDATES = 3
 """Kept for each replicate with one set of hashes, in case the first has lost its files, or had another tool."""
 _CALL_OR_SHARD = re.compile(r"/(?:call|shard)-[^/]+")
+_MAY_BE_PATHS = (*PATH_KINDS, "String")
 _UNREADABLE = (*ABSENT, PermissionError)
 """A file that was cleaned up, or is a colleague's own."""
 _DAMAGE = (msgspec.DecodeError, UnicodeDecodeError)
@@ -132,7 +133,7 @@ class CallCache:
         outdated = {call.hashes for call in with_images if is_outdated(call)}
         offered: Counter[tuple[object, ...]] = Counter()
         seen: set[tuple[str, str, int]] = set()
-        for call in (relocated(call, each.moved) for each in sources for call in _calls_in(each.file)):
+        for call in (relocated(call, each.moved, _MAY_BE_PATHS) for each in sources for call in _calls_in(each.file)):
             if call.hashes in outdated and (not call.environment or is_outdated(call)):
                 continue
             identity = call.workflow, call.name, call.shard
@@ -204,12 +205,11 @@ class CallCache:
         return None
 
 
-def relocated(call: FinishedCall, moved: Relocation | None) -> FinishedCall:
+def relocated(call: FinishedCall, moved: Relocation | None, kinds: Container[str] = PATH_KINDS) -> FinishedCall:
     if moved:
         call.files = {key: moved.of_path(path) for key, path in call.files.items()}
         call.outputs = [
-            (key, moved.of_path(value) if value and kind in PATH_KINDS else value, kind)
-            for key, value, kind in call.outputs
+            (key, moved.of_path(value) if value and kind in kinds else value, kind) for key, value, kind in call.outputs
         ]
     return call
 

@@ -14,6 +14,7 @@ from caper_like.cromwell.call_cache import FinishedCall
 from caper_like.jobs.record import Environment, read_job
 from caper_like.reuse.dependencies import Dependencies
 from caper_like.reuse.input_stamps import is_spoilt
+from caper_like.reuse.lists import is_outdated
 from caper_like.reuse.needed_files import indexes_beside
 from caper_like.reuse.output_stamps import Stamp, is_no_newer, is_unchanged, is_withheld, stamps_of
 from caper_like.settings.catalogue import HIDDEN_FOLDER
@@ -112,6 +113,20 @@ def why_unusable(source: str, links: str | None = None) -> str | None:
     if is_withheld(ran_in(source)) or is_withheld(source):
         return "That task's files are being cleaned up."
     return changed_output(source, links)
+
+
+def has_an_outdated_list(source: str) -> bool:
+    folder = ran_in(source)
+    with ignoring(Damaged):
+        job = read_job(folder)
+        return job is not None and not exists(job.task.folder) and any(map(is_outdated, _outputs_in(folder)))
+    return False
+
+
+def _outputs_in(folder: str) -> list[str]:
+    """Format 1 has no record of them, so all the task's files may be."""
+    stamps = read_json_if_whole(_file(folder, "outputs.json"), dict[str, Stamp])
+    return list(linked_files(folder)) if stamps is None else [os.path.join(folder, name) for name in stamps]
 
 
 def linked_files(links: str) -> Iterator[str]:

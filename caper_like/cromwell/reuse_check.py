@@ -14,7 +14,7 @@ from caper_like.cromwell.handoff import call_in
 from caper_like.cromwell.origins import CallOrigin
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.reuse.current_versions import CurrentVersions
-from caper_like.reuse.dependencies import Dependencies, have_changed
+from caper_like.reuse.dependencies import LISTED_PLACE, Dependencies, have_changed
 from caper_like.runs.images import Images
 from caper_like.runs.record import Run
 
@@ -102,6 +102,8 @@ class ReuseCheck:
             changed = self._current_versions.changed(origin.dependencies)
         if not changed and not self._images.is_unchanged(origin.environment, origin.image_stamp):
             changed = ["its image"]
+        if not changed and origins.has_an_outdated_list(source):
+            changed = [LISTED_PLACE]
         if changed:
             self.changed.setdefault(call_folder, changed)
         return f"Since then, {have_changed(changed)}." if changed else None

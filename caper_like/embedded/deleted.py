@@ -11,7 +11,7 @@ from caper_like.base.task_paths import CALL_FOLDER, is_of_a_task
 from caper_like.base.urls import is_remote
 from caper_like.reuse.deleted_outputs import Known
 from caper_like.reuse.identity import Identities
-from caper_like.reuse.lists import is_written
+from caper_like.reuse.lists import is_outdated, is_written
 from caper_like.reuse.store import NOT_ALLOWED, Store
 from caper_like.runs.metadata import texts_in
 from caper_like.settings import loading
@@ -86,8 +86,9 @@ class DeletedFiles:
     def need_as_outputs(self, outputs: dict[str, Value]) -> None:
         if self.files:
             texts = list(texts_in(as_json(outputs)))
-            written = [text for text in texts if text.startswith("/") and is_written(text)]
-            self.need_those_named_in(texts, written)
+            paths = (text for text in texts if text.startswith("/") and "\0" not in text)
+            lists = [path for path in paths if is_written(path) or (is_of_a_task(path) and is_outdated(path))]
+            self.need_those_named_in(texts, lists)
 
     def text_of(self, path: str) -> bytes:
         """Of a deleted file. Raises FilesNeeded."""

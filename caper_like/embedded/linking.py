@@ -3,6 +3,8 @@
 import os
 from collections.abc import Container, Iterable
 
+import msgspec
+
 from caper_like.base.debug_log import expecting
 from caper_like.base.digests import digest
 from caper_like.base.files import exists, is_folder
@@ -27,13 +29,12 @@ class OutputLinker:
         self._links_softly = settings.local_hash_strat.startswith("path") or is_foreseen
 
     def outputs_of(self, result: Result, attempt: Attempt) -> dict[str, Value] | None:
-        here = self._results.relocation(result).of_path
-
-        def relocated(file: File) -> File:
-            return type(file)(here(file))
-
+        relocation = self._results.relocation(result)
+        outputs = result.outputs
+        if relocation.old != relocation.new:  # a String may name a file too
+            outputs = msgspec.json.decode(relocation.of_json(msgspec.json.encode(outputs)))
         try:
-            return dict(map_files(typed_outputs(attempt.task, result.outputs), relocated))
+            return typed_outputs(attempt.task, outputs)
         except BadValue:
             return None
 

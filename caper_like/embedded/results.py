@@ -18,6 +18,7 @@ from caper_like.base.records import NewerFormat, read_json_if_whole
 from caper_like.base.task_paths import is_of_a_task
 from caper_like.embedded.deleted import file_of_text
 from caper_like.jobs.record import Environment
+from caper_like.reuse import lists
 from caper_like.reuse.deleted_outputs import Trace
 from caper_like.reuse.dependencies import Dependencies
 from caper_like.reuse.identity import by_path
@@ -167,6 +168,13 @@ class StoredResults:
             return Relocation(result.output_folder, self.output_folder)
         is_in_the_store = result.output_folder.endswith(".calls")
         return Relocation(result.output_folder if is_in_the_store else self.store.folder, self.store.folder)
+
+    def has_an_outdated_list(self, result: Result) -> bool:
+        """With traces of the listed files, a result serves after a move until one of them is needed."""
+        relocation = self.relocation(result)
+        if result.listed or relocation.old == relocation.new:
+            return False
+        return any(lists.is_outdated(relocation.of_path(path)) for path in result.stamps if is_of_a_task(path))
 
     def _outlives_its_folder(self, result: Result) -> bool:
         """`cleanup` leaves a mark where later runs have built on it. A folder that is removed by hand is to be redone."""

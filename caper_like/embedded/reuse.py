@@ -30,7 +30,7 @@ from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Environment, Job
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
 from caper_like.localize.repositories import checkouts
-from caper_like.reuse.dependencies import INPUT, Dependencies, kind_of, subject_of
+from caper_like.reuse.dependencies import INPUT, LISTED_PLACE, Dependencies, kind_of, subject_of
 from caper_like.reuse.input_stamps import is_spoilt
 from caper_like.reuse.named_files import SlowToRead
 from caper_like.runs.dependencies import current_versions_for
@@ -189,6 +189,8 @@ class Reuse:
 
     def objections_to(self, result: Result, attempt: Attempt, identity: Identity) -> list[str]:
         """What has changed since a task with the same key ran. Raises NotYet or NeedsAPull."""
+        if self._results.has_an_outdated_list(result):
+            return [LISTED_PLACE]
         if result.dependencies is None:
             changed = self.current_versions.newer_than(self._dependencies_now(attempt, identity), result.time)
         else:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from caper_like.base.debug_log import expecting
 from caper_like.base.files import ABSENT, is_file, is_folder, read_bytes, status_of
 from caper_like.base.lazy import lazy_pattern
-from caper_like.base.task_paths import is_of_a_task
+from caper_like.base.task_paths import is_of_a_task, workflow_folder_of
 
 WRITTEN = lazy_pattern(r"write_[a-z]+_[0-9a-f]{32}\.tmp")
 """Both engines name such a file by the MD5 of its content."""
@@ -77,33 +77,48 @@ def is_a_log(path: str) -> bool:
 
 def paths_in_a_table(path: str) -> tuple[str, ...]:
     """The files that any text file lists by their full paths, in a cell of their own or among words."""
-    return _table_at(path).files
+    return _table_at(path, is_file).files
 
 
 def paths_in_a_list(path: str) -> Sequence[str]:
-    """Only of a file that is there to list others, with one on at least every other line. A report may name a few."""
+    """Only of a file that is there to list others. A report may name a few."""
     if is_written(path):
         return paths_in(path)
-    table = _table_at(path)
-    return table.files if 2 * len(table.files) >= table.lines else ()
+    table = _table_at(path, is_file)
+    return table.files if table.is_a_list else ()
+
+
+def is_outdated(path: str) -> bool:
+    """Whether it lists tasks' files by a place that their run's folder has left, or was removed from."""
+    return _table_at(path, _is_of_a_folder_that_is_gone).is_a_list
+
+
+def _is_of_a_folder_that_is_gone(path: str) -> bool:
+    folder = workflow_folder_of(path)
+    return folder is not None and " /" not in folder and not is_folder(folder)
 
 
 class _Table(Struct, frozen=True):
     files: tuple[str, ...] = ()
     lines: int = 0
 
+    @property
+    def is_a_list(self) -> bool:
+        """It has a file on at least every other line."""
+        return bool(self.files) and 2 * len(self.files) >= self.lines
 
-def _table_at(path: str) -> _Table:
+
+def _table_at(path: str, is_listed: Callable[[str], bool]) -> _Table:
     status = status_of(path)
     name = os.path.basename(path)
     is_data = _NO_LIST.fullmatch(name) and not _PACKED_TABLE.fullmatch(name)
     if not status or not status.st_size or is_data:
         return _Table()
-    return _read_table(path, status.st_ctime_ns, status.st_size)
+    return _read_table(path, status.st_ctime_ns, status.st_size, is_listed)
 
 
 @functools.lru_cache(maxsize=4096)
-def _read_table(path: str, changed: int, size: int) -> _Table:
+def _read_table(path: str, changed: int, size: int, is_listed: Callable[[str], bool]) -> _Table:
     """Most large text files list nothing. So a task's or a huge one is read on only if its start lists a file."""
     import gzip
     import zlib
@@ -112,13 +127,13 @@ def _read_table(path: str, changed: int, size: int) -> _Table:
     unreadable = (*ABSENT, PermissionError, IsADirectoryError, gzip.BadGzipFile, EOFError, zlib.error)
     with expecting(*unreadable), opener(path, "rb") as stream:
         part = stream.read(_START_OF_A_TABLE)
-        if b"\0" in part or ((size > _LARGE_TABLE or is_of_a_task(path)) and not _files_in(part)):
+        if b"\0" in part or ((size > _LARGE_TABLE or is_of_a_task(path)) and not _files_in(part, is_listed)):
             return _Table()
         part += stream.read(_LARGE_TABLE) + stream.readline(_START_OF_A_TABLE)
         files: dict[str, None] = {}
         lines = 0
         while part:
-            files |= dict.fromkeys(file for file in _files_in(part) if not is_a_log(file))
+            files |= dict.fromkeys(file for file in _files_in(part, is_listed) if not is_a_log(file))
             if not files:
                 break
             lines += sum(1 for line in part.splitlines() if line.strip())
@@ -127,13 +142,13 @@ def _read_table(path: str, changed: int, size: int) -> _Table:
     return _Table()
 
 
-def _files_in(table: bytes) -> tuple[str, ...]:
+def _files_in(table: bytes, is_listed: Callable[[str], bool]) -> tuple[str, ...]:
     if not _START_OF_A_PATH.search(table):
         return ()
     text = _COMMENT.sub("", table.decode("utf-8-sig", errors="replace").replace("\r", "\n"))
     found: dict[str, None] = {}
     for cell in dict.fromkeys(map(str.strip, _IN_A_TABLE.findall(text))):
-        files = [cell] if is_file(cell) else filter(is_file, _WORD.findall(cell))
+        files = [cell] if is_listed(cell) else filter(is_listed, _WORD.findall(cell))
         found |= dict.fromkeys(files)
     return tuple(found)
 

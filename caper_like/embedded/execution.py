@@ -5,46 +5,34 @@ It keeps no files of its own. A later owner evaluates the workflow again, and fi
 
 import functools
 import time
-import uuid
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from caper_like.base.errors import LauncherError, Unavailable
+from caper_like.base.errors import LauncherError
 from caper_like.base.files import real_path
-from caper_like.base.records import read_json
 from caper_like.base.reporter import Reporter
 from caper_like.base.task_paths import is_of_a_task
 from caper_like.base.urls import is_remote
 from caper_like.base.worker import announce
-from caper_like.embedded.attempt import RunContext, files_of
-from caper_like.embedded.background import Background, NotYet
+from caper_like.embedded.background import NotYet
 from caper_like.embedded.backlog import Backlog
 from caper_like.embedded.calls import Calls
-from caper_like.embedded.deleted import DeletedFiles
 from caper_like.embedded.evaluation import Evaluation
-from caper_like.embedded.events import EventWriter
-from caper_like.embedded.file_site import file_site_for
-from caper_like.embedded.files import Locator, WorkflowFiles, make_folders
+from caper_like.embedded.files import make_folders
+from caper_like.embedded.final_outputs import copy_results, missing_output
 from caper_like.embedded.graph import Graph
-from caper_like.embedded.log import EngineLog
-from caper_like.embedded.options import Options
 from caper_like.embedded.past import Past
-from caper_like.embedded.program import given_by, sample_of, workflow_of
-from caper_like.embedded.pruning import Pruning
-from caper_like.embedded.reuse import Requester
-from caper_like.embedded.staged import Staged
+from caper_like.embedded.run_parts import RunParts
 from caper_like.embedded.steps import Scope, Step, WorkflowInstance
 from caper_like.embedded.time_slices import TimeSlices
 from caper_like.engine import AtRest, Ending, News
 from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Job
-from caper_like.localize.cache import Cache
 from caper_like.reuse import versions
 from caper_like.reuse.dependencies import INPUT
 from caper_like.reuse.folder_listing import forget_listings
 from caper_like.reuse.lists import is_written
 from caper_like.reuse.store import Store
-from caper_like.runs import submitted
 from caper_like.runs.dependencies import RunDependencies
 from caper_like.runs.engine_activity import Occupation
 from caper_like.runs.events import Event, WorkflowState
@@ -66,46 +54,10 @@ class EmbeddedExecution:
     def __init__(
         self, run: Run, settings: Settings, state: WorkflowState, environments: Environments, reporter: Reporter
     ) -> None:
-        staged = read_json(f"{run.staged}/{submitted.EMBEDDED_WORK}", Staged)
-        inputs = read_json(f"{run.staged}/inputs.json", dict[str, Any])
-        if not staged or inputs is None:
-            raise Unavailable(f"The files that were kept with run {run.record.run} are gone.", "Run it again.")
-        self._run, self._state = run, state
-        self._pruning = Pruning(workflow_of(staged.bundle), staged.until)
-        self._unreached = set(staged.until)
-        record, workflow = run.record, self._pruning.workflow
-        id = record.id or state.id or str(uuid.uuid4())
-        self._root = WorkflowInstance(workflow, id, f"{record.plain_out_dir}/{workflow.name}/{id}", workflow.name)
-        self._log = EngineLog(run.engine_log)
-        self._events = EventWriter(self._root, record.backend, reporter, self._log)
-        self._options = Options(staged.options, record.cwd)
-        self._background = Background(settings.file_error_wait, reporter)
-        self._downloads = Cache(settings, reporter)
-        self._downloads.user = run.unfinished_mark
-        self._deleted = DeletedFiles(settings, keeps_texts=self._options.writes_cache)
-        on_disk = Locator(record.cwd, self._downloads, self._background, self._deleted)
-        site = file_site_for(on_disk, settings, record.run, reporter)
-        self._site = site
-        locator = site.locator
-        self._files = WorkflowFiles(locator, f"{record.plain_out_dir}/{run.staged.relative_to(record.out_dir)}/written")
-        self._given_to = given_by(inputs, staged.bundle)
-        defaults = {"maxRetries": settings.max_retries, **self._options.default_attributes}
-        self._settings = settings
-        context = RunContext(
-            output_folder=record.plain_out_dir,
-            workflow_folder=self._root.folder,
-            locator=locator,
-            given=self._given_to,
-            default_attributes=defaults,
-            links_softly=settings.soft_glob_output,
-            overridden=submitted.overrides_of(run, settings).attributes,
-            workspace=site.workspace,
-        )
-        self._context = context
-        requester = Requester(record.run, str(run.folder), sample_of(inputs), record.forced)
-        self._reuse = site.reuse(settings, context, self._options, requester, environments, self._background, reporter)
+        parts = self._parts = RunParts(run, settings, state, environments, reporter)
+        self._events, self._deleted = parts.events, parts.deleted
+        self._unreached = set(parts.until)
         resumption = self._resumption_from(Past(run.events)) if state.root else None
-        self._reuse.writer.deletes_intermediates = settings.delete_intermediates or self._options.deletes_intermediates
         self._calls = self._calls_for_a_pass(resumption)
         self._last_event: Event | None = None
         self._next_pass = 0.0
@@ -114,13 +66,11 @@ class EmbeddedExecution:
         self._graph: Graph | None = None
         self._backlog = Backlog()
         self._ending: Ending | None = None
-        self.is_held = record.hold and state.status in ("", "On Hold")
+        self.is_held = run.record.hold and state.status in ("", "On Hold")
         self.is_stopped = self._is_let_go = False
         self._slices = TimeSlices()
         self._slice_seconds = _FIRST_SLICE_SECONDS
-        self._events.of_workflow(
-            self._root, staged.as_submitted(inputs, id), status="On Hold" if self.is_held else "Submitted"
-        )
+        self._events.of_workflow(parts.root, parts.as_submitted, status="On Hold" if self.is_held else "Submitted")
 
     # What its session asks.
 
@@ -150,7 +100,8 @@ class EmbeddedExecution:
 
     def begin(self) -> None:
         forget_listings()
-        self._backlog.ready.append(lambda: make_folders(self._root.folder, self._run.record.plain_out_dir))
+        context = self._parts.context
+        self._backlog.ready.append(lambda: make_folders(context.workflow_folder, context.output_folder))
         self._begin_a_pass()
 
     # What its conductor asks.
@@ -175,8 +126,8 @@ class EmbeddedExecution:
         self._calls.withdraw_unwanted_jobs(is_settled)
         if is_settled:
             self._calls.tell_of_deleted_results()
-        if self._ending or self.is_stopped or self._log.is_due:
-            self._log.write()
+        if self._ending or self.is_stopped or self._parts.log.is_due:
+            self._parts.log.write()
         if self._ending:
             yield self._ending
 
@@ -190,16 +141,16 @@ class EmbeddedExecution:
     def release(self) -> None:
         if self.is_held:
             self.is_held = False
-            self._events.of_workflow(self._root, status="Submitted")
+            self._events.of_workflow(self._parts.root, status="Submitted")
 
     def abort(self) -> None:
         self.is_stopped = True
-        self._downloads.stop.set()
-        self._background.drop_what_waits()
+        self._parts.downloads.stop.set()
+        self._parts.background.drop_what_waits()
 
     def close(self) -> None:
         self.let_go()
-        self._reuse.claims.release_all()
+        self._parts.reuse.claims.release_all()
 
     # What its graph tells.
 
@@ -212,7 +163,7 @@ class EmbeddedExecution:
     def value_is_known(self, where: Scope | WorkflowInstance, name: str, value: Value) -> None:
         if self._intermediates:
             key = where.key if isinstance(where, WorkflowInstance) else where.instance.key
-            self._intermediates.value_is_known(where, name, value, name in self._pruning.for_later.get(key, ()))
+            self._intermediates.value_is_known(where, name, value, name in self._parts.pruning.for_later.get(key, ()))
 
     def may_have_begun(self, step: Step) -> bool:
         return self._calls.may_have_begun(step)
@@ -222,13 +173,13 @@ class EmbeddedExecution:
         self._calls.add(call)
 
     def instance_ended(self, instance: WorkflowInstance, status: str) -> None:
-        if instance is self._root:
+        if instance is self._parts.root:
             self._backlog.ready.append(lambda: self._end(status))
         else:
             self._events.instance_ended(instance, self._shown_status(instance, status))
 
     def _shown_status(self, instance: WorkflowInstance, status: str) -> str:
-        is_shortened = instance.key in self._pruning.shortened and not instance.is_hidden
+        is_shortened = instance.key in self._parts.pruning.shortened and not instance.is_hidden
         return PARTIAL if status == "Succeeded" and is_shortened else status
 
     # A pass through the workflow. A further one begins when a task needs a file that has been deleted.
@@ -236,31 +187,31 @@ class EmbeddedExecution:
     def _resumption_from(self, past: Past, handed_over: set[str] | None = None) -> "Resumption":
         from caper_like.embedded.resuming import Resumption
 
-        return Resumption(past, self._reuse, self._context.output_folder, handed_over)
+        return Resumption(past, self._parts.reuse, self._parts.context.output_folder, handed_over)
 
     def _calls_for_a_pass(self, resumption: "Resumption | None") -> Calls:
+        parts = self._parts
         self._intermediates: Intermediates | None = None
-        if self._reuse.writer.deletes_intermediates:
-            store = Store.of(self._settings)
-            self._intermediates = self._site.intermediates(self._run, self._root, store)
-        dependencies = RunDependencies(self._run)
+        if parts.reuse.writer.deletes_intermediates:
+            self._intermediates = parts.site.intermediates(parts.run, parts.root, Store.of(parts.settings))
+        dependencies = RunDependencies(parts.run)
         return Calls(
-            self._settings, self._context, self._reuse, self._events, resumption, self._intermediates, dependencies
+            parts.settings, parts.context, parts.reuse, parts.events, resumption, self._intermediates, dependencies
         )
 
     def _begin_a_pass(self) -> None:
-        goes_on = self._options.goes_on_after_failure
-        self._graph = Graph(self._root, Evaluation(self._given_to, self._files), self, goes_on)
+        parts = self._parts
+        evaluation = Evaluation(parts.context.given, parts.files)
+        self._graph = Graph(parts.root, evaluation, self, parts.options.goes_on_after_failure)
         self._calls.graph = self._graph
 
     def _start_over(self) -> None:
         began = time.monotonic()
-        past = Past(self._run.events)
+        past = Past(self._parts.run.events)
         earlier = self._calls
         if past.last_event != self._last_event:  # they have yet to be written
             return
-        self._reuse.start_over()
-        self._root = WorkflowInstance(self._root.workflow, self._root.id, self._root.folder, self._root.key)
+        self._parts.start_over()
         self._calls = self._calls_for_a_pass(self._resumption_from(past, earlier.handed_over))
         self._calls.take_verdicts_from(earlier)
         self._begin_a_pass()
@@ -278,7 +229,7 @@ class EmbeddedExecution:
             self._start_over()
         self._calls.look_at_other_runs()
         if self._backlog.parked:
-            self._background.tell_of_slow_work()
+            self._parts.background.tell_of_slow_work()
             self._backlog.unpark()
 
     def _stop_an_unwanted_slice(self) -> None:
@@ -314,7 +265,7 @@ class EmbeddedExecution:
         return functools.partial(graph.take, graph.ready.popleft()) if graph.ready else None
 
     def _note_what_the_workflow_read(self) -> None:
-        consulted = self._files.consulted
+        consulted = self._parts.files.consulted
         if consulted:
             given = {path for path in consulted if not (is_of_a_task(path) or is_written(path) or is_remote(path))}
             self._calls.dependencies.add({f"{INPUT} {real_path(path)}": versions.of_path(path) for path in given})
@@ -322,47 +273,26 @@ class EmbeddedExecution:
 
     def _end(self, status: str) -> None:
         announce(lambda: "checking the workflow's outputs")
-        if self._options.wants_copies and self._events.news:  # the copies follow from the run's events
+        if self._parts.options.wants_copies and self._events.news:  # the copies follow from the run's events
             raise NotYet.until_the_next_slice()
         self._note_what_the_workflow_read()
         if status == "Succeeded":
-            self._deleted.need_as_outputs(self._root.outputs)
+            self._deleted.need_as_outputs(self._parts.root.outputs)
         self._calls.tell_of_deleted_results()
         self._calls.dependencies.replace_the_record()
-        error = (self._calls.dependencies.conflict() or self._missing_output()) if status == "Succeeded" else None
+        error = (self._calls.dependencies.conflict() or missing_output(self._parts)) if status == "Succeeded" else None
         if error:
             self._ending = Ending.of(error)
             return
         self._delete_intermediates(at_last=True)
-        ending = Ending(self._shown_status(self._root, status))
-        if self._options.wants_copies:
+        ending = Ending(self._shown_status(self._parts.root, status))
+        if self._parts.options.wants_copies:
             try:
-                self._copy_results(status)
+                copy_results(self._parts, has_succeeded=status == "Succeeded")
             except (LauncherError, OSError) as error:
                 ending = Ending.of(error)
         if not ending.error:
-            self._events.instance_ended(self._root, ending.status)
+            self._events.instance_ended(self._parts.root, ending.status)
         if ending.status == PARTIAL and self._unreached:
             self._events.calls_were_skipped(sorted(self._unreached))
         self._ending = ending
-
-    def _copy_results(self, status: str) -> None:
-        """Raises NotYet until they are copied."""
-        self._log.write()
-        copy = functools.partial(
-            self._options.copy_results,
-            output_folder=self._run.record.plain_out_dir,
-            outputs=files_of(self._root.outputs) if status == "Succeeded" else [],
-            call_folders=list(self._state.by_folder),
-            log=self._log.file,
-            id=self._root.id,
-            download=self._site.locator.copy_here,
-        )
-        self._background.result("copies", copy, "Copying the results to the folders that the options name.")
-
-    def _missing_output(self) -> LauncherError | None:
-        lost = self._site.locator.lost_among(files_of(self._root.outputs), self._root.folder)
-        if not lost:
-            return None
-        advice = f"Make it again with: launcher rerun {self._run.handle}"
-        return LauncherError(f"The output {lost} was deleted before the run had ended.", advice)

@@ -23,7 +23,6 @@ from caper_like.planning.engines import engine_of
 from caper_like.runs import metadata, secret_record, submitted
 from caper_like.runs.jobs import HoursCounter, save_jobs
 from caper_like.runs.record import ABORTED_EXIT_CODE, ENDED, PARTIAL, Run
-from caper_like.settings.catalogue import Settings
 
 _EXIT_CODES = {"Succeeded": 0, PARTIAL: 0, "Failed": 1, "Aborted": ABORTED_EXIT_CODE}
 
@@ -35,12 +34,8 @@ def end(
     stopped_jobs: Sequence[Job] = (),
     on_recorded: Callable[[], None] = lambda: None,
     notifier: Notifier | None = None,
-    settings: Settings | None = None,
 ) -> None:
-    """End a run that this process owns, and whose jobs are stopped. Of one that has ended, do what is left to do.
-
-    Without `settings`, those that were kept with it are read.
-    """
+    """End a run that this process owns, and whose jobs are stopped. Of one that has ended, do what is left to do."""
     if run.record.status not in ENDED:
         run.claim.check()
         if not run.record.server:
@@ -48,14 +43,14 @@ def end(
         save_jobs(run, stopped_jobs)
         _record(run, ending, reporter)
         if ending.status == "Succeeded":
-            _settle_files(run, reporter, settings)
+            _settle_files(run, reporter)
     try:
         on_recorded()
     finally:
         try:
-            notify(run, reporter, notifier, settings)
+            notify(run, reporter, notifier)
         finally:
-            _tidy(run, reporter, settings)
+            _tidy(run, reporter)
 
 
 def sweep(run: Run, reporter: Reporter) -> None:
@@ -93,10 +88,10 @@ def _record(run: Run, ending: Ending, reporter: Reporter) -> None:
     )
 
 
-def _settle_files(run: Run, reporter: Reporter, settings: Settings | None) -> None:
+def _settle_files(run: Run, reporter: Reporter) -> None:
     """Neither step changes the run's result."""
     try:
-        if (settings or submitted.settings_of(run)).file_db:
+        if submitted.settings_of(run).file_db:
             from caper_like.runs.own_outputs import make_its_own
 
             make_its_own(run)
@@ -132,7 +127,7 @@ def _copy(run: Run, metadata_file: Path, destination: str) -> Problem | None:
     return None
 
 
-def _tidy(run: Run, reporter: Reporter, settings: Settings | None) -> None:
+def _tidy(run: Run, reporter: Reporter) -> None:
     try:
         submitted.delete_secrets(run.folder)
         if secret_record.read(run).values:
@@ -145,6 +140,6 @@ def _tidy(run: Run, reporter: Reporter, settings: Settings | None) -> None:
         requests = [run.folder / name for name in run.requests()]
         for working_file in (run.unfinished_mark, run.events, run.heartbeat, *requests):
             working_file.unlink(missing_ok=True)
-        settings = settings or submitted.settings_for_ending(run, reporter)
+        settings = submitted.settings_for_ending(run, reporter)
         if settings.local_loc_dir and not run.is_copy:
             (settings.users_of_downloads / run.record.run).unlink(missing_ok=True)

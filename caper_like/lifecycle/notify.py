@@ -26,7 +26,7 @@ _COMMAND_SECONDS = 600
 _CAUSES = 3
 
 
-def notify(run: Run, reporter: Reporter, notifier: Notifier | None = None, kept: Settings | None = None) -> None:
+def notify(run: Run, reporter: Reporter, notifier: Notifier | None = None) -> None:
     """Once for each run or batch, whichever process gets here first. A failure is a warning, and changes nothing.
 
     With a notifier it does not wait. The run's files are read at once even so, since its secrets are deleted next.
@@ -34,7 +34,7 @@ def notify(run: Run, reporter: Reporter, notifier: Notifier | None = None, kept:
     with _warning_of_errors(reporter):
         if run.is_copy:
             return
-        settings = kept or submitted.settings_of(run)
+        settings = submitted.settings_of(run)
         batch = batch_notification.batch_of(run)
         own = [key for key in _SENDERS if not (batch and key in batch_notification.CHANNELS)]
         if batch:

@@ -26,7 +26,6 @@ from caper_like.runs import index
 from caper_like.runs.events import FINAL, JUDGED
 from caper_like.runs.jobs import save_jobs, uncollected_jobs
 from caper_like.runs.record import Run
-from caper_like.settings.catalogue import Settings
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -44,7 +43,6 @@ _STALLED_SECONDS = 30.0
 class Conducting(Protocol):
     """What a shutdown needs of its conductor."""
 
-    settings: Settings
     ending: Ending | None
     execution: Execution
     verdicts: deque[Job]
@@ -186,8 +184,7 @@ class Shutdown:
             self._recorder.update_record(self._run.record.status)
         on_recorded = functools.partial(self._services.on_end, self._run, self._rows)
         ending, notifier = self._conductor.ending, self._services.notifier
-        settings = None if self._run.moved else self._conductor.settings
-        end(self._run, ending, self._reporter, self._jobs_to_save, on_recorded, notifier, settings)
+        end(self._run, ending, self._reporter, self._jobs_to_save, on_recorded, notifier)
 
     def _follow_the_folder(self) -> None:
         """A run that was moved ends where it now is."""

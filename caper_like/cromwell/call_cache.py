@@ -7,7 +7,7 @@ import functools
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -25,6 +25,7 @@ from caper_like.base.writing import append
 from caper_like.cromwell.command_digests import Commands, commands_in
 from caper_like.jobs.plain_path import plain_path
 from caper_like.jobs.record import Environment
+from caper_like.reuse.former_places import FormerPlaces
 from caper_like.reuse.store import Store, is_private
 from caper_like.runs import privacy
 from caper_like.runs.record import Run
@@ -36,7 +37,6 @@ MOST_CALLS = 200_000
 _CANDIDATES = 3
 """Kept for each replicate with one set of hashes, in case the first has lost its files, or had another tool."""
 _CALL_OR_SHARD = re.compile(r"/(?:call|shard)-[^/]+")
-_MAY_BE_PATHS = (*PATH_KINDS, "String")
 _UNREADABLE = (*ABSENT, PermissionError)
 """A file that was cleaned up, or is a colleague's own."""
 _DAMAGE = (msgspec.DecodeError, UnicodeDecodeError)
@@ -133,7 +133,7 @@ class CallCache:
         outdated = {call.hashes for call in with_images if is_outdated(call)}
         offered: Counter[tuple[object, ...]] = Counter()
         seen: set[tuple[str, str, int]] = set()
-        for call in (relocated(call, each.moved, _MAY_BE_PATHS) for each in sources for call in _calls_in(each.file)):
+        for call in (call for each in sources for call in self._calls_from(each)):
             if call.hashes in outdated and (not call.environment or is_outdated(call)):
                 continue
             identity = call.workflow, call.name, call.shard
@@ -144,6 +144,15 @@ class CallCache:
                 yield call
                 if len(seen) == MOST_CALLS:
                     return
+
+    def _calls_from(self, source: _CacheFile) -> Iterator[FinishedCall]:
+        """Less those with a String that names a file by its former place."""
+        moved = source.moved
+        places = FormerPlaces(moved.old, moved.new) if moved else FormerPlaces()
+        for call in _calls_in(source.file):
+            strings = (value for _, value, kind in call.outputs if value and kind not in PATH_KINDS)
+            if not ((moved or self._store.is_shared) and places.are_named_in(strings)):
+                yield relocated(call, moved)
 
     def own_calls(self, root: str) -> Iterator[FinishedCall]:
         """With their files in the output folder `root`, not in a shared store."""
@@ -205,11 +214,12 @@ class CallCache:
         return None
 
 
-def relocated(call: FinishedCall, moved: Relocation | None, kinds: Container[str] = PATH_KINDS) -> FinishedCall:
+def relocated(call: FinishedCall, moved: Relocation | None) -> FinishedCall:
     if moved:
         call.files = {key: moved.of_path(path) for key, path in call.files.items()}
         call.outputs = [
-            (key, moved.of_path(value) if value and kind in kinds else value, kind) for key, value, kind in call.outputs
+            (key, moved.of_path(value) if value and kind in PATH_KINDS else value, kind)
+            for key, value, kind in call.outputs
         ]
     return call
 

@@ -13,10 +13,11 @@ from caper_like.base.writing import write_bytes
 from caper_like.cromwell.call_cache import FinishedCall
 from caper_like.jobs.record import Environment, read_job
 from caper_like.reuse.dependencies import Dependencies
+from caper_like.reuse.former_places import FormerPlaces, gone_inputs_among
 from caper_like.reuse.input_stamps import is_spoilt
-from caper_like.reuse.lists import is_outdated
 from caper_like.reuse.needed_files import indexes_beside
 from caper_like.reuse.output_stamps import Stamp, is_no_newer, is_unchanged, is_withheld, stamps_of
+from caper_like.reuse.store import project_of
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 from caper_like.wdl.types import PATH_KINDS
 
@@ -115,18 +116,30 @@ def why_unusable(source: str, links: str | None = None) -> str | None:
     return changed_output(source, links)
 
 
-def has_an_outdated_list(source: str) -> bool:
+def has_an_outdated_list(source: str, origin: CallOrigin, is_shared: bool) -> bool:
     folder = ran_in(source)
+    here = project_of(folder) or ""
+    then = here if is_shared else _project_at_the_time(folder) or here
+    gone_inputs = gone_inputs_among(origin.dependencies)
+    if then == here and not (gone_inputs or is_shared):
+        return False
+    return any(map(FormerPlaces(then, here, gone_inputs).listed_in, _outputs_in(folder)))
+
+
+def _project_at_the_time(folder: str) -> str | None:
     with ignoring(Damaged):
         job = read_job(folder)
-        return job is not None and not exists(job.task.folder) and any(map(is_outdated, _outputs_in(folder)))
-    return False
+        then = project_of(job.task.folder) if job else None
+        return real_path(then) if then and exists(then) else then  # it may be a link with a plain name
+    return None
 
 
 def _outputs_in(folder: str) -> list[str]:
     """Format 1 has no record of them, so all the task's files may be."""
     stamps = read_json_if_whole(_file(folder, "outputs.json"), dict[str, Stamp])
-    return list(linked_files(folder)) if stamps is None else [os.path.join(folder, name) for name in stamps]
+    if stamps is None:
+        return [file for file in linked_files(folder) if not file.startswith(f"{folder}/execution/script")]
+    return [os.path.join(folder, name) for name in stamps]
 
 
 def linked_files(links: str) -> Iterator[str]:

@@ -13,8 +13,9 @@ from caper_like.cromwell.file_reads import FileReads
 from caper_like.cromwell.handoff import call_in
 from caper_like.cromwell.origins import CallOrigin
 from caper_like.jobs.environments.chooser import Environments
+from caper_like.reuse import former_places
 from caper_like.reuse.current_versions import CurrentVersions
-from caper_like.reuse.dependencies import LISTED_PLACE, Dependencies, have_changed
+from caper_like.reuse.dependencies import Dependencies, have_changed
 from caper_like.runs.images import Images
 from caper_like.runs.record import Run
 
@@ -25,8 +26,15 @@ class ReuseCheck:
     """The advisor's threads share it."""
 
     def __init__(
-        self, run: Run, current_versions: CurrentVersions, file_reads: FileReads, environments: Environments
+        self,
+        run: Run,
+        current_versions: CurrentVersions,
+        file_reads: FileReads,
+        environments: Environments,
+        is_shared: bool,
     ) -> None:
+        """`is_shared` is of the store."""
+        self._is_shared = is_shared
         self._run, self._current_versions, self._file_reads = run, current_versions, file_reads
         self._images = Images(environments)
         self._taken: dict[str, str] = {}
@@ -102,8 +110,8 @@ class ReuseCheck:
             changed = self._current_versions.changed(origin.dependencies)
         if not changed and not self._images.is_unchanged(origin.environment, origin.image_stamp):
             changed = ["its image"]
-        if not changed and origins.has_an_outdated_list(source):
-            changed = [LISTED_PLACE]
+        if not changed and origins.has_an_outdated_list(source, origin, self._is_shared):
+            changed = [former_places.IN_WORDS]
         if changed:
             self.changed.setdefault(call_folder, changed)
         return f"Since then, {have_changed(changed)}." if changed else None

@@ -43,7 +43,7 @@ class ReuseRecorder:
         self._call_cache = CallCache.for_settings(settings, run.record.run, inputs, commands)
         self._current_versions = current_versions_for(settings)
         self._file_reads = FileReads(run)
-        self.check = ReuseCheck(run, self._current_versions, self._file_reads, environments)
+        self.check = ReuseCheck(run, self._current_versions, self._file_reads, environments, self._store.is_shared)
         self.dependencies = RunDependencies.of(run) or RunDependencies(run)
         self._handed_over: set[str] = set()
         self._copying: deque[Future[FinishedCall]] = deque()

@@ -10,8 +10,9 @@ from caper_like.base.paths import folders_above
 from caper_like.base.task_paths import CALL_FOLDER, is_of_a_task
 from caper_like.base.urls import is_remote
 from caper_like.reuse.deleted_outputs import Known
+from caper_like.reuse.former_places import FormerPlaces
 from caper_like.reuse.identity import Identities
-from caper_like.reuse.lists import is_outdated, is_written
+from caper_like.reuse.lists import is_written
 from caper_like.reuse.store import NOT_ALLOWED, Store
 from caper_like.runs.metadata import texts_in
 from caper_like.settings import loading
@@ -40,6 +41,8 @@ class DeletedFiles:
         self.identities = Identities(settings, self.known)
         self.files: dict[str, Known] = {}
         """Those of them that are deleted."""
+        self.unread: dict[str, tuple[FormerPlaces, str]] = {}
+        """Reused outputs that may list files by their former places. Each has those places, and its task's folder."""
         self.needed_tasks: set[str] = set()
         """The folders of the results that are of no use without their files."""
         self.is_outdated = False
@@ -50,6 +53,7 @@ class DeletedFiles:
     def start_over(self) -> None:
         self.known.clear()
         self.files.clear()
+        self.unread.clear()
         self.is_outdated = False
 
     def add(self, path: str, known: Known) -> None:
@@ -57,22 +61,40 @@ class DeletedFiles:
         if known.is_deleted:
             self.files[path] = known
 
+    @property
+    def may_lack_any(self) -> bool:
+        return bool(self.files or self.unread)
+
     def need(self, paths: list[str]) -> None:
-        """Raises FilesNeeded if any is deleted."""
+        """Raises FilesNeeded if any is deleted, or lists a file by its former place."""
         tasks = {self.files[path].task_folder for path in paths if path in self.files}
+        tasks |= {self.unread[path][1] for path in paths if self._former_places_in(path)}
         if tasks:
             self.needed_tasks |= tasks
             self.is_outdated = True
             raise FilesNeeded
 
+    def need_to_read(self, path: str) -> None:
+        """For an expression. The files of a list that have left traces are needed only if a task must run with them."""
+        if not all(each in self.files for each in self._former_places_in(path)):
+            self.need([path])
+
+    def _former_places_in(self, path: str) -> list[str]:
+        if path not in self.unread:
+            return []
+        listed = self.unread[path][0].listed_in(path)
+        if not listed:
+            del self.unread[path]
+        return listed
+
     def need_the_folder_of(self, path: str) -> None:
         """For a path that an expression has made from that of a Directory."""
-        if self.files and is_of_a_task(path):
+        if self.may_lack_any and is_of_a_task(path):
             self.need(list(folders_above(path)))
 
     def need_those_named_in(self, texts: list[str], inputs: list[str]) -> None:
         """A path may also reach a task as a String, or in a list that another task wrote."""
-        if not self.files:
+        if not self.may_lack_any:
             return
         self.need(inputs)
         lists = (_text_of(path) for path in inputs if is_of_a_task(path) or "/written/" in path)
@@ -80,15 +102,15 @@ class DeletedFiles:
         named = set(_PATH.findall(text)).union(texts)
         if text:
             self.need([path for path, known in self.files.items() if path in named or known.original in named])
+            self.need([path for path in named if path in self.unread])
         for path in named:
             self.need_the_folder_of(path)
 
     def need_as_outputs(self, outputs: dict[str, Value]) -> None:
-        if self.files:
+        if self.may_lack_any:
             texts = list(texts_in(as_json(outputs)))
-            paths = (text for text in texts if text.startswith("/") and "\0" not in text)
-            lists = [path for path in paths if is_written(path) or (is_of_a_task(path) and is_outdated(path))]
-            self.need_those_named_in(texts, lists)
+            written = [text for text in texts if text.startswith("/") and is_written(text)]
+            self.need_those_named_in(texts, written)
 
     def text_of(self, path: str) -> bytes:
         """Of a deleted file. Raises FilesNeeded."""

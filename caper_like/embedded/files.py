@@ -166,6 +166,7 @@ class WorkflowFiles:
         deleted = self._locator.deleted
         if path in deleted.files:
             return deleted.text_of(path)
+        deleted.need_to_read(path)
         content = self._locator.read(path)
         self.consulted.append(path)
         if is_of_a_task(path) and not path.startswith(f"{self.folder}/"):

@@ -190,7 +190,7 @@ class _Forecaster:
         return foreseen("run", "", as_json(attempt.values), identity.hashes)
 
     def _need_the_inputs(self, attempt: Attempt) -> None:
-        if self._deleted.files:
+        if self._deleted.may_lack_any:
             texts = list(texts_in(as_json(attempt.values)))
             self._deleted.need_those_named_in(texts, list(attempt.files.originals.values()))
 

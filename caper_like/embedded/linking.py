@@ -3,8 +3,6 @@
 import os
 from collections.abc import Container, Iterable
 
-import msgspec
-
 from caper_like.base.debug_log import expecting
 from caper_like.base.digests import digest
 from caper_like.base.files import exists, is_folder
@@ -16,8 +14,9 @@ from caper_like.embedded.results import Result, StoredResults
 from caper_like.reuse.deleted_outputs import Known
 from caper_like.reuse.output_stamps import Stamp, is_withheld
 from caper_like.reuse.store import Store
+from caper_like.runs.metadata import texts_in
 from caper_like.settings.catalogue import Settings
-from caper_like.wdl.evaluation.values import BadValue, File, Value, files_in, map_files
+from caper_like.wdl.evaluation.values import BadValue, File, Value, as_json, files_in, map_files
 
 
 class OutputLinker:
@@ -29,14 +28,22 @@ class OutputLinker:
         self._links_softly = settings.local_hash_strat.startswith("path") or is_foreseen
 
     def outputs_of(self, result: Result, attempt: Attempt) -> dict[str, Value] | None:
-        relocation = self._results.relocation(result)
-        outputs = result.outputs
-        if relocation.old != relocation.new:  # a String may name a file too
-            outputs = msgspec.json.decode(relocation.of_json(msgspec.json.encode(outputs)))
+        here = self._results.relocation(result).of_path
+
+        def relocated(file: File) -> File:
+            return type(file)(here(file))
+
         try:
-            return typed_outputs(attempt.task, outputs)
+            return dict(map_files(typed_outputs(attempt.task, result.outputs), relocated))
         except BadValue:
             return None
+
+    def has_outdated_strings(self, result: Result, attempt: Attempt) -> bool:
+        places = self._results.former_places_of(result)
+        if not places:
+            return False
+        outputs = self.outputs_of(result, attempt) or {}
+        return places.are_named_in(texts_in(as_json(map_files(outputs, lambda file: File("")))))
 
     def link(self, result: Result, deleted: list[str], attempt: Attempt) -> dict[str, Value] | None:
         outputs = self.outputs_of(result, attempt)
@@ -57,6 +64,7 @@ class OutputLinker:
             shutil.rmtree(f"{attempt.folder}/cacheCopy", ignore_errors=True)
             return None
         self.note(self._known(result, links))
+        self.note_unread(result, present)
 
         def link_to(file: File) -> File:
             return type(file)(links.get(file, file))
@@ -79,6 +87,12 @@ class OutputLinker:
     def note(self, known: dict[str, Known]) -> None:
         for path, each in known.items():
             self._deleted.add(path, each)
+
+    def note_unread(self, result: Result, files: Iterable[str]) -> None:
+        """`files` are its outputs, by this run's paths."""
+        places = self._results.former_places_of(result)
+        if places:
+            self._deleted.unread |= dict.fromkeys(filter(is_of_a_task, files), (places, result.folder))
 
     def note_own(self, result: Result) -> None:
         self.note(self._known(result, {path: path for path in result.stamps}))

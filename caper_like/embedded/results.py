@@ -18,9 +18,9 @@ from caper_like.base.records import NewerFormat, read_json_if_whole
 from caper_like.base.task_paths import is_of_a_task
 from caper_like.embedded.deleted import file_of_text
 from caper_like.jobs.record import Environment
-from caper_like.reuse import lists
 from caper_like.reuse.deleted_outputs import Trace
 from caper_like.reuse.dependencies import Dependencies
+from caper_like.reuse.former_places import FormerPlaces, gone_inputs_among
 from caper_like.reuse.identity import by_path
 from caper_like.reuse.input_stamps import is_spoilt
 from caper_like.reuse.output_stamps import Stamp, is_unchanged
@@ -169,12 +169,13 @@ class StoredResults:
         is_in_the_store = result.output_folder.endswith(".calls")
         return Relocation(result.output_folder if is_in_the_store else self.store.folder, self.store.folder)
 
-    def has_an_outdated_list(self, result: Result) -> bool:
-        """With traces of the listed files, a result serves after a move until one of them is needed."""
-        relocation = self.relocation(result)
-        if result.listed or relocation.old == relocation.new:
-            return False
-        return any(lists.is_outdated(relocation.of_path(path)) for path in result.stamps if is_of_a_task(path))
+    def former_places_of(self, result: Result) -> FormerPlaces | None:
+        """None where it has none, which spares reading its outputs."""
+        old, new, _ = self.relocation(result)
+        gone_inputs = gone_inputs_among(result.dependencies)
+        if old == new and not (gone_inputs or result.listed or self.store.is_shared):
+            return None
+        return FormerPlaces(old, new, gone_inputs)
 
     def _outlives_its_folder(self, result: Result) -> bool:
         """`cleanup` leaves a mark where later runs have built on it. A folder that is removed by hand is to be redone."""

@@ -16,7 +16,7 @@ from caper_like.base.errors import LauncherError
 from caper_like.base.files import ABSENT
 from caper_like.base.quantities import seconds_of
 from caper_like.base.reporter import Reporter
-from caper_like.embedded.attempt import Attempt, RunContext
+from caper_like.embedded.attempt import Attempt, RunContext, files_of
 from caper_like.embedded.background import Background, NotYet
 from caper_like.embedded.linking import OutputLinker
 from caper_like.embedded.options import Options
@@ -30,7 +30,8 @@ from caper_like.jobs.environments.chooser import Environments
 from caper_like.jobs.record import Environment, Job
 from caper_like.jobs.resources import BadAttribute, Resources, from_attributes
 from caper_like.localize.repositories import checkouts
-from caper_like.reuse.dependencies import INPUT, LISTED_PLACE, Dependencies, kind_of, subject_of
+from caper_like.reuse import former_places
+from caper_like.reuse.dependencies import INPUT, Dependencies, kind_of, subject_of
 from caper_like.reuse.input_stamps import is_spoilt
 from caper_like.reuse.named_files import SlowToRead
 from caper_like.runs.dependencies import current_versions_for
@@ -154,8 +155,7 @@ class Reuse:
             objections = self.objections_to(result, attempt, identity)
             changed = changed or objections
             deleted = None if objections else self._results.deleted_files(result)
-            may_lack_files = deleted is not None and (deleted or result.listed)
-            if may_lack_files and self._is_needed_again(result, identity):
+            if deleted is not None and self._is_needed_again(result, identity):
                 is_needed_again = True
                 continue
             outputs = None if deleted is None else self.linker.link(result, deleted, attempt)
@@ -182,15 +182,17 @@ class Reuse:
         known = self.linker.known_as_taken(result, originals, outputs)
         if known is None:
             return False
-        if any(each.is_deleted for each in known.values()) and self._is_needed_again(result, identity):
+        if self._is_needed_again(result, identity):
             return False
         self.linker.note(known)
+        if result.run != self._requester.run:
+            self.linker.note_unread(result, files_of(outputs))
         return True
 
     def objections_to(self, result: Result, attempt: Attempt, identity: Identity) -> list[str]:
         """What has changed since a task with the same key ran. Raises NotYet or NeedsAPull."""
-        if self._results.has_an_outdated_list(result):
-            return [LISTED_PLACE]
+        if self.linker.has_outdated_strings(result, attempt):
+            return [former_places.IN_WORDS]
         if result.dependencies is None:
             changed = self.current_versions.newer_than(self._dependencies_now(attempt, identity), result.time)
         else:

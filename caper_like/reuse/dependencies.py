@@ -29,8 +29,6 @@ OBJECT = "object"
 """A URL that a remote task reads. Only its engine can ask for its version."""
 PROGRAM, VARIABLE, SETTING = "program", "variable", "setting"
 _WORDS = {INPUT: "the file", GIVEN: "the file", PATTERN: "a file among", FOLDER: "a file in"}
-LISTED_PLACE = "the place of the files that it lists"
-"""In a user's words, what a move of the output folder has changed for a task."""
 
 _MOST_NAMED = 3
 _CLOCK_SLACK = 0.02

@@ -10,12 +10,14 @@ from msgspec import Struct
 from caper_like.base.debug_log import expecting
 from caper_like.base.files import ABSENT, is_file, is_folder, read_bytes, status_of
 from caper_like.base.lazy import lazy_pattern
-from caper_like.base.task_paths import is_of_a_task, workflow_folder_of
+from caper_like.base.task_paths import is_of_a_task
 
 WRITTEN = lazy_pattern(r"write_[a-z]+_[0-9a-f]{32}\.tmp")
 """Both engines name such a file by the MD5 of its content."""
 _CELL = lazy_pattern(r"(?<![^\t\n\" =,:'])/[^\t\n\"\0]+")
 """From a path's start to the end of its line, its cell of a table, or its JSON string."""
+VALUE = lazy_pattern(r'(?<![^\t\n",;])/[^\t\n",;\0]+')
+"""A path that is a whole line, a cell of a table or a JSON string. One in a log's sentence lists nothing."""
 _WORD = lazy_pattern(r"(?<![^ =,:'])/[^ ,']+")
 _NO_LIST = lazy_pattern(
     r".*\.(gz|bz2|xz|zst|zip|tar|[bs]am|cram|bai|crai|[bv]cf|tbi|f(ast)?[aq]|fna|fai|dict|g[tf]f3?|log|err|html?|pdf)"
@@ -88,19 +90,16 @@ def paths_in_a_list(path: str) -> Sequence[str]:
     return table.files if table.is_a_list else ()
 
 
-def is_outdated(path: str) -> bool:
-    """Whether it lists tasks' files by a place that their run's folder has left, or was removed from."""
-    return _table_at(path, _is_of_a_folder_that_is_gone).is_a_list
-
-
-def _is_of_a_folder_that_is_gone(path: str) -> bool:
-    folder = workflow_folder_of(path)
-    return folder is not None and " /" not in folder and not is_folder(folder)
+def paths_handed_on_by(path: str, is_meant: Callable[[str], bool]) -> Sequence[str]:
+    """Those in a list, or in a table or JSON that has one as a value. A sentence of a report hands nothing on."""
+    table = _table_at(path, is_meant)
+    return table.files if table.is_a_list or table.has_one_as_a_value else ()
 
 
 class _Table(Struct, frozen=True):
     files: tuple[str, ...] = ()
     lines: int = 0
+    has_one_as_a_value: bool = False
 
     @property
     def is_a_list(self) -> bool:
@@ -127,22 +126,25 @@ def _read_table(path: str, changed: int, size: int, is_listed: Callable[[str], b
     unreadable = (*ABSENT, PermissionError, IsADirectoryError, gzip.BadGzipFile, EOFError, zlib.error)
     with expecting(*unreadable), opener(path, "rb") as stream:
         part = stream.read(_START_OF_A_TABLE)
-        if b"\0" in part or ((size > _LARGE_TABLE or is_of_a_task(path)) and not _files_in(part, is_listed)):
+        if b"\0" in part or ((size > _LARGE_TABLE or is_of_a_task(path)) and not files_in(part, is_listed)):
             return _Table()
         part += stream.read(_LARGE_TABLE) + stream.readline(_START_OF_A_TABLE)
         files: dict[str, None] = {}
         lines = 0
+        has_one_as_a_value = False
         while part:
-            files |= dict.fromkeys(file for file in _files_in(part, is_listed) if not is_a_log(file))
+            files |= dict.fromkeys(file for file in files_in(part, is_listed) if not is_a_log(file))
             if not files:
                 break
             lines += sum(1 for line in part.splitlines() if line.strip())
+            values = (value[0].rstrip() for value in VALUE.finditer(os.fsdecode(part)))
+            has_one_as_a_value = has_one_as_a_value or any(map(files.__contains__, values))
             part = stream.read(_LARGE_TABLE) + stream.readline(_START_OF_A_TABLE)
-        return _Table(tuple(files), lines)
+        return _Table(tuple(files), lines, has_one_as_a_value)
     return _Table()
 
 
-def _files_in(table: bytes, is_listed: Callable[[str], bool]) -> tuple[str, ...]:
+def files_in(table: bytes, is_listed: Callable[[str], bool]) -> tuple[str, ...]:
     if not _START_OF_A_PATH.search(table):
         return ()
     text = _COMMENT.sub("", table.decode("utf-8-sig", errors="replace").replace("\r", "\n"))

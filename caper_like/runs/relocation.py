@@ -29,8 +29,8 @@ class Relocation(NamedTuple):
         return path
 
     def of_text(self, text: str) -> str:
-        """Every path in the text that lies in the old folder."""
-        return re.sub(rf"(?<![\w./-]){re.escape(self.old)}(?=[/\"]|$)", lambda _: self.new, text)
+        """Every path in the text that lies in the old folder. In JSON, one may follow an escaped line end or tab."""
+        return re.sub(rf"(?:(?<![\w./-])|(?<=\\[nt])){re.escape(self.old)}(?=[/\"]|$)", lambda _: self.new, text)
 
     def of_json(self, document: bytes) -> bytes:
         old, new = (json.dumps(folder, ensure_ascii=False)[1:-1] for folder in (self.old, self.new))

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import pytest
-
 from tests.support.cli import one_task, write
 from tests.support.relative import project
 
@@ -46,26 +44,3 @@ def test_a_reused_output_is_kept_and_gathered_after_a_folder_with_a_space_has_mo
     launcher("cleanup", "one", "--all", "--delete", *there)
     launcher("outputs", "two", "--to", "results", *there)
     assert [file.read_text() for file in Path("results").rglob("o.txt")] == ["hi\n"]
-
-
-LISTING = """version 1.0
-workflow w {
-  call split  call name  call other
-  output { File list = split.list  String path = name.path  File kept = other.kept }
-}
-task split { command <<< echo part >part; echo "$PWD/part" >list >>> output { File list = "list" } }
-task name { command <<< echo named >f; echo "$PWD/f" >>> output { String path = read_string(stdout()) } }
-task other { command <<< printf 'Wrote %s\\nTook\\n1 s\\n' "$PWD/kept" >kept >>> output { File kept = "kept" } }"""
-
-
-@pytest.mark.parametrize("strategy", ["path+modtime", "file"])
-def test_no_output_names_the_place_that_its_folder_was_moved_from(launcher, each_engine, strategy):
-    command = "run", write("w.wdl", LISTING), "--local-hash-strat", strategy
-    launcher(*command, "--local-out-dir", "before")
-    Path("before").rename("after")
-    again = launcher(*command, "--local-out-dir", "after")
-    last_attempts = {name: attempts[-1] for name, attempts in again.reused().items()}
-    assert last_attempts == {"w.split": False, "w.name": True, "w.other": True}
-    outputs = again.json["outputs"]
-    assert Path(Path(outputs["w.list"]).read_text().strip()).read_text() == "part\n"
-    assert Path(outputs["w.path"]).read_text() == "named\n"

@@ -79,3 +79,16 @@ def test_the_last_run_to_need_a_file_deletes_it(launcher):
     assert list(Path("w").glob("*/call-make/execution/bam"))
     write("go-2", ""), second.wait()
     assert not list(Path("w").glob("*/call-make/execution/bam"))
+
+
+def test_after_a_move_a_list_in_a_directory_is_made_again_once_it_is_needed():
+    make = (
+        'task make { command <<< mkdir d; echo bam >d/bam; echo $PWD/d/bam >d/list >>> output { Directory d = "d" } }'
+    )
+    command = "cat $(cat ~{d}/list) || true"
+    read = f"task read {{ input {{ Directory d  Int n }} command <<< {command} >>> output {{ File out = stdout() }} }}"
+    wdl = workflow("call make  call read { d = make.d, n }  output { File out = read.out }", make, read)
+    run(wdl, local_out_dir="one")
+    Path("one").rename("two")
+    assert reused(run(wdl, local_out_dir="two")) == {"make": [True], "read": [True]}
+    assert text_of(outputs(wdl, {"n": 2}, local_out_dir="two")) == "bam\n"

@@ -169,6 +169,9 @@ class _BucketResults(StoredResults):
         is_only_deleted = all(now[url] is None and url in result.traces for url in changed)
         return changed if is_only_deleted else None
 
+    def former_places_of(self, result: Result) -> None:
+        """Its tasks know their files by paths that were never this machine's."""
+
     def _stamp_now(self, url: str, then: Stamp) -> Stamp | None:
         if self.store.is_being_deleted(url):
             return None

@@ -17,8 +17,6 @@ _FIRST_BYTES = 16 * 2**10
 _SEARCHED_BYTES = 32 * 2**20
 """A larger file that lists nothing in its first bytes is data, and is read no further."""
 _LONGEST_LINE = 2**24
-_CELL = lazy_pattern(r'(?<![^\t",;])/[^\t",;\0]+')
-"""A path that is a whole line, a cell of a table or a JSON string. One in a log's sentence lists nothing."""
 _NAME = lazy_pattern(r"(\./)?[\w/+ -]{1,200}(\.\w+)*\.[A-Za-z]\w*")
 """A line that may be the name of a file beside the list, as `ls` prints it."""
 
@@ -76,7 +74,7 @@ def _may_name_a_tasks_file(stream: BinaryIO) -> bool:
 def _in_a_line(line: bytes, folder: str, run: Run) -> Iterator[str]:
     text = os.fsdecode(line).rstrip("\r\n")
     if text.startswith("/") or is_of_a_task(text):
-        paths = (where_it_is(cell, run) for cell in {text, *_CELL.findall(text)} if "\0" not in cell)
+        paths = (where_it_is(cell, run) for cell in {text, *lists.VALUE.findall(text)} if "\0" not in cell)
         yield from (
             path for path in paths if is_of_a_task(path) and (is_file(path) or is_folder(path) or is_link(path))
         )

@@ -16,6 +16,7 @@ from caper_like.base.urls import is_remote
 from caper_like.base.writing import in_new_folder
 from caper_like.inputs.file_names import indexes_apart
 from caper_like.reuse.folder_listing import listing_of
+from caper_like.reuse.former_places import FormerPlaces
 from caper_like.reuse.lists import is_written
 from caper_like.reuse.needed_files import indexes_beside
 from caper_like.reuse.output_stamps import is_unchanged, is_withheld, stamps_of
@@ -25,6 +26,7 @@ from caper_like.runs.record import Run
 from caper_like.runs.sources import Drawing, Output
 
 GONE, CHANGED = "is gone", "was changed after its run had ended"
+OUTDATED = "lists files by where they were before the folder was moved or copied"
 _LONGEST_PATH = 4096
 _CLOCK_SLACK = 0.001
 
@@ -95,6 +97,15 @@ def damage_among(locations: list[str], run: Run) -> tuple[str, str] | None:
         if any(ended < each.st_mtime <= each.st_ctime for each in statuses):
             return file, CHANGED
     return None
+
+
+def outdated_in(value: Any, run: Run) -> tuple[str, str] | None:
+    """An output that lists files by where they were before its folder was moved or copied."""
+    if not run.moved:
+        return None
+    places = FormerPlaces(run.moved.old, run.moved.new)
+    lists = (file for file in files_in(value) if not is_remote(file) and places.listed_in(file))
+    return next(((file, OUTDATED) for file in lists), None)
 
 
 def _statuses_below(folder: str) -> list[os.stat_result]:

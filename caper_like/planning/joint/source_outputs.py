@@ -72,7 +72,8 @@ def _damaged(chosen: Mapping[OriginMember, dict[str, Any]], cache: SourceCache) 
     in_buckets = _damage_in_buckets(of_files)
     found: list[tuple[OriginMember, str]] = []
     for member, values in of_files.items():
-        damage = files.damage_in(values, run_of(member)) or in_buckets.get(member)
+        run = run_of(member)
+        damage = files.damage_in(values, run) or files.outdated_in(values, run) or in_buckets.get(member)
         if damage:
             found.append((member, f"An output of {member.label} {damage[1]}: {damage[0]}"))
     for member, message in found[:_MOST_FILES_NAMED]:

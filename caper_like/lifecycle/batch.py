@@ -7,7 +7,7 @@ from pathlib import Path
 
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import LauncherError, Problem
-from caper_like.base.quantities import count
+from caper_like.base.quantities import count, some_of
 from caper_like.base.reporter import Reporter
 from caper_like.base.signals import stop_when_file_appears
 from caper_like.engine import ABORTED, Ending
@@ -57,10 +57,12 @@ class Batch:
         self.folder = Path(lost) if lost else settings.own_dir / batches.FOLDER / f"batch-{index.new_id()}"
         self._standing = self.finished | self.elsewhere | self.taken_up
         self.to_run = [plan for plan in plans if plan not in self._standing]
+        self._ids = {plan: run.record.run for plan, run in self._standing.items()}
+        self._ids |= {plan: index.new_id() for plan in self.to_run}
         self._new: dict[Plan, Run] = {}
 
     def _past_runs(self, projects: Projects) -> dict[str | None, list[Run]]:
-        """By each sample's label, the newest first. Another study may have samples of the same names."""
+        """By each sample's label, the newest first. Another study's runs are left to it, whatever their names."""
         first = self._plans[0]
         out_dir = first.settings.local_out_dir
         if not self._study_update and first.checked.request.study:  # a rerun of some of a study's samples
@@ -68,8 +70,9 @@ class Batch:
             repeated = {plan.label: plan.checked.request.rerun_of or "" for plan in self._plans}
             return {label: [runs[old]] for label, old in repeated.items() if old in runs}
         past: dict[str | None, list[Run]] = {}
+        studies = (None, first.checked.request.study)
         for run in projects.runs_under(out_dir):
-            if run.record.name == first.checked.bundle.workflow_name:
+            if run.record.name == first.checked.bundle.workflow_name and run.record.study in studies:
                 past.setdefault(run.record.str_label, []).append(run)
         if self._study_update:
             past.update(self._study_update.runs.items())
@@ -111,17 +114,32 @@ class Batch:
         # A rerun may join runs that name different recipients. Those unlike the first tell their own.
         of_each = (batch_notification.recipients_in(plan.settings) for plan in self.to_run)
         recipients = next(filter(any, of_each), None)
+        self._save()
+        self._warn_of_the_others()
         try:
             self._make_the_new(is_hosted_here, recipients)
             for run in self.taken_up.values():
                 restore_links_to(run)
-            batches.save(self.folder, [run.record.run for run in self.runs])
-            if self._study_update:
-                runs = {plan.label: run for plan, run in zip(self._plans, self.runs, strict=True)}
-                self._study_update.save(runs, self.folder.name, self._reporter)
         except BaseException as error:
             self._end_the_unstaged(error)
             raise
+
+    def _save(self) -> None:
+        """Before any run is made. After a crash in between, the old results must not pass for those of new rows."""
+        batches.save(self.folder, [self._ids[plan] for plan in self._plans])
+        if self._study_update:
+            ids = {plan.label: self._ids[plan] for plan in self._plans}
+            self._study_update.save(ids, self.folder.name, self._reporter)
+
+    def _warn_of_the_others(self) -> None:
+        """Whoever takes up a batch is the host of all its runs."""
+        own = {run.record.run for run in self._earlier.values()}
+        unended = (run for run in index.runs_in(self.folder / "runs") if run.record.status not in ENDED)
+        others = [run.record for run in unended if run.record.run not in own]
+        if others:
+            labels = some_of(sorted(record.str_label or "" for record in others))
+            message = f"The command that was cut off had other samples too, and they go on as well: {labels}."
+            self._reporter.warn(Problem(message, f"To stop one, type: launcher abort {others[0].run}"))
 
     def _make_the_new(self, is_hosted_here: bool, recipients: tuple[object, ...] | None) -> None:
         """Their records are written side by side, since each waits for the disk."""
@@ -141,7 +159,8 @@ class Batch:
         earlier = self._earlier.get(plan)
         if earlier and earlier.record.status not in ENDED:
             self._end_replaced_run(earlier)
-        run = draft_for(self.folder, plan) if is_hosted_here and plan.is_quick_to_stage else plan.draft_run()
+        is_handed_in = is_hosted_here and plan.is_quick_to_stage
+        run = draft_for(self.folder, plan, self._ids[plan]) if is_handed_in else plan.draft_run(self._ids[plan])
         if engines.deletes_intermediates(plan.settings, plan.checked.options):
             run.record.batch = self.folder.name
         return run

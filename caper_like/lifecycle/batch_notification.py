@@ -39,7 +39,7 @@ def batch_of(run: Run) -> Path | None:
 
 
 def has_ended(batch: Path) -> bool:
-    """Whether it stands for some runs, and they have all ended. It has none if it was given up while they were made."""
+    """Whether it stands for some runs, and they have all ended. Some may never have been made."""
     import random
 
     names = batches.runs_in(batch)

@@ -49,9 +49,9 @@ def hand_in(run: Run, host: Path, workflow_id: str, hold: bool) -> None:
     put_in_the_inbox(run)
 
 
-def draft_for(host: Path, plan: Plan) -> Run:
+def draft_for(host: Path, plan: Plan, run_id: str) -> Run:
     """A run that is handed in from the start, which spares a write of its record. If staging fails, it is not."""
-    run = plan.draft_run()
+    run = plan.draft_run(run_id)
     with ignoring(LauncherError):  # it is staged again, and then ends with the reason
         plan.stage(run)
         run.record = replace(run.record, **_once_handed_in(host, str(uuid.uuid4()), hold=False))

@@ -49,11 +49,9 @@ class StudyUpdate:
                 advice = f"Put those inputs in this sheet, or remove the row. To go back to this row, rename {other}."
                 yield Problem(message, advice, Place(self._spelt(here)))
 
-    def save(self, runs: Mapping[str, Run], batch: str, reporter: Reporter) -> None:
-        """`runs` are by label."""
-        rows = [
-            replace(row, run=runs[row.label].record.run) if row.label in runs else row for row in self._edition.rows
-        ]
+    def save(self, runs: Mapping[str, str], batch: str, reporter: Reporter) -> None:
+        """`runs` are their ids, by label."""
+        rows = [replace(row, run=runs.get(row.label, row.run)) for row in self._edition.rows]
         replaced = [name for name in self._sheets if self._is_replaced(name)]
         edition = replace(self._edition, rows=rows, time=timestamp(), batch=batch, replaces=replaced)
         sheet_history.save(edition, self._out_dir)

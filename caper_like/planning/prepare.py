@@ -142,13 +142,13 @@ class Plan:
         )
 
     def create_run(self) -> Run:
-        run = self.draft_run()
+        run = self.draft_run(index.new_id())
         self.publish(run)
         return run
 
-    def draft_run(self) -> Run:
+    def draft_run(self, run_id: str) -> Run:
         """Its folder, still without the record by which anyone could find it."""
-        record = self._new_record()
+        record = self._new_record(run_id)
         run = Run(self.settings.own_dir / "runs" / record.run, record)
         secrets = record_of(self.checked, self.own_settings)
         retrying(lambda: run.folder.mkdir(0o700 if secrets.is_closed else 0o777, parents=True, exist_ok=True))
@@ -199,10 +199,9 @@ class Plan:
     def _documents(self) -> dict[str, Any]:
         return {"inputs": self.checked.inputs, "options": self.checked.options, "labels": self.checked.labels}
 
-    def _new_record(self) -> RunRecord:
+    def _new_record(self, run_id: str) -> RunRecord:
         request = self.checked.request
         interface = self.checked.interface
-        run_id = index.new_id()
         return RunRecord(
             run=run_id,
             status="Preparing",

@@ -28,6 +28,7 @@ class Lineage(Struct, kw_only=True, gc=False):
     request_digest: str | None
     inputs_digest: str | None
     command_digest: str
+    study: str | None = None
 
 
 def trace_of(run: Run) -> Lineage:
@@ -42,6 +43,7 @@ def trace_of(run: Run) -> Lineage:
         request_digest=record.request_digest,
         inputs_digest=record.inputs_digest,
         command_digest=digest(record.cwd, *record.command),
+        study=record.study,
     )
 
 
@@ -91,6 +93,8 @@ def _line_continued_by(
 
 def _repeats(trace: Lineage, line: list[Lineage]) -> bool:
     """Only the very same request replaces a success. A failure is also mended by its command, or its inputs, again."""
+    if trace.study and line[-1].study not in (None, trace.study):
+        return False
     if line[-1].succeeded:
         return trace.request_digest is not None and trace.request_digest == line[-1].request_digest
     return any(

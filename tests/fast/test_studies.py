@@ -3,6 +3,8 @@
 import csv
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -198,3 +200,60 @@ def test_a_column_that_is_now_left_out_goes_from_every_row(launcher):
         launcher("run", "w.wdl", "--samples", write("study.tsv", text))
         launcher("outputs", "study", "--to", "results")
     assert [path.name for path in Path("results").glob("*.*") if "Bo Li" in path.read_text()] == []
+
+
+def test_a_command_on_one_study_leaves_another_with_the_same_samples_alone(launcher):
+    launcher("run", *sheet("a", file="pilot.tsv"))
+    launcher("run", *sheet("a", "b", file="full.tsv"))
+    assert len(list(Path("w").glob("*/call-t/execution/rc"))) == 2
+    launcher("rerun", "pilot", "quality=5")
+    assert (results(launcher, "pilot"), results(launcher, "full")) == (["a reads 5"], ["a reads 30", "b reads 30"])
+    launcher("cleanup", "pilot", "--all", "--delete", "--every-run")
+    assert states(launcher, "full") == [("a", "Succeeded"), ("b", "Succeeded")]
+
+
+CRASHING = """
+import glob, os, sys, time
+from caper_like.cli.main import main
+from caper_like.planning.prepare import Plan
+
+drafts, draft_run, made = int(sys.argv.pop(1)), Plan.draft_run, []
+
+def draft_some(plan, run_id):
+    if len(made) == drafts:
+        while not all(glob.glob(f".launcher/batches/*/runs/{each}") for each in made):
+            time.sleep(0.01)
+        os._exit(9)
+    made.append(run_id)
+    return draft_run(plan, run_id)
+
+Plan.draft_run = draft_some
+main()"""
+
+
+def crash_after(runs, *command):
+    """The process dies once it has made so many of the sheet's runs."""
+    assert subprocess.run([sys.executable, "-c", CRASHING, str(runs), "run", *command], timeout=120).returncode == 9
+
+
+def test_after_a_crash_while_runs_are_made_no_old_result_stands_for_a_new_row(launcher):
+    launcher("run", *sheet("a", "b"), "-s", "study")
+    command = *sheet("a", "b", reads="again"), "-s", "study"
+    crash_after(1, *command)
+    assert states(launcher) == [("a", "Lost"), ("b", "Not run")]
+    assert "is Lost" in launcher("outputs", "study", "--to", "results", code=2).err
+    launcher("run", *command)
+    assert results(launcher) == ["a again 30", "b again 30"]
+
+
+def test_another_study_leaves_a_lost_sample_of_the_same_name_as_it_is(launcher):
+    crash_after(1, *sheet("a", "b", file="plate1.tsv"))
+    assert "abort" not in launcher("run", *sheet("a", file="plate2.tsv", reads="other")).err
+    assert states(launcher, "plate1") == [("a", "Lost"), ("b", "Not run")]
+
+
+def test_samples_that_go_on_with_a_lost_batch_are_named(launcher):
+    command = *sheet("a", "b", "c"), "-s", "study"
+    crash_after(2, *command)
+    assert "they go on as well: study-b." in launcher("run", *command, "--only", "a").err
+    assert states(launcher) == [("a", "Succeeded"), ("b", "Succeeded"), ("c", "Not run")]

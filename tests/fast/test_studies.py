@@ -241,7 +241,7 @@ def test_after_a_crash_while_runs_are_made_no_old_result_stands_for_a_new_row(la
     command = *sheet("a", "b", reads="again"), "-s", "study"
     crash_after(1, *command)
     assert states(launcher) == [("a", "Lost"), ("b", "Not run")]
-    assert "is Lost" in launcher("outputs", "study", "--to", "results", code=2).err
+    assert "launcher resume" in launcher("outputs", "study", "--to", "results", code=2).err
     launcher("run", *command)
     assert results(launcher) == ["a again 30", "b again 30"]
 

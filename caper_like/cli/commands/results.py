@@ -13,7 +13,7 @@ from caper_like.base.writing import in_new_folder, write_text
 from caper_like.cli.options import Context, command, runs_argument
 from caper_like.cli.output import as_text, print_json
 from caper_like.runs.finder import Purpose
-from caper_like.runs.record import ENDED, Run
+from caper_like.runs.record import ENDED, LOST, Run
 from caper_like.settings.catalogue import PRICES
 
 if TYPE_CHECKING:
@@ -151,6 +151,9 @@ def _samples_named(names: Sequence[str], purpose: Purpose, context: Context) -> 
 
 def _without_outputs(runs: list[Run]) -> Refused:
     advice = "To gather what the finished tasks of a run that has ended made, add --to DIR --partial."
+    lost = next((run for run in runs if run.status == LOST), None)
+    if lost:
+        advice = f"Go on with: launcher resume {lost.handle}"
     if len(runs) == 1:
         return Refused(f"Run {runs[0].record.run} is {runs[0].status}, so it has no outputs.", advice)
     return Refused(f"None of these {len(runs):,} runs has succeeded, so they have no outputs.", advice)

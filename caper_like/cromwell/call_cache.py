@@ -148,11 +148,11 @@ class CallCache:
     def _calls_from(self, source: _CacheFile) -> Iterator[FinishedCall]:
         """Less those with a String that names a file by its former place."""
         moved = source.moved
-        places = FormerPlaces(moved.old, moved.new) if moved else FormerPlaces()
-        for call in _calls_in(source.file):
+        for call in (relocated(call, moved) for call in _calls_in(source.file)):
+            places = FormerPlaces(call.folder, moved.old if moved else None)
             strings = (value for _, value, kind in call.outputs if value and kind not in PATH_KINDS)
             if not ((moved or self._store.is_shared) and places.are_named_in(strings)):
-                yield relocated(call, moved)
+                yield call
 
     def own_calls(self, root: str) -> Iterator[FinishedCall]:
         """With their files in the output folder `root`, not in a shared store."""

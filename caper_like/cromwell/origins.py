@@ -118,19 +118,18 @@ def why_unusable(source: str, links: str | None = None) -> str | None:
 
 def has_an_outdated_list(source: str, origin: CallOrigin, is_shared: bool) -> bool:
     folder = ran_in(source)
-    here = project_of(folder) or ""
-    then = here if is_shared else _project_at_the_time(folder) or here
+    old_project = None if is_shared else _old_project_of(folder)
     gone_inputs = gone_inputs_among(origin.dependencies)
-    if then == here and not (gone_inputs or is_shared):
+    if not (old_project or gone_inputs or is_shared):
         return False
-    return any(map(FormerPlaces(then, here, gone_inputs).listed_in, _outputs_in(folder)))
+    return any(map(FormerPlaces(folder, old_project, gone_inputs).listed_in, _outputs_in(folder)))
 
 
-def _project_at_the_time(folder: str) -> str | None:
+def _old_project_of(folder: str) -> str | None:
     with ignoring(Damaged):
         job = read_job(folder)
-        then = project_of(job.task.folder) if job else None
-        return real_path(then) if then and exists(then) else then  # it may be a link with a plain name
+        if job and real_path(job.task.folder) != folder:
+            return project_of(job.task.folder)
     return None
 
 

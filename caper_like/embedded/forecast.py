@@ -182,7 +182,7 @@ class _Forecaster:
             return foreseen("wait", f"run {rival} is computing it")
         self._need_the_inputs(attempt)
         if lookup.is_needed_again:
-            return foreseen("run", "its files were deleted, and are needed again")
+            return foreseen("run", "its files were deleted or moved, and are needed again")
         if lookup.changed:
             return foreseen("run", have_changed(lookup.changed))
         if reuse.forced_at(attempt):

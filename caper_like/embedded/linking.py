@@ -14,9 +14,8 @@ from caper_like.embedded.results import Result, StoredResults
 from caper_like.reuse.deleted_outputs import Known
 from caper_like.reuse.output_stamps import Stamp, is_withheld
 from caper_like.reuse.store import Store
-from caper_like.runs.metadata import texts_in
 from caper_like.settings.catalogue import Settings
-from caper_like.wdl.evaluation.values import BadValue, File, Value, as_json, files_in, map_files
+from caper_like.wdl.evaluation.values import BadValue, File, Value, files_in, map_files
 
 
 class OutputLinker:
@@ -37,13 +36,6 @@ class OutputLinker:
             return dict(map_files(typed_outputs(attempt.task, result.outputs), relocated))
         except BadValue:
             return None
-
-    def has_outdated_strings(self, result: Result, attempt: Attempt) -> bool:
-        places = self._results.former_places_of(result)
-        if not places:
-            return False
-        outputs = self.outputs_of(result, attempt) or {}
-        return places.are_named_in(texts_in(as_json(map_files(outputs, lambda file: File("")))))
 
     def link(self, result: Result, deleted: list[str], attempt: Attempt) -> dict[str, Value] | None:
         outputs = self.outputs_of(result, attempt)

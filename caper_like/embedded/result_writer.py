@@ -105,6 +105,8 @@ class ResultWriter:
         """Raises NotYet."""
 
         def holds(rival: Result) -> bool:
+            if self._results.has_an_outdated_string(rival, attempt.task) or self._results.has_an_outdated_list(rival):
+                return False
             is_comparable = rival.dependencies is not None and rival.image_stamp == result.image_stamp
             return is_comparable and not self._current_versions.changed(rival.dependencies or {})
 

@@ -16,6 +16,7 @@ from caper_like.base.digests import digest
 from caper_like.base.files import ABSENT, exists, names_in
 from caper_like.base.records import NewerFormat, read_json_if_whole
 from caper_like.base.task_paths import is_of_a_task
+from caper_like.embedded.attempt import typed_outputs
 from caper_like.embedded.deleted import file_of_text
 from caper_like.jobs.record import Environment
 from caper_like.reuse.deleted_outputs import Trace
@@ -25,8 +26,11 @@ from caper_like.reuse.identity import by_path
 from caper_like.reuse.input_stamps import is_spoilt
 from caper_like.reuse.output_stamps import Stamp, is_unchanged
 from caper_like.reuse.store import REMAINS, Store
+from caper_like.runs.metadata import texts_in
 from caper_like.runs.relocation import Relocation
 from caper_like.settings.catalogue import Settings
+from caper_like.wdl.evaluation.values import BadValue, File, as_json, map_files
+from caper_like.wdl.reading.program import WdlTask
 
 _MOST_OTHERS = 16
 _DELETED = ".deleted.json"
@@ -171,11 +175,26 @@ class StoredResults:
 
     def former_places_of(self, result: Result) -> FormerPlaces | None:
         """None where it has none, which spares reading its outputs."""
-        old, new, _ = self.relocation(result)
+        relocation = self.relocation(result)
+        old_project = relocation.old if relocation.old != relocation.new else None
         gone_inputs = gone_inputs_among(result.dependencies)
-        if old == new and not (gone_inputs or result.listed or self.store.is_shared):
+        if not (old_project or gone_inputs or result.listed or self.store.is_shared):
             return None
-        return FormerPlaces(old, new, gone_inputs)
+        return FormerPlaces(relocation.of_path(result.folder), old_project, gone_inputs)
+
+    def has_an_outdated_string(self, result: Result, task: WdlTask) -> bool:
+        places = self.former_places_of(result)
+        if not places:
+            return False
+        with expecting(BadValue):
+            without_files = map_files(typed_outputs(task, result.outputs), lambda file: File(""))
+            return places.are_named_in(texts_in(as_json(without_files)))
+        return False
+
+    def has_an_outdated_list(self, result: Result) -> bool:
+        places = self.former_places_of(result)
+        files = map(self.relocation(result).of_path, filter(is_of_a_task, result.stamps))
+        return places is not None and any(map(places.listed_in, files))
 
     def _outlives_its_folder(self, result: Result) -> bool:
         """`cleanup` leaves a mark where later runs have built on it. A folder that is removed by hand is to be redone."""

@@ -191,7 +191,7 @@ class Reuse:
 
     def objections_to(self, result: Result, attempt: Attempt, identity: Identity) -> list[str]:
         """What has changed since a task with the same key ran. Raises NotYet or NeedsAPull."""
-        if self.linker.has_outdated_strings(result, attempt):
+        if self._results.has_an_outdated_string(result, attempt.task):
             return [former_places.IN_WORDS]
         if result.dependencies is None:
             changed = self.current_versions.newer_than(self._dependencies_now(attempt, identity), result.time)

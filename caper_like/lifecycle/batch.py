@@ -26,6 +26,7 @@ from caper_like.runs.finder import Finder, Purpose
 from caper_like.runs.partial import standing, whole_result
 from caper_like.runs.projects import Projects
 from caper_like.runs.record import ABORT, ENDED, Run
+from caper_like.runs.studies import studies_in
 
 _PUBLISHING_THREADS = 4
 
@@ -71,8 +72,12 @@ class Batch:
             return {label: [runs[old]] for label, old in repeated.items() if old in runs}
         past: dict[str | None, list[Run]] = {}
         studies = (None, first.checked.request.study)
+        # On Cromwell, the samples of a renamed sheet would otherwise run again wherever files were cleaned up.
+        others = studies_in(out_dir, projects) if first.engine.name == engines.CROMWELL else []
+        renamed = {study.name for study in others if not study.has_a_sheet_left}
         for run in projects.runs_under(out_dir):
-            if run.record.name == first.checked.bundle.workflow_name and run.record.study in studies:
+            is_free = run.record.study in studies or (run.record.study in renamed and run.record.status == "Succeeded")
+            if run.record.name == first.checked.bundle.workflow_name and is_free:
                 past.setdefault(run.record.str_label, []).append(run)
         if self._study_update:
             past.update(self._study_update.runs.items())

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from caper_like.manage.sample_table import samples_of, studies_of
+from caper_like.runs import batches
 from caper_like.runs.finder import Finder
 from caper_like.runs.labels import is_pattern
 from caper_like.runs.record import Run
@@ -36,6 +37,8 @@ def samples_named(names: Sequence[str], finder: Finder) -> NamedSamples:
         if is_pattern(name):
             not_run = (sample for each in studies for sample in each.samples if not sample.current)
             samples += (sample for sample in not_run if fnmatchcase(sample.row.label, name.replace("[", "[[]")))
+        if batches.is_id(name):
+            samples += (sample for each in studies for sample in each.never_made_by(name))
     distinct = list({sample.current.folder if sample.current else id(sample): sample for sample in samples}.values())
     is_a_cohort = len(distinct) > 1 or (is_of_a_sheet(every_run[0]) and any(map(finder.names_a_cohort, names)))
     return NamedSamples(distinct, studies, is_a_cohort)

@@ -26,6 +26,7 @@ _NO_LIST = lazy_pattern(
 )
 """Data and logs. Their headers name the files that they were made from, which no later task reads."""
 _PACKED_TABLE = lazy_pattern(r".*\.(txt|[tc]sv|list|fofn)\.gz", re.IGNORECASE)
+_SETTINGS = lazy_pattern(r".*\.(ya?ml|toml|ini|cfg|conf|config)", re.IGNORECASE)
 _LOG = lazy_pattern(r".*\.(log|err)", re.IGNORECASE)
 _LARGE_TABLE, _START_OF_A_TABLE = 32 * 2**20, 2**16
 _IN_A_TABLE = lazy_pattern(r"(?:(?<![^\t\n\" =,;:'\[])|(?<=file://))/(?!/)[^\t\n\",;'\]\0]+")
@@ -77,16 +78,20 @@ def is_a_log(path: str) -> bool:
     return bool(_LOG.fullmatch(path))
 
 
+def _is_a_file_but_no_log(path: str) -> bool:
+    return not is_a_log(path) and is_file(path)
+
+
 def paths_in_a_table(path: str) -> tuple[str, ...]:
     """The files that any text file lists by their full paths, in a cell of their own or among words."""
-    return _table_at(path, is_file).files
+    return _table_at(path, _is_a_file_but_no_log).files
 
 
 def paths_in_a_list(path: str) -> Sequence[str]:
     """Only of a file that is there to list others. A report may name a few."""
     if is_written(path):
         return paths_in(path)
-    table = _table_at(path, is_file)
+    table = _table_at(path, _is_a_file_but_no_log)
     return table.files if table.is_a_list else ()
 
 
@@ -131,9 +136,9 @@ def _read_table(path: str, changed: int, size: int, is_listed: Callable[[str], b
         part += stream.read(_LARGE_TABLE) + stream.readline(_START_OF_A_TABLE)
         files: dict[str, None] = {}
         lines = 0
-        has_one_as_a_value = False
+        has_one_as_a_value = bool(_SETTINGS.fullmatch(path))
         while part:
-            files |= dict.fromkeys(file for file in files_in(part, is_listed) if not is_a_log(file))
+            files |= dict.fromkeys(files_in(part, is_listed))
             if not files:
                 break
             lines += sum(1 for line in part.splitlines() if line.strip())

@@ -200,7 +200,7 @@ class Finder:
         if not samples:
             return None
         if gone:
-            message = f"Some samples of {name} are left out, as their runs are deleted or unreadable: {some_of(gone)}."
+            message = f"Some runs of {name} are left out, as they are deleted, unreadable or not made: {some_of(gone)}."
             self._reporter.warn(Problem(message, "If they were run again, name the newer batch."))
         runs = index.newest_first(run for sample in samples for run in sample)
         return Match(runs, by_label(sample[0] for sample in samples))

@@ -93,7 +93,7 @@ def _line_continued_by(
 
 def _repeats(trace: Lineage, line: list[Lineage]) -> bool:
     """Only the very same request replaces a success. A failure is also mended by its command, or its inputs, again."""
-    if trace.study and line[-1].study not in (None, trace.study):
+    if trace.study and any(each.study not in (None, trace.study) for each in line):
         return False
     if line[-1].succeeded:
         return trace.request_digest is not None and trace.request_digest == line[-1].request_digest

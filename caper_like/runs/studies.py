@@ -19,7 +19,7 @@ class Sample(NamedTuple):
     runs: list[Run]
     """The newest first."""
     replaced: frozenset[str] = frozenset()
-    """The ids of the runs from before its row was changed, which are not among those."""
+    """The ids of the runs from before its row or its files were changed, which are not among those."""
 
     @property
     def current(self) -> Run | None:
@@ -64,8 +64,30 @@ class Study:
         runs, _ = self.projects.with_traces(self.out_dir)
         by_cells = self._runs_by_name.get(row.name, {})
         own = by_cells.get(row.cells, set())
+        redone_at = self._cut_off_at.get(row.name, "")
+        own = {run for run in own if run not in runs or runs[run].record.submission > redone_at}
         others = frozenset(run for ids in by_cells.values() for run in ids) - own
         return Sample(row, index.newest_first(runs[run] for run in own if run in runs), others)
+
+    @functools.cached_property
+    def _cut_off_at(self) -> dict[str, str]:
+        """By sample, when a command found that it needs a new run, and did not get to make one."""
+        last = {row.name: (row.run, edition.time) for edition in self.history for row in edition.rows if row.run}
+        return {name: time for name, (run, time) in last.items() if run not in self._ever_made}
+
+    def never_made_by(self, batch: str) -> list[Sample]:
+        """The samples of a batch that was cut off before it had made their runs."""
+        rows = (row for edition in self.history if edition.batch == batch for row in edition.rows)
+        return [Sample(row, []) for row in rows if row.run and row.run not in self._ever_made]
+
+    @functools.cached_property
+    def _ever_made(self) -> set[str]:
+        _, traces = self.projects.with_traces(self.out_dir)
+        return {trace.run for trace in traces}
+
+    @property
+    def has_a_sheet_left(self) -> bool:
+        return any(sheet_history.has_its_file(sheet, self.out_dir) for sheet in sheet_history.sheets_in(self.history))
 
     @functools.cached_property
     def former_labels(self) -> set[str]:

@@ -119,3 +119,12 @@ def test_calls_of_one_task_that_log_to_a_file_share_one_cause(launcher):
     said = launcher("run", write("w.wdl", wdl), "--samples", sheet, "-o", options, "--max-retries", "0", code=1).err
     heading = said.partition("2 Failed.")[2].split("\n")[2]
     assert said.count("ends too early") == 1 and all(name in heading for name in ("w.one", "w.two", "S1, S2"))
+
+
+def test_a_renamed_sheet_runs_nothing_again_after_a_cleanup(launcher, each_engine):
+    wdl, _, sheet = cohort({"S1": "", "S2": ""})
+    launcher("run", wdl, "--samples", sheet)
+    launcher("cleanup", Path(sheet).stem, "--delete")
+    Path("counter").unlink()
+    launcher("run", wdl, "--samples", Path(sheet).rename("data/final.tsv"))
+    assert not Path("counter").exists()

@@ -11,18 +11,21 @@ pytestmark = pytest.mark.usefixtures("each_engine")
 
 NAMING = r"""version 1.0
 workflow w {
-  call list  call table  call text  call report
-  output { File listed = list.out  File tabled = table.out  String named = text.out  File reported = report.out }
+  call list  call table  call text  call report  call settings  call foreign
+  output { File set = settings.out  File old = foreign.out
+    File listed = list.out  File tabled = table.out  String named = text.out  File reported = report.out }
 }
 task list { command <<< echo listed >f; echo "-I $PWD/f" >out >>> output { File out = "out" } }
 task table { command <<< echo tabled >f; printf 'id\tfile\nb\tNA\nc\tNA\na\t%s\n' "$PWD/f" >out >>> output { File out = "out" } }
 task text { command <<< echo named >f; printf 'first\n%s' "$PWD/f" >>> output { String out = read_string(stdout()) } }
+task settings { command <<< touch a.log; printf 'a: 1\nb: 2\nlog: %s\n' "$PWD/a.log" >o.yaml >>> output { File out = "o.yaml" } }
+task foreign { command <<< echo /old/w/0b5e7a52-8a5b-4a43-9d0c-3f1f6a0c2d11/call-align/execution/a.bam >out >>> output { File out = "out" } }
 task report { command <<< printf 'Wrote %s\nTook\n1 s\n' "$PWD/out" >out >>> output { File out = "out" } }"""
 
 USING = """version 1.0
 workflow w { input { File reads  Int n }
   call list { input: reads = reads }  call use { input: list = list.out, n = n }  output { String out = use.out } }
-task list { input { File reads } command <<< realpath ~{reads} >out >>> output { File out = "out" } }
+task list { input { File reads } command <<< echo ~{reads} >out >>> output { File out = "out" } }
 task use { input { File list  Int n } command <<< cat $(cat ~{list}) || : ~{n} >>> output { String out = read_string(stdout()) } }"""
 
 
@@ -40,7 +43,7 @@ def test_a_task_that_names_its_files_runs_once_more(launcher, work, change, flag
     launcher(*command, "--local-out-dir", "before")
     change("before", "after")
     again = launcher(*command, "--local-out-dir", "after")
-    assert ran(again) == {"w.list", "w.table", "w.text"}
+    assert ran(again) == {"w.list", "w.table", "w.text", "w.settings"}
     outputs = again.json["outputs"]
     texts = [Path(outputs["w.listed"]).read_text(), Path(outputs["w.tabled"]).read_text(), outputs["w.named"]]
     files = [Path(text.split()[-1]) for text in texts]
@@ -55,6 +58,27 @@ def test_a_list_of_inputs_that_have_moved_is_made_again(launcher):
     launcher(*command, f"reads={write('here/reads', 'ACGT')}", "n=1")
     Path("here").rename("there")
     assert launcher(*command, "reads=there/reads", "n=2").json["outputs"] == {"w.out": "ACGT"}
+
+
+SHARED_STEP = """version 1.0
+workflow w { input { Int n }  call make  call use { input: path = make.path, n = n }  output { String out = use.out } }
+task make { command <<< echo made >f; echo "$PWD/f" >>> output { String path = read_string(stdout())  File f = "f" } }
+task use { input { String path  Int n } command <<< cat ~{path} || : ~{n} >>> output { String out = read_string(stdout()) } }"""
+
+
+@pytest.mark.parametrize("has_moved", [True, False], ids=["moved", "cleaned-up-with-a-shared-store"])
+def test_the_result_that_is_made_again_serves_every_later_run(launcher, has_moved):
+    flags = ("--local-out-dir", "here", *(() if has_moved else ("--file-db", "lab/store")))
+    launcher("run", write("w.wdl", SHARED_STEP), "n=1", "-s", "first", *flags)
+    launcher("run", "w.wdl", "n=2", *flags)
+    if has_moved:
+        Path("here").rename("there")
+        flags = "--local-out-dir", "there"
+    else:
+        launcher("cleanup", "first", "--delete", "--local-out-dir", "here")
+    replies = [launcher("run", "w.wdl", f"n={n}", *flags) for n in (3, 4)]
+    assert [reply.json["outputs"]["w.out"] for reply in replies] == ["made", "made"]
+    assert list(map(ran, replies)) == [{"w.make", "w.use"}, {"w.use"}]
 
 
 def test_a_joint_run_is_not_given_a_list_from_before_a_move(launcher):

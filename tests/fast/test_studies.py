@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -236,14 +237,39 @@ def crash_after(runs, *command):
     assert subprocess.run([sys.executable, "-c", CRASHING, str(runs), "run", *command], timeout=120).returncode == 9
 
 
-def test_after_a_crash_while_runs_are_made_no_old_result_stands_for_a_new_row(launcher):
+@pytest.mark.parametrize("folder", ["again", "reads"], ids=["other-files", "edited-files"])
+def test_after_a_crash_while_runs_are_made_no_old_result_stands_for_new_data(launcher, folder):
     launcher("run", *sheet("a", "b"), "-s", "study")
-    command = *sheet("a", "b", reads="again"), "-s", "study"
+    write(f"{folder}/a", "new"), write(f"{folder}/b", "new")
+    command = *sheet("a", "b", reads=folder), "-s", "study"
     crash_after(1, *command)
     assert states(launcher) == [("a", "Lost"), ("b", "Not run")]
     assert "launcher resume" in launcher("outputs", "study", "--to", "results", code=2).err
+    batch = re.search(r"batch-\w+", launcher("resume", "study").err)[0]
+    launcher("watch", batch)
+    for name in ("study", batch):
+        assert "Left out: study-b (Not run)" in launcher("outputs", name, "--to", f"of-{name}", code=1).err
     launcher("run", *command)
-    assert results(launcher) == ["a again 30", "b again 30"]
+    assert results(launcher) == ["a new 30", "b new 30"]
+
+
+def test_a_run_that_has_mended_a_sample_of_two_studies_goes_only_with_both(launcher):
+    write("reads/a", "bad")
+    for file in ("one.tsv", "two.tsv"):
+        launcher("run", *sheet("a", file=file), code=1)
+    write("reads/a", "good")
+    launcher("run", "w.wdl", "sample=a", "reads=reads/a", "-s", "a")
+    assert "another study has the same runs: a." in launcher("cleanup", "one", "--all", "--delete").err
+    assert states(launcher, "two") == [("a", "Succeeded")]
+
+
+def test_a_single_run_in_between_does_not_join_two_studies(launcher):
+    write("reads/a", "bad")
+    launcher("run", *sheet("a", file="pilot.tsv"), code=1)
+    launcher("run", "w.wdl", "sample=a", "reads=reads/a", "-s", "a", code=1)
+    write("reads/a", "good")
+    launcher("run", *sheet("a", "b", file="full.tsv"))
+    assert states(launcher, "pilot") == [("a", "Failed")]
 
 
 def test_another_study_leaves_a_lost_sample_of_the_same_name_as_it_is(launcher):

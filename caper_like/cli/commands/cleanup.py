@@ -88,6 +88,9 @@ def _say_what_is_left_out(choice: "CleanupChoice") -> None:
     if choice.unfinished:
         samples = some_of([run.record.str_label or run.record.run for run in choice.unfinished])
         say(as_text(f"Left out, because they have not ended: {samples}. Clean up again once they have."))
+    if choice.shared:
+        samples = some_of([run.record.str_label or run.record.run for run in choice.shared])
+        say(as_text(f"Left out, because another study has the same runs: {samples}. To include them, name both."))
     failed = [run.record.str_label or run.record.run for run in choice.failed]
     if failed and len(failed) < len(choice.runs):
         say(as_text(f"These failed, and a rerun must make again what is deleted: {some_of(failed)}."))

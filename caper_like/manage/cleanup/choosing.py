@@ -23,6 +23,8 @@ class CleanupChoice(NamedTuple):
     """Runs that a label meant before its latest."""
     failed: list[Run]
     """Those of `runs` that failed, and that no successful run has replaced."""
+    shared: list[Run]
+    """Those of a named study that are also the results of another."""
 
 
 def choose(names: Sequence[str], finder: Finder, every_run: bool, superseded: bool) -> CleanupChoice:
@@ -38,11 +40,21 @@ def choose(names: Sequence[str], finder: Finder, every_run: bool, superseded: bo
     Refused.raise_any(_not_over(run) for run in alone if run.folder in unfinished)
     taken = {run.folder for run in named}
     earlier = [] if superseded else [run for run in every if run.folder not in taken]
-    runs = [run for run in named if run.folder not in unfinished]
+    spared = _of_other_studies(names, finder).difference(run.record.run for run in alone)
+    shared = [run for run in named if run.record.run in spared]
+    runs = [run for run in named if run.folder not in unfinished and run.record.run not in spared]
     failed = [run for run in runs if run.is_left_by_a_failure]
     replaced = {run.folder for run in _superseded(failed, finder.projects)}
     failed = [run for run in failed if run.folder not in replaced]
-    return CleanupChoice(runs, list(unfinished.values()), earlier, failed)
+    return CleanupChoice(runs, list(unfinished.values()), earlier, failed, shared)
+
+
+def _of_other_studies(names: Sequence[str], finder: Finder) -> set[str]:
+    """The ids of their current runs, if studies are named. A run of one sample by itself may have mended it in two."""
+    named = {(study.out_dir, study.full_name) for study in map(finder.study, names) if study}
+    studies = (study for folder in {folder for folder, _ in named} for study in studies_in(folder, finder.projects))
+    others = (study for study in studies if (study.out_dir, study.full_name) not in named)
+    return {run.record.run for study in others for run in study.current_runs}
 
 
 def _superseded(runs: list[Run], projects: Projects) -> list[Run]:

@@ -103,9 +103,10 @@ def outdated_in(value: Any, run: Run) -> tuple[str, str] | None:
     """An output that lists files by where they were before its folder was moved or copied."""
     if not run.moved:
         return None
-    places = FormerPlaces(run.moved.old, run.moved.new)
-    lists = (file for file in files_in(value) if not is_remote(file) and places.listed_in(file))
-    return next(((file, OUTDATED) for file in lists), None)
+    for file in files_in(value):
+        if not is_remote(file) and FormerPlaces(file, run.moved.old).listed_in(file):
+            return file, OUTDATED
+    return None
 
 
 def _statuses_below(folder: str) -> list[os.stat_result]:

@@ -15,7 +15,7 @@ from caper_like.lifecycle import batch_notification
 from caper_like.lifecycle.abort import end_if_idle
 from caper_like.lifecycle.ending import end
 from caper_like.lifecycle.finished_samples import FinishedSamples
-from caper_like.lifecycle.inbox import draft_for, hand_in, put_in_the_inbox, restore_links_to
+from caper_like.lifecycle.inbox import draft_for, hand_in, put_in_the_inbox
 from caper_like.lifecycle.notifier import Notifier
 from caper_like.lifecycle.study_update import StudyUpdate
 from caper_like.lifecycle.unattended import end_unattended
@@ -123,8 +123,6 @@ class Batch:
         self._warn_of_the_others()
         try:
             self._make_the_new(is_hosted_here, recipients)
-            for run in self.taken_up.values():
-                restore_links_to(run)
         except BaseException as error:
             self._end_the_unstaged(error)
             raise

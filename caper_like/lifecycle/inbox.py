@@ -63,8 +63,17 @@ def put_in_the_inbox(run: Run) -> None:
         index.register(run, Path(run.record.server, "runs", run.record.run))
 
 
-def restore_links_to(run: Run) -> None:
-    """The process that handed it in may have been cut off between its record and these."""
+def restore_links_in(batch: Path) -> None:
+    """The process that made its runs may have been cut off between a record and the links to it."""
+    linked = set(names_in(batch / "runs"))
+    for name in batches.runs_in(batch):
+        with ignoring(LauncherError):  # it is named where it is shown
+            run = None if name in linked else Run.open(batch.parents[1] / "runs" / name)
+            if run and run.record.server == str(batch) and run.record.status not in ENDED:
+                _restore_links_to(run)
+
+
+def _restore_links_to(run: Run) -> None:
     for make_link in (index.register, put_in_the_inbox):
         with expecting(FileExistsError):
             make_link(run)

@@ -15,7 +15,7 @@ from caper_like.lifecycle.batch import Batch
 from caper_like.lifecycle.batch_halt import BatchHalt
 from caper_like.lifecycle.batch_progress import BatchProgress
 from caper_like.lifecycle.host import Host, Stop
-from caper_like.lifecycle.inbox import BatchInbox
+from caper_like.lifecycle.inbox import BatchInbox, restore_links_in
 from caper_like.lifecycle.notify import notify_of_batch
 from caper_like.planning.engines import engine_named
 from caper_like.planning.fetch import pull_images
@@ -68,6 +68,7 @@ def host(lifetime: Lifetime, reporter: Reporter, batch: Batch | None = None) -> 
     folder = lifetime.folder
     settings = loading.restore(lifetime.record.settings | submitted.secrets_in(folder))
     engine = engine_named(settings.engine, settings, reporter)
+    restore_links_in(folder)
     finished_before = len(batch.finished) if batch else 0
     progress = BatchProgress(reporter, len(names_in(folder / "runs")) + finished_before, finished_before)
     inbox = BatchInbox(folder, progress, lifetime.check, settings.max_concurrent_workflows, progress.of_sample)

@@ -245,6 +245,8 @@ def test_after_a_crash_while_runs_are_made_no_old_result_stands_for_new_data(lau
     crash_after(1, *command)
     assert states(launcher) == [("a", "Lost"), ("b", "Not run")]
     assert "launcher resume" in launcher("outputs", "study", "--to", "results", code=2).err
+    for link in Path().glob(".launcher/batches/*/runs/*"):  # as when it died a moment earlier
+        link.unlink()
     batch = re.search(r"batch-\w+", launcher("resume", "study").err)[0]
     launcher("watch", batch)
     for name in ("study", batch):

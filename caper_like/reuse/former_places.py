@@ -30,9 +30,8 @@ class FormerPlaces(Struct, frozen=True):
     gone_inputs: Set[str] = frozenset()
 
     def has(self, path: str) -> bool:
-        if status_of(
-            path
-        ):  # a copy may go on reading the user's own files, but must not depend on the original's tasks
+        """A copy may go on reading the user's own files in the original, but must not depend on its tasks."""
+        if status_of(path):
             return is_of_a_task(path) and self._has_come_along(path)
         if self.gone_inputs and os.path.realpath(path) in self.gone_inputs:
             return True

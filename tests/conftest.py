@@ -91,6 +91,7 @@ def work(tmp_path, monkeypatch):
     monkeypatch.setenv("LAUNCHER_CONDA_CHANNEL", (tmp_path / "no-channel").as_uri())
     monkeypatch.setenv("LAUNCHER_ASK_REGISTRIES", _REGISTRIES)
     keep_to_this_machine(monkeypatch, tmp_path)
+    choosing._storage.cache_clear()  # a client keeps the address of the server that an earlier test had
     monkeypatch.chdir(tmp_path / "work")
     return tmp_path / "work"
 
@@ -183,9 +184,7 @@ def aws(monkeypatch, no_images):
         monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_ENDPOINT_URL", "http://aws.test")
     answer_with(lambda request: pytest.fail(f"Nothing should be asked of AWS: {request.url}"))
-    choosing._storage.cache_clear()
-    yield answer_with
-    choosing._storage.cache_clear()
+    return answer_with
 
 
 @pytest.fixture

@@ -13,7 +13,6 @@ from caper_like.base.reporter import Reporter
 from caper_like.localize import cache
 from caper_like.localize.cache import Cache
 from caper_like.localize.uploader import Uploader
-from caper_like.storage import choosing
 from tests.support.aws import KEYS, SSO, profile
 from tests.support.inside import problems_of, settings_with
 
@@ -46,9 +45,7 @@ def billed(replies, monkeypatch):
 
     replies.add_callback("GET", re.compile("http://gcs.test/.*"), answer)
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", "http://gcs.test")
-    choosing._storage.cache_clear()
-    yield payers
-    choosing._storage.cache_clear()
+    return payers
 
 
 def test_a_gzip_encoded_object_arrives_as_its_name_says(billed):

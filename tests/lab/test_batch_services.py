@@ -12,7 +12,6 @@ from caper_like.jobs.remote import queries
 from caper_like.jobs.remote.aws_batch.service import AwsBatch
 from caper_like.jobs.remote.google_batch.service import GoogleBatch
 from caper_like.jobs.remote.record import url_of
-from caper_like.storage import choosing
 from tests.support.batch.aws import OTHER_QUEUE, AwsStandIn, amounts_of
 from tests.support.batch.containers import COPIER_IMAGE, IMAGE_WITH_AN_ENTRY_POINT, TASK_IMAGE
 from tests.support.batch.google import GoogleStandIn
@@ -36,7 +35,6 @@ def cloud(request, lab, monkeypatch, tmp_path):
         endpoint = f"{os.environ['STORAGE_EMULATOR_HOST']}/storage/v1/"
         stand_in = GoogleStandIn(tmp_path, {"RCLONE_GCS_ENDPOINT": endpoint, "RCLONE_GCS_ANONYMOUS": "true"})
     stand_in.name, stand_in.out = name, f"{'s3' if name == 'aws' else 'gs'}://lab/{uuid.uuid4().hex}"
-    choosing._storage.cache_clear()
     queries._shared.clear()  # the last test's stand-in had the same queue
     with stand_in:
         variables = stand_in.variables() | {

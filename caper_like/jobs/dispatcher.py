@@ -52,8 +52,13 @@ class Dispatcher:
         disk: Disk | None = None,
         cap: TaskLimit | None = None,
         cohort: str = "",
+        is_ending: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`index` lists the folder of every job, a line each. `check_owner` raises once the jobs are another's."""
+        """`index` lists the folder of every job, a line each. `check_owner` raises once the jobs are another's.
+
+        No job starts while `is_ending`.
+        """
+        self._is_ending = is_ending
         self._executor, self._environments, self._settings = executor, environments, executor.settings
         self._reporter, self._backoff, self._disk = executor.reporter, backoff, disk
         self.records = RecordWriter(index, is_synced=not executor.runs_here)
@@ -163,7 +168,8 @@ class Dispatcher:
         self.records.write_index()
         if self.pace.allows_a_start:
             pause = (self._pause_reason or "for the run to be resumed") if self.paused else None
-            self._executor.submit(self._queues.ready(pause))
+            ready = self._queues.ready(pause)
+            self._executor.submit([] if ready and self._is_ending() else ready)
         book.save_those_due(time.monotonic())
         book.take_steps()
 

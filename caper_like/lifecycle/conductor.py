@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Mapping
 
 from caper_like.base.claims import Superseded
+from caper_like.base.files import exists
 from caper_like.base.reporter import Reporter, Row
 from caper_like.engine import ABORTED, AtRest, Ending, Withdrawal
 from caper_like.jobs.clouds import cloud_for
@@ -58,6 +59,7 @@ class Conductor:
             services.disk,
             services.cap,
             services.cohort,
+            self._is_ending,
         )
         self._requests = Requests(run, self._dispatcher, reporter)
         self._is_paced = run.record.engine == engines.EMBEDDED and executor.runs_here
@@ -178,6 +180,10 @@ class Conductor:
         self._is_record_behind = True
         self._recorder.update_record("Paused" if self.is_paused else None)
         self._is_record_behind = False
+
+    def _is_ending(self) -> bool:
+        """Runs that are aborted together stop one by one, and each frees room for the waiting jobs of the rest."""
+        return self.ending is not None or exists(self.run.abort_request)
 
     def _on_job_end(self, job: Job) -> None:
         self._dispatcher.pace.tell()

@@ -7,7 +7,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from caper_like.runs import hosts
+from caper_like.runs import hosts, index
+from caper_like.runs.jobs import open_jobs
+from caper_like.runs.record import ABORT
 from tests.support.cli import EXAMPLES, eventually, is_gone, write
 from tests.support.cohort import cohort, ran, statuses
 from tests.support.scheduler_suite import until_exists
@@ -61,6 +63,20 @@ def test_samples_that_wait_for_their_turn_can_be_aborted(launcher):
     assert launcher.statuses().count("Submitted") == 2
     run.popen.send_signal(signal.SIGINT)
     assert set(statuses(run.wait(130).json).values()) == {"Aborted"} and ran("align") == ["align a"]
+
+
+@pytest.mark.usefixtures("embedded")
+def test_a_task_does_not_take_a_freed_core_once_its_run_is_to_be_aborted(launcher):
+    run = launcher.start("run", *cohort(dict.fromkeys("abcd", until_exists("go"))), "--max-concurrent-tasks=1")
+    (first,) = eventually(lambda: ran("count"))
+    others = [sample for sample in index.all_runs() if first != f"count {sample.record.str_label}"]
+    eventually(lambda: all(map(open_jobs, others)))
+    before = ran()
+    for sample in others:
+        sample.ask(ABORT)
+    write("go", "")
+    assert sorted(statuses(run.wait(1).json).values()) == ["Aborted"] * 3 + ["Succeeded"]
+    assert ran() == before
 
 
 @pytest.mark.usefixtures("embedded")

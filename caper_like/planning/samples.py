@@ -1,5 +1,6 @@
 """From a sample sheet to each sample's own inputs, with all their mistakes."""
 
+import itertools
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -30,7 +31,7 @@ from caper_like.planning.other_columns import OtherColumns
 from caper_like.planning.renamed_samples import renamed_samples
 from caper_like.planning.request import Request
 from caper_like.runs.labels import altered_label, as_a_label
-from caper_like.runs.sheet_history import Edition, SheetRow, has_its_file, histories, sheets_in
+from caper_like.runs.sheet_history import Edition, SheetRow, has_its_file, histories, marks_of, sheets_in
 from caper_like.settings import loading
 from caper_like.settings.catalogue import Settings
 from caper_like.settings.overrides import Override
@@ -123,7 +124,8 @@ class Samples:
             for each in self._sheet.samples
         ]
         study = study_of(self._request, out_dir) or self._workflow
-        return Edition(study=study, workflow=self._workflow, sheet=sheet, rows=rows)
+        marks = marks_of(_full_path(self._name)) if sheet and not is_remote(sheet) else []
+        return Edition(study=study, workflow=self._workflow, sheet=sheet, rows=rows, marks=marks)
 
     def runs_of(
         self,
@@ -167,13 +169,26 @@ def study_of(request: Request, out_dir: Path) -> str | None:
     if why_not_a_file(os.path.abspath(sheet)):
         return None
     # Each plate's folder may have its own samples.tsv, with other samples of the same names.
-    path = PurePath(os.path.abspath(os.path.expanduser(sheet)))
+    path = PurePath(_full_path(sheet))
     kept = _as_kept(sheet, out_dir)
     names = [as_a_label("-".join([*path.parts[at:-1], path.stem])) for at in range(len(path.parts) - 1, 0, -1)]
-    sheets = {name: [each for history in histories(out_dir, name) for each in sheets_in(history)] for name in names}
-    own = (name for name in names if kept in sheets[name])
-    free = (name for name in names if not any(has_its_file(each, out_dir) for each in sheets[name]))
-    return next(own, None) or next(free, names[-1])
+    editions = {name: _last_of_each_sheet(name, out_dir) for name in names}
+    own = (name for name in names if any(each.sheet == kept for each in editions[name]))
+    moved = (name for name in names if any(_has_moved_to(path, each, out_dir) for each in editions[name]))
+    free = (name for name in names if not editions[name])
+    return next(itertools.chain(own, moved, free), names[-1])
+
+
+def _last_of_each_sheet(study: str, out_dir: Path) -> list[Edition]:
+    editions: list[Edition] = []
+    for history in histories(out_dir, study):
+        last = {edition.sheet: edition for edition in history}
+        editions += (last[sheet] for sheet in sheets_in(history))
+    return editions
+
+
+def _has_moved_to(path: PurePath, edition: Edition, out_dir: Path) -> bool:
+    return not has_its_file(edition.sheet, out_dir) and not set(edition.marks).isdisjoint(marks_of(str(path)))
 
 
 def _as_typed(cells: Mapping[str, Any]) -> str:
@@ -183,7 +198,11 @@ def _as_typed(cells: Mapping[str, Any]) -> str:
 
 
 def _as_kept(sheet: str, out_dir: Path) -> str:
-    return sheet if is_remote(sheet) else os.path.relpath(os.path.abspath(os.path.expanduser(sheet)), out_dir)
+    return sheet if is_remote(sheet) else os.path.relpath(_full_path(sheet), out_dir)
+
+
+def _full_path(sheet: str) -> str:
+    return os.path.abspath(os.path.expanduser(sheet))
 
 
 def matching(patterns: Sequence[str], labels: Mapping[str, str], problems: list[Problem]) -> set[str]:

@@ -180,6 +180,28 @@ def test_each_plates_sheet_is_a_study_of_its_own(launcher):
     assert len(launcher.statuses()) == 3
 
 
+def test_a_plate_does_not_take_over_the_study_of_one_that_was_put_away(launcher):
+    for plate in ("p1", "p2"):
+        write(f"{plate}/a", plate), write(f"{plate}/samples.tsv", "sample\treads\na\ta\n")
+    launcher("run", "w.wdl", "--samples", "p1/samples.tsv")
+    os.rename("p1", "archive")
+    launcher("run", "w.wdl", "--samples", "p2/samples.tsv")
+    assert (results(launcher, "samples"), results(launcher, "p2-samples")) == (["a p1 30"], ["a p2 30"])
+    launcher("run", "w.wdl", "--samples", "archive/samples.tsv", "quality=5")
+    assert results(launcher, "samples") == ["a p1 5"]
+
+
+def test_a_project_that_moves_away_from_its_sheet_keeps_its_study(launcher, work):
+    write("../data/a", "a")
+    path = write("../data/samples.tsv", "sample\treads\na\ta\n").resolve()
+    launcher("run", "w.wdl", "--samples", path)
+    (work.parent / "deeper").mkdir()
+    moved = shutil.move(work, work.parent / "deeper/project")
+    write(path, "sample\treads\na\ta\nb\ta\n")
+    launcher("run", "w.wdl", "--samples", path, cwd=moved)
+    assert states(launcher, "samples", cwd=moved) == [("a", "Succeeded"), ("b", "Succeeded")]
+
+
 def test_a_sample_that_was_redone_from_another_sheet_does_not_go_back_unasked(launcher):
     first = sheet("a", "b", file="study.tsv")
     launcher("run", *first)

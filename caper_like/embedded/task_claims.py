@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from caper_like.base.backoff import retrying
 from caper_like.base.debug_log import ignoring
 from caper_like.base.errors import LauncherError
-from caper_like.base.files import ABSENT
+from caper_like.base.files import ABSENT, exists
 from caper_like.base.heartbeat import lives
 from caper_like.base.quantities import seconds_of
 from caper_like.jobs.record import Job, Phase, read_job
@@ -37,9 +37,16 @@ class TaskClaims:
             run_folder, call_folder = self._holder_of(key)
             run = self._if_at_work(run_folder) if run_folder != self._run_folder else None
             if run and (seconds_of(run.record.submission) or 0) >= forced_at:
-                is_held_up = run.record.status == "Paused" and not _is_running(call_folder)
+                is_held_up = self._is_paused_alone(run) and not _is_running(call_folder)
                 return None if is_held_up else run.record.run
         return None
+
+    def _is_paused_alone(self, other: Run) -> bool:
+        """Samples that are paused together would take the task from each other, and all compute it afterwards."""
+        if other.record.status != "Paused" or not exists(other.pause_request):
+            return False
+        own = self._if_at_work(self._run_folder) if self._run_folder else None
+        return not own or not (own.record.status == "Paused" or exists(own.pause_request))
 
     def job_of_a_lost_run(self, key: str) -> tuple[str, Job] | None:
         """With that run's id."""

@@ -52,13 +52,10 @@ class Dispatcher:
         disk: Disk | None = None,
         cap: TaskLimit | None = None,
         cohort: str = "",
-        is_ending: Callable[[], bool] = lambda: False,
+        may_start_jobs: Callable[[], bool] = lambda: True,
     ) -> None:
-        """`index` lists the folder of every job, a line each. `check_owner` raises once the jobs are another's.
-
-        No job starts while `is_ending`.
-        """
-        self._is_ending = is_ending
+        """`index` lists the folder of every job, a line each. `check_owner` raises once the jobs are another's."""
+        self._may_start_jobs = may_start_jobs
         self._executor, self._environments, self._settings = executor, environments, executor.settings
         self._reporter, self._backoff, self._disk = executor.reporter, backoff, disk
         self.records = RecordWriter(index, is_synced=not executor.runs_here)
@@ -169,7 +166,7 @@ class Dispatcher:
         if self.pace.allows_a_start:
             pause = (self._pause_reason or "for the run to be resumed") if self.paused else None
             ready = self._queues.ready(pause)
-            self._executor.submit([] if ready and self._is_ending() else ready)
+            self._executor.submit(ready if ready and self._may_start_jobs() else [])
         book.save_those_due(time.monotonic())
         book.take_steps()
 

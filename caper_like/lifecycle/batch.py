@@ -121,6 +121,8 @@ class Batch:
         recipients = next(filter(any, of_each), None)
         self._save()
         self._warn_of_the_others()
+        for run in self.taken_up.values():
+            run.pause_request.unlink(missing_ok=True)
         try:
             self._make_the_new(is_hosted_here, recipients)
         except BaseException as error:

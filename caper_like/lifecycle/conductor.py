@@ -59,7 +59,7 @@ class Conductor:
             services.disk,
             services.cap,
             services.cohort,
-            self._is_ending,
+            self._may_start_jobs,
         )
         self._requests = Requests(run, self._dispatcher, reporter)
         self._is_paced = run.record.engine == engines.EMBEDDED and executor.runs_here
@@ -181,9 +181,9 @@ class Conductor:
         self._recorder.update_record("Paused" if self.is_paused else None)
         self._is_record_behind = False
 
-    def _is_ending(self) -> bool:
-        """Runs that are aborted together stop one by one, and each frees room for the waiting jobs of the rest."""
-        return self.ending is not None or exists(self.run.abort_request)
+    def _may_start_jobs(self) -> bool:
+        """A request counts before it is acted on. Runs that stop together free room for each other's waiting jobs."""
+        return not (self.ending or exists(self.run.abort_request) or exists(self.run.pause_request))
 
     def _on_job_end(self, job: Job) -> None:
         self._dispatcher.pace.tell()

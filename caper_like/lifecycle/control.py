@@ -1,5 +1,7 @@
 """Steering a live run from another process: release, pause, resume, and stopping one task."""
 
+from collections.abc import Sequence
+
 from caper_like.base.digests import digest
 from caper_like.base.errors import Problem, Refused, Unavailable
 from caper_like.base.reporter import Reporter
@@ -23,21 +25,32 @@ def after_release(run: Run) -> str:
     return f"Run {run.record.run} is released.{later}"
 
 
-def pause(run: Run) -> bool:
-    """False if it was resumed at the same moment, or has ended."""
-    insist_on_control(run, "paused")
-    run.ask(PAUSE)
-    await_host(run, lambda: run.record.status in ("Paused", "Preparing", "On Hold") or PAUSE not in run.requests())
-    return PAUSE in run.requests()
+def pause(runs: Sequence[Run]) -> list[bool]:
+    """All at once. False for one that was resumed at the same moment, or has ended."""
+    for run in runs:
+        insist_on_control(run, "paused")
+    for run in runs:
+        run.ask(PAUSE)
+    return [_await_pause(run) for run in runs]
 
 
-def unpause(run: Run) -> bool:
-    """Whether it had been paused."""
-    if PAUSE not in run.requests():
-        return False
-    (run.folder / PAUSE).unlink(missing_ok=True)
+def _await_pause(run: Run) -> bool:
+    await_host(run, lambda: run.status in ("Paused", "Preparing", "On Hold") or PAUSE not in run.requests())
+    return PAUSE in run.requests() and run.record.status not in ENDED
+
+
+def unpause(runs: Sequence[Run]) -> list[Run]:
+    """All at once. Returns those that had been paused."""
+    paused = [run for run in runs if run.status not in ENDED and PAUSE in run.requests()]
+    for run in paused:
+        run.pause_request.unlink(missing_ok=True)
+    for run in paused:
+        _await_going_on(run)
+    return paused
+
+
+def _await_going_on(run: Run) -> None:
     await_host(run, lambda: run.record.status != "Paused" or PAUSE in run.requests())
-    return True
 
 
 def can_resume(run: Run) -> bool:

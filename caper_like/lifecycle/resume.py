@@ -14,7 +14,7 @@ from caper_like.planning import engines
 from caper_like.planning.prepare import Plan
 from caper_like.runs import index, submitted
 from caper_like.runs.jobs import open_jobs, uncollected_jobs
-from caper_like.runs.record import ABORT, ENDED, LOST, PAUSE, Run
+from caper_like.runs.record import ABORT, ENDED, LOST, Run
 from caper_like.settings.backends import can_be_taken_up
 
 
@@ -47,7 +47,7 @@ def seize(run: Run, reporter: Reporter) -> None:
     with alone_with(run, reporter):
         run.own()
         run.heartbeat.touch()
-        (run.folder / PAUSE).unlink(missing_ok=True)
+        run.pause_request.unlink(missing_ok=True)
         status = "Running" if run.has_begun else "Preparing"
         run.update(status=status, owner=Process.current(), problems=[], resumed=[*run.record.resumed, timestamp()])
 

@@ -8,7 +8,7 @@ from caper_like.base.errors import LauncherError
 from caper_like.base.files import exists
 from caper_like.engine import ABORTED, Ending
 from caper_like.lifecycle.run_source import RunSource
-from caper_like.runs.record import ABORT, Run
+from caper_like.runs.record import ABORT, PAUSE, Run
 from caper_like.settings.catalogue import Settings
 
 _ARRIVAL_SECONDS = 1.0
@@ -28,10 +28,13 @@ class Line:
             self._next_look = 0.0
 
     def whose_turn(self, room: float) -> list[Run]:
-        """Also those that cannot wait: one that has begun must be reattached, and a request must be heeded."""
+        """Also those that cannot wait: one that has begun must be reattached, and a request must be heeded.
+
+        A pause can wait. Otherwise all of a paused cohort would be in progress at once when it is resumed.
+        """
         urgent = []
         if room < len(self.runs) and time.monotonic() > self._next_look:
-            urgent = [name for name, run in self.runs.items() if run.has_begun or run.requests()]
+            urgent = [name for name, run in self.runs.items() if run.has_begun or run.requests() - {PAUSE}]
             self._next_look = time.monotonic() + _REQUEST_SECONDS
         taken = [self.runs.pop(name) for name in urgent]
         while self.runs and len(taken) < room:

@@ -212,7 +212,8 @@ class Run:
 
     def status_given(self, host_state: str) -> str:
         if host_state in ("starting", "ready") or self.record.status == LOST:
-            return self.record.status
+            is_paused_before_its_turn = self.record.status == "Submitted" and exists(self.pause_request)
+            return "Paused" if is_paused_before_its_turn else self.record.status
         self.refresh()  # it may have ended since the record was read
         if self.record.status in ENDED or (self.record.status == "On Hold" and host_state != "dead"):
             return self.record.status
@@ -275,6 +276,10 @@ class Run:
     @property
     def abort_request(self) -> Path:
         return self.folder / ABORT
+
+    @property
+    def pause_request(self) -> Path:
+        return self.folder / PAUSE
 
     @property
     def workflow_folder(self) -> Path:

@@ -44,7 +44,7 @@ class Actions:
             if action == "stop":
                 abort([run], output)
             elif action == "pause":
-                control.pause(run)
+                control.pause([run])
             elif run.status == "On Hold":
                 control.release(run)
             elif action == "resume" and (run.status in (LOST, "Paused") or PAUSE in run.requests()):

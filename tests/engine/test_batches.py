@@ -79,6 +79,44 @@ def test_a_task_does_not_take_a_freed_core_once_its_run_is_to_be_aborted(launche
     assert ran() == before
 
 
+@pytest.mark.usefixtures("each_engine")
+def test_a_study_is_paused_at_once_and_its_samples_keep_their_turns(launcher):
+    alone = f"mkdir {Path('lock').absolute()} && {{ {until_exists('go')}; rmdir {Path('lock').absolute()}; }}"
+    run = launcher.start("run", *cohort(dict.fromkeys("abc", alone)), "--max-concurrent-workflows=1")
+    eventually(Path("lock").exists)
+    assert "3 runs are paused" in launcher("pause", "samples").err and launcher.statuses() == ["Paused"] * 3
+    launcher("resume", "c")
+    assert launcher("resume", "samples").err.count("goes on") == 2
+    assert sum(sample.has_begun for sample in index.all_runs()) == 1
+    write("go", "")
+    assert set(statuses(run.wait().json).values()) == {"Succeeded"}
+
+
+@pytest.mark.usefixtures("embedded")
+def test_the_same_command_goes_on_with_a_study_that_was_paused_and_lost(launcher):
+    arguments = "run", *cohort(dict.fromkeys("ab", until_exists("go"))), "--max-concurrent-tasks=1"
+    first = launcher.start(*arguments)
+    eventually(lambda: ran("count"))
+    launcher("pause", "samples")
+    first.popen.kill(), first.popen.wait(), write("go", "")
+    assert set(statuses(launcher(*arguments).json).values()) == {"Succeeded"}
+
+
+@pytest.mark.usefixtures("embedded")
+def test_paused_samples_leave_a_shared_task_to_one_of_them(launcher):
+    arguments = cohort(dict.fromkeys("abcd", ""))
+    write("w.wdl", Path("w.wdl").read_text().replace("echo ACGT", f"{until_exists('go')}; echo ACGT"))
+    run = launcher.start("run", *arguments)
+    eventually(lambda: ran("index") and all(sample.has_begun for sample in index.all_runs()))
+    launcher("pause", "samples")
+    (builder,) = filter(open_jobs, index.all_runs())
+    launcher("abort", builder.record.run)
+    eventually(lambda: any(map(open_jobs, index.all_runs())))
+    launcher("resume", "samples"), write("go", "")
+    assert sorted(statuses(run.wait(1).json).values()) == ["Aborted"] + ["Succeeded"] * 3
+    assert ran("index") == ["index"] * 2
+
+
 @pytest.mark.usefixtures("embedded")
 def test_a_detached_batch_is_resumed_and_watched_by_its_id(launcher, work):
     batch = launcher("run", *cohort(dict.fromkeys("ab", until_exists("go"))), "--detach").out.strip()

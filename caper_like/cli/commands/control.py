@@ -1,5 +1,6 @@
 """The commands that steer runs: abort, pause, resume and unhold."""
 
+import shlex
 from collections.abc import Sequence
 
 import click
@@ -88,13 +89,18 @@ def pause(context: Context, names: tuple[str, ...], every_run: bool) -> None:
     from caper_like.lifecycle import control
 
     runs = _unended(context.finder(Purpose.CHANGE), names, every_run)
-    for run in runs:
-        name = run.record.run
-        if control.pause(run):
-            say(f"Run {name} is paused. Its running tasks go on. Continue with: launcher resume {name}")
+    paused = []
+    for run, is_paused in zip(runs, control.pause(runs), strict=True):
+        if is_paused:
+            paused.append(run.record.run)
         else:
             why = "has ended" if run.status in ENDED else "was resumed at the same moment"
-            say(f"Run {name} is not paused: it {why}.")
+            say(f"Run {run.record.run} is not paused: it {why}.")
+    if len(paused) == 1:
+        say(f"Run {paused[0]} is paused. Its running tasks go on. Continue with: launcher resume {paused[0]}")
+    elif paused:
+        command = shlex.join(["launcher", "resume", *names, *["--every-run"] * every_run])
+        say(as_text(f"{count(len(paused), 'run')} are paused. Their running tasks go on. Continue with: {command}"))
     _print_entries(context, runs)
 
 
@@ -114,8 +120,10 @@ def resume(context: Context, names: tuple[str, ...], every_run: bool) -> int:
 
     taken_up: set[str | None] = set()
     runs = _unended(context.finder(Purpose.CHANGE), names, every_run)
-    for run in runs:
-        was_paused = run.status not in ENDED and control.unpause(run)
+    unpaused = {run.record.run for run in control.unpause(runs)}
+    # Of a cohort, some samples may be going on anyway.
+    halted = [run for run in runs if run.record.run in unpaused or run.status == "Paused" or not run.is_hosted]
+    for run in halted or runs:
         if run.record.server in taken_up:
             continue  # along with another run of its batch
         is_of_a_lost_batch = batches.is_folder(run.record.server) and run.host_state() in ("dead", "stopped")
@@ -132,7 +140,7 @@ def resume(context: Context, names: tuple[str, ...], every_run: bool) -> int:
             run.refresh()
         elif run.status == LOST or (run.status == "Paused" and not run.is_hosted):
             leader.resume(run, context.load_settings, context.reporter)
-        elif was_paused or run.status == "Paused":
+        elif run.record.run in unpaused or run.status == "Paused":
             say(f"Run {run.record.run} goes on.")
         else:
             advice = "To repeat it: launcher rerun" if run.status in ENDED else "To follow it: launcher watch"

@@ -82,11 +82,14 @@ def test_the_result_that_is_made_again_serves_every_later_run(launcher, has_move
 
 
 def test_a_joint_run_is_not_given_a_list_from_before_a_move(launcher):
-    launcher("run", write("w.wdl", NAMING), "-s", "one", "--local-out-dir", "before")
+    with_its_own_list = NAMING.replace("output { File set", "output { File own = write_lines([list.out])  File set")
+    launcher("run", write("w.wdl", with_its_own_list), "-s", "one", "--local-out-dir", "before")
     Path("before").rename("after")
     joint = write("joint.wdl", "version 1.0\nworkflow joint { input { File list } output { File out = list } }")
     command = "run", joint, "--from", "one", "list=@listed", "--local-out-dir", "after"
     assert "lists files by where they were before" in launcher(*command, code=2).err
+    of_the_workflow = [word.replace("@listed", "@own") for word in map(str, command)]
+    assert "lists files by where they were before" in launcher(*of_the_workflow, code=2).err
     launcher("rerun", "one", "--local-out-dir", "after")
     listed = Path(launcher(*command).json["outputs"]["joint.out"]).read_text()
     assert Path(listed.split()[-1]).read_text() == "listed\n"

@@ -12,6 +12,7 @@ from caper_like.base.digests import digest
 from caper_like.base.errors import Unavailable
 from caper_like.base.files import exists, is_folder, status_of
 from caper_like.base.quantities import seconds_of
+from caper_like.base.task_paths import CALL_FOLDER
 from caper_like.base.urls import is_remote
 from caper_like.base.writing import in_new_folder
 from caper_like.inputs.file_names import indexes_apart
@@ -104,7 +105,9 @@ def outdated_in(value: Any, run: Run) -> tuple[str, str] | None:
     if not run.moved:
         return None
     for file in files_in(value):
-        if not is_remote(file) and FormerPlaces(file, run.moved.old).listed_in(file):
+        # A list that the workflow itself has written lies in no task's folder.
+        task_folder = file if name_of(file) else f"{run.workflow_folder}{CALL_FOLDER}"
+        if not is_remote(file) and FormerPlaces(task_folder, run.moved.old).listed_in(file):
             return file, OUTDATED
     return None
 

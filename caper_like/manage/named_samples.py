@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import NamedTuple
 
 from caper_like.manage.sample_table import samples_of, studies_of
 from caper_like.runs import batches
 from caper_like.runs.finder import Finder
 from caper_like.runs.labels import is_pattern
+from caper_like.runs.projects import Projects
 from caper_like.runs.record import Run
 from caper_like.runs.sheets import is_of_a_sheet
 from caper_like.runs.studies import Sample, Study
@@ -42,3 +44,10 @@ def samples_named(names: Sequence[str], finder: Finder) -> NamedSamples:
     distinct = list({sample.current.folder if sample.current else id(sample): sample for sample in samples}.values())
     is_a_cohort = len(distinct) > 1 or (is_of_a_sheet(every_run[0]) and any(map(finder.names_a_cohort, names)))
     return NamedSamples(distinct, studies, is_a_cohort)
+
+
+def never_made_beside(runs: Sequence[Run]) -> list[str]:
+    """The labels of the samples that the command of these runs was cut off before."""
+    names = dict.fromkeys(Path(run.record.server or "").name for run in runs if batches.is_folder(run.record.server))
+    studies = studies_of(runs, Projects())
+    return [sample.row.label for study in studies for name in names for sample in study.never_made_by(name)]

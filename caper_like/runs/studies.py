@@ -76,9 +76,10 @@ class Study:
         return {name: time for name, (run, time) in last.items() if run not in self._ever_made}
 
     def never_made_by(self, batch: str) -> list[Sample]:
-        """The samples of a batch that was cut off before it had made their runs."""
-        rows = (row for edition in self.history if edition.batch == batch for row in edition.rows)
-        return [Sample(row, []) for row in rows if row.run and row.run not in self._ever_made]
+        """The samples of a batch that was cut off before it had made their runs, unless a later command has."""
+        rows = {row.name: row for edition in self.history if edition.batch == batch for row in edition.rows if row.run}
+        lacking = (row for row in rows.values() if row.run not in self._ever_made)
+        return [Sample(row, []) for row in lacking if row.name in self._cut_off_at]
 
     @functools.cached_property
     def _ever_made(self) -> set[str]:

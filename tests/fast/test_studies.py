@@ -269,12 +269,22 @@ def test_after_a_crash_while_runs_are_made_no_old_result_stands_for_new_data(lau
     assert "launcher resume" in launcher("outputs", "study", "--to", "results", code=2).err
     for link in Path().glob(".launcher/batches/*/runs/*"):  # as when it died a moment earlier
         link.unlink()
-    batch = re.search(r"batch-\w+", launcher("resume", "study").err)[0]
-    launcher("watch", batch)
+    resumed = launcher("resume", "study").err
+    batch = re.search(r"batch-\w+", resumed)[0]
+    assert "before it got to them: study-b." in resumed
+    launcher("watch", batch, code=3)
     for name in ("study", batch):
         assert "Left out: study-b (Not run)" in launcher("outputs", name, "--to", f"of-{name}", code=1).err
     launcher("run", *command)
     assert results(launcher) == ["a new 30", "b new 30"]
+    launcher("watch", "study")
+
+
+def test_a_batch_that_the_same_command_has_completed_lacks_no_sample(launcher):
+    command = *sheet("a", "b"), "-s", "study"
+    crash_after(1, *command)
+    batch = re.search(r"batch-\w+", launcher("run", *command).err)[0]
+    assert "Left out" not in launcher("outputs", batch, "--to", "results").err
 
 
 def test_a_run_that_has_mended_a_sample_of_two_studies_goes_only_with_both(launcher):

@@ -1,5 +1,6 @@
 """Making the runs of a sample sheet: only for the rows that are new, have changed, or did not succeed."""
 
+import shlex
 import uuid
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -25,7 +26,7 @@ from caper_like.runs import batches, index
 from caper_like.runs.finder import Finder, Purpose
 from caper_like.runs.partial import standing, whole_result
 from caper_like.runs.projects import Projects
-from caper_like.runs.record import ABORT, ENDED, Run
+from caper_like.runs.record import ABORT, ENDED, LOST, Run
 from caper_like.runs.studies import studies_in
 
 _PUBLISHING_THREADS = 4
@@ -121,6 +122,7 @@ class Batch:
         recipients = next(filter(any, of_each), None)
         self._save()
         self._warn_of_the_others()
+        self._warn_of_lost_runs_with_the_same_inputs()
         for run in self.taken_up.values():
             run.pause_request.unlink(missing_ok=True)
         try:
@@ -145,6 +147,19 @@ class Batch:
             labels = some_of(sorted(record.str_label or "" for record in others))
             message = f"The command that was cut off had other samples too, and they go on as well: {labels}."
             self._reporter.warn(Problem(message, f"To stop one, type: launcher abort {others[0].run}"))
+
+    def _warn_of_lost_runs_with_the_same_inputs(self) -> None:
+        """They are another study's, as after renaming the sheet, and so are not taken up."""
+        own = {run.record.run for run in self._earlier.values()}
+        inputs = {plan.checked.inputs_digest for plan in self.to_run}
+        unfinished = index.unfinished_with(None, self._plans[0].settings.own_dir) if inputs else []
+        alike = (run for run in unfinished if run.record.inputs_digest in inputs and run.record.run not in own)
+        lost = [run.record for run in alike if run.status == LOST and run.has_begun and not run.moved]
+        if lost:
+            names = sorted({record.study or record.run for record in lost})
+            message = f"{some_of(names)} had the same inputs and was lost, so its jobs may still be running."
+            advice = f"These are new runs. End the lost ones with: {shlex.join(['launcher', 'abort', *names])}"
+            self._reporter.warn(Problem(message, advice))
 
     def _make_the_new(self, is_hosted_here: bool, recipients: tuple[object, ...] | None) -> None:
         """Their records are written side by side, since each waits for the disk."""

@@ -103,6 +103,17 @@ def test_the_same_command_goes_on_with_a_study_that_was_paused_and_lost(launcher
 
 
 @pytest.mark.usefixtures("embedded")
+def test_a_renamed_sheet_tells_of_the_jobs_of_its_lost_study(launcher):
+    wdl, flag, sheet = cohort(dict.fromkeys("ab", until_exists("go")))
+    first = launcher.start("run", wdl, flag, sheet)
+    eventually(lambda: ran("count"))
+    first.popen.kill(), first.popen.wait(), write("go", "")
+    assert "launcher abort samples" in launcher("run", wdl, flag, sheet.rename("data/final.tsv")).err
+    launcher("abort", "samples")
+    assert "Lost" not in launcher.statuses()
+
+
+@pytest.mark.usefixtures("embedded")
 def test_paused_samples_leave_a_shared_task_to_one_of_them(launcher):
     arguments = cohort(dict.fromkeys("abcd", ""))
     write("w.wdl", Path("w.wdl").read_text().replace("echo ACGT", f"{until_exists('go')}; echo ACGT"))

@@ -165,7 +165,10 @@ def _folder_clashes(all_outputs: list[RunOutputs]) -> Iterator[Problem]:
         others = [by_home.setdefault((outputs.run.record.name, outputs.home), outputs)]
         others += (owners.setdefault(target, outputs) for _, target, _ in outputs.files())
         other = next((each for each in others if each is not outputs), None)
-        if other:
+        if other and other.sample != outputs.sample:
+            message = f"The samples {other.sample} and {outputs.sample} would share the folder {outputs.home}."
+            yield Problem(message, "Rename one in the sheet and run it again, or gather one of them elsewhere.")
+        elif other:
             message = f"Runs {other.run.record.run} and {outputs.run.record.run} would share the folder {outputs.home}."
             yield Problem(message, "Gather one of them elsewhere, or name the runs of one batch.")
 

@@ -317,3 +317,9 @@ def test_samples_that_go_on_with_a_lost_batch_are_named(launcher):
     crash_after(2, *command)
     assert "they go on as well: study-b." in launcher("run", *command, "--only", "a").err
     assert states(launcher) == [("a", "Succeeded"), ("b", "Succeeded"), ("c", "Not run")]
+
+
+def test_samples_that_would_be_gathered_into_one_folder_are_named(launcher):
+    launcher("run", *sheet("x/1", "x_1"))
+    said = launcher("outputs", "samples", "--to", "results", code=2).err
+    assert "The samples x/1 and x_1 would share the folder x_1." in said and not Path("results/x_1").exists()

@@ -1,6 +1,5 @@
 """Making the runs of a sample sheet: only for the rows that are new, have changed, or did not succeed."""
 
-import shlex
 import uuid
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -154,12 +153,10 @@ class Batch:
         inputs = {plan.checked.inputs_digest for plan in self.to_run}
         unfinished = index.unfinished_with(None, self._plans[0].settings.own_dir) if inputs else []
         alike = (run for run in unfinished if run.record.inputs_digest in inputs and run.record.run not in own)
-        lost = [run.record for run in alike if run.status == LOST and run.has_begun and not run.moved]
-        if lost:
-            names = sorted({record.study or record.run for record in lost})
-            message = f"{some_of(names)} had the same inputs and was lost, so its jobs may still be running."
-            advice = f"These are new runs. End the lost ones with: {shlex.join(['launcher', 'abort', *names])}"
-            self._reporter.warn(Problem(message, advice))
+        lost = (run for run in alike if run.status == LOST and run.has_begun and not run.moved)
+        for name in sorted(set(map(_batch_or_id_of, lost))):
+            message = f"{name} had some of these inputs and was lost, so its jobs may still be running."
+            self._reporter.warn(Problem(message, f"These are new runs. End that one with: launcher abort {name}"))
 
     def _make_the_new(self, is_hosted_here: bool, recipients: tuple[object, ...] | None) -> None:
         """Their records are written side by side, since each waits for the disk."""
@@ -238,6 +235,11 @@ def _followed_by(plan: Plan, runs: list[Run]) -> list[Run]:
 
 def _is_unfinished_run_of(run: Run, plan: Plan) -> bool:
     return run.record.request_digest == plan.request_digest and run.record.status not in ENDED
+
+
+def _batch_or_id_of(run: Run) -> str:
+    """A study's name could mean the new runs too."""
+    return Path(run.record.server or "").name if batches.is_folder(run.record.server) else run.record.run
 
 
 def _has_no_host(run: Run) -> bool:

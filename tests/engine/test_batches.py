@@ -1,5 +1,6 @@
 """Many samples in one command."""
 
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -108,8 +109,8 @@ def test_a_renamed_sheet_tells_of_the_jobs_of_its_lost_study(launcher):
     first = launcher.start("run", wdl, flag, sheet)
     eventually(lambda: ran("count"))
     first.popen.kill(), first.popen.wait(), write("go", "")
-    assert "launcher abort samples" in launcher("run", wdl, flag, sheet.rename("data/final.tsv")).err
-    launcher("abort", "samples")
+    said = launcher("run", wdl, flag, sheet.rename("data/final.tsv")).err
+    launcher("abort", re.search(r"launcher abort (batch-\w+)", said)[1])
     assert "Lost" not in launcher.statuses()
 
 

@@ -10,6 +10,7 @@ from caper_like.base.errors import Place, Problem, Refused
 from caper_like.base.quantities import count, some_of, timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote
+from caper_like.planning.study_names import note_on_a_new_name
 from caper_like.runs import sheet_history
 from caper_like.runs.projects import Projects
 from caper_like.runs.record import Run
@@ -54,8 +55,9 @@ class StudyUpdate:
         rows = [replace(row, run=runs.get(row.label, row.run)) for row in self._edition.rows]
         replaced = [name for name in self._sheets if self._is_replaced(name)]
         edition = replace(self._edition, rows=rows, time=timestamp(), batch=batch, replaces=replaced)
+        of_its_name = note_on_a_new_name(edition, self._out_dir)
         sheet_history.save(edition, self._out_dir)
-        for note in self._changes(replaced):
+        for note in filter(None, (of_its_name, *self._changes(replaced))):
             reporter.note(note)
 
     def _is_replaced(self, sheet: str) -> bool:

@@ -1,11 +1,10 @@
 """From a sample sheet to each sample's own inputs, with all their mistakes."""
 
-import itertools
 import json
 import os
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
@@ -30,8 +29,9 @@ from caper_like.planning.checked import Checked
 from caper_like.planning.other_columns import OtherColumns
 from caper_like.planning.renamed_samples import renamed_samples
 from caper_like.planning.request import Request
+from caper_like.planning.study_names import as_kept, file_of, study_of
 from caper_like.runs.labels import altered_label, as_a_label
-from caper_like.runs.sheet_history import Edition, SheetRow, has_its_file, histories, marks_of, sheets_in
+from caper_like.runs.sheet_history import Edition, SheetRow
 from caper_like.settings import loading
 from caper_like.settings.catalogue import Settings
 from caper_like.settings.overrides import Override
@@ -112,7 +112,7 @@ class Samples:
         Refused.raise_any(renamed_samples(self._sheet, self._workflow, self._label_of, out_dir))
         own = (each.document.values for each in self._sheet.samples) if self._others.mention else ()
         secrets = Secrets.of_runs((), shared, *own)
-        sheet = "" if self._is_a_pipe else _as_kept(self._name, out_dir)
+        sheet = "" if self._is_a_pipe else as_kept(self._name, out_dir)
         rows = [
             SheetRow(
                 each.label,
@@ -124,8 +124,8 @@ class Samples:
             for each in self._sheet.samples
         ]
         study = study_of(self._request, out_dir) or self._workflow
-        marks = marks_of(_full_path(self._name)) if sheet and not is_remote(sheet) else []
-        return Edition(study=study, workflow=self._workflow, sheet=sheet, rows=rows, marks=marks)
+        file = file_of(self._name) if sheet and not is_remote(sheet) else None
+        return Edition(study=study, workflow=self._workflow, sheet=sheet, rows=rows, file=file)
 
     def runs_of(
         self,
@@ -159,50 +159,10 @@ class Samples:
         return as_a_label(self._typed_label_of(name))
 
 
-def study_of(request: Request, out_dir: Path) -> str | None:
-    """The name of the study that its sheet makes. Through a pipe and without -s, that is the workflow's."""
-    sheet = redact(request.samples or "")
-    if request.str_label:
-        return as_a_label(request.str_label)
-    if is_remote(sheet):
-        return as_a_label(PurePath(sheet.partition("?")[0]).stem)
-    if why_not_a_file(os.path.abspath(sheet)):
-        return None
-    # Each plate's folder may have its own samples.tsv, with other samples of the same names.
-    path = PurePath(_full_path(sheet))
-    kept = _as_kept(sheet, out_dir)
-    names = [as_a_label("-".join([*path.parts[at:-1], path.stem])) for at in range(len(path.parts) - 1, 0, -1)]
-    editions = {name: _last_of_each_sheet(name, out_dir) for name in names}
-    own = (name for name in names if any(each.sheet == kept for each in editions[name]))
-    moved = (name for name in names if any(_has_moved_to(path, each, out_dir) for each in editions[name]))
-    free = (name for name in names if not editions[name])
-    return next(itertools.chain(own, moved, free), names[-1])
-
-
-def _last_of_each_sheet(study: str, out_dir: Path) -> list[Edition]:
-    editions: list[Edition] = []
-    for history in histories(out_dir, study):
-        last = {edition.sheet: edition for edition in history}
-        editions += (last[sheet] for sheet in sheets_in(history))
-    return editions
-
-
-def _has_moved_to(path: PurePath, edition: Edition, out_dir: Path) -> bool:
-    return not has_its_file(edition.sheet, out_dir) and not set(edition.marks).isdisjoint(marks_of(str(path)))
-
-
 def _as_typed(cells: Mapping[str, Any]) -> str:
     """A renewed token or signature changes no result, and its digest would help to guess it."""
     plain = {key: value for key, value in cells.items() if not is_under_a_secrets_name([key])}
     return without_assigned_secrets(redact(json.dumps(plain, sort_keys=True)))
-
-
-def _as_kept(sheet: str, out_dir: Path) -> str:
-    return sheet if is_remote(sheet) else os.path.relpath(_full_path(sheet), out_dir)
-
-
-def _full_path(sheet: str) -> str:
-    return os.path.abspath(os.path.expanduser(sheet))
 
 
 def matching(patterns: Sequence[str], labels: Mapping[str, str], problems: list[Problem]) -> set[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from caper_like.base.digests import digest
-from caper_like.base.files import names_in, status_of
+from caper_like.base.files import names_in
 from caper_like.base.records import FORMAT, read_json, write_json
 from caper_like.base.urls import is_remote
 from caper_like.base.writing import in_new_folder
@@ -33,6 +33,15 @@ class SheetRow(Struct, omit_defaults=True):
     """The run that the command made or found for it. None if the command left it out."""
 
 
+class SheetFile(Struct):
+    """What a sheet is known by after a move. Its text will not do: another plate's sheet may have the very same."""
+
+    path: str
+    """In full. It holds when the project is moved without the sheet."""
+    stamp: str
+    """Its inode and time. They hold when the sheet is moved."""
+
+
 class Edition(Struct, kw_only=True):
     format: int = FORMAT
     study: str
@@ -45,8 +54,7 @@ class Edition(Struct, kw_only=True):
     replaces: list[str] = []
     """Earlier sheets of the study that this one has taken the place of."""
     pipeline: Pipeline | None = None
-    marks: list[str] = []
-    """By any of these its sheet is known again, after the sheet or the project was moved."""
+    file: SheetFile | None = None
 
 
 def folder_of(edition: Edition, out_dir: Path | str) -> Path:
@@ -78,12 +86,6 @@ def files_in(out_dir: Path | str) -> set[str]:
 def has_its_file(sheet: str, out_dir: Path | str) -> bool:
     """Of a pipe or a URL that cannot be told, and it counts as there."""
     return not sheet or is_remote(sheet) or os.path.exists(Path(out_dir, sheet))
-
-
-def marks_of(sheet: str) -> list[str]:
-    """Its full path, and what a move keeps. Its text will not do: another plate's sheet may have the very same."""
-    status = status_of(sheet)
-    return [sheet, f"{status.st_ino}:{status.st_mtime_ns}"] if status else []
 
 
 def sheets_in(history: list[Edition]) -> dict[str, list[SheetRow]]:

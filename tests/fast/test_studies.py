@@ -185,10 +185,22 @@ def test_a_plate_does_not_take_over_the_study_of_one_that_was_put_away(launcher)
         write(f"{plate}/a", plate), write(f"{plate}/samples.tsv", "sample\treads\na\ta\n")
     launcher("run", "w.wdl", "--samples", "p1/samples.tsv")
     os.rename("p1", "archive")
-    launcher("run", "w.wdl", "--samples", "p2/samples.tsv")
+    assert "This is a new study, p2-samples." in launcher("run", "w.wdl", "--samples", "p2/samples.tsv").err
     assert (results(launcher, "samples"), results(launcher, "p2-samples")) == (["a p1 30"], ["a p2 30"])
+    os.rename("p2", "p1")
+    launcher("run", "w.wdl", "--samples", "p1/samples.tsv", "quality=2")
+    write("p1/samples.tsv", "sample\treads\na\ta\nb\ta\n")
+    launcher("run", "w.wdl", "--samples", "p1/samples.tsv", "quality=2")
     launcher("run", "w.wdl", "--samples", "archive/samples.tsv", "quality=5")
-    assert results(launcher, "samples") == ["a p1 5"]
+    assert (results(launcher, "samples"), results(launcher, "p2-samples")) == (["a p1 5"], ["a p2 2", "b p2 2"])
+
+
+def test_a_link_that_is_pointed_at_the_next_plate_makes_another_study(launcher):
+    for plate in ("p1", "p2"):
+        write(f"{plate}/a", plate), write(f"{plate}/samples.tsv", "sample\treads\na\ta\n")
+        Path("current").unlink(missing_ok=True), Path("current").symlink_to(plate)
+        launcher("run", "w.wdl", "--samples", "current/samples.tsv")
+    assert (results(launcher, "samples"), results(launcher, "p2-samples")) == (["a p1 30"], ["a p2 30"])
 
 
 def test_a_project_that_moves_away_from_its_sheet_keeps_its_study(launcher, work):

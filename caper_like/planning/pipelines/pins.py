@@ -14,7 +14,7 @@ from caper_like.inputs.values import LARGEST
 from caper_like.localize.repositories.names import RepositoryName, identity_of
 from caper_like.localize.repositories.revisions import Revision
 from caper_like.planning.request import Request
-from caper_like.planning.samples import study_of
+from caper_like.planning.study_names import study_of
 from caper_like.runs import index
 from caper_like.runs.pipeline import Pipeline
 from caper_like.runs.projects import Projects

@@ -1,13 +1,14 @@
 """Steering a live run from another process: release, pause, resume, and stopping one task."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from caper_like.base.digests import digest
 from caper_like.base.errors import Problem, Refused, Unavailable
 from caper_like.base.reporter import Reporter
 from caper_like.jobs.record import Job, Phase, read_job
 from caper_like.lifecycle.abort import await_host
-from caper_like.runs import batches, submitted
+from caper_like.runs import batches, index, submitted
 from caper_like.runs.record import CANCEL_PREFIX, ENDED, LOST, PAUSE, RELEASE, Run
 from caper_like.settings.backends import can_be_taken_up, is_dispatched
 
@@ -51,6 +52,13 @@ def unpause(runs: Sequence[Run]) -> list[Run]:
 
 def _await_going_on(run: Run) -> None:
     await_host(run, lambda: run.record.status != "Paused" or PAUSE in run.requests())
+
+
+def paused_ahead_of(runs: Sequence[Run]) -> list[Run]:
+    """A run that is paused after it has begun still counts towards max-concurrent-workflows."""
+    servers = {run.record.server for run in runs if run.record.server and run.status == "Submitted"}
+    others = (other for server in servers for other in index.runs_in(Path(server, "runs")))
+    return [other for other in others if other.status == "Paused" and other.has_begun]
 
 
 def can_resume(run: Run) -> bool:

@@ -1,5 +1,6 @@
 """The runs that a host has, and does not conduct yet: those in line, and those that are due to be taken up."""
 
+import itertools
 import time
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
@@ -20,6 +21,8 @@ class Line:
 
     def __init__(self) -> None:
         self.runs: dict[str, Run] = {}
+        self._paused: set[str] = set()
+        """As found since the last look."""
         self._next_look = 0.0
 
     def join(self, arrivals: Iterable[Run]) -> None:
@@ -30,16 +33,23 @@ class Line:
     def whose_turn(self, room: float) -> list[Run]:
         """Also those that cannot wait: one that has begun must be reattached, and a request must be heeded.
 
-        A pause can wait. Otherwise all of a paused cohort would be in progress at once when it is resumed.
+        One that is paused keeps its place, and lets the others pass.
         """
         urgent = []
-        if room < len(self.runs) and time.monotonic() > self._next_look:
+        if (room < len(self.runs) or self._paused) and time.monotonic() > self._next_look:
+            self._paused.clear()
             urgent = [name for name, run in self.runs.items() if run.has_begun or run.requests() - {PAUSE}]
             self._next_look = time.monotonic() + _REQUEST_SECONDS
         taken = [self.runs.pop(name) for name in urgent]
-        while self.runs and len(taken) < room:
-            taken.append(self.runs.pop(next(iter(self.runs))))
-        return taken
+        ready = itertools.filterfalse(self._is_paused, self.runs)
+        wanted = max(min(room - len(taken), len(self.runs)), 0)
+        names = list(itertools.islice(ready, int(wanted)))
+        return taken + [self.runs.pop(name) for name in names]
+
+    def _is_paused(self, name: str) -> bool:
+        if name not in self._paused and exists(self.runs[name].pause_request):
+            self._paused.add(name)
+        return name in self._paused
 
 
 class WaitingRuns:

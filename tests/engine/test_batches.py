@@ -11,7 +11,7 @@ import pytest
 from caper_like.runs import hosts, index
 from caper_like.runs.jobs import open_jobs
 from caper_like.runs.record import ABORT
-from tests.support.cli import EXAMPLES, eventually, is_gone, write
+from tests.support.cli import EXAMPLES, eventually, is_gone, one_task, write
 from tests.support.cohort import cohort, ran, statuses
 from tests.support.scheduler_suite import until_exists
 from tests.support.server import start_server
@@ -86,11 +86,33 @@ def test_a_study_is_paused_at_once_and_its_samples_keep_their_turns(launcher):
     run = launcher.start("run", *cohort(dict.fromkeys("abc", alone)), "--max-concurrent-workflows=1")
     eventually(Path("lock").exists)
     assert "3 runs are paused" in launcher("pause", "samples").err and launcher.statuses() == ["Paused"] * 3
-    launcher("resume", "c")
+    assert "counting towards max-concurrent-workflows: a." in launcher("resume", "c").err
     assert launcher("resume", "samples").err.count("goes on") == 2
     assert sum(sample.has_begun for sample in index.all_runs()) == 1
     write("go", "")
     assert set(statuses(run.wait().json).values()) == {"Succeeded"}
+
+
+@pytest.mark.usefixtures("embedded")
+def test_a_sample_that_is_paused_before_its_turn_lets_the_others_pass(launcher):
+    run = launcher.start("run", *cohort(dict.fromkeys("abcd", until_exists("go"))), "--max-concurrent-workflows=1")
+    eventually(lambda: ran("count"))
+    launcher("pause", "b", "c"), write("go", "")
+    eventually(lambda: "count d" in ran())
+    launcher("abort", "c"), launcher("resume", "b")
+    assert statuses(run.wait(1).json) == {"a": "Succeeded", "b": "Succeeded", "c": "Aborted", "d": "Succeeded"}
+
+
+@pytest.mark.usefixtures("embedded")
+def test_a_run_that_is_resumed_while_its_server_is_down_goes_on_with_the_next(launcher):
+    server = start_server(launcher)
+    launcher("submit", one_task(until_exists("go")))
+    eventually(lambda: launcher.statuses() == ["Running"])
+    launcher("pause", "last")
+    server.popen.terminate(), server.wait()
+    assert "goes on once its server is started again" in launcher("resume", "last").err
+    start_server(launcher), write("go", "")
+    eventually(lambda: launcher.statuses() == ["Succeeded"])
 
 
 @pytest.mark.usefixtures("embedded")

@@ -138,6 +138,8 @@ def resume(context: Context, names: tuple[str, ...], every_run: bool) -> int:
             if code:
                 return code
             run.refresh()
+        elif run.record.run in unpaused and not run.is_hosted and not control.can_resume(run):
+            say(f"Run {run.record.run} goes on once its server is started again.")
         elif run.status == LOST or (run.status == "Paused" and not run.is_hosted):
             leader.resume(run, context.load_settings, context.reporter)
         elif run.record.run in unpaused or run.status == "Paused":
@@ -145,6 +147,10 @@ def resume(context: Context, names: tuple[str, ...], every_run: bool) -> int:
         else:
             advice = "To repeat it: launcher rerun" if run.status in ENDED else "To follow it: launcher watch"
             raise Refused(f"Run {run.record.run} is {run.status}, not paused or lost.", f"{advice} {run.record.run}")
+    ahead = [run.record.str_label or run.record.run for run in control.paused_ahead_of(runs)]
+    if ahead:
+        say(as_text(f"Still paused, and counting towards max-concurrent-workflows: {some_of(ahead)}."))
+        say("A run that has not begun may have to wait until you resume or abort those.")
     _print_entries(context, runs)
     return 0
 

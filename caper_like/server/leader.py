@@ -60,7 +60,7 @@ def resume(run: Run, todays_settings: Callable[[], Settings], reporter: Reporter
         record = hosts.read(folder)
         if not record or not record.job:
             advice = f"Start one on the same output folder, {run.record.out_dir}, and it reattaches."
-            raise Refused(f"Run {run.record.run} belongs to a server.", advice)
+            raise Refused(f"Run {run.record.run} belongs to a server, and goes on once that is started again.", advice)
         if record.run or batches.is_folder(folder):  # a server's tasks have the server's variables
             restore_variables(run, reporter)
         if run.record.status == LOST:  # its last leader gave up, and said why

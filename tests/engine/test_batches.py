@@ -110,7 +110,7 @@ def test_a_run_that_is_resumed_while_its_server_is_down_goes_on_with_the_next(la
     eventually(lambda: launcher.statuses() == ["Running"])
     launcher("pause", "last")
     server.popen.terminate(), server.wait()
-    assert "goes on once its server is started again" in launcher("resume", "last").err
+    assert "goes on once that is started again" in launcher("resume", "last", code=2).err
     start_server(launcher), write("go", "")
     eventually(lambda: launcher.statuses() == ["Succeeded"])
 

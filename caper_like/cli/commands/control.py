@@ -138,8 +138,6 @@ def resume(context: Context, names: tuple[str, ...], every_run: bool) -> int:
             if code:
                 return code
             run.refresh()
-        elif run.record.run in unpaused and not run.is_hosted and not control.can_resume(run):
-            say(f"Run {run.record.run} goes on once its server is started again.")
         elif run.status == LOST or (run.status == "Paused" and not run.is_hosted):
             leader.resume(run, context.load_settings, context.reporter)
         elif run.record.run in unpaused or run.status == "Paused":

@@ -194,7 +194,9 @@ def test_clients_against_a_plain_cromwell(launcher, engine, monkeypatch):
         wdl = counted(wait="echo oops >&2; exit 7")
         held = submit(launcher, wdl, "--hold", "-s", "never")
         failing = submit(launcher, wdl, "--hold", "-s", "mine", "--max-retries", "0")
-        eventually(lambda: launcher.statuses() == ["On Hold"] * 2)
+        # Cromwell lists a workflow's labels only after its status.
+        eventually(lambda: [each["str_label"] for each in launcher("list", "--json").json] == ["mine", "never"])
+        assert launcher.statuses() == ["On Hold"] * 2
         launcher("unhold", "mine"), launcher("abort", held)
         eventually(lambda: launcher.statuses() == ["Failed", "Aborted"])
         assert (

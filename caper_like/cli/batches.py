@@ -147,10 +147,10 @@ def _run(plans: list[Plan], context: Context, terminal: Terminal, on_start: Call
         run.refresh()
     print_json(results_of(runs))
     say_how_it_ended(runs, batch.name, context)
-    statuses = {run.record.status for run in runs}
-    if was_stopped and "Aborted" in statuses:
+    shortfalls = {run.record.status for run in runs} - {"Succeeded", PARTIAL}
+    if shortfalls == {"Aborted"} or (was_stopped and "Aborted" in shortfalls):
         return ABORTED_EXIT_CODE
-    return 0 if statuses <= {"Succeeded", PARTIAL} else 1
+    return 1 if shortfalls else 0
 
 
 def _entries(batch: Batch) -> list[dict[str, str | None]]:

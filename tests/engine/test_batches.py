@@ -76,7 +76,7 @@ def test_a_task_does_not_take_a_freed_core_once_its_run_is_to_be_aborted(launche
     for sample in others:
         sample.ask(ABORT)
     write("go", "")
-    assert sorted(statuses(run.wait(1).json).values()) == ["Aborted"] * 3 + ["Succeeded"]
+    assert sorted(statuses(run.wait(130).json).values()) == ["Aborted"] * 3 + ["Succeeded"]
     assert ran() == before
 
 
@@ -100,7 +100,7 @@ def test_a_sample_that_is_paused_before_its_turn_lets_the_others_pass(launcher):
     launcher("pause", "b", "c"), write("go", "")
     eventually(lambda: "count d" in ran())
     launcher("abort", "c"), launcher("resume", "b")
-    assert statuses(run.wait(1).json) == {"a": "Succeeded", "b": "Succeeded", "c": "Aborted", "d": "Succeeded"}
+    assert statuses(run.wait(130).json) == {"a": "Succeeded", "b": "Succeeded", "c": "Aborted", "d": "Succeeded"}
 
 
 @pytest.mark.usefixtures("embedded")
@@ -147,7 +147,7 @@ def test_paused_samples_leave_a_shared_task_to_one_of_them(launcher):
     launcher("abort", builder.record.run)
     eventually(lambda: any(map(open_jobs, index.all_runs())))
     launcher("resume", "samples"), write("go", "")
-    assert sorted(statuses(run.wait(1).json).values()) == ["Aborted"] + ["Succeeded"] * 3
+    assert sorted(statuses(run.wait(130).json).values()) == ["Aborted"] + ["Succeeded"] * 3
     assert ran("index") == ["index"] * 2
 
 

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from caper_like.base.debug_log import ignoring
-from caper_like.base.errors import Problem
-from caper_like.base.quantities import some_of
 from caper_like.base.signals import interrupt, on_stop_signal
 from caper_like.cli.endings import follow_a_batch, results_of
 from caper_like.cli.hosting import terminal_for
@@ -80,12 +78,15 @@ def _queued(plans: list[Plan], context: Context) -> Batch:
 
 def resume_detached(run: Run, context: Context) -> int:
     """All the unfinished runs of its batch go on."""
+    from caper_like.manage.named_samples import left_out_beside
+
     folder = Path(run.record.server or "")
     insist_that_it_has_not_moved(run)
     for each in (run, *index.runs_in(folder / "runs")):
         if each.record.status not in ENDED:
             submitted.insist_that_it_is_whole(each)
-    _warn_of_samples_without_a_run(run, context)
+    for problem in left_out_beside([run]):
+        context.reporter.warn(problem)
 
     terminal = Terminal(context.reporter)
 
@@ -105,15 +106,6 @@ def resume_detached(run: Run, context: Context) -> int:
             return 0 if batch_host.host(lifetime, context.reporter) else ABORTED_EXIT_CODE
 
     return in_background(work, terminal)
-
-
-def _warn_of_samples_without_a_run(run: Run, context: Context) -> None:
-    from caper_like.manage.named_samples import never_made_beside
-
-    labels = never_made_beside([run])
-    if labels:
-        message = f"These samples stay Not run, since the command was cut off before it got to them: {some_of(labels)}."
-        context.reporter.warn(Problem(message, "To run them too, type that command again."))
 
 
 def _run(plans: list[Plan], context: Context, terminal: Terminal, on_start: Callable[[Batch], None]) -> int:

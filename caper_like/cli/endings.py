@@ -24,12 +24,15 @@ def follow(runs: Sequence[Run], context: Context) -> None:
 def follow_a_batch(runs: Sequence[Run], context: Context, name: str) -> int:
     """Its results are printed first, or they would push the summary off the screen. Returns the exit code."""
     from caper_like.cli.text.cohort import say_how_it_ended
-    from caper_like.manage.named_samples import never_made_beside
+    from caper_like.manage.named_samples import left_out_beside
 
     _watch(runs, context, is_a_cohort=True)
     exit_code = print_results(runs)
     say_how_it_ended(runs, name, context)
-    return exit_code or (_LOST_EXIT_CODE if never_made_beside(runs) else 0)
+    left_out = left_out_beside(runs)
+    for problem in left_out:
+        context.reporter.warn(problem)
+    return exit_code or (_LOST_EXIT_CODE if left_out else 0)
 
 
 def _watch(runs: Sequence[Run], context: Context, is_a_cohort: bool) -> None:

@@ -132,7 +132,9 @@ class Batch:
 
     def _save(self) -> None:
         """Before any run is made. After a crash in between, the old results must not pass for those of new rows."""
-        batches.save(self.folder, [self._ids[plan] for plan in self._plans])
+        repeated = {plan: plan.checked.request.rerun_of for plan in self.to_run}
+        reruns = {old: self._ids[plan] for plan, old in repeated.items() if old}
+        batches.save(self.folder, [self._ids[plan] for plan in self._plans], reruns)
         if self._study_update:
             ids = {plan.label: self._ids[plan] for plan in self._plans}
             self._study_update.save(ids, self.folder.name, self._reporter)

@@ -5,6 +5,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from caper_like.base.errors import Problem
+from caper_like.base.quantities import some_of
 from caper_like.manage.sample_table import samples_of, studies_of
 from caper_like.runs import batches
 from caper_like.runs.finder import Finder
@@ -46,8 +48,14 @@ def samples_named(names: Sequence[str], finder: Finder) -> NamedSamples:
     return NamedSamples(distinct, studies, is_a_cohort)
 
 
-def never_made_beside(runs: Sequence[Run]) -> list[str]:
-    """The labels of the samples that the command of these runs was cut off before."""
+def left_out_beside(runs: Sequence[Run]) -> list[Problem]:
+    """Tells of the samples that the command of these runs was cut off before."""
     names = dict.fromkeys(Path(run.record.server or "").name for run in runs if batches.is_folder(run.record.server))
     studies = studies_of(runs, Projects())
-    return [sample.row.label for study in studies for name in names for sample in study.never_made_by(name)]
+    problems = []
+    for fate, samples_left_by in (("stay Not run", Study.never_made_by), ("were not rerun", Study.never_repeated_by)):
+        labels = [sample.row.label for study in studies for name in names for sample in samples_left_by(study, name)]
+        if labels:
+            message = f"These samples {fate}, since the command was cut off before it got to them: {some_of(labels)}."
+            problems.append(Problem(message, "To run them too, type that command again."))
+    return problems

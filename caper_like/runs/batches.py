@@ -18,6 +18,7 @@ _ID = lazy_pattern(r"batch-[a-z0-9]{8}")
 
 class _BatchRecord(Struct):
     runs: list[str]
+    reruns: dict[str, str] = {}
     format: int = FORMAT
 
 
@@ -29,8 +30,8 @@ def is_folder(host: Path | str | None) -> bool:
     return host is not None and Path(host).parent.name == FOLDER and is_id(Path(host).name)
 
 
-def save(folder: Path, runs: list[str]) -> None:
-    write_json(in_new_folder(folder / "batch.json"), _BatchRecord(runs), sync=True)
+def save(folder: Path, runs: list[str], reruns: dict[str, str] | None = None) -> None:
+    write_json(in_new_folder(folder / "batch.json"), _BatchRecord(runs, reruns or {}), sync=True)
     link = home() / FOLDER / folder.name
     if not exists(link):
         in_new_folder(link).symlink_to(folder)
@@ -46,6 +47,12 @@ def runs_in(folder: Path) -> list[str]:
     """The ids of the runs that it had at its start."""
     record = read_json(folder / "batch.json", _BatchRecord)
     return record.runs if record else []
+
+
+def reruns_in(folder: Path) -> dict[str, str]:
+    """By the id of each run that it was to repeat, that of the new one."""
+    record = read_json(folder / "batch.json", _BatchRecord)
+    return record.reruns if record else {}
 
 
 def runs_of(name: str) -> list[str]:

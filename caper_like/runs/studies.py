@@ -10,6 +10,7 @@ from caper_like.runs.partial import standing
 from caper_like.runs.projects import Projects
 from caper_like.runs.record import Run
 from caper_like.runs.sheet_history import Edition, SheetRow
+from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 NOT_RUN = "Not run"
 
@@ -80,6 +81,12 @@ class Study:
         rows = {row.name: row for edition in self.history if edition.batch == batch for row in edition.rows if row.run}
         lacking = (row for row in rows.values() if row.run not in self._ever_made)
         return [Sample(row, []) for row in lacking if row.name in self._cut_off_at]
+
+    def never_repeated_by(self, batch: str) -> list[Sample]:
+        """The samples whose earlier run still stands, because a rerun was cut off before it had made the new one."""
+        reruns = batches.reruns_in(Path(self.out_dir, HIDDEN_FOLDER, batches.FOLDER, batch))
+        left = {old for old, new in reruns.items() if new not in self._ever_made}
+        return [sample for sample in self.samples if sample.current and sample.current.record.run in left]
 
     @functools.cached_property
     def _ever_made(self) -> set[str]:

@@ -266,9 +266,9 @@ Plan.draft_run = draft_some
 main()"""
 
 
-def crash_after(runs, *command):
+def crash_after(runs, *words, command="run"):
     """The process dies once it has made so many of the sheet's runs."""
-    assert subprocess.run([sys.executable, "-c", CRASHING, str(runs), "run", *command], timeout=120).returncode == 9
+    assert subprocess.run([sys.executable, "-c", CRASHING, str(runs), command, *words], timeout=120).returncode == 9
 
 
 @pytest.mark.parametrize("folder", ["again", "reads"], ids=["other-files", "edited-files"])
@@ -289,6 +289,19 @@ def test_after_a_crash_while_runs_are_made_no_old_result_stands_for_new_data(lau
         assert "Left out: study-b (Not run)" in launcher("outputs", name, "--to", f"of-{name}", code=1).err
     launcher("run", *command)
     assert results(launcher) == ["a new 30", "b new 30"]
+    launcher("watch", "study")
+
+
+def test_a_rerun_that_was_cut_off_does_not_pass_for_complete(launcher):
+    launcher("run", *sheet("a", "b"), "-s", "study")
+    crash_after(1, "study", "quality=5", command="rerun")
+    (redone,) = (name for name, status in states(launcher) if status == "Lost")
+    (left,) = {"a", "b"} - {redone}
+    assert f"before it got to them: study-{left}." in launcher("resume", "study").err
+    assert f"before it got to them: study-{left}." in launcher("watch", "study", code=3).err
+    assert sorted(results(launcher)) == sorted([f"{redone} reads 5", f"{left} reads 30"])
+    launcher("rerun", f"study-{left}", "quality=5")
+    assert results(launcher) == ["a reads 5", "b reads 5"]
     launcher("watch", "study")
 
 

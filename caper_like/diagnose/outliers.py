@@ -65,8 +65,19 @@ def find_outliers(
         secrets = Secrets.of_runs(run for _, run in done)
         for label in odd:
             differences.setdefault(label, []).append(secrets.hide_known(_words(key, shared[label], usual)))
+    for label in _not_rerun(study):
+        differences.setdefault(label, []).append("an earlier result, since its rerun was cut off")
     labels = (sample.row.label for sample in study.samples)
     return {label: "; ".join(differences[label]) for label in labels if label in differences}
+
+
+def _not_rerun(study: Study) -> set[str]:
+    """After --force, nothing else would tell these from the rest. A rerun with --until replaces no result."""
+    reruns = (
+        batch for batch in study.batches if any(run.record.rerun_of and not run.record.until for run in batch.runs)
+    )
+    left = (sample for batch in reruns for sample in study.never_repeated_by(batch.id))
+    return {sample.row.label for sample in left if sample.status == "Succeeded"}
 
 
 def _usual(versions: Iterable[InputVersion]) -> InputVersion:

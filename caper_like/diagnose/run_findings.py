@@ -98,7 +98,8 @@ def _lost(run: Run) -> Finding:
         log = hosts.log_of(folder, server.job)
         advice = f"Reattach to its jobs with `launcher resume {name}`, or cancel them with `launcher abort {name}`."
     elif server and batches.is_folder(folder):
-        advice = f"Run the same command again, or `launcher resume {folder.name}`. Or: launcher abort {folder.name}"
+        lead = "Go on with" if run.record.rerun_of else "Run the same command again, or"  # `rerun` takes nothing up
+        advice = f"{lead} `launcher resume {folder.name}`. Or: launcher abort {folder.name}"
     elif server:
         who = f"server, {who},"
         advice = f"Start it again on the same output folder, and it reattaches. Or: launcher abort {name}"

@@ -86,7 +86,12 @@ class Study:
         """The samples whose earlier run still stands, because a rerun was cut off before it had made the new one."""
         reruns = batches.reruns_in(Path(self.out_dir, HIDDEN_FOLDER, batches.FOLDER, batch))
         left = {old for old, new in reruns.items() if new not in self._ever_made}
-        return [sample for sample in self.samples if sample.current and sample.current.record.run in left]
+        if not left:
+            return []
+        left.difference_update(run.record.rerun_of for run in self.every_run)
+        return [
+            each for each in self.samples if each.current and left & {each.current.record.run, each.runs[0].record.run}
+        ]
 
     @functools.cached_property
     def _ever_made(self) -> set[str]:

@@ -17,7 +17,7 @@ from caper_like.lifecycle.ending import end
 from caper_like.lifecycle.finished_samples import FinishedSamples
 from caper_like.lifecycle.inbox import draft_for, hand_in, put_in_the_inbox
 from caper_like.lifecycle.notifier import Notifier
-from caper_like.lifecycle.study_update import StudyUpdate
+from caper_like.lifecycle.study_update import StudyUpdate, settle_the_name
 from caper_like.lifecycle.unattended import end_unattended
 from caper_like.planning import engines
 from caper_like.planning.prepare import Plan
@@ -33,7 +33,8 @@ _PUBLISHING_THREADS = 4
 
 class Batch:
     def __init__(self, plans: list[Plan], reporter: Reporter, server: Path | None = None) -> None:
-        """Looks at earlier runs, and changes nothing. `server` is the one that is to get the new runs, if any."""
+        """Looks at earlier runs, and changes none. `server` is the one that is to get the new runs, if any."""
+        settle_the_name(plans)
         self._plans, self._reporter = plans, reporter
         settings = plans[0].settings
         projects = Projects()

@@ -10,12 +10,27 @@ from caper_like.base.errors import Place, Problem, Refused
 from caper_like.base.quantities import count, some_of, timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.base.urls import is_remote
-from caper_like.planning.study_names import note_on_a_new_name
+from caper_like.planning.prepare import Plan
+from caper_like.planning.study_names import note_on_a_new_name, study_of, was_run_without_a_name
 from caper_like.runs import sheet_history
 from caper_like.runs.projects import Projects
 from caper_like.runs.record import Run
 from caper_like.runs.sheet_history import Edition, SheetRow
 from caper_like.runs.studies import studies_in
+
+
+def settle_the_name(plans: list[Plan]) -> None:
+    """Another plate's samples.tsv may have taken their study's name while they were being checked."""
+    first = plans[0]
+    edition = first.checked.edition
+    if not edition or not was_run_without_a_name(edition):
+        return
+    request = replace(first.checked.request, str_label=None)
+    study = study_of(request, first.settings.local_out_dir, reserve=True)
+    if study and study != edition.study:
+        edition = replace(edition, study=study)
+        for plan in plans:
+            plan.checked = replace(plan.checked, edition=edition, request=replace(plan.checked.request, study=study))
 
 
 class StudyUpdate:

@@ -210,7 +210,7 @@ class _RequestCheck:
             from caper_like.planning.samples import Samples
 
             with collecting(self._problems):
-                self._sheet = Samples(request, interface, self._cache, self._reporter)
+                self._sheet = Samples(request, interface, self._settings.local_out_dir, self._cache, self._reporter)
                 inputs.left_to_the_sheet = self._sheet.keys
         if request.draws:
             from caper_like.planning.joint.references import mark

@@ -15,7 +15,7 @@ from caper_like.base.quantities import some_of
 from caper_like.base.reporter import Reporter
 from caper_like.base.secret_names import without_assigned_secrets
 from caper_like.base.secret_values import is_under_a_secrets_name
-from caper_like.base.streams import folder_beside, why_not_a_file
+from caper_like.base.streams import why_not_a_file
 from caper_like.base.urls import is_remote, redact
 from caper_like.diagnose.secrets import Secrets
 from caper_like.inputs.references import drop_referenced, marked, references_in
@@ -29,7 +29,7 @@ from caper_like.planning.checked import Checked
 from caper_like.planning.other_columns import OtherColumns
 from caper_like.planning.renamed_samples import renamed_samples
 from caper_like.planning.request import Request
-from caper_like.planning.study_names import as_kept, file_of, study_of
+from caper_like.planning.study_names import as_kept, file_of, folder_of_its_files, study_of
 from caper_like.runs.labels import altered_label, as_a_label
 from caper_like.runs.sheet_history import Edition, SheetRow
 from caper_like.settings import loading
@@ -50,13 +50,13 @@ class SampleInputs(NamedTuple):
 
 
 class Samples:
-    def __init__(self, request: Request, interface: Interface, cache: Cache, reporter: Reporter) -> None:
+    def __init__(self, request: Request, interface: Interface, out_dir: Path, cache: Cache, reporter: Reporter) -> None:
         location, self._prefix, self._reporter = request.samples or "", request.str_label, reporter
         if request.metadata_output:
             advice = "Leave it out. The result of each run names its metadata.json."
             raise Refused("-m names one file, and each sample has its own metadata.", advice)
         self._name = redact(location)
-        self._folder = os.getcwd() if is_remote(location) else folder_beside(location)
+        self._folder = os.getcwd() if is_remote(location) else folder_of_its_files(location, out_dir)
         self._sheet = SampleSheet(read_bytes(location, cache, LARGEST), self._name, interface, self._folder)
         self.keys = {f"{interface.name}.{each.input}": bool(each.members) for each in self._sheet.columns.values()}
         """Those that the sheet has columns for, each with whether these are for its members."""

@@ -5,15 +5,20 @@ import os
 from pathlib import Path, PurePath
 
 from caper_like.base.files import if_reachable
-from caper_like.base.streams import why_not_a_file
+from caper_like.base.streams import folder_beside, why_not_a_file
 from caper_like.base.urls import is_remote, redact
 from caper_like.planning.request import Request
 from caper_like.runs.labels import as_a_label
-from caper_like.runs.sheet_history import Edition, SheetFile, histories, sheets_in
+from caper_like.runs.projects import Projects
+from caper_like.runs.sheet_history import Edition, SheetFile, histories, reserve_name, sheets_in
+from caper_like.runs.sheets import sheet_of
 
 
-def study_of(request: Request, out_dir: Path) -> str | None:
-    """Through a pipe and without -s, there is none, and the workflow's name stands in."""
+def study_of(request: Request, out_dir: Path, reserve: bool = False) -> str | None:
+    """Through a pipe and without -s, there is none, and the workflow's name stands in.
+
+    With `reserve`, a new study's name is kept from any other sheet that is being started at the same time.
+    """
     sheet = redact(request.samples or "")
     if request.str_label:
         return as_a_label(request.str_label)
@@ -26,19 +31,19 @@ def study_of(request: Request, out_dir: Path) -> str | None:
     names = [as_a_label("-".join([*path.parts[at:-1], path.stem])) for at in range(len(path.parts) - 1, 0, -1)]
     editions = _last_of_each_sheet(out_dir)
     namesakes = [each for each in editions if PurePath(each.sheet).name == path.name]
-    unnamed = [each for each in namesakes if each.study in names or _was_run_without_a_name(each)]
+    unnamed = [each for each in namesakes if each.study in names or was_run_without_a_name(each)]
     kept = as_kept(sheet, out_dir)
     moved = (each.study for each in unnamed if _was_moved_here(file, each, out_dir))
     in_place = (each.study for each in unnamed if each.sheet == kept or (each.file and each.file.path == file.path))
     taken = {each.study for each in editions}
-    free = (name for name in names if name not in taken)
+    free = (name for name in names if name not in taken and (not reserve or reserve_name(name, kept, out_dir)))
     return next(itertools.chain(moved, in_place, free), names[-1])
 
 
 def note_on_a_new_name(edition: Edition, out_dir: Path) -> str | None:
     """For the first run of a sheet that has its folder in its study's name. It may be the old one, moved and edited."""
     plain = as_a_label(PurePath(edition.sheet).stem)
-    if not edition.file or edition.study == plain or not _was_run_without_a_name(edition):
+    if not edition.file or edition.study == plain or not was_run_without_a_name(edition):
         return None
     if any(histories(out_dir, edition.study)):
         return None
@@ -52,6 +57,23 @@ def as_kept(sheet: str, out_dir: Path) -> str:
 def file_of(sheet: str) -> SheetFile:
     path = _full_path(sheet)
     return SheetFile(path, _stamp_of(path))
+
+
+def is_as_it_was_run(edition: Edition, out_dir: str) -> bool:
+    """Whether its sheet is still there, unedited. Of a pipe or a URL that cannot be told, and it counts as so."""
+    file = edition.file
+    return not file or file.stamp in map(_stamp_of, (os.path.join(out_dir, edition.sheet), file.path))
+
+
+def folder_of_its_files(sheet: str, out_dir: Path) -> str:
+    """Where a local sheet's relative paths start. A link to that folder may later be pointed at the next plate."""
+    typed = folder_beside(sheet)
+    real = os.path.realpath(typed)
+    if real == typed:
+        return real
+    # Cromwell knows a file by its path, so a cohort from before there were studies would be computed again.
+    earlier = (sheet_of(run) for run in Projects().runs_under(out_dir) if not run.record.study)
+    return typed if os.path.join(typed, os.path.basename(sheet)) in earlier else real
 
 
 def _full_path(sheet: str) -> str:
@@ -74,7 +96,7 @@ def _last_of_each_sheet(out_dir: Path) -> list[Edition]:
     return sorted(editions, key=lambda edition: edition.time, reverse=True)
 
 
-def _was_run_without_a_name(edition: Edition) -> bool:
+def was_run_without_a_name(edition: Edition) -> bool:
     return all(row.label == as_a_label(row.name) for row in edition.rows[:1])
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from caper_like.base.debug_log import expecting
 from caper_like.base.digests import digest
 from caper_like.base.files import names_in
 from caper_like.base.records import FORMAT, read_json, write_json
@@ -15,6 +16,7 @@ from caper_like.runs.pipeline import Pipeline
 from caper_like.settings.catalogue import HIDDEN_FOLDER
 
 _FOLDER = "studies"
+_RESERVED_NAMES = "study-names"
 
 
 class SheetRow(Struct, omit_defaults=True):
@@ -64,6 +66,16 @@ def folder_of(edition: Edition, out_dir: Path | str) -> Path:
 
 def save(edition: Edition, out_dir: Path | str) -> None:
     write_json(in_new_folder(folder_of(edition, out_dir) / f"{os.urandom(6).hex()}.json"), edition, sync=True)
+
+
+def reserve_name(study: str, sheet: str, out_dir: Path) -> bool:
+    """Returns whether the name is this sheet's. Of several commands that make a link at once, only one succeeds."""
+    link = in_new_folder(out_dir / HIDDEN_FOLDER / _RESERVED_NAMES / digest(study))
+    mark = link.with_name(f"{digest(sheet)}.sheet")
+    mark.touch()  # a link to nothing would trip up a backup
+    with expecting(FileExistsError):
+        link.symlink_to(mark.name)
+    return link.resolve().name == mark.name
 
 
 def histories(out_dir: Path | str, study: str | None = None) -> Iterator[list[Edition]]:

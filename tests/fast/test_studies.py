@@ -1,6 +1,7 @@
 """A study lasts: late samples, reruns and changed parameters stay in it, and commands take its name."""
 
 import csv
+import json
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cli import write
+from tests.support.cli import Process, write
 
 pytestmark = pytest.mark.usefixtures("embedded")
 WDL = """version 1.0
@@ -297,9 +298,12 @@ def test_a_rerun_that_was_cut_off_does_not_pass_for_complete(launcher):
     crash_after(1, "study", "quality=5", command="rerun")
     (redone,) = (name for name, status in states(launcher) if status == "Lost")
     (left,) = {"a", "b"} - {redone}
+    assert "same command" not in launcher("troubleshoot", "study").out
     assert f"before it got to them: study-{left}." in launcher("resume", "study").err
     assert f"before it got to them: study-{left}." in launcher("watch", "study", code=3).err
     assert sorted(results(launcher)) == sorted([f"{redone} reads 5", f"{left} reads 30"])
+    remarks = {each["sample"]: each["unlike_the_rest"] or "" for each in launcher("status", "study", "--json").json}
+    assert "rerun was cut off" in remarks[left] and "cut off" not in remarks[redone]
     launcher("rerun", f"study-{left}", "quality=5")
     assert results(launcher) == ["a reads 5", "b reads 5"]
     launcher("watch", "study")
@@ -348,3 +352,64 @@ def test_samples_that_would_be_gathered_into_one_folder_are_named(launcher):
     launcher("run", *sheet("x/1", "x_1"))
     said = launcher("outputs", "samples", "--to", "results", code=2).err
     assert "The samples x/1 and x_1 would share the folder x_1." in said and not Path("results/x_1").exists()
+
+
+def plate(folder, text, samples="a"):
+    for name in samples:
+        write(f"{folder}/{name}", text)
+    write(f"{folder}/samples.tsv", "sample\treads\n" + "".join(f"{name}\t{name}\n" for name in samples))
+    return "w.wdl", "--samples", f"{folder}/samples.tsv"
+
+
+def test_a_plate_keeps_its_files_when_the_link_to_it_is_pointed_at_the_next(launcher):
+    plate("p1", "one"), plate("p2", "two")
+    Path("current").symlink_to("p1")
+    launcher("run", "w.wdl", "--samples", "current/samples.tsv", "-s", "study")
+    Path("current").unlink(), Path("current").symlink_to("p2")
+    launcher("rerun", "study", "quality=2")
+    assert results(launcher) == ["a one 2"]
+
+
+def test_a_cohort_from_before_studies_keeps_the_paths_that_it_had(launcher):
+    plate("p1", "one")
+    Path("current").symlink_to("p1")
+    command = "w.wdl", "--samples", "current/samples.tsv"
+    launcher("run", *command)
+    (record,) = Path(".launcher/runs").glob("*/run.json")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"study": None}))
+    shutil.rmtree(".launcher/studies")
+    (again,) = launcher("run", *command, "quality=2").json
+    assert json.loads(Path(again["metadata"]).read_text())["inputs"]["reads"] == f"{Path.cwd()}/current/a"
+
+
+AT_ONCE = """import os, pathlib, time
+from caper_like.cli.main import main
+from caper_like.lifecycle.batch import Batch
+
+def with_the_other(method):
+    def call(*arguments, **options):
+        pathlib.Path(f"at-{method.__name__}-{os.getpid()}").touch()
+        while len(list(pathlib.Path().glob(f"at-{method.__name__}-*"))) < 2:
+            time.sleep(0.01)
+        return method(*arguments, **options)
+    return call
+
+Batch.make_runs = with_the_other(Batch.make_runs)
+main()"""
+
+
+def test_plates_that_are_started_together_are_two_studies(launcher):
+    commands = [[sys.executable, "-c", AT_ONCE, "run", *plate(name, name)] for name in ("p1", "p2")]
+    for process in list(map(Process, commands)):
+        process.wait()
+    names = [each["study"] for each in launcher("list", "--studies", "--json").json]
+    assert sorted(results(launcher, name) for name in names) == [["a p1 30"], ["a p2 30"]]
+
+
+def test_no_run_is_superseded_by_another_studys(launcher):
+    (first, _) = launcher("run", *plate("in", "one", "ab")).json
+    os.rename("in", "done")
+    launcher("run", "w.wdl", "--samples", "done/samples.tsv", "--only", "b")
+    launcher("run", *plate("in", "another"))
+    launcher("cleanup", "--superseded", "--all", "--delete")
+    assert Path(first["metadata"]).exists()

@@ -77,6 +77,8 @@ def _superseded(runs: list[Run], projects: Projects) -> list[Run]:
 def _replaces(later: Run, run: Run) -> bool:
     """Two sheets may each have an S1, from different patients."""
     new, old = later.record, run.record
+    if new.study and old.study and new.study != old.study:
+        return False  # even the same paths may have held another plate's files
     has_other_inputs = new.inputs_digest != old.inputs_digest and new.rerun_of != old.run
     are_samples = all(each.record.is_sample or sheet_of(each) for each in (later, run))
     is_of_another_sheet = are_samples and (not sheet_of(run) or sheet_of(run) != sheet_of(later))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from caper_like.base.errors import LauncherError, Problem, Refused
 from caper_like.base.quantities import some_of, timestamp
 from caper_like.base.reporter import Reporter
 from caper_like.manage import original_wdl
+from caper_like.manage.replaced_cohorts import ReplacedCohorts
 from caper_like.planning import engines, restored_variables
 from caper_like.planning.prepare import Plan
 from caper_like.planning.request import Request
@@ -39,6 +41,15 @@ def still_failed(names: Sequence[str], finder: Finder) -> list[Run]:
     return [run for run in failed if run.record.run not in repeated and run.record.run in standing]
 
 
+def with_their_pilots(names: Sequence[str], finder: Finder) -> list[Run]:
+    """Each sample's latest run. A study's name otherwise passes over one with --until, in favour of a whole result."""
+    studies = filter(None, map(finder.study, names))
+    samples = (sample for study in studies for sample in study.samples)
+    newest = {sample.current.folder: sample.runs[0] for sample in samples if sample.current}
+    runs = (newest.get(run.folder, run) for run in finder.latest(names))
+    return list({run.folder: run for run in runs}.values())
+
+
 class RerunChanges(NamedTuple):
     """What a rerun does otherwise than the run that it repeats."""
 
@@ -55,7 +66,9 @@ def plans_for(
     runs: Sequence[Run], changes: RerunChanges, current: Settings, reporter: Reporter
 ) -> tuple[list[tuple[Run, Plan]], list[Problem]]:
     """Of those that can be repeated, and why the others cannot. Of several, a problem names its samples."""
+    _insist_on_distinct_labels(runs, changes.str_label)
     plans = []
+    replaced_cohorts = ReplacedCohorts()
     asked_at = timestamp()
     labels: dict[Problem, list[str]] = {}
     for run in runs:
@@ -63,7 +76,9 @@ def plans_for(
             request = request_for(run, changes.inputs, changes.assignments, changes.str_label)
             request = replace(request, force=changes.force, asked_at=asked_at)
             request = request if changes.until is None else replace(request, until=changes.until)
-            plans.append((run, plan_for(run, request, changes.has_the_latest_wdl, current, reporter)))
+            plan = plan_for(run, request, changes.has_the_latest_wdl, current, reporter)
+            Refused.raise_any(replaced_cohorts.problems_of(run, plan))
+            plans.append((run, plan))
         except Refused as refusal:
             if len(runs) == 1:
                 raise
@@ -73,6 +88,14 @@ def plans_for(
                 labels.setdefault(problem, []).append(run.record.str_label or run.record.run)
     named = (replace(each, message=f"{some_of(of)} cannot be run again. {each.message}") for each, of in labels.items())
     return plans, list(named)
+
+
+def _insist_on_distinct_labels(runs: Sequence[Run], new_label: str | None) -> None:
+    """Under one label, only the last would be gathered."""
+    labels = {run.record.str_label for run in runs}
+    if new_label and len(labels) > 1:
+        advice = f"Leave -s out. For a second study, use `launcher run` with the sheet and -s {shlex.quote(new_label)}."
+        raise Refused(f"-s would give all {len(labels):,} samples the label {new_label}.", advice)
 
 
 def going_on_with(some: int, of: int) -> str:

@@ -382,6 +382,27 @@ def test_a_cohort_from_before_studies_keeps_the_paths_that_it_had(launcher):
     assert json.loads(Path(again["metadata"]).read_text())["inputs"]["reads"] == f"{Path.cwd()}/current/a"
 
 
+@pytest.mark.parametrize("is_put_away", [True, False])
+def test_a_rerun_does_not_take_the_files_of_the_plate_that_came_next(launcher, is_put_away):
+    launcher("run", *plate("in", "one"), "-s", "study")
+    if is_put_away:
+        os.rename("in", "done")
+    plate("in", "another", "ab")
+    refusal = launcher("rerun", "study", "quality=2", code=2).err
+    assert "may be another cohort's" in refusal and "in/samples.tsv" in refusal
+    launcher("rerun", "study", "quality=2", f"reads={write('kept', 'one')}")
+    assert results(launcher) == ["a one 2"]
+
+
+def test_a_rerun_goes_on_if_only_the_sheet_or_only_the_file_has_changed(launcher):
+    launcher("run", *plate("in", "one"), "-s", "study")
+    write("in/a", "mended")
+    launcher("rerun", "study")
+    write("in/samples.tsv", "sample\treads\na\ta\nlate\tlate\n")
+    launcher("rerun", "study", "quality=2")
+    assert results(launcher) == ["a mended 2"]
+
+
 AT_ONCE = """import os, pathlib, time
 from caper_like.cli.main import main
 from caper_like.lifecycle.batch import Batch
@@ -413,3 +434,16 @@ def test_no_run_is_superseded_by_another_studys(launcher):
     launcher("run", *plate("in", "another"))
     launcher("cleanup", "--superseded", "--all", "--delete")
     assert Path(first["metadata"]).exists()
+
+
+def test_a_rerun_does_not_give_several_samples_one_label(launcher):
+    launcher("run", *sheet("a", "b"), "-s", "study")
+    assert "would give all 2 samples the label v2" in launcher("rerun", "study", "quality=2", "-s", "v2", code=2).err
+    assert len(launcher.statuses()) == 2
+
+
+def test_to_the_end_goes_on_with_a_studys_later_pilot(launcher):
+    launcher("run", *sheet("a", "b"), "-s", "study")
+    launcher("rerun", "study", "quality=2", "--until", "t")
+    launcher("rerun", "study", "--to-the-end")
+    assert results(launcher) == ["a reads 2", "b reads 2"]

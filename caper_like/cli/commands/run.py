@@ -182,7 +182,10 @@ def rerun(
     if until and to_the_end:
         raise Refused("--until and --to-the-end contradict each other.", "Use one of them.")
     finder = context.finder(Purpose.USE)
-    old = again.still_failed(names, finder) if failed else finder.latest(names)
+    if failed:
+        old = again.still_failed(names, finder)
+    else:
+        old = again.with_their_pilots(names, finder) if to_the_end else finder.latest(names)
     old = index.newest_first(old)[::-1]
     if not old:
         say("None of these runs has a failure that is still to be run again.")

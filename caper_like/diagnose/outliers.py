@@ -66,7 +66,7 @@ def find_outliers(
         for label in odd:
             differences.setdefault(label, []).append(secrets.hide_known(_words(key, shared[label], usual)))
     for label in _not_rerun(study):
-        differences.setdefault(label, []).append("an earlier result, since its rerun was cut off")
+        differences.setdefault(label, []).append("an earlier result, since its rerun was cut off (repeat that rerun)")
     labels = (sample.row.label for sample in study.samples)
     return {label: "; ".join(differences[label]) for label in labels if label in differences}
 

@@ -149,6 +149,7 @@ def kept_request(
         folder=start_folder.of_run(run) or os.getcwd(),
         has_kept_inputs=not inputs,
         moved=start_folder.project_move(run),
+        own_inputs=tuple(run.record.own_files),
         had_forced=run.record.forced,
         until=tuple(run.record.until),
     )

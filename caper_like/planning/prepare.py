@@ -141,6 +141,13 @@ class Plan:
             length=32,
         )
 
+    @functools.cached_property
+    def own_files(self) -> dict[str, str]:
+        checked = self.checked
+        values = {key: checked.inputs[key] for key in checked.request.own_inputs if key in checked.inputs}
+        versions = {key: checked.localizer.versions({key: value}, checked.interface) for key, value in values.items()}
+        return {key: digest(*found) for key, found in versions.items() if found}
+
     def create_run(self) -> Run:
         run = self.draft_run(index.new_id())
         self.publish(run)
@@ -218,6 +225,7 @@ class Plan:
             rerun_of=request.rerun_of,
             inputs_digest=self.checked.inputs_digest,
             request_digest=self.request_digest,
+            own_files=self.own_files,
             forced=self.checked.forced,
             until=list(dict.fromkeys(request.until)),
             secret_keys=list(secrets_of(self.settings)),

@@ -61,6 +61,8 @@ class Request(Struct, frozen=True):
     """Where the relative paths of the WDL and the options start. For a rerun, that is where the first run started."""
     has_kept_inputs: bool = False
     """If so, their relative paths start there too."""
+    own_inputs: tuple[str, ...] = ()
+    """The keys of those that a sheet's row gives, or once gave."""
     moved: Relocation | None = None
     """For a rerun: how the project has moved since, with the kept inputs that lay in it."""
     force: tuple[str, ...] = ()

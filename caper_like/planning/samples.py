@@ -141,7 +141,7 @@ class Samples:
         for sample in samples:
             checked = replace(
                 shared,
-                request=replace(request, str_label=sample.label),
+                request=replace(request, str_label=sample.label, own_inputs=tuple(sample.own.values)),
                 inputs=shared.inputs | sample.own.values,
                 edition=edition,
                 drawn=drawn.get(sample.label),

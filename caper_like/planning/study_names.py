@@ -61,8 +61,10 @@ def file_of(sheet: str) -> SheetFile:
 
 def is_as_it_was_run(edition: Edition, out_dir: str) -> bool:
     """Whether its sheet is still there, unedited. Of a pipe or a URL that cannot be told, and it counts as so."""
-    file = edition.file
-    return not file or file.stamp in map(_stamp_of, (os.path.join(out_dir, edition.sheet), file.path))
+    if not edition.file:
+        return True
+    stamp = _stamp_of(os.path.join(out_dir, edition.sheet)) or _stamp_of(edition.file.path)
+    return stamp == edition.file.stamp
 
 
 def folder_of_its_files(sheet: str, out_dir: Path) -> str:

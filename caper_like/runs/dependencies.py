@@ -1,7 +1,7 @@
 """All that a run's results depend on. It tells whether they still hold, and whether they belong together."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import msgspec
 
@@ -88,12 +88,6 @@ class RunDependencies:
         for name, found in self._read_but_not_written():
             for version in found:
                 yield from current_versions.changed({name: version}, with_inputs=True)
-
-    def has_a_changed_input(self, paths: Iterable[str], current_versions: CurrentVersions) -> bool:
-        """Among those of the paths that a task has read."""
-        names = (f"{INPUT} {path}" for path in paths)
-        last_read = {name: self._versions[name][-1] for name in names if name in self._versions}
-        return bool(current_versions.changed(last_read, with_inputs=True))
 
     def conflict(self) -> LauncherError | None:
         """Why the run is no success, though each of its tasks is."""

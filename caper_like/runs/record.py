@@ -87,6 +87,8 @@ class RunRecord(Struct, kw_only=True, gc=False):
     """Of the workflow's name, its inputs and its label."""
     request_digest: str | None = None
     """Of all that was asked for, and of the input files as they were."""
+    own_files: dict[str, str] = {}
+    """For each input from a sheet's row that names files, a digest of those as they were."""
     forced: dict[str, str] = {}
     """For each call that --force names, by its full name, the time before which its results do not count."""
     until: list[str] = []

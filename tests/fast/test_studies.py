@@ -394,6 +394,31 @@ def test_a_rerun_does_not_take_the_files_of_the_plate_that_came_next(launcher, i
     assert results(launcher) == ["a one 2"]
 
 
+def test_nor_does_the_rerun_of_a_sample_that_had_finished_no_task(launcher):
+    launcher("run", *plate("in", "bad"), "-s", "study", code=1)
+    plate("in", "another", "ab")
+    assert "may be another cohort's" in launcher("rerun", "study", "--failed", code=2).err
+
+
+@pytest.mark.parametrize("transfer", [shutil.move, shutil.copytree])
+def test_nor_does_a_rerun_in_a_project_that_was_moved_or_copied(launcher, work, transfer):
+    launcher("run", *plate("in", "one"), "-s", "study")
+    there = transfer(work, work.parent / "there")
+    launcher("rerun", "study", "quality=2", cwd=there)
+    plate(f"{there}/in", "another", "ab")
+    assert "may be another cohort's" in launcher("rerun", "study", code=2, cwd=there).err
+
+
+def test_nor_does_a_rerun_after_a_moved_projects_links_were_pointed_at_the_next_plate(launcher, work):
+    write("../p1/a", "one"), write("../p2/a", "another")
+    Path("reads").symlink_to("../p1")
+    launcher("run", *sheet("a"), "-s", "study")
+    Path("reads").unlink(), Path("reads").symlink_to("../p2")
+    write("samples.tsv", "sample\treads\na\treads/a\nb\treads/b\n")
+    there = shutil.move(work, work.parent / "there")
+    assert "may be another cohort's" in launcher("rerun", "study", code=2, cwd=there).err
+
+
 def test_a_rerun_goes_on_if_only_the_sheet_or_only_the_file_has_changed(launcher):
     launcher("run", *plate("in", "one"), "-s", "study")
     write("in/a", "mended")

@@ -142,7 +142,8 @@ def test_halted_samples_are_continued_with_the_failed(launcher):
     address = visit("/").links("mice")[0]
     study = visit(address)
     assert "Not started" in study.text and "They were halted, because" in study.text
-    sheet(**dict.fromkeys(names, "1"))
+    for name in names:
+        write(f"reads/{name}", "1")
     visit.press("/cohort/continue", **study.hidden_fields)
     eventually(lambda: "Succeeded 12" in visit(address).text)
 

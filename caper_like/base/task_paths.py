@@ -10,6 +10,9 @@ CALL_PREFIX = "call-"
 CALL_FOLDER = f"/{CALL_PREFIX}"
 """As it begins, inside a path."""
 
+CROMWELLS_JOB_CONTROL = lazy_pattern(r"(script|stdout|stderr)\.(check|kill)")
+"""The files that Cromwell puts in a work folder at any time, to look for the task's job or to end it."""
+
 _ID = "[0-9a-f-]{36}"
 WORKFLOW_ID = lazy_pattern(rf"(?<=/){_ID}(?={CALL_FOLDER})")
 """In a task's path: that of the workflow, and of each subworkflow."""

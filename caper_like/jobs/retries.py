@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from caper_like.base.disk import Disk
 from caper_like.base.files import tail
 from caper_like.base.lazy import lazy_pattern
+from caper_like.base.task_paths import CROMWELLS_JOB_CONTROL
 from caper_like.base.templates import was_replaced_since
 from caper_like.jobs.exit_checks import REPEATED
 from caper_like.jobs.protection.links import restore_links
@@ -115,7 +116,7 @@ def set_aside_leftovers(job: Job) -> None:
     aside = job.file("files")
     aside.mkdir(exist_ok=True)
     for path in Path(job.task.work_dir).iterdir():
-        if path.name not in job.engine_files:
+        if path.name not in job.engine_files and not CROMWELLS_JOB_CONTROL.fullmatch(path.name):
             path.rename(aside / path.name)
     Path(own_rc_mark(job.task.folder)).unlink(missing_ok=True)
     restore_links(job)

@@ -15,7 +15,7 @@ from caper_like.base.digests import stamp_of_tree
 from caper_like.base.files import ABSENT, is_link, walk
 from caper_like.base.heartbeat import last_beat, lives
 from caper_like.base.lazy import lazy_pattern
-from caper_like.base.task_paths import workflow_folder_of
+from caper_like.base.task_paths import CROMWELLS_JOB_CONTROL, workflow_folder_of
 
 _ALWAYS_READ = 64 * 2**10
 _READ_FOR_A_TASK = 16 * 2**20
@@ -23,7 +23,7 @@ _READ_FOR_A_TASK = 16 * 2**20
 _FOLDER = -1
 _CLOCK_SLACK = 10**9
 """A shared disk may be told of a write a little after the next file is made."""
-_BY_THE_ENGINE = lazy_pattern(r"rc|(script|stdout|stderr)\.(check|kill)|write_\w+\.tmp")
+_BY_THE_ENGINE = lazy_pattern(rf"rc|{CROMWELLS_JOB_CONTROL.pattern}|write_\w+\.tmp")
 """What Cromwell puts in a work folder after the task's end, as it looks for the job or works out the outputs."""
 CLEANING = ".cleaning"
 _LONGEST_CLEANING = 3600

@@ -123,7 +123,7 @@ class Site(ABC):
 
     def keep_evidence(self) -> Path:
         self._keep = True
-        shutil.copytree(self.disk, self.folder / "outputs", symlinks=True, ignore_dangling_symlinks=True)
+        subprocess.run(["cp", "-a", self.disk, self.folder / "outputs"], check=True)  # tasks leave named pipes
         return self.folder
 
 

@@ -58,13 +58,19 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def open_link(anchor):
+    """A click returns before the next page has its stylesheet and its script."""
+    anchor.click()
+    anchor.page.wait_for_load_state()
+
+
 def follow(page, name):
-    page.get_by_role("link", name=name).first.click()
+    open_link(page.get_by_role("link", name=name).first)
 
 
 def open_the_failed_task(page, launcher):
     page.goto(link(launcher))
-    page.locator("td.id a").first.click()
+    open_link(page.locator("td.id a").first)
     follow(page, "See the command and logs")
 
 
@@ -115,8 +121,7 @@ def test_results_open_in_the_browser_and_fit_a_phone(page, launcher):
     page.goto(link(launcher))
     for name in (run, "shown.index", run, "plot.svg"):
         assert page.evaluate("document.documentElement.scrollWidth") == 375
-        page.locator("a", has_text="a_long_label" if "task=" in page.url else name).last.click()
-    page.wait_for_load_state()
+        open_link(page.locator("a", has_text="a_long_label" if "task=" in page.url else name).last)
     assert page.locator(".viewer img").evaluate("image => image.naturalWidth") == 40
     page.go_back()
     follow(page, "report.html")
@@ -152,8 +157,8 @@ def test_a_log_that_was_scrolled_up_catches_up(page, launcher, work):
     run = launcher.start("run", "w.wdl")
     eventually(Path("once").exists)
     page.goto(link(launcher))
-    page.locator("td.id a").click()
-    page.locator("#task-rows td a").click()
+    open_link(page.locator("td.id a"))
+    open_link(page.locator("#task-rows td a"))
     log = page.locator("#log-stdout pre")
 
     def scroll_up():
@@ -174,7 +179,7 @@ def test_a_live_run_whose_folder_is_deleted(page, launcher):
     run = launcher.start("run", counted(), "--local-out-dir", "out")
     until_slow_runs()
     page.goto(link(launcher))
-    page.locator("td.id a").click()
+    open_link(page.locator("td.id a"))
     expect(page.locator("h1 .state")).to_have_text("Running")
     run.popen.suspend()  # or it would add a file to a folder that is being deleted
     shutil.rmtree("out")
@@ -188,8 +193,8 @@ def test_a_live_run_keeps_its_place_and_obeys_its_buttons(page, launcher, work):
     run = launcher.start("run", counted(wait=wait))
     until_slow_runs()
     page.goto(link(launcher))
-    page.locator("td.id a").click()
-    page.locator("#task-rows a", has_text="w.sub.slow").click()
+    open_link(page.locator("td.id a"))
+    open_link(page.locator("#task-rows a", has_text="w.sub.slow"))
     log, following = page.locator("#log-stdout pre"), page.get_by_label("Follow stdout")
 
     def say(words):
@@ -295,7 +300,7 @@ def test_the_buttons_of_a_run_on_slurm(page, launcher, lab, has_a_leader):
     owner = launcher.start(*(("hpc", "submit") if has_a_leader else ("run",)), wdl, "-c", "site.conf")
     until_slow_runs()
     page.goto(link(launcher))
-    page.locator("td.id a").click()
+    open_link(page.locator("td.id a"))
     state = page.locator("h1 .state")
     button(page, "Pause").click()
     expect(state).to_have_text("Paused")

@@ -5,7 +5,7 @@ import os
 
 from caper_like.base.errors import Problem
 from caper_like.planning.prepare import Plan
-from caper_like.planning.study_names import is_as_it_was_run
+from caper_like.planning.sheet_files import is_as_it_was_run
 from caper_like.runs import sheet_history, submitted
 from caper_like.runs.record import Run
 from caper_like.runs.sheet_history import Edition

@@ -29,7 +29,8 @@ from caper_like.planning.checked import Checked
 from caper_like.planning.other_columns import OtherColumns
 from caper_like.planning.renamed_samples import renamed_samples
 from caper_like.planning.request import Request
-from caper_like.planning.study_names import as_kept, file_of, folder_of_its_files, study_of
+from caper_like.planning.sheet_files import as_kept, file_of, folder_of_its_files
+from caper_like.planning.study_names import study_of
 from caper_like.runs.labels import altered_label, as_a_label
 from caper_like.runs.sheet_history import Edition, SheetRow
 from caper_like.settings import loading

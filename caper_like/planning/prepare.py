@@ -122,7 +122,7 @@ class Plan:
         settings = loading.remember(self.own_settings)
         settings.pop(loading.OVERRIDE_SOURCES, None)
         settings.pop("try-every-sample", None)  # it changes no run
-        files = checked.localizer.versions(checked.inputs, checked.interface)
+        files = [version for versions in self._file_versions.values() for version in versions]
         asked: list[object] = [checked.options, checked.labels, settings, self._metadata_copy, files]
         if checked.drawn:
             drawing = checked.drawn.record
@@ -143,10 +143,16 @@ class Plan:
 
     @functools.cached_property
     def own_files(self) -> dict[str, str]:
+        versions = self._file_versions
+        return {key: digest(*versions[key]) for key in self.checked.request.own_inputs if versions.get(key)}
+
+    @functools.cached_property
+    def _file_versions(self) -> dict[str, list[str]]:
+        """Of the files and folders that each input names."""
         checked = self.checked
-        values = {key: checked.inputs[key] for key in checked.request.own_inputs if key in checked.inputs}
-        versions = {key: checked.localizer.versions({key: value}, checked.interface) for key, value in values.items()}
-        return {key: digest(*found) for key, found in versions.items() if found}
+        return {
+            key: checked.localizer.versions({key: value}, checked.interface) for key, value in checked.inputs.items()
+        }
 
     def create_run(self) -> Run:
         run = self.draft_run(index.new_id())

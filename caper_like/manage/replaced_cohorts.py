@@ -4,9 +4,11 @@ import json
 import os
 
 from caper_like.base.errors import Problem
+from caper_like.manage.sample_table import studies_of
 from caper_like.planning.prepare import Plan
 from caper_like.planning.sheet_files import is_as_it_was_run
-from caper_like.runs import sheet_history, submitted
+from caper_like.runs import submitted
+from caper_like.runs.projects import Projects
 from caper_like.runs.record import Run
 from caper_like.runs.sheet_history import Edition
 
@@ -15,7 +17,7 @@ class ReplacedCohorts:
     """A file alone may have been mended, and a sheet alone edited. If both have changed, only the user can tell."""
 
     def __init__(self) -> None:
-        self._editions: dict[tuple[str, str, str], dict[str, Edition]] = {}
+        self._editions: dict[tuple[str, str | None, str], dict[str, Edition]] = {}
 
     def problems_of(self, run: Run, plan: Plan) -> list[Problem]:
         """`plan` is that of the run's rerun."""
@@ -31,12 +33,9 @@ class ReplacedCohorts:
     def _editions_beside(self, run: Run) -> dict[str, Edition]:
         """For each sample of its study, by label, the last that ran it."""
         record = run.record
-        if not record.study:
-            return {}
         key = record.out_dir, record.study, record.name
         if key not in self._editions:
-            histories = sheet_history.histories(record.out_dir, record.study)
-            editions = (each for history in histories for each in history if each.workflow == record.name)
+            editions = (each for study in studies_of([run], Projects()) for each in study.history)
             self._editions[key] = {row.label: each for each in editions for row in each.rows if row.run}
         return self._editions[key]
 

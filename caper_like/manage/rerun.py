@@ -41,15 +41,6 @@ def still_failed(names: Sequence[str], finder: Finder) -> list[Run]:
     return [run for run in failed if run.record.run not in repeated and run.record.run in standing]
 
 
-def with_their_pilots(names: Sequence[str], finder: Finder) -> list[Run]:
-    """Each sample's latest run. A study's name otherwise passes over one with --until, in favour of a whole result."""
-    studies = filter(None, map(finder.study, names))
-    samples = (sample for study in studies for sample in study.samples)
-    newest = {sample.current.folder: sample.runs[0] for sample in samples if sample.current}
-    runs = (newest.get(run.folder, run) for run in finder.latest(names))
-    return list({run.folder: run for run in runs}.values())
-
-
 class RerunChanges(NamedTuple):
     """What a rerun does otherwise than the run that it repeats."""
 

@@ -84,6 +84,13 @@ class Finder:
             )
         return _distinct(found)
 
+    def with_their_pilots(self, names: Sequence[str]) -> list[Run]:
+        """Like `latest`, but a study's name does not pass over a run with --until in favour of a whole result."""
+        studies = filter(None, map(self.study, names))
+        samples = (sample for study in studies for sample in study.samples)
+        newest = {sample.current.folder: sample.runs[0] for sample in samples if sample.current}
+        return _distinct(newest.get(run.folder, run) for run in self.latest(names))
+
     def select(self, names: Iterable[str], every_run: bool = False) -> list[Run]:
         """The newest first. A study, a pattern or a batch gives all its runs, and a label its latest unless `every_run`."""
         found: list[Run] = []

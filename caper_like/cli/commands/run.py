@@ -185,7 +185,7 @@ def rerun(
     if failed:
         old = again.still_failed(names, finder)
     else:
-        old = again.with_their_pilots(names, finder) if to_the_end else finder.latest(names)
+        old = finder.with_their_pilots(names) if to_the_end else finder.latest(names)
     old = index.newest_first(old)[::-1]
     if not old:
         say("None of these runs has a failure that is still to be run again.")
